@@ -15,12 +15,11 @@ import numpy as np
 import xarray as xr
 from distributed import Client
 
-from pipeline import Data, Fit, Replay, Sweep, Workflow, gpu
+from pipeline import Data, Fit, Replay, Sweep, Workflow, gpu, run_workflow
 from pipeline.arrays import library
-from pipeline.data.source import Places
 from pipeline.graphs.cluster import Cluster
 from pipeline.graphs.hardware import hardware, local_gpus
-from pipeline.job import Job
+from pipeline.graphs.link import Link
 
 _ROOT = Path(__file__).parents[1]
 # Seconds on an H100, for 5,000,000 rows.
@@ -63,9 +62,9 @@ def product_rate(size: int = 8192, seconds: float = 2) -> float:
 
 def warm_result(client: Client, data: Data, step: Fit | Sweep, folder: Path) -> xr.Dataset:
     """Of a second run. A job ends by releasing its blocks, so they are read and sent up again."""
-    job, out = Job.planned(Workflow(data, {"step": step}), Places(folder)), folder / "result.zarr"
+    out = folder / "result.zarr"
     for _ in range(2):
-        job.run(client, out, overwrite=True)
+        run_workflow(Workflow(data, {"step": step}), client, out, overwrite=True, cache_dir=folder)
     return xr.open_datatree(out, engine="zarr")["step"].to_dataset().load()
 
 
@@ -100,7 +99,7 @@ def main() -> int:
     failed = not options.no_tests and subprocess.run(pytest, cwd=_ROOT).returncode != 0
     data = Data("susy-synthetic", rows=options.rows)
     with tempfile.TemporaryDirectory() as folder, Cluster("cuda", workers=1).connected() as client:
-        (rate,), (machine,) = client.run(product_rate).values(), hardware(client)
+        (rate,), (machine,) = client.run(product_rate).values(), hardware(Link(client))
         results = {
             name: warm_result(client, data, step, Path(folder))
             for name, step in steps(options.rows).items()

@@ -4,7 +4,6 @@ python -m benchmarks.susy [--rows N] [--workers N]
 """
 
 import argparse
-import re
 import sys
 import tempfile
 import time
@@ -15,10 +14,9 @@ import numpy as np
 import xarray as xr
 from distributed import Client
 
-from pipeline import workflow_file
-from pipeline.data.source import Places
+from pipeline import run_workflow, workflow_file
+from pipeline.data.source import Places, Source
 from pipeline.graphs.cluster import Cluster
-from pipeline.job import Job
 
 _WORKFLOW = Path(__file__).parents[1] / "workflows" / "susy.py"
 
@@ -39,13 +37,6 @@ def machine_rate(client: Client) -> float:
     return float(sum(client.run(product_rate).values()))
 
 
-def peak_memory() -> int:
-    """This process's largest resident size so far. `getrusage` would count the parent's too."""
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    assert found
-    return int(found[1]) * 1024
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
@@ -54,11 +45,12 @@ def main() -> int:
     workflow = workflow_file.load(_WORKFLOW, [f"rows={options.rows}"])
     workflow = replace(workflow, data=replace(workflow.data, source="susy-synthetic"))
     with tempfile.TemporaryDirectory() as folder:
-        job, out = Job.planned(workflow, Places(Path(folder))), Path(folder, "result.zarr")
+        out = Path(folder, "result.zarr")
+        Source.of(workflow.data, Places(Path(folder))).loaded()
         with Cluster("cpu", workers=options.workers).connected() as client:
             before = machine_rate(client)
-            steps = job.run(client, out)["steps"]
-            peak = max(client.run(peak_memory).values())
+            result = run_workflow(workflow, client, out, cache_dir=folder)
+            steps, peak = result["steps"], max(result["peak_memory"].values())
             after = machine_rate(client)
         exact = xr.open_datatree(out, engine="zarr")["exact"]
         gram_seconds = float(exact["stage_seconds"].sel(stage="gram"))

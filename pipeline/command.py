@@ -1,68 +1,82 @@
-"""What the commands share: their options, their exit status, and a cluster that starts on demand.
+"""What the commands share: their options and their exit status.
 
 Every local worker imports the main module again, so heavy imports wait inside functions.
 """
 
 import argparse
 import gc
+import logging
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from pipeline import console, forks, workflow_file
+from pipeline import console, forks, signals, workflow_file
 from pipeline.errors import InputError, JobError
+from pipeline.redaction import shown
 from pipeline.settings import Reading
 from pipeline.settings.reading import KINDS
 
 if TYPE_CHECKING:
-    from distributed import Client
-
     from pipeline.data.source import Places
+    from pipeline.graphs.cluster import Cluster
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(shown(message))
 
 
 def parser(name: str, description: str) -> argparse.ArgumentParser:
     # A later flag must not break a script that shortened an earlier one.
-    return argparse.ArgumentParser(
-        f"python -m pipeline.{name}", description=description, allow_abbrev=False
-    )
+    return _Parser(f"python -m pipeline.{name}", description=description, allow_abbrev=False)
 
 
 def status(act: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> int:
     try:
         act(options)
     except InputError as error:
-        console.say(f"Error: {error}")
-        return 2
+        return _ended(2, f"Error: {error}", error)
     except (JobError, OSError) as error:
-        console.say(f"The job failed: {error}")
-        return 1
-    except KeyboardInterrupt:
-        console.say("The job was interrupted, and no result was written.")
-        return 1
+        return _ended(1, f"The job failed: {error}", error)
+    except KeyboardInterrupt as error:
+        return _ended(1, "The job was interrupted.", error)
     return 0
 
 
+def _ended(status: int, message: str, error: BaseException) -> int:
+    for line in (message, *getattr(error, "__notes__", ())):
+        console.say(line)
+    return status
+
+
 def exit_with(main: Callable[[], int]) -> None:
-    # Job schedulers stop a job with SIGTERM. It should clean up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main())
-
-
-def place(text: str) -> Path:
-    """Absolute, since workers may run in another folder."""
-    if "://" in text:
-        raise argparse.ArgumentTypeError("give a path on a file system, not an address")
-    return Path(text).expanduser().resolve()
+    signals.interrupt_on_stop()
+    sys.excepthook = lambda _, error, __: console.say("".join(traceback.format_exception(error)))
+    # Dask would log a lost connection with tracebacks, where the job has one message for it.
+    logging.disable(logging.CRITICAL)
+    try:
+        sys.exit(main())
+    finally:
+        forks.stop_server()
 
 
 def usual_cache() -> str:
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return os.environ.get("PIPELINE_CACHE_DIR") or str(Path(home, "random-feature-pipeline"))
+
+
+def add_cache(add: Callable[..., Any]) -> None:
+    add(
+        "--cache-dir",
+        default=usual_cache(),
+        metavar="DIR",
+        help="for downloads and ingested tables (default: $PIPELINE_CACHE_DIR, or in ~/.cache)",
+    )
 
 
 def add_data_and_cluster(parser: argparse.ArgumentParser) -> None:
@@ -77,25 +91,17 @@ def add_data_and_cluster(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--catalog",
-        type=place,
         default=os.environ.get("PIPELINE_CATALOG") or None,
         metavar="FILE.yaml",
         help="your own named data sets (default: $PIPELINE_CATALOG)",
     )
     add(
         "--data-dir",
-        type=place,
         default=os.environ.get("PIPELINE_DATA_DIR") or None,
         metavar="DIR",
         help="catalog files here are used before any download (default: $PIPELINE_DATA_DIR)",
     )
-    add(
-        "--cache-dir",
-        type=place,
-        default=usual_cache(),
-        metavar="DIR",
-        help="for downloads and ingested tables (default: %(default)s)",
-    )
+    add_cache(add)
     add("--offline", action="store_true", help="forbid downloads")
     add = parser.add_argument_group("cluster").add_argument
     add("--cluster", default="auto", metavar="auto|local|cuda|FILE.yaml", help="default: auto")
@@ -105,6 +111,12 @@ def add_data_and_cluster(parser: argparse.ArgumentParser) -> None:
     )
     add("--memory-limit", metavar="SIZE", help="for each local worker, such as 4GiB")
     add("--dashboard", metavar="ADDRESS", help="default: 127.0.0.1:8787")
+    add(
+        "--wait",
+        type=float,
+        metavar="SECONDS",
+        help="for workers or a silent scheduler (default: 60)",
+    )
 
 
 def reading(options: argparse.Namespace) -> Reading:
@@ -140,27 +152,11 @@ def importing(options: argparse.Namespace) -> Iterator[None]:
 def places(options: argparse.Namespace) -> "Places":
     from pipeline.data.source import Places
 
-    return Places(options.cache_dir, options.data_dir, options.offline, options.catalog)
+    return Places.named(options.cache_dir, options.data_dir, options.offline, options.catalog)
 
 
-class Workers(ExitStack):
-    """Most refusals come before any work, so the cluster starts when it is first needed."""
+def cluster(options: argparse.Namespace) -> "Cluster":
+    from pipeline.graphs.cluster import Cluster
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        from pipeline.graphs.cluster import Cluster
-
-        super().__init__()
-        flags = ("scheduler", "workers", "memory_limit", "dashboard")
-        self._cluster = Cluster.chosen(options.cluster, **{f: getattr(options, f) for f in flags})
-        self._cache: Path = options.cache_dir
-        self._client: Client | None = None
-
-    def client(self) -> "Client":
-        if self._client is None:
-            self._client = self.enter_context(self._cluster.connected())
-        return self._client
-
-    def spread(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
-        from pipeline.graphs import plan
-
-        return plan.spread(self.client(), self._cache, function, items)
+    flags = ("scheduler", "workers", "memory_limit", "dashboard", "wait")
+    return Cluster.chosen(options.cluster, **{flag: getattr(options, flag) for flag in flags})

@@ -15,12 +15,11 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipeline import command
+from pipeline import command, storage
 from pipeline.arrays import HostArray
 from pipeline.data import frames, words
 from pipeline.data.column import MAX_CLASSES
 from pipeline.errors import InputError
-from pipeline.files import draft_of
 from pipeline.graphs.collections import Partitions
 from pipeline.graphs.passes import InProcess
 from pipeline.learning import Learned, Task, Waiting
@@ -79,8 +78,8 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         task = self._task(step, targets, _distinct(X, y) if lazy and classes is None else classes)
         if lazy:
             columns = task.read(first, self._encoder()(targets), None).columns
-            with draft_of(command.place(command.usual_cache()) / "rows", "PIPELINE_CACHE_DIR") as d:
-                self._state = task.learned_from(X, y, self._encoder(), columns, d)
+            cache = storage.place(command.usual_cache())
+            self._state = task.learned_from(X, y, self._encoder(), columns, cache)
         else:
             table = task.read(first, self._encoder()(targets), None)
             self._state = (

@@ -1,31 +1,23 @@
-"""Files that come with the package, and files that appear whole or not at all."""
+"""The files that come with the package."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
-from pipeline.errors import InputError
+_PACKAGE = Path(__file__).parent
 
 
 def bundled(name: str) -> Path:
     """A wheel carries it inside the package. A checkout has it at the top."""
-    package = Path(__file__).parent
-    return package / name if (package / name).exists() else package.parent / name
+    return _PACKAGE / name if (_PACKAGE / name).exists() else _PACKAGE.parent / name
 
 
-@contextmanager
-def draft_of(path: Path, option: str) -> Iterator[Path]:
-    """A private path of the same name and file system, to be filled and then renamed to `path`.
-
-    Whatever is still there on the way out is removed. `option` is the flag that chose the folder.
-    """
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix=".unfinished-", dir=path.parent)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write in {path.parent}: {error.strerror}. Choose another place with {option}."
-        ) from None
-    with folder:
-        yield Path(folder.name, path.name)
+@cache
+def release() -> str:
+    """The version with a digest of the code, since checkouts differ under one number."""
+    digest = hashlib.sha256()
+    for file in sorted(_PACKAGE.rglob("*")):
+        if file.suffix in (".py", ".cu") and _PACKAGE / "workflows" not in file.parents:
+            digest.update(file.read_text("utf-8").encode())
+    return f"{version('random-feature-pipeline')}+{digest.hexdigest()[:12]}"

@@ -5,11 +5,12 @@ This module is light, so that a run can start the server before it makes its own
 
 import multiprocessing
 import os
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from multiprocessing import forkserver
+from contextlib import suppress
+from multiprocessing import forkserver, resource_tracker
+
+import psutil
+
+from pipeline import signals
 
 WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -26,12 +27,13 @@ WORKER_ENVIRONMENT = {
 def start_server() -> str:
     """If it is not yet running. Returns the start method that workers should use."""
     if "forkserver" not in multiprocessing.get_all_start_methods():
-        return "spawn"
+        return spawning()
     multiprocessing.set_forkserver_preload(["pipeline.graphs.preload"])
     own = dict(os.environ)
     os.environ.update(WORKER_ENVIRONMENT)
     try:
-        with _deaf():
+        resource_tracker.ensure_running()  # first, as it would unblock the signals
+        with signals.deferred():
             forkserver.ensure_running()
     finally:
         os.environ.clear()
@@ -39,14 +41,16 @@ def start_server() -> str:
     return "forkserver"
 
 
-@contextmanager
-def _deaf() -> Iterator[None]:
-    """A terminal sends Ctrl-C to every process. Those started here leave it to the runner."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
+def spawning() -> str:
+    """The start method for workers that cannot be forks."""
+    if os.name == "posix":
+        resource_tracker.ensure_running()
+    return "spawn"
+
+
+def stop_server() -> None:
+    """With any worker that is left. It would otherwise finish its imports before it noticed."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if "multiprocessing.forkserver" in " ".join(process.cmdline()):
+                process.kill()

@@ -2,22 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
-from os import PathLike, fspath
-from pathlib import Path
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from distributed import Client
 
-from pipeline import command
+from pipeline import command, storage
 from pipeline.arrays import HostArray
+from pipeline.attempt import Attempt
 from pipeline.data import frames
 from pipeline.data.source import Places
 from pipeline.errors import InputError
-from pipeline.graphs import plan
-from pipeline.job import Job
-from pipeline.results import store
+from pipeline.graphs.workers import Workers
 from pipeline.results.predictor import Predictor
 from pipeline.settings import Reading, Workflow
 
@@ -36,15 +33,9 @@ def run_workflow(
     offline: bool = False,
 ) -> dict[str, Any]:
     """As the command does, on a cluster that stays open. Returns what --json would print."""
-    path, cache = _absolute(out), _absolute(cache_dir or command.usual_cache())
-    data, own = (_absolute(given) if given else None for given in (data_dir, catalog))
-    store.check_free(path, overwrite)
-    job = Job.planned(
-        workflow, Places(cache, data, offline, own), partial(plan.spread, client, cache)
-    )
-    job.announce()
-    job.check_out(path, overwrite)
-    return job.run(client, path, overwrite)
+    places = Places.named(cache_dir or command.usual_cache(), data_dir, offline, catalog)
+    with Workers(client, places.cache) as workers:
+        return Attempt(workflow, places, workers, storage.place(out), overwrite).run()
 
 
 class StoredModel:
@@ -55,7 +46,7 @@ class StoredModel:
     """
 
     def __init__(self, store: _Path, step: str | None = None) -> None:
-        self._predictor = Predictor.stored(_absolute(store), step)[1]
+        self._predictor = Predictor.stored(storage.place(store), step)[1]
 
     @property
     def inputs(self) -> Sequence[str]:
@@ -82,9 +73,3 @@ class StoredModel:
         for note in predictor.unseen(read):
             warnings.warn(note, stacklevel=3)
         return predictor.scores(np.asarray(read.held))
-
-
-def _absolute(path: _Path) -> Path:
-    if "://" in fspath(path):
-        raise InputError("Give a path on a file system, not an address.")
-    return command.place(fspath(path))

@@ -1,64 +1,62 @@
-"""One run: ingest the data, plan the steps, run them on a cluster, store the results."""
+"""A request bound to its ingested data: the plans of its steps, and the running of each."""
 
-import math
 import platform
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
 from dask.utils import format_bytes
-from distributed import Client, KilledWorker
 
-from pipeline import console
-from pipeline.data import remarks, resident
-from pipeline.data.ingest import Spread
+from pipeline import console, storage
+from pipeline.data import remarks
 from pipeline.data.problem import Problem
-from pipeline.data.source import Places, Source, load
-from pipeline.errors import InputError, JobError, OutOfMemory
-from pipeline.files import draft_of
-from pipeline.graphs import plan
-from pipeline.graphs.hardware import hardware
+from pipeline.data.source import Loaded
+from pipeline.errors import JobError, OutOfMemory
+from pipeline.graphs import hardware, memory, plan
 from pipeline.graphs.runner import Runner
-from pipeline.results import checkpoint, model, store, summary
-from pipeline.results.checkpoint import Checkpoint
+from pipeline.graphs.saving import Saving
+from pipeline.graphs.workers import Workers
+from pipeline.request import Request, cells
+from pipeline.results import checkpoint, model, summary
 from pipeline.results.replay import ReplayResult
 from pipeline.results.sweep import quotations
-from pipeline.settings import Replay, Step, Sweep, Workflow, described
+from pipeline.settings import Fit, Sweep
+from pipeline.storage import Place
 
 _LIBRARIES = ("random-feature-pipeline", "dask", "distributed", "numba", "numpy", "xarray", "zarr")
 
 
 @dataclass(frozen=True)
 class Job:
-    workflow: Workflow
-    source: Source
+    request: Request
+    workers: Workers
+    loaded: Loaded
     problem: Problem
     plans: Mapping[str, plan.Plan]
 
     @classmethod
-    def planned(cls, workflow: Workflow, places: Places, spread: Spread = map) -> "Job":
-        steps = workflow.steps.items()
-        stored = {
-            name: Checkpoint.open(str(step.start_from), name)
-            for name, step in steps
-            if isinstance(step, Replay) and step.start_from
-        }
-        loaded = load(workflow.data, places, spread)
+    def planned(cls, request: Request, workers: Workers) -> "Job":
+        """Ingest is work too, so a step that no table could make fit is refused before it."""
+        source, stored, steps = request.source, request.stored, request.workflow.steps
+        for name, step in steps.items():
+            if fits := [cell for cell in cells(step) if isinstance(cell, Fit)]:
+                workers.check_memory(name, max(memory.of_fit(fit, 0) for fit in fits))
+        loaded, data = source.loaded(workers.spread), source.with_defaults(request.workflow.data)
         earlier = [learner.classes for learner in stored.values()]
-        data, entry = loaded.with_defaults(workflow.data), loaded.origin.entry
-        problem = Problem.posed(loaded.table, data, earlier, loaded.test)
+        problem, entry = (
+            Problem.posed(loaded.table, data, earlier, loaded.test),
+            source.origin.entry,
+        )
         if data.rows is None:
             remarks.refuse_total(problem)
-        plans = {n: plan.plan(step, problem, entry, stored.get(n)) for n, step in steps}
-        return cls(workflow, loaded, problem, plans)
+        plans = {n: plan.plan(step, problem, entry, stored.get(n)) for n, step in steps.items()}
+        return cls(request, workers, loaded, problem, plans)
 
     def data(self) -> dict[str, Any]:
-        problem, origin = self.problem, self.source.origin
+        problem, origin = self.problem, self.request.source.origin
         return {
             "name": origin.name,
             "rows": problem.rows,
@@ -67,7 +65,7 @@ class Job:
             "task": problem.task,
             "classes": problem.class_count,
             "synthetic": origin.synthetic,
-            "fingerprint": self.source.fingerprint,
+            "fingerprint": self.request.source.fingerprint,
             "credit": origin.entry and origin.entry.credit,
         }
 
@@ -75,119 +73,91 @@ class Job:
         console.say(summary.describe(self.data()))
         for line in [*remarks.reading(self.problem), *self._doubts()]:
             console.say(f"  {line}")
-        inferred = self.source.with_defaults(self.workflow.data).task == "auto"
+        inferred = self.request.source.with_defaults(self.request.workflow.data).task == "auto"
         if inferred and len(self.problem.targets) == 1:
             console.say("The task was inferred from the target. To choose it, set task.")
         for name, planned in self.plans.items():
             console.say(f"{name}: {planned}")
 
-    def _doubts(self) -> list[str]:
-        return [*self.source.notes, *remarks.doubts(self.problem)]
-
-    def run(self, client: Client, out: Path, overwrite: bool = False) -> dict[str, Any]:
-        """Returns the summary that --json prints."""
-        machines = hardware(client)
-        gpu = machines[0]["device"] == "cuda"
-        self._prepare(client, machines, gpu)
-        try:
-            steps = {p: g for name in self.plans for p, g in self._step(client, name, gpu).items()}
-        finally:
-            if gpu:  # a running cluster outlives the job
-                client.run(resident.release, on_error="ignore")
-        attributes = {
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "data": self.data(),
-            "columns": remarks.described(self.problem),
-            "notes": self._doubts(),
-            "settings": described(self._as_read()),
-            "seeds": {name: _seeds(step) for name, step in self.workflow.steps.items()},
-            "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
-            "hardware": machines,
-        }
-        store.write(out, attributes, steps, overwrite)
-        figures = {name: summary.figures(steps[name]) for name in self.plans}
-        for name, path in self.figure_paths(out).items():
-            self._draw(name, steps[name], path)
-            figures[name]["figure"] = str(path)
-        return {"store": str(out), "data": self.data(), "steps": figures}
-
-    def check_out(self, out: Path, overwrite: bool) -> None:
-        store.check_writable(out)
-        for figure in self.figure_paths(out).values():
-            if figure.exists() and not overwrite:
-                raise InputError(f"{figure} exists. Choose another --out, or add --overwrite.")
-
-    def _as_read(self) -> Workflow:
-        """With what a catalog added to the settings for reading."""
-        data = replace(self.workflow.data, reading=self.source.origin.reading)
-        return replace(self.workflow, data=data)
-
-    def figure_paths(self, out: Path) -> dict[str, Path]:
-        """Beside the store, since Zarr allows no other files inside it."""
-        steps = self.workflow.steps.items()
-        plotted = [name for name, step in steps if isinstance(step, Sweep) and step.plots]
-        return {name: out.with_name(f"{out.stem}-{name}.png") for name in plotted}
-
-    def _draw(self, name: str, sweep: xr.Dataset, path: Path) -> None:
-        from pipeline.results import figure  # Matplotlib takes a second to import
-
-        step = self.workflow.steps[name]
-        assert isinstance(step, Sweep)
-        title = self.source.origin.name + " (synthetic data)" * self.source.origin.synthetic
-        with draft_of(path, "--out") as draft:
-            figure.draw(sweep, step.plots, title, draft)
-            draft.replace(path)
-
-    def _prepare(self, client: Client, machines: list[dict[str, Any]], gpu: bool) -> None:
-        plan.check_sight(client, self.problem.table.segments[0].path)
-        limits = [m["memory_limit"] for m in machines if m["memory_limit"]]
-        card = min(machine["gpu_memory"] for machine in machines) if gpu else math.inf
+    def forecast(self) -> dict[str, Any]:
+        """What a dry run tells. It refuses what the run would."""
+        steps, table = {}, self.problem.table
         for name, planned in self.plans.items():
-            needed, other_cure = planned.memory(len(machines))
-            if needed > card:
-                raise InputError(
-                    f"Step {name!r} needs about {format_bytes(needed)} on one GPU, which has "
-                    f"{format_bytes(int(card))}. Lower neurons, or {other_cure}."
-                )
-            if limits and needed > min(limits):
-                raise InputError(
-                    f"Step {name!r} needs about {format_bytes(needed)} on one worker, which has "
-                    f"{format_bytes(min(limits))}. Lower neurons, {other_cure}, or give fewer "
-                    "--workers a larger --memory-limit."
-                )
-            planned.prepare(client, gpu)
+            need, passes = planned.memory(self.workers.expected()), planned.passes()
+            total = need.total(table)
+            console.say(f"{name}: passes: {', '.join(passes)}")
+            console.say(f"{name}: about {format_bytes(total)} of memory for a worker")
+            self.workers.check_memory(name, need, table)
+            steps[name] = {"plan": str(planned), "passes": passes, "worker_memory": total}
+        size = sum(each.stored_bytes for each in (self.loaded.table, self.loaded.test) if each)
+        console.say(f"Cache: {format_bytes(size)} for this data in {self.request.source.cache}")
+        return {"store": None, "data": self.data(), "cache_bytes": size, "steps": steps}
 
-    def _step(self, client: Client, name: str, gpu: bool) -> dict[str, xr.Dataset]:
+    def prepare(self, names: list[str]) -> None:
+        """Before the first of these steps, so that none is refused after another has run."""
+        workers = self.workers
+        workers.check_cache(self.problem.table.segments[0].shard.path)
+        for name in names:
+            workers.check_memory(
+                name, self.plans[name].memory(workers.expected()), self.problem.table
+            )
+        for name in names:
+            self.plans[name].prepare(workers.link, workers.gpu)
+
+    def step(self, name: str, saving: Saving) -> dict[str, xr.Dataset]:
         """The step's groups in the store, by path."""
-        runner, started = Runner(client, name, gpu), time.perf_counter()
+        link, planned = self.workers.link, self.plans[name]
+        runner = Runner(link, name, self.workers.gpu, saving)
+        link.everywhere(memory.forget_peak)
         try:
-            result = self.plans[name].run(runner)
+            result = planned.run(runner)
         except OutOfMemory as error:
-            _, other_cure = self.plans[name].memory(1)
             raise JobError(
                 f"Step {name!r} ran out of memory: {str(error).rstrip('.')}. "
-                f"Lower neurons, or {other_cure}."
+                f"Lower neurons, or {planned.memory(1).cure}."
             ) from None
-        except KilledWorker:
-            raise JobError(
-                f"Workers kept dying in step {name!r}, most likely for lack of memory. "
-                "Lower neurons, or give fewer --workers a larger --memory-limit."
-            ) from None
-        seconds, dataset = time.perf_counter() - started, result.dataset()
-        passes = xr.DataArray(
-            list(runner.seconds.values()), {"stage": model.labels(list(runner.seconds))}
-        )
+        seconds, dataset = saving.seconds(), result.dataset()
+        earlier = {"earlier attempts": saving.earlier_seconds} if saving.earlier_seconds else {}
+        stages = earlier | runner.seconds
+        passes = xr.DataArray(list(stages.values()), {"stage": model.labels(list(stages))})
         for note in [*dataset.attrs.get("reasons", ()), *dataset.attrs["notes"]]:
             console.say(f"{name}: {note}")
+        peak = max(filter(None, link.everywhere(memory.peak).values()), default=None)
+        used = f", and at most {format_bytes(peak)} on a worker" if peak else ""
+        console.say(f"{name}: took {seconds:.1f} s{used}")
+        dataset.attrs |= {"peak_memory": peak, "workers": hardware.in_words(self.workers.machines)}
         if "beta" in dataset:
             dataset.attrs["digest"] = model.digest(dataset)
         groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}
-        if isinstance(step := self.workflow.steps[name], Sweep):
-            groups[name].update(quotations(step, self.source.origin.name))
+        if isinstance(step := self.request.workflow.steps[name], Sweep):
+            groups[name].update(quotations(step, self.request.source.origin.name))
         if isinstance(result, ReplayResult) and result.run.setup.step.is_ours:
             groups[f"{name}/{checkpoint.GROUP}"] = checkpoint.dataset(result.run, self.problem)
         return groups
 
+    def draw(self, name: str, sweep: xr.Dataset, path: Place) -> None:
+        from pipeline.results import figure  # Matplotlib takes a second to import
 
-def _seeds(step: Step | Sweep) -> list[int]:
-    return sorted({cell.seed for cell in step.cells()}) if isinstance(step, Sweep) else [step.seed]
+        step, origin = self.request.workflow.steps[name], self.request.source.origin
+        assert isinstance(step, Sweep)
+        with storage.draft_of(path) as draft:
+            figure.draw(
+                sweep, step.plots, origin.name + " (synthetic data)" * origin.synthetic, draft
+            )
+            storage.publish(draft, path)
+
+    def attributes(self) -> dict[str, Any]:
+        """Of the store's root."""
+        steps = self.request.workflow.steps.items()
+        return self.request.attributes | {
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "data": self.data(),
+            "columns": remarks.described(self.problem),
+            "notes": self._doubts(),
+            "seeds": {name: sorted({cell.seed for cell in cells(step)}) for name, step in steps},
+            "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+            "hardware": self.workers.machines,
+        }
+
+    def _doubts(self) -> list[str]:
+        return [*self.loaded.notes, *remarks.doubts(self.problem)]

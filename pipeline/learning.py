@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,24 +15,24 @@ from pipeline.arrays import HostArray, to_host
 from pipeline.batch import selection
 from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate
-from pipeline.data import frames, resident
+from pipeline.data import frames, inventory, shards
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.recipe import Expected
 from pipeline.data.split import Split
-from pipeline.data.table import Segment, Table, joined, write
+from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
-from pipeline.graphs import plan
 from pipeline.graphs.collections import Partitions
 from pipeline.graphs.fit import untested
-from pipeline.graphs.hardware import hardware
 from pipeline.graphs.passes import InProcess, Passes, fold
 from pipeline.graphs.runner import Runner
+from pipeline.graphs.workers import Workers
 from pipeline.results import model
 from pipeline.results.predictor import Predictor
 from pipeline.scaled import ScaledBlocks
 from pipeline.settings import Fit, Reading
+from pipeline.storage import Place
 
 # Batches wait until there are enough rows to choose a layer on, and longer for a class to appear.
 _SETTLING_ROWS, _MOST_WAITING = 4096, 65_536
@@ -59,30 +58,29 @@ class Task:
         return Table(columns, held=np.column_stack([np.asarray(inputs.held), y]))
 
     def learned_from(
-        self, x: Partitions, y: Any, encode: _Encode, like: Sequence[Column], folder: Path
+        self, x: Partitions, y: Any, encode: _Encode, like: Sequence[Column], cache: Place
     ) -> "Learned":
-        """The workers write their rows into `folder`, and fit them as they would a file's."""
+        """The workers write their rows into the cache, and fit them as they would a file's."""
         ingest = delayed(partial(self._written, encode, like))
         pairs = enumerate(zip(x.parts, x.alongside(y), strict=True))
-        table = joined(compute(*(ingest(*pair, folder / str(i)) for i, pair in pairs)))
-        try:
-            client = get_client()
-        except ValueError:
-            return self.learned(table, InProcess())
-        plan.check_sight(client, folder)
-        gpu = hardware(client)[0]["device"] == "cuda"
-        try:
-            return self.learned(table, Runner(client, "estimator", gpu), gpu)
-        finally:
-            if gpu:
-                client.run(resident.release, on_error="ignore")
+        with inventory.in_use(cache), inventory.scratch(cache) as folder:
+            table = joined(compute(*(ingest(*pair, folder / str(i)) for i, pair in pairs)))
+            try:
+                client = get_client()
+            except ValueError:
+                return self.learned(table, InProcess())
+            with Workers(client, cache) as workers:
+                workers.check_cache(folder)
+                return self.learned(
+                    table, Runner(workers.link, "estimator", workers.gpu), workers.gpu
+                )
 
     def _written(
-        self, encode: _Encode, like: Sequence[Column], x: Any, y: Any, path: Path
+        self, encode: _Encode, like: Sequence[Column], x: Any, y: Any, path: Place
     ) -> Table:
         read = self.read(x, encode(y), like)
-        rows = write(path, [np.asarray(read.held)], len(like), first=False)
-        return Table(read.columns, (Segment(path, range(rows), rows),))
+        shard = shards.write(path, [np.asarray(read.held)], len(like), first=False)
+        return Table(read.columns, (Segment.whole(shard),))
 
     def problem(self, table: Table) -> Problem:
         targets = tuple(range(len(table.columns))[-self.targets :])

@@ -14,30 +14,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _predict(options: argparse.Namespace) -> None:
     reading = command.reading(options)
     with command.importing(options):
-        from pipeline import predictions
+        from pipeline import predictions, storage
         from pipeline.data import source
+        from pipeline.graphs.workers import Workers
         from pipeline.results.predictor import Predictor
 
-    with command.Workers(options) as workers:
-        step, predictor = Predictor.stored(options.store, options.step)
-        origin = source.located(options.data, reading, command.places(options))
-        predictions.check_free(options.out, origin, options.overwrite)
+    places, out = command.places(options), storage.place(options.out)
+    with Workers(command.cluster(options), places.cache) as workers:
+        step, predictor = Predictor.stored(storage.place(options.store), options.step)
+        origin = source.located(options.data, reading, places)
+        predictions.check_free(out, origin, options.overwrite)
         console.say(f"Predicting {origin.name} with the model of step {step!r}")
-        given = predictor, origin, options.keep, options.cache_dir, workers.spread
+        given = predictor, origin, options.keep, places.cache, workers.spread
         with predictions.Predictions.planned(*given) as planned:
-            planned.write(workers.client, options.out)
+            planned.write(workers, out)
     rows = planned.table.rows
-    summary = {"out": str(options.out), "rows": rows, "step": step, "synthetic": origin.synthetic}
+    summary = {"out": str(out), "rows": rows, "step": step, "synthetic": origin.synthetic}
     kind = " of synthetic data" * origin.synthetic
-    print(json.dumps(summary) if options.json else f"Predicted {rows:,} rows{kind}: {options.out}")
+    print(json.dumps(summary) if options.json else f"Predicted {rows:,} rows{kind}: {out}")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = command.parser("predict", "Predict new rows with a stored model, in their order.")
     add = parser.add_argument
-    add("store", type=command.place, metavar="STORE", help="a run's --out")
+    add("store", metavar="STORE", help="a run's --out")
     add("--data", required=True, metavar="NAME|PATH", help="a file, folder, glob, URL or name")
-    add("--out", required=True, type=command.place, metavar="FILE", help=".csv, .parquet or .zarr")
+    add("--out", required=True, metavar="FILE", help=".csv, .parquet or .zarr")
     add("--step", metavar="NAME", help="whose model to use (default: the first that has one)")
     add("--keep", action="extend", nargs="+", default=[], metavar="COLUMN", help="to carry along")
     add("--overwrite", action="store_true", help="replace the file at --out")

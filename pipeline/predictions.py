@@ -1,17 +1,16 @@
 """Predict new rows on a cluster, and write them in order. Only a few blocks are held at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from distributed import Client
 
-from pipeline import console
+from pipeline import console, storage
 from pipeline.arrays import HostArray, library
-from pipeline.data import source
+from pipeline.data import inventory, source
 from pipeline.data.carried import Carried
 from pipeline.data.formats.reader import Header
 from pipeline.data.ingest import Spread
@@ -19,23 +18,23 @@ from pipeline.data.recipe import matched
 from pipeline.data.source import Origin
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.files import draft_of
-from pipeline.graphs import plan
-from pipeline.graphs.hardware import hardware
 from pipeline.graphs.runner import Runner
+from pipeline.graphs.workers import Workers
 from pipeline.results import store, writers
 from pipeline.results.predictor import Predictor
+from pipeline.storage import Place
 
 _BLOCK_CELLS = 2**22
 
 
-def check_free(out: Path, origin: Origin, overwrite: bool) -> None:
-    writers.writer(out)
-    if any(out == Path(file.path).resolve() for file in origin.files):
+def check_free(out: Place, origin: Origin, overwrite: bool) -> None:
+    writers.writer(Path(out.name))
+    own = storage.system(out)[1]
+    if any(own in (file.path, Path(file.path).resolve().as_posix()) for file in origin.files):
         raise InputError(f"{out} is one of the input's files. Choose another --out.")
-    if out.is_dir() and not store.is_marked(out, writers.ZARR_MARK):
+    if storage.is_folder(out) and not store.is_marked(out, writers.ZARR_MARK):
         raise InputError(f"{out} is a folder of something else. Choose another --out.")
-    if out.exists() and not overwrite:
+    if storage.exists(out) and not overwrite:
         raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
 
 
@@ -48,13 +47,13 @@ class Predictions:
     @classmethod
     @contextmanager
     def planned(
-        cls, predictor: Predictor, origin: Origin, keep: Sequence[str], cache: Path, spread: Spread
+        cls, predictor: Predictor, origin: Origin, keep: Sequence[str], cache: Place, spread: Spread
     ) -> Iterator["Predictions"]:
         """New rows are seldom read twice, so they do not stay in the cache."""
         if origin.reading.missing is None:
             origin = replace(origin, reading=replace(origin.reading, missing=predictor.missing))
         carried = Carried(origin, predictor.expected, keep) if keep else None
-        with draft_of(cache / "new-rows", "--cache-dir") as scratch:
+        with inventory.in_use(cache), inventory.scratch(cache) as scratch:
             read = source.ingested(origin, scratch, spread, predictor.expected)
             table = read.table
             if origin.synthetic:
@@ -67,29 +66,29 @@ class Predictions:
                 console.say("Probabilities are calibrated only by a fit with probabilities=true.")
             yield cls(predictor, table, carried)
 
-    def write(self, connect: Callable[[], Client], out: Path) -> None:
+    def write(self, workers: Workers, out: Place) -> None:
         empty = _columns(self.predictor, np.zeros((0, len(self.predictor.outputs))))
         fields = [pa.field(name, array.type, nullable=False) for name, array in empty.items()]
         kept = list(self.carried.schema) if self.carried else []
         if taken := [field.name for field in kept if field.name in empty]:
             raise InputError(f"The output has its own {taken[0]!r}. Leave it out of --keep.")
         schema = pa.schema(kept + fields)
-        with draft_of(out, "--out") as draft:
-            tables = self._tables(connect(), schema) if self.table.rows else ()
-            writers.writer(out)(draft, schema, tables)
-            if out.is_dir():
-                out.rename(draft.with_name(draft.name + ".replaced"))
-            draft.replace(out)
+        with storage.draft_of(out) as draft:
+            tables = self._tables(workers, schema) if self.table.rows else ()
+            writers.writer(draft)(draft, schema, tables)
+            storage.publish(draft, out)
 
-    def _tables(self, client: Client, schema: pa.Schema) -> Iterator[pa.Table]:
-        plan.check_sight(client, self.table.segments[0].path)
-        gpu, rows = hardware(client)[0]["device"] == "cuda", range(self.table.rows)
+    def _tables(self, workers: Workers, schema: pa.Schema) -> Iterator[pa.Table]:
+        workers.check_cache(self.table.segments[0].shard.path)
+        gpu, rows = workers.gpu, range(self.table.rows)
         cells = len(self.predictor.features) + len(self.predictor.outputs)
         size = min(self.table.chunk_rows, max(1, _BLOCK_CELLS // cells))
         blocks = (rows[start : start + size] for start in rows[::size])
         shared = self.predictor, Table((), self.table.segments), gpu
         with console.progress("predict", len(rows)) as advance:
-            for scores in Runner(client, "predict", gpu).ordered("rows", _scores, blocks, *shared):
+            for scores in Runner(workers.link, "predict", gpu).ordered(
+                "rows", _scores, blocks, *shared
+            ):
                 kept = self.carried.take(len(scores)).columns if self.carried else []
                 yield pa.table([*kept, *_columns(self.predictor, scores).values()], schema=schema)
                 advance(len(scores))

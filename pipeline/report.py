@@ -5,31 +5,32 @@ from collections.abc import Sequence
 
 from pipeline import command
 from pipeline.errors import InputError
-from pipeline.files import draft_of
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = command.parser("report", "Write one HTML page about a run. It needs no network.")
     add = parser.add_argument
-    add("store", type=command.place, metavar="STORE", help="a run's --out")
-    add("--out", required=True, type=command.place, metavar="FILE.html")
+    add("store", metavar="STORE", help="a run's --out")
+    add("--out", required=True, metavar="FILE.html")
     add("--overwrite", action="store_true", help="replace a file that is not a report")
     return command.status(_report, parser.parse_args(arguments))
 
 
 def _report(options: argparse.Namespace) -> None:
+    from pipeline import storage
     from pipeline.results import page, store
 
-    out, tree = options.out, store.read(options.store, "it")
-    if out.is_dir() or options.store in out.parents:
+    stored, out = storage.place(options.store), storage.place(options.out)
+    tree = store.read(stored, "it")
+    if storage.is_folder(out) or stored in out.parents:
         raise InputError(f"{out} is a folder, or inside the store. Give --out a file beside it.")
-    if out.exists() and not (options.overwrite or page.is_report(out)):
+    if storage.exists(out) and not (options.overwrite or page.is_report(out)):
         raise InputError(
             f"{out} exists and is not a report. Choose another --out, or add --overwrite."
         )
-    with draft_of(out, "--out") as draft:
+    with storage.draft_of(out) as draft:
         draft.write_text(page.html(tree), "utf-8")
-        draft.replace(out)
+        storage.publish(draft, out)
     print(f"Report: {out}")
 
 

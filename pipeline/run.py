@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline import command, workflow_file
+from pipeline.errors import InputError
+from pipeline.settings import SAVE_SECONDS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,26 +18,39 @@ def _run(options: argparse.Namespace) -> None:
     workflow = workflow_file.load(options.workflow, options.set)
     target = options.target[0] if len(options.target or ()) == 1 else options.target
     reading = command.reading(options).over(workflow.data.reading)
-    given = {"source": options.data, "target": target, "reading": reading}
-    data = replace(workflow.data, **{k: v for k, v in given.items() if v is not None})
+    flags = {"source": options.data, "target": target, "reading": reading}
+    data = replace(workflow.data, **{k: v for k, v in flags.items() if v is not None})
+
+    if not options.save_every >= 0:
+        raise InputError(f"--save-every cannot be {options.save_every:g}. Give 0 seconds or more.")
 
     with command.importing(options):
-        from pipeline.job import Job
+        from pipeline import storage
+        from pipeline.attempt import Attempt
+        from pipeline.graphs.workers import Workers
         from pipeline.results import store, summary
 
-    with command.Workers(options) as workers:
-        out = options.out or store.fresh_path(options.workflow.stem).resolve()
-        store.check_free(out, options.overwrite)
-        job = Job.planned(replace(workflow, data=data), command.places(options), workers.spread)
-        job.announce()
-        if options.dry_run:
-            if options.json:
-                steps = {name: {"plan": str(plan)} for name, plan in job.plans.items()}
-                summary.print_json({"store": None, "data": job.data(), "steps": steps})
-            return
-        job.check_out(out, options.overwrite)
-        result = job.run(workers.client(), out, options.overwrite)
-    (summary.print_json if options.json else summary.print_table)(result)
+    out = storage.place(
+        store.fresh_path(options.workflow.stem) if options.out is None else options.out
+    )
+    report = (
+        None
+        if options.dry_run or not options.performance_report
+        else storage.place(options.performance_report)
+    )
+    if report and (report.suffix != ".html" or out in report.parents):
+        raise InputError(
+            f"--performance-report cannot be {report}. Give a FILE.html outside the store."
+        )
+    places = command.places(options)
+    with Workers(command.cluster(options), places.cache, report) as workers:
+        given = replace(workflow, data=data), places, workers, out
+        attempt = Attempt(*given, options.overwrite, options.save_every)
+        result = attempt.forecast() if options.dry_run else attempt.run()
+    if options.json:
+        summary.print_json(result)
+    elif not options.dry_run:
+        summary.print_table(result)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,9 +67,23 @@ def _parser() -> argparse.ArgumentParser:
         help="a name or a position: 0 is the first, -1 the last. Repeat it for several",
     )
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="parameters")
-    add("--out", type=command.place, metavar="PATH", help="the store (default: new, in results/)")
+    add(
+        "--out",
+        metavar="PATH",
+        help="the store, to start or to continue (default: new, in results/)",
+    )
     add("--overwrite", action="store_true", help="replace the store at --out")
-    add("--dry-run", action="store_true", help="ingest the data and print the plan, then stop")
+    add(
+        "--dry-run", action="store_true", help="ingest the data, check and print the plan, and stop"
+    )
+    add(
+        "--save-every",
+        type=float,
+        default=SAVE_SECONDS,
+        metavar="SECONDS",
+        help="how often a pass saves its progress (default: %(default)g)",
+    )
+    add("--performance-report", metavar="FILE.html", help="save Dask's report of this attempt")
     add("--json", action="store_true", help="print one JSON object in place of the table")
     command.add_data_and_cluster(parser)
     return parser

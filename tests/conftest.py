@@ -9,10 +9,8 @@ import pytest
 import xarray as xr
 from hypothesis import settings
 
-from pipeline import Data, Workflow
-from pipeline.data.source import Places
+from pipeline import Data, Workflow, run_workflow
 from pipeline.graphs.cluster import Cluster
-from pipeline.job import Job
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -82,7 +80,9 @@ def run(client, tmp_path):
     def run(data, *, on=client, data_dir=None, **steps):
         workflow = Workflow(data if isinstance(data, Data) else Data(data), steps)
         out = tmp_path / f"result{next(numbers)}.zarr"
-        Job.planned(workflow, Places(tmp_path / "cache", data_dir, offline=True)).run(on, out)
+        run_workflow(
+            workflow, on, out, cache_dir=tmp_path / "cache", data_dir=data_dir, offline=True
+        )
         return xr.open_datatree(out, engine="zarr").load()
 
     return run

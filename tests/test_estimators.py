@@ -65,7 +65,7 @@ def test_dask_inputs_give_the_same_model(tmp_path, monkeypatch):
     fitted = ELMRegressor(**PLAIN).fit(lazy, da.from_array(y, 70))
     expected = ELMRegressor(**PLAIN).fit(x, y).predict(x)
     np.testing.assert_allclose(fitted.predict(lazy).compute(), expected, atol=1e-4)
-    assert not list(tmp_path.iterdir())
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from pipeline import Data, Reading, Replay, StoredModel, Workflow, run_workflow
-from pipeline.data import table
+from pipeline.data import shards
 from tests import shop
 from tests.manual import example
 from tests.steps import plain_fit
@@ -50,7 +50,7 @@ def predict(commands):
     [{}, {"activation": "rbf", "scaling": "robust"}, {"solver": "pruned", "rank": 15}],
 )
 def test_predictions_are_those_that_the_run_scored(trained, predict, layer, monkeypatch):
-    monkeypatch.setattr(table, "_CHUNK_ROWS", 256)
+    monkeypatch.setattr(shards, "_CHUNK_ROWS", 256)
     frame = shop.orders(2000)
     figures = trained(frame, plain_fit(neurons=20, test_rows=100, **layer))
     predicted = predict(frame.drop(columns="price").iloc[:, ::-1].rename(columns=str.upper))

@@ -160,4 +160,4 @@ def test_ctrl_c_reaches_every_process_and_ends_the_run_with_one_line(tmp_path):
     assert process.returncode == 1
     assert "was interrupted" in rest
     assert "Traceback" not in rest
-    assert not list(tmp_path.glob("results/*"))
+    assert not list(tmp_path.glob("results/*.zarr"))

@@ -10,7 +10,7 @@ from benchmarks.peers import ours
 from benchmarks.peers.inputs import Split
 from benchmarks.peers.measure import Measurement, measured
 from pipeline import Data, Fit, Replay, console
-from pipeline.data.source import Places, load
+from pipeline.data.source import Places, Source
 from pipeline.data.table import Table
 
 _FEWEST_ROWS = 2000
@@ -36,7 +36,7 @@ class Bench:
         return round(full * math.cbrt(min(1, self.scale)))
 
     def table(self, data: Data) -> Table:
-        return load(data, self.places).table
+        return Source.of(data, self.places).loaded().table
 
     def split(self, rows: int) -> Split:
         """That of `fit`."""

@@ -12,7 +12,7 @@ import pyarrow.csv
 from benchmarks.peers.measure import Measurement
 from pipeline import Data
 from pipeline.data import synthetic
-from pipeline.data.source import Places, load
+from pipeline.data.source import Places, Source
 
 _REPEATS = 20
 
@@ -29,7 +29,7 @@ def ours(file: Path) -> Measurement:
     """Hashing, parsing, checking and writing, into an empty cache."""
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         started = time.perf_counter()
-        table = load(Data(file), Places(Path(folder))).table
+        table = Source.of(Data(file), Places(Path(folder))).loaded().table
         return Measurement(time.perf_counter() - started, details={"rows": table.rows})
 
 

@@ -7,15 +7,17 @@ import xarray as xr
 from benchmarks.peers.measure import Measurement
 from benchmarks.susy import machine_rate
 from pipeline import Data, Fit, Replay, Workflow
-from pipeline.data.source import Places
+from pipeline.attempt import Attempt
+from pipeline.data.source import Places, Source
 from pipeline.graphs.cluster import Cluster
-from pipeline.job import Job
+from pipeline.graphs.workers import Workers
 
 
 def run(data: Data, step: Fit | Replay, places: Places, store: Path, workers: int) -> Measurement:
-    job = Job.planned(Workflow(data, {"step": step}), places)
-    with Cluster("cpu", workers=workers).connected() as client:
-        figures = job.run(client, store, overwrite=True)["steps"]["step"]
+    Source.of(data, places).loaded()
+    with Workers(Cluster("cpu", workers=workers), places.cache) as started:
+        attempt = Attempt(Workflow(data, {"step": step}), places, started, store, overwrite=True)
+        figures = attempt.run()["steps"]["step"]
     stored = xr.open_datatree(store, engine="zarr")["step"]
     stages = stored["stage_seconds"].to_series().to_dict()
     error = figures["rmse"] ** 2 if "rmse" in figures else 1 - figures["accuracy"]

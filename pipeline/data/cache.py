@@ -1,65 +1,115 @@
-"""Each source is ingested once. An entry is named after its content, and appears when whole."""
+"""Each file is ingested once, into an entry that is named after its content.
+
+Every array has a name that nobody else writes, and an entry counts only once its description lists
+them. So two runs cannot corrupt one entry. Its lock only spares the second the work.
+"""
 
 import hashlib
 import json
+import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from pipeline import retries, storage
 from pipeline.data.column import Column
+from pipeline.data.shards import DESCRIPTION, Shard
 from pipeline.data.table import Segment, Table
 from pipeline.errors import InputError
-from pipeline.files import draft_of
+from pipeline.lease import Lease
+from pipeline.storage import ZARR_MARK, Place
 
 # Raise it when a file would be read differently.
-_VERSION = 4
-_DESCRIPTION = "table.json"
+_VERSION = 5
+TABLES, LOCKS = "tables", "locks"
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What was written into an entry: the rows of the arrays 0, 1 and so on, and their columns."""
+    """Of an entry, or of one piece of it."""
 
-    rows: Sequence[int]
+    shards: Sequence[Shard]
     columns: Sequence[Column]
     notes: Sequence[str] = ()
     empty_rows: int = 0
 
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
 
-def place(cache: Path, key: object) -> Path:
-    return cache / "tables" / hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]
+    def table(self) -> Table:
+        return Table(tuple(self.columns), tuple(Segment.whole(s) for s in self.shards if s.rows))
 
 
-def fill(entry: Path, write: Callable[[Path], Contents]) -> Contents:
-    with draft_of(entry, "--cache-dir") as draft:
-        draft.mkdir()
-        contents = write(draft)
-        described = vars(contents) | {"columns": list(map(_as_json, contents.columns))}
-        (draft / _DESCRIPTION).write_text(json.dumps(described), "utf-8")
+def named(key: object) -> str:
+    return hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]
+
+
+def opened(entry: Place) -> Contents | None:
+    return _parsed(entry, entry / DESCRIPTION, lambda described: described)
+
+
+def filled(entry: Place, write: Callable[[], Contents]) -> Contents:
+    """The pieces that are whole outlast an interruption, but not a fault in the file."""
+    with Lease(entry.parent.parent / LOCKS / entry.name) as lease:
+        if contents := opened(entry):
+            return contents
         try:
-            draft.rename(entry)
-        except OSError:
-            if not entry.exists():  # else another run has just made the same entry
-                raise
+            contents = write()
+        except InputError:
+            lease.check()
+            storage.remove(entry)
+            raise
+        lease.check()
+        for name in set(storage.names(entry)) - {shard.path.name for shard in contents.shards}:
+            storage.remove(entry / name)
+        storage.write(entry / DESCRIPTION, json.dumps(_as_json(contents)).encode(), durable=False)
     return contents
 
 
-def opened(entry: Path) -> tuple[Table, Contents]:
+def piece(entry: Place, key: object, write: Callable[[Place], Contents], source: str) -> Contents:
+    """One array: as an earlier attempt left it, if it is whole, or else written now."""
+    prefix = named(key)[:12]
+    for name in (name for name in storage.names(entry) if name.startswith(prefix)):
+        if contents := _parsed(entry, entry / name / ZARR_MARK, lambda array: array["attributes"]):
+            return contents
+
+    def written() -> Contents:
+        path = entry / f"{prefix}-{secrets.token_hex(4)}"
+        try:
+            return write(path)
+        except Exception:
+            storage.remove(path)
+            raise
+
+    contents = storage.attempt(entry, lambda: retries.retried(f"Ingesting {source}", written))
+    contents.shards[0].describe(_as_json(contents))
+    return contents
+
+
+def _as_json(contents: Contents) -> dict[str, Any]:
+    return vars(contents) | {
+        "shards": [vars(shard) | {"path": shard.path.name} for shard in contents.shards],
+        "columns": [
+            vars(c) | {"levels": None if c.levels is None else [*c.levels.items()]}
+            for c in contents.columns
+        ],
+    }
+
+
+def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents | None:
+    """None also for a damaged description, which a loss of power can leave."""
+    content = storage.read(file)
     try:
-        described = json.loads((entry / _DESCRIPTION).read_bytes())
-        columns = tuple(map(_from_json, described["columns"]))
-        arrays = enumerate(described["rows"])
-        segments = tuple(Segment(entry / str(i), range(rows), rows) for i, rows in arrays if rows)
-        return Table(columns, segments), Contents(**described | {"columns": columns})
-    except (OSError, KeyError, TypeError, ValueError):
-        raise InputError(f"The cache entry {entry} is damaged. Delete it and run again.") from None
-
-
-def _as_json(column: Column) -> dict[str, Any]:
-    return vars(column) | {"levels": None if column.levels is None else [*column.levels.items()]}
-
-
-def _from_json(fields: dict[str, Any]) -> Column:
-    levels = fields.pop("levels")
-    return Column(**fields, levels=None if levels is None else dict(levels))
+        described = pick(json.loads(content or b""))
+        shards = [
+            Shard(**s | {"path": entry / s["path"], "edges": tuple(s["edges"])})
+            for s in described["shards"]
+        ]
+        columns = [
+            Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
+            for c in described["columns"]
+        ]
+        return Contents(**described | {"shards": shards, "columns": columns})
+    except (KeyError, TypeError, ValueError):
+        return None

@@ -1,17 +1,17 @@
 """From files to one table in the cache. Large and many files are shared out among the workers."""
 
-import hashlib
+import itertools
 import operator
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from pathlib import Path
-from typing import Any
+from pathlib import PurePath
+from typing import Any, TypeVar
 
-from pipeline import console
+from pipeline import console, retries
 from pipeline.arrays import HostArray
-from pipeline.data import cache, formats, synthetic, table
+from pipeline.console import Advance
+from pipeline.data import cache, formats, shards, synthetic, table
 from pipeline.data.cache import Contents
 from pipeline.data.column import Form
 from pipeline.data.formats import reader
@@ -20,160 +20,178 @@ from pipeline.data.locate import File
 from pipeline.data.recipe import Expected, Recipe, Surprise
 from pipeline.data.table import Table
 from pipeline.settings import Reading
+from pipeline.storage import Place
 
-# Like `map`: the results in order, wherever they are made.
-Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-_Advance = Callable[[int], None]
+_T = TypeVar("_T")
+# Like `map`: the results in order, wherever they are made. The work reads the file, among others.
+Spread = Callable[[Callable[[Any], Any], Sequence[Any], File], Iterable[Any]]
+
+
+def here(function: Callable[[Any], Any], items: Sequence[Any], _: File) -> Iterable[Any]:
+    return map(function, items)
 
 
 @dataclass(frozen=True)
 class Ingested:
     table: Table
-    fingerprint: str
+    entries: Sequence[str]  # their names in the cache
     notes: Sequence[str] = ()
-    empty_rows: int = 0
 
 
-def generated(name: str, rows: int, folder: Path) -> Ingested:
-    def write(draft: Path) -> Contents:
+def generated(name: str, rows: int, folder: Place) -> Ingested:
+    def write(path: Place) -> Contents:
         columns = synthetic.columns(name)
         with console.progress("generate synthetic data", rows) as advance:
-            table.write(draft / "0", _counted(synthetic.blocks(name, rows), advance), len(columns))
-        return Contents([rows], columns)
+            blocks = _counted(synthetic.blocks(name, rows), advance)
+            return Contents([shards.write(path, blocks, len(columns))], columns)
 
-    fingerprint = f"synthetic:{name}:version-{synthetic.VERSION}:rows-{rows}"
-    if not (entry := cache.place(folder, fingerprint)).exists():
-        cache.fill(entry, write)
-    return Ingested(cache.opened(entry)[0], fingerprint)
+    entry = folder / cache.TABLES / cache.named(synthetic.fingerprint(name, rows))
+    contents = cache.opened(entry) or cache.filled(
+        entry, lambda: cache.piece(entry, 0, write, name)
+    )
+    return Ingested(contents.table(), [entry.name])
 
 
 @dataclass(frozen=True)
 class Ingest:
-    folder: Path
+    folder: Place
     reading: Reading
-    spread: Spread = map
+    spread: Spread = here
     check: Callable[[File, Contents], None] | None = None  # before a file's entry is kept
 
     def files(self, files: Sequence[File], expected: Expected | None = None) -> Ingested:
         """Each file is an entry, so a folder that grows costs only its new files."""
-        parts: list[Ingested] = []
-        if expected is None and len(files) > 1 and (sparse := self._sparse(files)):
-            expected = sparse
+        parts: list[tuple[Place, Contents]] = []
+        scouted: list[tuple[Place, Contents]] = []
+        sparse = {self.reading.format or file.format for file in files} == {"libsvm"}
+        if expected is None and len(files) > 1 and sparse:
+            scouted = self._entries(files, None)
+            expected = _all_columns([contents for _, contents in scouted])
         if expected is None:
             parts, files = self._entries(files[:1], None), files[1:]
-            forms = tuple(column.form for column in parts[0].table.columns)
-            expected = Expected(forms, "the first file")
+            expected = Expected(tuple(c.form for c in parts[0][1].columns), "the first file")
         parts += self._entries(files, expected)
-        prints = " ".join(part.fingerprint for part in parts)
-        joint = "sha256-of-files:" + hashlib.sha256(prints.encode()).hexdigest()
-        notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-        if empty := sum(part.empty_rows for part in parts):
+        notes = list(dict.fromkeys(note for _, contents in parts for note in contents.notes))
+        if empty := sum(contents.empty_rows for _, contents in parts):
             notes.append(f"Rows skipped, as they have separators but no values: {empty:,}.")
-        whole = table.joined([part.table for part in parts])
-        return Ingested(whole, joint if parts[1:] else prints, notes)
+        whole = table.joined([contents.table() for _, contents in parts])
+        return Ingested(whole, [entry.name for entry, _ in scouted + parts], notes)
 
-    def _sparse(self, files: Sequence[File]) -> Expected | None:
-        """LIBSVM files name only the features that they use, so the columns are those of all."""
-        if {self.reading.format or file.format for file in files} != {"libsvm"}:
-            return None
-        forms: dict[str, Form] = {}
-        for file in files:
-            forms |= {c.name: c.form for c in self._entries([file], None)[0].table.columns}
-        order = sorted(forms, key=lambda name: (name == "label", len(name), name))
-        return Expected(tuple(forms[name] for name in order), "the other files")
-
-    def _entries(self, files: Sequence[File], expected: Expected | None) -> list[Ingested]:
-        prints = [_fingerprint(file) for file in files]
-        keys = (
-            (p, file.format, self.reading, expected) for p, file in zip(prints, files, strict=True)
-        )
-        entries = [cache.place(self.folder, key) for key in keys]
-        if new := {e: file for e, file in zip(entries, files, strict=True) if not e.exists()}:
+    def _entries(
+        self, files: Sequence[File], expected: Expected | None
+    ) -> list[tuple[Place, Contents]]:
+        # Rows that are read only once have no fingerprint.
+        keys = ((f.fingerprint or f.stamp, f.format, self.reading, expected) for f in files)
+        entries = [self.folder / cache.TABLES / cache.named(key) for key in keys]
+        found = {entry: contents for entry in entries if (contents := cache.opened(entry))}
+        if new := {e: file for e, file in zip(entries, files, strict=True) if e not in found}:
             first, *more = new.values()
-            label = f"{len(new):,} files" if more else Path(first.name).name
+            label = f"{len(new):,} files" if more else PurePath(first.name).name
             with console.progress(f"ingest {label}", None) as advance:
-                self._fill_all(new, expected, advance)
-        opened = zip(prints, map(cache.opened, entries), strict=True)
-        return [Ingested(read, mark, held.notes, held.empty_rows) for mark, (read, held) in opened]
+                found |= self._fill_all(new, expected, advance)
+        return [(entry, found[entry]) for entry in entries]
 
     def _fill_all(
-        self, new: dict[Path, File], expected: Expected | None, advance: _Advance
-    ) -> None:
+        self, new: dict[Place, File], expected: Expected | None, advance: Advance
+    ) -> dict[Place, Contents]:
         whole = {e: f for e, f in new.items() if f.compression or f.size <= reader.PIECE_BYTES}
+        total, done = max(1, sum(file.size for file in new.values())), {}
         if len(whole) > 1 and sum(file.size for file in whole.values()) > reader.PIECE_BYTES // 4:
-            alone = partial(replace(self, spread=map)._fill, expected, None)
-            for rows in self.spread(alone, list(whole.items())):
-                advance(rows)
+            alone = partial(replace(self, spread=here)._fill, expected, None, 0)
+            made = self.spread(alone, list(whole.items()), next(iter(whole.values())))
+            for entry, contents in zip(whole, made, strict=True):
+                done[entry] = contents
+                advance(contents.rows, new[entry].size / total)
         for entry, file in new.items():
-            if not entry.exists():
-                self._fill(expected, advance, (entry, file))
+            if entry not in done:
+                done[entry] = self._fill(expected, advance, file.size / total, (entry, file))
+        return done
 
     def _fill(
-        self, expected: Expected | None, advance: _Advance | None, job: tuple[Path, File]
-    ) -> int:
+        self,
+        expected: Expected | None,
+        advance: Advance | None,
+        share: float,
+        job: tuple[Place, File],
+    ) -> Contents:
         entry, file = job
+        names = [form.name for form in expected.forms] if expected else []
 
-        def write(draft: Path) -> Contents:
-            with explained(file):
-                names = [form.name for form in expected.forms] if expected else []
-                recipe = Recipe.of(
-                    formats.opened(file, self.reading, names), self.reading, expected
-                )
-            contents = self._written(file, recipe, draft, advance, first=expected is None)
+        def write() -> Contents:
+            opened = _reading(file, lambda: formats.opened(file, self.reading, names))
+            recipe = _reading(file, lambda: Recipe.of(opened, self.reading, expected))
+            pieces = _Pieces(entry, file, recipe, first=expected is None)
+            contents = pieces.written(self.spread, advance, share)
+            file.check_unchanged()
             if self.check:
                 self.check(file, contents)
             return contents
 
-        return sum(cache.fill(entry, write).rows)
+        return cache.filled(entry, write)
 
-    def _written(
-        self, file: File, recipe: Recipe, draft: Path, advance: _Advance | None, first: bool
-    ) -> Contents:
-        with explained(file):
-            pieces = recipe.reader.pieces()
-        while True:
-            parts: list[Contents] = []
+
+@dataclass(frozen=True)
+class _Pieces:
+    entry: Place
+    file: File
+    recipe: Recipe
+    first: bool  # of the table's files
+    round: int = 0  # how often the file has had to start again
+
+    def written(self, spread: Spread, advance: Advance | None, share: float) -> Contents:
+        pieces, current = _reading(self.file, self.recipe.reader.pieces), self
+        for round_ in itertools.count(1):
             try:
-                if len(pieces) == 1:
-                    parts = [_write_piece(file, recipe, draft, first, advance, (0, None))]
-                else:
-                    task = partial(_write_piece, file, recipe, draft, first, None)
-                    for part in self.spread(task, list(enumerate(pieces))):
-                        parts.append(part)
-                        if advance:
-                            advance(part.rows[0])
+                parts = list(current._parts(pieces, spread, advance, share / len(pieces)))
+                break
             except Surprise as surprise:
-                with explained(file):
-                    recipe = recipe.after(surprise)
+                recipe = _reading(self.file, partial(current.recipe.after, surprise))
+                current = replace(current, recipe=recipe, round=round_)
             except CutInQuotes:
                 pieces = [None]
-            else:
-                columns = [
-                    reduce(operator.add, c) for c in zip(*(p.columns for p in parts), strict=True)
-                ]
-                empty = sum(part.empty_rows for part in parts)
-                return Contents([part.rows[0] for part in parts], columns, _notes(recipe), empty)
-            shutil.rmtree(draft)
-            draft.mkdir()
+        columns = [reduce(operator.add, c) for c in zip(*(p.columns for p in parts), strict=True)]
+        empty = sum(part.empty_rows for part in parts)
+        return Contents([part.shards[0] for part in parts], columns, _notes(current.recipe), empty)
+
+    def _parts(
+        self, pieces: Sequence[Any], spread: Spread, advance: Advance | None, share: float
+    ) -> Iterator[Contents]:
+        if len(pieces) == 1:
+            parts: Iterable[Contents] = [self._piece(advance, (0, None))]
+        else:
+            parts = spread(partial(self._piece, None), list(enumerate(pieces)), self.file)
+        for part in parts:
+            if advance:
+                advance(part.rows * (len(pieces) > 1), share)
+            yield part
+
+    def _piece(self, advance: Advance | None, numbered: tuple[int, Any]) -> Contents:
+        number, piece = numbered
+
+        def write(path: Place) -> Contents:
+            seen = self.recipe.unread()
+
+            def blocks() -> Iterator[HostArray]:
+                with explained(self.file):  # not around the writing, whose faults are not its own
+                    yield from self.recipe.blocks(piece, seen)
+
+            read, first = _counted(blocks(), advance), self.first and not number
+            shard = shards.write(path, read, len(seen.columns), first)
+            return Contents([shard], seen.columns, empty_rows=seen.empty_rows)
+
+        # With the stamp, pieces of a file that changed under an interrupted run are not used.
+        return cache.piece(self.entry, (self.file.stamp, self.round, piece), write, self.file.name)
 
 
-def _write_piece(
-    file: File,
-    recipe: Recipe,
-    draft: Path,
-    first: bool,
-    advance: _Advance | None,
-    numbered: tuple[int, Any],
-) -> Contents:
-    (number, piece), seen = numbered, recipe.unread()
+def _reading(file: File, action: Callable[[], _T]) -> _T:
+    return retries.retried(file.name, explained(file)(action))
 
-    def blocks() -> Iterator[HostArray]:
-        with explained(file):  # and not around the writing, whose faults are not the file's
-            yield from recipe.blocks(piece, seen)
 
-    read = _counted(blocks(), advance)
-    rows = table.write(draft / str(number), read, len(seen.columns), first and not number)
-    return Contents([rows], seen.columns, empty_rows=seen.empty_rows)
+def _all_columns(scouted: Sequence[Contents]) -> Expected:
+    """LIBSVM files name only the features that they use, so the columns are those of all."""
+    forms: dict[str, Form] = {c.name: c.form for contents in scouted for c in contents.columns}
+    order = sorted(forms, key=lambda name: (name == "label", len(name), name))
+    return Expected(tuple(forms[name] for name in order), "the other files")
 
 
 def _notes(recipe: Recipe) -> list[str]:
@@ -182,12 +200,7 @@ def _notes(recipe: Recipe) -> list[str]:
     return [*header.notes, *["No header was found, so the columns go by their order."] * unnamed]
 
 
-def _fingerprint(file: File) -> str:
-    with explained(file):
-        return file.fingerprint()
-
-
-def _counted(blocks: Iterable[HostArray], advance: _Advance | None) -> Iterator[HostArray]:
+def _counted(blocks: Iterable[HostArray], advance: Advance | None) -> Iterator[HostArray]:
     for block in blocks:
         yield block
         if advance:

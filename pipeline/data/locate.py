@@ -4,6 +4,7 @@ import glob
 import hashlib
 import lzma
 import re
+import time
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,10 +17,11 @@ from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from pipeline import console
+from pipeline import console, retries, storage
 from pipeline.data import words
-from pipeline.errors import InputError
-from pipeline.settings import shown
+from pipeline.errors import InputError, JobError
+from pipeline.redaction import shown
+from pipeline.storage import Place
 
 SUFFIXES = {
     **dict.fromkeys([".csv", ".tsv"], "csv"),
@@ -29,6 +31,14 @@ SUFFIXES = {
 }
 _ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _COMPRESSED = (*_ARROW_CODECS, ".xz", ".zip")
+# What a file system tells of a file's version. A program can set back mtime, but not `created`,
+# which is the time of the last change of any kind on a local one.
+_VERSIONS = (
+    *("ETag", "etag", "md5Hash", "generation", "CRC"),
+    *("LastModified", "last_modified", "updated", "modify", "mtime"),
+)
+# A file could change again within one tick of the coarsest clocks, and keep its stamp.
+SETTLING_SECONDS = 2.0
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -38,11 +48,38 @@ class File:
     path: str
     name: str  # for messages
     size: int
-    is_zarr: bool = False
+    is_zarr: bool
+    stamp: str  # of all that its file system tells of its version
+    settled: bool  # whether any later change will alter the stamp
+    fingerprint: str = ""
 
     @classmethod
-    def local(cls, path: Path) -> "File":
-        return cls(LocalFileSystem(), path.resolve().as_posix(), str(path), path.stat().st_size)
+    def of(cls, fs: AbstractFileSystem, path: str, name: str) -> "File":
+        facts = [fs.info(path)]
+        if is_zarr := facts[0]["type"] != "file" and _is_zarr(fs, path):
+            facts = [each for _, each in sorted(fs.find(path, detail=True).items())]
+        keys = ("name", "size", "ino", "created", *_VERSIONS)
+        told = repr([[each.get(key) for key in keys] for each in facts])
+        settled = all(any(each.get(key) for key in _VERSIONS) for each in facts)
+        if isinstance(fs, LocalFileSystem):
+            changed = max(max(each["mtime"], each["created"]) for each in facts)
+            settled = time.time() - changed >= SETTLING_SECONDS
+        size, stamp = sum(each["size"] for each in facts), hashlib.sha256(told.encode()).hexdigest()
+        return cls(fs, path, name, size, is_zarr, stamp[:32], settled)
+
+    @classmethod
+    def at(cls, place: Place, name: str) -> "File":
+        return storage.attempt(place, lambda: cls.of(*storage.system(place), name))
+
+    def check_unchanged(self) -> None:
+        now = retries.retried(self.name, lambda: File.of(self.fs, self.path, self.name))
+        if now.stamp != self.stamp:
+            raise InputError(
+                f"{self.name} changed while it was being read. Run again when it is whole."
+            )
+
+    def exists(self) -> bool:
+        return bool(self.fs.exists(self.path))
 
     @property
     def compression(self) -> str:
@@ -79,22 +116,19 @@ class File:
                 stream = archive.open(inside[0])
             yield stack.enter_context(stream)
 
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for path in sorted(self.fs.find(self.path)) if self.is_zarr else [self.path]:
-            digest.update(path.removeprefix(self.path).encode())
-            with self.fs.open(path, "rb") as stream:
-                while piece := stream.read(2**22):
-                    digest.update(piece)
-        return "sha256:" + digest.hexdigest()
-
 
 def files(source: str) -> list[File]:
     """In natural order, so that part-2 comes before part-10. Empty if there is nothing there."""
+
+    def listed() -> list[File]:
+        url, options = storage.address(source)
+        fs, path = url_to_fs(url, **options) if "://" in source else _local(source)
+        found = _found(fs, path, source)
+        return [File.of(fs, each, shown(source if each == path else each)) for each in found]
+
     try:
-        fs, path = url_to_fs(source) if "://" in source else _local(source)
-        return [_file(fs, found, source, path) for found in _found(fs, path, source)]
-    except InputError:
+        return retries.retried(source, listed)
+    except (InputError, JobError):
         raise
     except Exception as error:  # each file system raises its own
         raise InputError(
@@ -108,12 +142,16 @@ def _local(source: str) -> tuple[AbstractFileSystem, str]:
 
 
 def _found(fs: AbstractFileSystem, path: str, source: str) -> list[str]:
-    if fs.isfile(path) or _is_zarr(fs, path):
+    try:  # unlike `exists`, this does not hide a refusal or a broken connection
+        kind = fs.info(path)["type"]
+    except (FileNotFoundError, NotADirectoryError):
+        kind = None
+    if kind == "file" or (kind and _is_zarr(fs, path)):
         return [path]
-    if glob.has_magic(path) and not fs.exists(path):
+    if glob.has_magic(path) and not kind:
         matches = [match for match in fs.glob(path) if not _is_hidden(match.rpartition("/")[2])]
         found = [inner for match in matches for inner in _found(fs, match, match)]
-    elif fs.exists(path):
+    elif kind:
         found = _tables_in(list(_walk(fs, path)), source)
     else:
         return []
@@ -140,13 +178,6 @@ def _tables_in(paths: Sequence[str], source: str) -> list[str]:
             f"Skipped in {shown(source)}, as not named like a table: {words.listed(others)}"
         )
     return list(tables or paths)
-
-
-def _file(fs: AbstractFileSystem, path: str, source: str, asked: str) -> File:
-    name = shown(source if path == asked else path)
-    if _is_zarr(fs, path):
-        return File(fs, path, name, fs.du(path), is_zarr=True)
-    return File(fs, path, name, fs.size(path))
 
 
 def _is_zarr(fs: AbstractFileSystem, path: str) -> bool:

@@ -5,30 +5,50 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike, fspath
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-from pipeline.data import catalog, ingest, locate
+from pipeline import storage
+from pipeline.data import (
+    cache,
+    catalog,
+    download,
+    fingerprints,
+    ingest,
+    inventory,
+    locate,
+    synthetic,
+)
 from pipeline.data.cache import Contents
 from pipeline.data.catalog import Entry
-from pipeline.data.download import download
-from pipeline.data.ingest import Ingest, Ingested, Spread
+from pipeline.data.ingest import Ingest, Ingested, Spread, here
+from pipeline.data.inventory import DOWNLOADS
 from pipeline.data.locate import File
 from pipeline.data.recipe import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.files import draft_of
-from pipeline.settings import Data, Reading, shown
+from pipeline.redaction import shown
+from pipeline.settings import Data, Reading
+from pipeline.storage import Place
 
 _SYNTHETIC_BYTES_PER_ROW = 80
+_Name = str | PathLike[str]
 
 
 @dataclass(frozen=True)
 class Places:
-    cache: Path
-    data: Path | None = None
+    cache: Place
+    data: Place | None = None
     offline: bool = False
     catalog: Path | None = None
+
+    @classmethod
+    def named(cls, cache: _Name, data: _Name | None, offline: bool, own: _Name | None) -> "Places":
+        if own and "://" in fspath(own):
+            raise InputError("A catalog must be a local file. Copy it here, and give that path.")
+        catalog = Path(own).expanduser().resolve() if own else None
+        return cls(storage.place(cache), storage.place(data) if data else None, offline, catalog)
 
 
 @dataclass(frozen=True)
@@ -39,6 +59,14 @@ class Origin:
     files: Sequence[File]
     reading: Reading
     entry: Entry | None = None
+    address: str = ""
+    rows: int = 0  # to generate
+
+    @property
+    def fingerprint(self) -> str:
+        if self.synthetic:
+            return synthetic.fingerprint(self.name, self.rows)
+        return fingerprints.joint(self.files)
 
     @property
     def synthetic(self) -> bool:
@@ -47,11 +75,30 @@ class Origin:
 
 @dataclass(frozen=True)
 class Source:
+    """The data of a workflow: known by its fingerprint, and not yet ingested."""
+
     origin: Origin
-    table: Table
-    fingerprint: str
-    notes: Sequence[str] = ()
-    test: Table | None = None
+    test: Origin | None
+    cache: Place
+
+    @classmethod
+    def of(cls, data: Data, places: Places) -> "Source":
+        def known(source: object, rows: int | None = None) -> Origin:
+            origin = located(source, data.reading, places)
+            files = fingerprints.known(origin.files, places.cache)
+            return replace(origin, files=files, rows=origin.rows and (rows or origin.rows))
+
+        origin = known(data.source, data.rows)
+        test = None if data.test_data is None else known(data.test_data)
+        if test and test.fingerprint == origin.fingerprint:
+            raise InputError(
+                "test_data has the same rows as the training data. Give it other rows."
+            )
+        return cls(origin, test, places.cache)
+
+    @property
+    def fingerprint(self) -> str:
+        return " ".join(origin.fingerprint for origin in (self.origin, self.test) if origin)
 
     def with_defaults(self, data: Data) -> Data:
         """The catalog's target unless one is given, and the catalog's task for that target."""
@@ -62,19 +109,33 @@ class Source:
             data, target=entry.target, task=entry.task if data.task == "auto" else data.task
         )
 
+    def loaded(self, spread: Spread = here) -> "Loaded":
+        read = self._cached(self.origin, spread, None)
+        table, test = read.table.judged(), None
+        if self.test:
+            forms = tuple(column.form for column in table.columns)
+            expected = Expected(forms, "the training data", others_allowed=True)
+            test = self._cached(self.test, spread, expected).table
+        return Loaded(table, read.notes, test)
 
-def load(data: Data, places: Places, spread: Spread = map) -> Source:
-    origin = located(data.source, data.reading, places)
-    read = ingested(origin, places.cache, spread, rows=data.rows)
-    source = Source(origin, read.table.judged(), read.fingerprint, read.notes)
-    if data.test_data is None:
-        return source
-    forms = tuple(column.form for column in source.table.columns)
-    expected = Expected(forms, "the training data", others_allowed=True)
-    test = ingested(located(data.test_data, data.reading, places), places.cache, spread, expected)
-    if test.fingerprint == read.fingerprint:
-        raise InputError("test_data has the same rows as the training data. Give it other rows.")
-    return replace(source, test=test.table, fingerprint=f"{read.fingerprint} {test.fingerprint}")
+    def _cached(self, origin: Origin, spread: Spread, expected: Expected | None) -> Ingested:
+        read, root = ingested(origin, self.cache, spread, expected), self.cache
+        parts = [f"{cache.TABLES}/{name}" for name in read.entries]
+        downloads = storage.system(root / DOWNLOADS)[1] + "/"
+        for file in origin.files:
+            parts.append(f"{fingerprints.FOLDER}/{fingerprints.record_of(file)}")
+            if file.path.startswith(downloads):
+                parts.append(f"{DOWNLOADS}/{file.path.removeprefix(downloads).partition('/')[0]}")
+        key = origin.address, origin.rows, origin.reading, bool(expected)
+        inventory.note(root, key, origin.name, origin.address, read.table.rows, parts)
+        return read
+
+
+@dataclass(frozen=True)
+class Loaded:
+    table: Table
+    notes: Sequence[str] = ()
+    test: Table | None = None
 
 
 def located(source: object, reading: Reading, places: Places) -> Origin:
@@ -85,27 +146,25 @@ def located(source: object, reading: Reading, places: Places) -> Origin:
     if entry := entries.get(name):
         reading = reading.over(entry.reading)
         if entry.layout == "generated":
-            return Origin(name, (), reading, entry)
+            return Origin(name, (), reading, entry, name, entry.rows)
         if not entry.path:
             reading = replace(reading, header=False)
-            return Origin(name, [_catalog_file(entry, reading, places)], reading, entry)
+            return Origin(name, [_catalog_file(entry, reading, places)], reading, entry, name)
     path = entry.path if entry else name
     web = path.startswith(("http://", "https://"))
     if not (files := [_fetched(path, places)] if web else locate.files(path)):
         raise InputError(f"{shown(path)!r} is neither a file nor a catalog name. {choices}")
-    return Origin(name if entry else PurePosixPath(shown(path)).name, files, reading, entry)
+    address = shown(path) if "://" in path else str(Path(path).expanduser().absolute())
+    name = name if entry else PurePosixPath(shown(path)).name
+    return Origin(name, files, reading, entry, address)
 
 
 def ingested(
-    origin: Origin,
-    folder: Path,
-    spread: Spread = map,
-    expected: Expected | None = None,
-    rows: int | None = None,
+    origin: Origin, folder: Place, spread: Spread = here, expected: Expected | None = None
 ) -> Ingested:
+    if origin.synthetic:
+        return _generated(origin.name, origin.rows, folder)
     entry = origin.entry
-    if entry and origin.synthetic:
-        return _generated(entry, rows or entry.rows, folder)
     check = partial(_check_shape, entry) if entry and entry.rows else None
     read = Ingest(folder, origin.reading, spread, check).files(origin.files, expected)
     if not read.table.rows and not (expected and expected.targets):
@@ -120,7 +179,7 @@ def ingested(
 
 
 def _check_shape(entry: Entry, file: File, contents: Contents) -> None:
-    rows, width = sum(contents.rows), len(contents.columns)
+    rows, width = contents.rows, len(contents.columns)
     if (rows, width) != (entry.rows, entry.inputs + 1):
         raise InputError(
             f"{file.name} has {rows:,} rows and {width} columns, but {entry.name} has "
@@ -128,41 +187,47 @@ def _check_shape(entry: Entry, file: File, contents: Contents) -> None:
         )
 
 
-def _generated(entry: Entry, rows: int, folder: Path) -> Ingested:
-    disk = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists()))
-    if rows * _SYNTHETIC_BYTES_PER_ROW > disk.total:
-        raise InputError(
-            f"{rows:,} synthetic rows need {rows * _SYNTHETIC_BYTES_PER_ROW / 1e9:,.0f} GB, more "
-            f"than the disk of {folder} holds. Lower rows, or choose another --cache-dir."
-        )
-    return ingest.generated(entry.name, rows, folder)
+def _generated(name: str, rows: int, folder: Place) -> Ingested:
+    if isinstance(folder, Path):
+        disk = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists()))
+        if (needed := rows * _SYNTHETIC_BYTES_PER_ROW) > disk.total:
+            raise InputError(
+                f"{rows:,} synthetic rows need {needed / 1e9:,.0f} GB, more than the disk of "
+                f"{folder} holds. Lower rows, or choose another --cache-dir."
+            )
+    return ingest.generated(name, rows, folder)
 
 
 def _fetched(url: str, places: Places) -> File:
-    """Afresh in each run, since it may have changed. Web servers seldom let a reader skip about."""
-    folder = places.cache / "downloads" / hashlib.sha256(url.encode()).hexdigest()[:16]
+    """As a copy, since web servers seldom let a reader skip about."""
+    folder = places.cache / DOWNLOADS / hashlib.sha256(url.encode()).hexdigest()[:16]
     copy = folder / (PurePosixPath(urlsplit(url).path).name.strip(".") or "table")
-    if places.offline and not copy.is_file():
+    present, note = storage.exists(copy), folder / ".version"
+    if places.offline and not present:
         raise InputError(f"--offline forbids downloading {shown(url)}. Leave it out.")
-    if not places.offline:
-        with draft_of(copy, "--cache-dir") as draft:
+    version = None if places.offline else download.version(url)
+    if not (places.offline or (present and version and storage.read(note) == version)):
+        with storage.draft_of(copy) as draft:
             try:
-                download(url, None, draft)
+                download.download(url, None, draft)
             except InputError as error:
                 raise InputError(
                     f"The download of {shown(url)} failed: {shown(str(error))}. Check the address, "
                     "or fetch the file yourself and give its path."
                 ) from None
-            draft.replace(copy)
-    return replace(File.local(copy), name=shown(url))
+            storage.remove(note)
+            storage.publish(draft, copy)
+        if version:
+            storage.write(note, version)
+    return File.at(copy, shown(url))
 
 
 def _catalog_file(entry: Entry, reading: Reading, places: Places) -> File:
-    downloaded = places.cache / "downloads" / entry.file
+    downloaded = places.cache / DOWNLOADS / entry.file
     by_hand = places.data / entry.file if places.data else downloaded
     for file in (by_hand, downloaded):
-        if file.is_file():
-            return File.local(file)
+        if storage.exists(file):
+            return File.at(file, str(file))
     origin = f" from {entry.url}" if entry.url else ""
     advice = (
         f"Put the file{origin} at {by_hand}, or name its folder with --data-dir. "
@@ -172,14 +237,14 @@ def _catalog_file(entry: Entry, reading: Reading, places: Places) -> File:
         raise InputError(f"{entry.file} was not found, and has no download address. {advice}")
     if places.offline:
         raise InputError(f"{entry.file} was not found, and --offline forbids a download. {advice}")
-    with draft_of(downloaded, "--cache-dir") as draft:
+    with storage.draft_of(downloaded) as draft:
         try:
-            download(entry.url, entry.sha256, draft)
+            download.download(entry.url, entry.sha256, draft)
             # Ingest checks the shape, which is the only check for a file with no known hash.
-            fetched = replace(File.local(draft), name=entry.file)
+            fetched = fingerprints.hashed(File.at(draft, entry.file))
             ingested(Origin(entry.name, [fetched], reading, entry), places.cache)
         except InputError as error:
             cause = str(error).split(". ")[0].rstrip(".")
             raise InputError(f"The download of {entry.name} failed: {cause}. {advice}") from None
-        draft.replace(downloaded)
-    return File.local(downloaded)
+        storage.publish(draft, downloaded)
+    return File.at(downloaded, str(downloaded))

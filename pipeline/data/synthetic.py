@@ -20,6 +20,10 @@ _SETS: dict[str, tuple[_Maker, Sequence[Column]]] = {
 }
 
 
+def fingerprint(name: str, rows: int) -> str:
+    return f"synthetic:{name}:version-{VERSION}:rows-{rows}"
+
+
 def columns(name: str) -> Sequence[Column]:
     return _SETS[name][1]
 

@@ -2,22 +2,17 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec
 
 from pipeline.arrays import HostArray
 from pipeline.data.column import Column
-from pipeline.errors import JobError
+from pipeline.data.shards import Shard, chunk_rows
 
-_CHUNK_ROWS = 65_536
-_CHUNK_CELLS = 2**22
 _SIFTERS = 4
 # From a block to which of its rows are kept. It is hashable, and travels to the workers.
 Sieve = Callable[[HostArray], HostArray]
@@ -27,22 +22,17 @@ Sieve = Callable[[HostArray], HostArray]
 class Segment:
     """Rows of one array: all those of `span`, or those that the sieve keeps."""
 
-    path: Path
+    shard: Shard
     span: range
     rows: int
     sieve: Sieve | None = None
 
+    @classmethod
+    def whole(cls, shard: Shard) -> "Segment":
+        return cls(shard, range(shard.rows), shard.rows)
+
     def read(self, rows: slice) -> HostArray:
-        span = self.span if self.sieve else self.span[rows]
-        try:
-            block = np.asarray(zarr.open_array(self.path, mode="r")[span.start : span.stop])
-        except (FileNotFoundError, ValueError, RuntimeError):
-            block = np.full((1, 1), np.inf)
-        # Ingest lets no infinity in, and Zarr reads a lost chunk as its fill value without a word.
-        if np.isinf(block[:, 0]).any():
-            raise JobError(
-                f"The cache entry {self.path.parent} is damaged. Delete it and run again."
-            )
+        block = self.shard.read(self.span if self.sieve else self.span[rows])
         return block[self.sieve(block)][rows] if self.sieve else block
 
 
@@ -62,11 +52,15 @@ class Table:
 
     @property
     def chunk_rows(self) -> int:
-        return _chunk_rows(len(self.columns))
+        return chunk_rows(len(self.columns))
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(shard.edges[-1] for shard in {segment.shard for segment in self.segments})
 
     def __add__(self, below: "Table") -> "Table":
         if not (self.rows and below.rows):
@@ -80,7 +74,7 @@ class Table:
     def head(self, rows: int) -> "Table":
         """Of a table that has not been sifted."""
         kept = (
-            Segment(segment.path, span, len(span))
+            Segment(segment.shard, span, len(span))
             for segment, start in zip(self.segments, self._starts, strict=False)
             if (span := segment.span[: max(0, rows - start)])
         )
@@ -90,11 +84,11 @@ class Table:
         """The rows that each keeps, at the cost of reading the table once."""
         size = self.chunk_rows
         spans = [
-            (s.path, s.span[i : i + size]) for s in self.segments for i in range(0, s.rows, size)
+            (s.shard, s.span[i : i + size]) for s in self.segments for i in range(0, s.rows, size)
         ]
 
-        def kept(place: tuple[Path, range]) -> list[Segment]:
-            block = Segment(*place, len(place[1])).read(slice(None))
+        def kept(place: tuple[Shard, range]) -> list[Segment]:
+            block = Shard.read(*place)
             return [Segment(*place, int(sieve(block).sum()), sieve) for sieve in sieves]
 
         with ThreadPoolExecutor(_SIFTERS) as threads:
@@ -115,43 +109,6 @@ class Table:
             for i in places
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def write(path: Path, blocks: Iterable[HostArray], width: int, first: bool = True) -> int:
-    """Write blocks of any length, holding about one chunk in memory. Returns the row count.
-
-    Only a table's `first` array has chunks that line up with its blocks. The others get shorter
-    ones, so that a block inflates little more than its own rows.
-    """
-    array = zarr.create_array(
-        path,
-        shape=(0, width),
-        chunks=(_chunk_rows(width) // (1 if first else 4), width),
-        dtype="float64",
-        fill_value=np.inf,
-        compressors=BloscCodec(cname="lz4", clevel=1, shuffle="shuffle"),
-        overwrite=True,  # a task that is run again may find its own remains
-    )
-    for chunk in _regrouped(blocks, _chunk_rows(width)):
-        array.append(chunk)
-    return array.shape[0]
-
-
-def _chunk_rows(width: int) -> int:
-    rows: int = min(_CHUNK_ROWS, 2 ** (_CHUNK_CELLS // width).bit_length() // 2)
-    return rows
-
-
-def _regrouped(blocks: Iterable[HostArray], size: int) -> Iterator[HostArray]:
-    held: list[HostArray] = []
-    for block in blocks:
-        held.append(block)
-        if (count := sum(map(len, held))) >= size:
-            rows, whole = np.concatenate(held), count - count % size
-            yield rows[:whole]
-            held = [rows[whole:]]
-    if sum(map(len, held)):
-        yield np.concatenate(held)
 
 
 def joined(tables: Sequence[Table]) -> Table:

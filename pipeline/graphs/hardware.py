@@ -6,11 +6,12 @@ from collections import Counter
 from importlib.util import find_spec
 from typing import Any
 
-from distributed import Client
 from threadpoolctl import threadpool_info
 
 from pipeline import gpu
 from pipeline.errors import InputError
+from pipeline.files import release
+from pipeline.graphs.link import Link
 
 _INSTALL = "Install the gpu extra, or gpu-cuda12 for a CUDA 12 driver."
 
@@ -25,9 +26,12 @@ def local_gpus() -> tuple[int, str]:
     )
 
 
-def hardware(client: Client) -> list[dict[str, Any]]:
-    """What each worker says. All have the same `device`."""
-    machines = list(client.run(_machine).values())
+def hardware(link: Link) -> list[dict[str, Any]]:
+    """What each worker says. All have the same `device`, and this release."""
+    _check_releases(link)
+    machines: list[dict[str, Any]] = []
+    while not machines:
+        machines = list(link.everywhere(_machine, workers=list(link.threads())).values())
     if len({machine["device"] for machine in machines}) > 1:
         raise InputError(
             f"The cluster has {in_words(machines)}, and a job runs on one kind. "
@@ -39,6 +43,26 @@ def hardware(client: Client) -> list[dict[str, Any]]:
 def in_words(machines: list[dict[str, Any]]) -> str:
     kinds = Counter(machine.get("gpu", "CPU") for machine in machines)
     return " and ".join(f"{n} {kind} worker{'s' * (n != 1)}" for kind, n in kinds.items())
+
+
+def _check_releases(link: Link) -> None:
+    def installed() -> str:
+        """An inner function travels by value, so it runs where this module is missing too."""
+        try:
+            from pipeline.graphs.tasks import RELEASE
+        except ImportError as error:
+            return f"no usable copy ({error})"
+        return RELEASE
+
+    link.threads()
+    found = {f"The worker {worker}": told for worker, told in link.everywhere(installed).items()}
+    found["The scheduler"] = link.ask(lambda: link.client.run_on_scheduler(installed))
+    for who, told in found.items():
+        if told != release():
+            raise InputError(
+                f"{who} has {told} of this package, and the job has {release()}. "
+                "Install the same one there, and start it again."
+            )
 
 
 def _machine(dask_worker: Any) -> dict[str, Any]:

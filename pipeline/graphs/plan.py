@@ -1,25 +1,21 @@
 """A step bound to its data. Whatever can be refused is refused here, before a cluster starts."""
 
-import operator
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from distributed import Client
 
 from pipeline import kernels
-from pipeline.batch import costs, sketches
+from pipeline.batch import sketches
 from pipeline.data.blocks import Blocks
 from pipeline.data.catalog import Entry
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.graphs import fit, sweep
+from pipeline.graphs.link import Link
+from pipeline.graphs.memory import Need, of_fit
 from pipeline.graphs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.graphs.runner import Runner
-from pipeline.graphs.summarise import MOST_AUTOMATIC_RANK
 from pipeline.hidden import exponential, fused
 from pipeline.results.checkpoint import Checkpoint
 from pipeline.results.fit import FitResult
@@ -54,17 +50,27 @@ class FitPlan:
         size = f"within {step.time_budget:g} s" if step.time_budget else ""
         return f"{step.solver} fit{rank}, {size or f'{step.neurons:,} {kind}neurons'}, {split}"
 
-    def memory(self, _workers: int) -> tuple[int, str]:
-        """The bytes that one worker needs, and what else than fewer neurons would lower them."""
-        step, features = self.step, len(self.blocks.features)
-        width = step.neurons * (not step.time_budget) + step.linear * features
-        rank = MOST_AUTOMATIC_RANK if step.rank == "auto" else int(step.rank)
-        columns, layers = min(width, rank + step.oversampling), 3 + 20 * (step.plasticity == "cv")
-        cure = "set a lower rank" if step.solver == "compressive" else "use solver=compressive"
-        return costs.memory(step.solver, width, features, columns, layers), cure
+    def memory(self, _workers: int) -> Need:
+        return of_fit(self.step, len(self.blocks.features))
 
-    def prepare(self, client: Client, gpu: bool) -> None:
-        client.run(_compile, {_kind(self.step)}, gpu)
+    def passes(self) -> list[str]:
+        """Over the rows, by the names that the log and the dashboard give them."""
+        step = self.step
+        iterating = ["sample", "iterate (a few times)"]
+        sketching = ["sketch", *["power"] * step.power_iterations]
+        solving = {
+            "auto": [f"either gram and leave-one-out, or {' and '.join(iterating)}"],
+            "preconditioned": iterating,
+            "compressive": sketching
+            + ["probe (both again until the rank is enough)"] * (step.rank == "auto"),
+            "pruned": ["sample", "gram"],
+            "pinv": ["qr"],
+        }.get(step.solver, ["gram"])
+        left_out = ["leave-one-out"] * (step.solver not in ("auto", "preconditioned"))
+        return ["survey", *solving, *left_out, *["calibrate"] * step.probabilities, "test"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
+        link.everywhere(_compile, {_kind(self.step)}, gpu)
 
     def run(self, runner: Runner) -> FitResult:
         return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
@@ -82,12 +88,15 @@ class SweepPlan:
     def __str__(self) -> str:
         return str(self.step)
 
-    def memory(self, workers: int) -> tuple[int, str]:
+    def memory(self, workers: int) -> Need:
         return max(point.memory(workers) for point in self._points())
 
-    def prepare(self, client: Client, gpu: bool) -> None:
+    def passes(self) -> list[str]:
+        return [f"fits ({len(list(self.step.cells())):,}, each with its own passes in one task)"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
         steps = [point.step for point in self._points()]
-        client.run(_compile, set(map(_kind, steps)), gpu)
+        link.everywhere(_compile, set(map(_kind, steps)), gpu)
 
     def run(self, runner: Runner) -> SweepResult:
         return sweep.sweep(runner, self.step, self.problem, self.entry)
@@ -111,29 +120,6 @@ def plan(
     if isinstance(step.step, Replay):
         return ReplaySweepPlan.of(step, problem, entry)
     return SweepPlan(step, problem, entry)
-
-
-def spread(
-    client: Client, cache: Path, function: Callable[[Any], Any], items: Sequence[Any]
-) -> Iterator[Any]:
-    """The workers' share of ingest."""
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=cache) as fresh:
-        check_sight(client, Path(fresh))
-    return Runner(client, "ingest", gpu=False).ordered("parse", operator.call, items, function)
-
-
-def check_sight(client: Client, path: Path) -> None:
-    if not all(client.run(_sees, path).values()):
-        raise InputError(
-            f"Some workers cannot see {path}. "
-            "Give --cache-dir a folder that every worker has at the same path."
-        )
-
-
-def _sees(path: Path) -> bool:
-    """Run on a worker. It also imports every module that the worker's tasks will need."""
-    return path.exists()
 
 
 def _kind(step: Fit) -> tuple[str, str]:

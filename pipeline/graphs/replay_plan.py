@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from distributed import Client
-
 from pipeline.data.catalog import Entry
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.graphs import replay
+from pipeline.graphs.link import Link
+from pipeline.graphs.memory import Need
 from pipeline.graphs.runner import Runner
 from pipeline.results.checkpoint import Checkpoint
 from pipeline.results.replay import ReplayResult, Run, Setup
@@ -53,11 +53,14 @@ class ReplayPlan:
             words.append(f"the first {setup.warm_up:,} rows not scored")
         return ", ".join(words)
 
-    def memory(self, _workers: int) -> tuple[int, str]:
-        return _memory(self.setup, self.problem), "lower delay"
+    def memory(self, _workers: int) -> Need:
+        return Need(_memory(self.setup, self.problem), "lower delay")
 
-    def prepare(self, client: Client, gpu: bool) -> None:
-        _compile(client, [self.setup], self.problem, gpu)
+    def passes(self) -> list[str]:
+        return ["prequential"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
+        _compile(link, [self.setup], self.problem, gpu)
 
     def run(self, runner: Runner) -> ReplayResult:
         return replay.replay(runner, self.setup, self.problem, self.earlier)
@@ -80,13 +83,16 @@ class ReplaySweepPlan:
     def __str__(self) -> str:
         return f"{self.step}, each a replay of {self.problem.rows:,} rows"
 
-    def memory(self, workers: int) -> tuple[int, str]:
+    def memory(self, workers: int) -> Need:
         """A worker holds its whole share of the learners at once."""
         sizes = [_memory(setup, self.problem) for setup in self.setups]
-        return max(*sizes, sum(sizes) // workers), "split the sweep"
+        return Need(max(*sizes, sum(sizes) // workers), "split the sweep")
 
-    def prepare(self, client: Client, gpu: bool) -> None:
-        _compile(client, self.setups, self.problem, gpu)
+    def passes(self) -> list[str]:
+        return ["prequential (once for each worker)"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
+        _compile(link, self.setups, self.problem, gpu)
 
     def run(self, runner: Runner) -> SweepResult:
         return SweepResult(self.step, replay.sweep(runner, self.setups, self.problem))
@@ -138,14 +144,16 @@ def _memory(setup: Setup, problem: Problem) -> int:
     return 3 * 8 * cells
 
 
-def _compile(client: Client, setups: Sequence[Setup], problem: Problem, gpu: bool) -> None:
+def _compile(link: Link, setups: Sequence[Setup], problem: Problem, gpu: bool) -> None:
     steps = {
         Replay(neurons=1, activation=step.activation, precision=step.precision, learner=learner)
         for step in (setup.step for setup in setups)
         for learner in [step.learner if step.is_ours else "poster"]
     }
-    compiling = partial(client.run, replay.compile_loops, list(steps), problem.classes and 2, gpu)
+    compiling = partial(
+        link.everywhere, replay.compile_loops, list(steps), problem.classes and 2, gpu
+    )
     # One worker on each host fills Numba's cache, from which the others then load.
-    by_host = {address.rpartition(":")[0]: address for address in client.nthreads()}
+    by_host = {address.rpartition(":")[0]: address for address in link.threads()}
     compiling(workers=list(by_host.values()))
     compiling()

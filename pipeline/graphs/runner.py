@@ -1,46 +1,56 @@
-"""The only place that builds Dask graphs: one call, a tree, chains, or tasks side by side."""
+"""The shapes of a step's Dask graphs: one call, a tree, chains, or tasks side by side."""
 
 import itertools
-import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from dask.base import annotate
-from dask.task_spec import DataNode, Task, TaskRef
-from dask.tokenize import normalize_token
-from distributed import Client, Future, as_completed, get_worker, wait
+from dask.task_spec import TaskRef
+from distributed import Future
 
-from pipeline import console, gpu
-from pipeline.arrays import Array, library
-from pipeline.errors import OutOfMemory
-from pipeline.graphs.passes import Source, fold, timed, tree
+from pipeline import console
+from pipeline.errors import JobError
+from pipeline.graphs import tasks
+from pipeline.graphs.link import Link
+from pipeline.graphs.passes import Source, fold, timed
+from pipeline.graphs.saving import Follower, Saving, settled
+from pipeline.graphs.tasks import Graph, Held
+from pipeline.results.progress import Span
 
-_Key = tuple[str, int]
 # In blocks. It bounds the wait for progress, and the work that is lost with a worker.
 _LONGEST_BRANCH = 128
+# Of a tree. Lower nodes are too small a share of the pass to be worth saving.
+_SAVED_LEVELS = 9
+# What a graph must give: a task's result, or a span's, which may have been saved.
+_Wanted = list[TaskRef | Span]
 
 
 class Runner:
     """Runs the passes of one step on the cluster, and keeps their wall times."""
 
-    def __init__(self, client: Client, step: str, gpu: bool) -> None:
-        self._client, self._step, self.gpu = client, step, gpu
+    def __init__(self, link: Link, step: str, gpu: bool, saving: Saving | None = None) -> None:
+        self._link, self._step, self.gpu = link, step, gpu
+        self._saving, self._numbers = saving or Saving(), itertools.count()
         self.seconds: dict[str, float] = {}
 
-    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        graph = _Graph(self._step, name, self.gpu)
-        return self._run(graph, [graph.add("", function, *graph.shared(arguments))])[0]
+    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Held:
+        graph = Graph(self._step, name, self.gpu)
+        with timed(self.seconds, name):
+            futures = graph.submitted(
+                self._link, [graph.add("", function, *graph.shared(arguments))]
+            )
+            settled(self._link, futures)
+        return Held(futures[0], self._link)
 
     def map(
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
     ) -> list[Any]:
-        graph = _Graph(self._step, name, self.gpu)
+        graph = Graph(self._step, name, self.gpu)
         arguments = graph.shared(shared)
-        tasks = [graph.add("", function, *arguments, item) for item in graph.shared(items)]
-        return list(self._client.gather(self._run(graph, tasks))) if tasks else []
+        wanted = [graph.add("", function, *arguments, item) for item in graph.shared(items)]
+        with timed(self.seconds, name):
+            return self._link.gather(graph.submitted(self._link, wanted))
 
     def reduce(
         self,
@@ -50,23 +60,46 @@ class Runner:
         merge: Callable[[Any, Any], Any],
         source: Source,
         *shared: Any,
-    ) -> Future[Any]:
-        """A CPU task takes one block. A GPU is done with a block in about the time that the
-        scheduler needs for a task, so it takes a branch: the same in every pass, as it keeps them.
+    ) -> Held:
+        """The tree of `passes.tree`. A CPU task takes one block. A GPU is done with a block in
+        about the time that the scheduler needs for a task, so it takes a branch: the same in every
+        pass, as it keeps them.
         """
-        graph, workers = _Graph(self._step, name, self.gpu), sorted(self._client.nthreads())
-        arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
+        listed = list(blocks)
 
-        def leaf(branch: Sequence[range]) -> TaskRef:
-            work = partial(fold, branch, summarise, merge)
-            task = graph.counted(sum(blocks[block] for block in branch), work, *arguments)
-            if self.gpu:
-                graph.places[task.key] = next(turns)
-            return task
+        def build(graph: Graph) -> _Wanted:
+            workers = sorted(self._link.threads()) if self.gpu else []
+            arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
+            most = _branch_size(len(listed), len(workers)) if self.gpu else 1
 
-        most = _branch_size(len(blocks), len(workers)) if self.gpu else 1
-        root = tree(list(blocks), leaf, partial(graph.add, "-merge", merge), most)
-        return self._run_counting(graph, [root], "rows")[0]
+            def node(start: int, stop: int, level: int) -> TaskRef:
+                span, half = Span(0, start, stop), start + (stop - start) // 2
+                if span in graph.saved:
+                    return graph.restored(span)
+                if stop - start > most:
+                    halves = node(start, half, level + 1), node(half, stop, level + 1)
+                    task = graph.add("-merge", merge, *halves)
+                else:
+                    branch = listed[start:stop]
+                    work = partial(fold, branch, summarise, merge)
+                    task = graph.counted(sum(map(blocks.__getitem__, branch)), work, *arguments)
+                    if self.gpu:
+                        graph.places[task.key] = next(turns)
+                return graph.marked(span, task) if level < _SAVED_LEVELS else task
+
+            return [node(0, len(listed), 0)]
+
+        with timed(self.seconds, name):
+            follower = self._follower(name, [listed, source, *shared])
+            root, marks = self._followed(name, follower, build, sum(blocks.values()), "rows")
+            whole = Span(0, 0, len(listed))
+            if whole in marks and follower.close({whole: marks[whole]}) and whole in follower.parts:
+                # From the copy, so that losing it in a later pass does not repeat this one.
+                graph = Graph(self._step, name, self.gpu, follower.parts)
+                root = graph.submitted(self._link, [graph.restored(whole)])
+                settled(self._link, root)
+        assert isinstance(root[0], Future)
+        return Held(root[0], self._link)
 
     def chains(
         self,
@@ -82,18 +115,48 @@ class Runner:
 
         Returns for each its last state, or `finish` of that, then what `keep` took from each state.
         """
-        graph = _Graph(self._step, name, self.gpu)
-        arguments, wanted = graph.shared(shared), []
-        for state in graph.shared(starts):
-            kept = []
-            for partition in partitions:
-                state = graph.counted(len(partition), advance, *arguments, state, partition)
-                if keep:
-                    kept.append(graph.add("-keep", keep, state))
-            wanted += [graph.add("-finish", finish, state) if finish else state, *kept]
-        results = list(self._client.gather(self._run_counting(graph, wanted, "rows")))
+
+        def chain(graph: Graph, arguments: list[TaskRef], lane: int, start: Any) -> _Wanted:
+            kept = [Span(-1 - lane, i, i + 1) for i in range(len(partitions))] if keep else []
+            done = max((span.stop for span in graph.saved if span.lane == lane), default=0)
+            done *= all(span in graph.saved for span in kept[: max(0, done - 1)])
+            graph.used.update(kept[: max(0, done - 1)])
+            state = graph.restored(Span(lane, 0, done)) if done else graph.shared([start])[0]
+            for place in range(done, len(partitions) + 1):
+                # The next link waits for this, so no state is ever saved ahead of what is kept.
+                taken = None
+                if keep and place:
+                    taken = graph.marked(kept[place - 1], graph.add("-keep", keep, state))
+                for rows in partitions[place : place + 1]:
+                    link = graph.counted(len(rows), advance, *arguments, state, rows, after=taken)
+                    state = graph.marked(Span(lane, 0, place + 1), link)
+            return [graph.add("-finish", finish, state) if finish else state, *kept]
+
+        def build(graph: Graph) -> _Wanted:
+            arguments = graph.shared(shared)
+            return [each for pair in enumerate(starts) for each in chain(graph, arguments, *pair)]
+
+        # A state has its own layer, so it depends on nothing else that an attempt has made.
+        total = len(starts) * sum(map(len, partitions))
+        results = self._results(name, [len(starts), len(partitions)], build, total, "rows")
         size = len(results) // len(starts)
         return [results[first : first + size] for first in range(0, len(results), size)]
+
+    def each(
+        self, name: str, groups: Sequence[Sequence[Any]], function: Callable[..., Any], *shared: Any
+    ) -> list[Any]:
+        """function(*shared, group) for every group. Progress counts their members as `name`."""
+
+        def build(graph: Graph) -> _Wanted:
+            arguments, spans = graph.shared(shared), [Span(0, i, i + 1) for i in range(len(groups))]
+            for span, group in zip(spans, groups, strict=True):
+                if span in graph.saved:
+                    graph.used.add(span)
+                else:
+                    graph.marked(span, graph.counted(len(group), function, *arguments, group))
+            return list(spans)
+
+        return self._results(name, [len(groups)], build, sum(map(len, groups)), name)
 
     def ordered(
         self, name: str, function: Callable[..., Any], items: Iterable[Any], *shared: Any
@@ -103,97 +166,63 @@ class Runner:
         waiting: deque[Future[Any]] = deque()
         try:
             for item in items:
-                graph = _Graph(self._step, name, self.gpu)
+                graph = Graph(self._step, name, self.gpu)
                 task = graph.add("", function, *graph.shared([*held, item]))
-                waiting += self._client.get(graph.tasks, [task.key], sync=False)
+                waiting += graph.submitted(self._link, [task])
                 if len(waiting) > 2 * self.lanes():
-                    yield waiting.popleft().result()
+                    yield self._link.gather([waiting.popleft()])[0]
             while waiting:
-                yield waiting.popleft().result()
+                yield self._link.gather([waiting.popleft()])[0]
+        except JobError:
+            raise
         except Exception:
-            wait(list(waiting))  # they may be writing where the caller is about to clear up
+            for future in waiting:  # they may be writing where the caller is about to clear up
+                while not future.done():
+                    self._link.wait(future, 1)
             raise
 
     def lanes(self) -> int:
-        threads = self._client.nthreads()
-        return len(threads) if self.gpu else int(sum(threads.values()))
+        threads = self._link.threads()
+        return len(threads) if self.gpu else sum(threads.values())
 
-    def each(
-        self, name: str, groups: Sequence[Sequence[Any]], function: Callable[..., Any], *shared: Any
+    def _follower(self, name: str, inputs: Sequence[Any]) -> Follower:
+        return Follower(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs)
+
+    def _results(
+        self, name: str, inputs: list[int], build: Callable[[Graph], _Wanted], total: int, unit: str
     ) -> list[Any]:
-        """function(*shared, group) for every group. Progress counts their members as `name`."""
-        graph = _Graph(self._step, name, self.gpu)
-        arguments = graph.shared(shared)
-        tasks = [graph.counted(len(group), function, *arguments, group) for group in groups]
-        return list(self._client.gather(self._run_counting(graph, tasks, name)))
+        with timed(self.seconds, name):
+            found, _ = self._followed(name, self._follower(name, inputs), build, total, unit)
+            fetched = iter(self._link.gather([f for f in found if isinstance(f, Future)]))
+            return [next(fetched) if isinstance(f, Future) else tasks.unpacked(f) for f in found]
 
-    def _run_counting(self, graph: "_Graph", wanted: list[TaskRef], unit: str) -> list[Future[Any]]:
-        # Workers report through events. Futures for the blocks would keep every summary in memory.
-        with console.progress(f"{self._step}: {graph.name}", graph.total, unit) as advance:
-            self._client.subscribe_topic(graph.token, lambda event: advance(event[1]))
-            try:
-                return self._run(graph, wanted)
-            finally:
-                self._client.unsubscribe_topic(graph.token)
-
-    def _run(self, graph: "_Graph", wanted: list[TaskRef]) -> list[Future[Any]]:
-        with timed(self.seconds, graph.name):
-            keys = [reference.key for reference in wanted]
-            with annotate(**graph.placing()):
-                futures: list[Future[Any]] = self._client.get(graph.tasks, keys, sync=False)
-            for future in as_completed(futures):
-                if future.status != "finished":
-                    future.result()  # raises the task's error, without waiting for the others
-        return futures
-
-
-class _Tasks(dict[_Key, Task | DataNode]):
-    """Every key is unique, so one names the graph. Dask would pickle and hash all of it."""
-
-
-normalize_token.register(_Tasks, lambda tasks: next(iter(tasks)))
-
-
-class _Graph:
-    """The dashboard groups tasks by the words before the token, as in exact-gram-merge."""
-
-    def __init__(self, step: str, name: str, gpu: bool) -> None:
-        self._step, self.name, self._gpu, self.token = step, name, gpu, uuid.uuid4().hex
-        self.places: dict[Any, str] = {}
-        self.tasks = _Tasks()
-        self.total = 0
-
-    def add(self, suffix: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
-        key = self._key(suffix)
-        self.tasks[key] = Task(key, _perform, self._gpu, function, *arguments)
-        return TaskRef(key)
-
-    def counted(self, amount: int, function: Callable[..., Any], *arguments: Any) -> TaskRef:
-        """A task that reports `amount` of progress when it ends."""
-        self.total += amount
-        return self.add("", _report, self.token, amount, function, *arguments)
-
-    def shared(self, values: Sequence[Any]) -> list[TaskRef]:
-        """References to values that travel to a worker once, however many tasks use them."""
-        references = []
-        for value in values:
-            if isinstance(value, Future):
-                references.append(TaskRef(value.key))
-            else:
-                key = self._key("-input")
-                self.tasks[key] = DataNode(key, value)
-                references.append(TaskRef(key))
-        return references
-
-    def placing(self) -> dict[str, Any]:
-        """Annotations that prefer a task's place, and still survive the loss of that worker."""
-        if not self.places:
-            return {}
-        workers = {key: [self.places[key]] if key in self.places else [] for key in self.tasks}
-        return {"workers": workers.get, "allow_other_workers": True}
-
-    def _key(self, suffix: str) -> _Key:
-        return f"{self._step}-{self.name}{suffix}-{self.token}", len(self.tasks)
+    def _followed(
+        self,
+        name: str,
+        follower: Follower,
+        build: Callable[[Graph], _Wanted],
+        total: int,
+        unit: str,
+    ) -> tuple[list[Any], dict[Span, Future[Any]]]:
+        """The future or the saved bytes of all that is wanted, and the marks that are left."""
+        label = f"{self._step}: {name}"
+        while True:
+            graph = Graph(self._step, name, self.gpu, follower.parts)
+            listed = build(graph)
+            follower.parts = {span: follower.parts[span] for span in graph.used}
+            names: list[Any] = [each if isinstance(each, Span) else each.key for each in listed]
+            asked = {each.key: each for each in listed if not isinstance(each, Span)} | graph.marks
+            with (
+                console.progress(label, total, unit, total - graph.total) as advance,
+                # Workers report through events, since most blocks have no future.
+                self._link.listening(graph.token, advance),
+            ):
+                made = dict(zip(asked, graph.submitted(self._link, [*asked.values()]), strict=True))
+                marks = {span: made[span] for span in graph.marks}
+                wanted = {each: made[each] for each in names if each in made}
+                del made
+                if follower.follow(marks, wanted):
+                    return [wanted.get(each) or follower.parts[each] for each in names], marks
 
 
 def _branch_size(blocks: int, workers: int) -> int:
@@ -202,31 +231,5 @@ def _branch_size(blocks: int, workers: int) -> int:
     return min(-(-blocks // branches), _LONGEST_BRANCH)
 
 
-@dataclass(frozen=True)
-class _Boxed:
-    """Dask would rebuild a bare CuPy array through RMM or Numba, outside CuPy's pool."""
-
-    array: Array
-
-
-def _perform(on_gpu: bool, function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        result = function(*(a.array if isinstance(a, _Boxed) else a for a in arguments))
-        if not on_gpu:
-            return result
-        gpu.wait()
-        return _Boxed(result) if isinstance(result, library(True).ndarray) else result
-    except MemoryError as error:
-        message = str(error)
-    # Raised out here, or Dask would send CuPy's error along, to a runner that may lack CuPy.
-    raise OutOfMemory(message)
-
-
 def _same(value: Any) -> Any:
     return value
-
-
-def _report(topic: str, amount: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    result = function(*arguments)
-    get_worker().log_event(topic, amount)
-    return result

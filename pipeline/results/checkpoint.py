@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from pipeline.errors import InputError
 from pipeline.results import model, store
 from pipeline.results.replay import Run, Setup
 from pipeline.settings import Replay, described
+from pipeline.storage import Place
 from pipeline.stream.learner import Learner
 from pipeline.stream.prequential import Tally
 
@@ -47,7 +47,7 @@ def dataset(run: Run, problem: Problem) -> xr.Dataset:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    path: Path
+    path: Place
     target: str
     classes: tuple[Any, ...] | None
     settings: Mapping[str, Any]
@@ -56,9 +56,8 @@ class Checkpoint:
     state: xr.Dataset
 
     @classmethod
-    def open(cls, start_from: str, step: str) -> "Checkpoint":
+    def open(cls, path: Place, step: str) -> "Checkpoint":
         """Of the step with this name, or else of the store's only replay."""
-        path = Path(start_from).expanduser()
         tree = store.read(path, "start_from")
         replays = [name for name, group in tree.children.items() if GROUP in group.children]
         if step not in replays and len(replays) != 1:

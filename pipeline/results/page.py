@@ -8,15 +8,16 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from html import escape
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 import xarray as xr
 from matplotlib.figure import Figure
 
+from pipeline import storage
 from pipeline.results import charts, figure, summary
 from pipeline.results.charts import Chart
+from pipeline.storage import Place
 
 _START = """<!doctype html>
 <html lang="en">
@@ -64,9 +65,8 @@ class _Html(str):
     """Markup that is not to be escaped again."""
 
 
-def is_report(path: Path) -> bool:
-    with path.open("rb") as stream:
-        return stream.read(200).replace(b"\r", b"").startswith(_START.encode())
+def is_report(path: Place) -> bool:
+    return (storage.read(path, range(200)) or b"").replace(b"\r", b"").startswith(_START.encode())
 
 
 def html(tree: xr.DataTree) -> str:
@@ -93,7 +93,9 @@ def _step(step: xr.Dataset) -> Iterator[_Html]:
     else:
         scored = f"scored on {figures['scored_rows']:,} rows"
         what = f"A replay by the learner {step.attrs['learner']}, {scored}"
-    yield _tag("p", f"{what}. It took {figures['seconds']:,.1f} s.")
+    peak = step.attrs["peak_memory"]
+    used = f", and at most {peak / 2**20:,.0f} MiB on a worker" if peak else ""
+    yield _tag("p", f"{what}. It took {figures['seconds']:,.1f} s{used}.")
     baselines = figures | {"zero": 0, "half": 0.5}
     if "confusion" in step and (present := int((step["confusion"].values.sum(axis=1) > 0).sum())):
         baselines["chance_recall"] = 1 / present

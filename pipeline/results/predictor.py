@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -22,6 +21,7 @@ from pipeline.errors import InputError
 from pipeline.hidden.layer import Layer
 from pipeline.moments import standardised
 from pipeline.results import model, store
+from pipeline.storage import Place
 
 # The least share that a class gets from outputs that were not calibrated.
 _LEAST_SHARE = 1e-3
@@ -42,7 +42,7 @@ class Predictor:
     calibration: Calibration | None
 
     @classmethod
-    def stored(cls, path: Path, step: str | None) -> tuple[str, "Predictor"]:
+    def stored(cls, path: Place, step: str | None) -> tuple[str, "Predictor"]:
         """Of that step, or else of the first that has a model; and the step's name."""
         tree = store.read(path, "it")
         steps = [name for name in tree.attrs["settings"]["steps"] if "beta" in tree[name].data_vars]

@@ -3,15 +3,14 @@
 import itertools
 import json
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
+from pipeline import console
 from pipeline.results.sweep import mean_and_error
 
 _SHOWN = {
@@ -81,21 +80,17 @@ def print_table(summary: Mapping[str, Any]) -> None:
     for metric, style in _SHOWN.items():
         if any(metric in step for step in steps.values()):
             table.add_row(metric, *(_cell(step, metric, style) for step in steps.values()))
-    # In a log, no figure may be cut short to fit a width.
-    width = None if sys.stdout.isatty() else 1000
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
-    console.print(describe(summary["data"]))
-    console.print(table)
+    console.show(describe(summary["data"]), table)
     for name, step in steps.items():
         if "points" in step:
-            console.print(f"{name}: means of the repetitions, ± standard error")
-            console.print(_sweep_table(step["points"]), soft_wrap=False)
+            heading = f"{name}: means of the repetitions, ± standard error"
+            console.show(heading, _sweep_table(step["points"]))
         if quoted := step.get("quoted_accuracy"):
             listed = ", ".join(f"{label} {value:.4f}" for label, value in quoted.items())
-            console.print(f"Accuracy as published, not measured here: {listed}")
+            console.show(f"Accuracy as published, not measured here: {listed}")
         if "figure" in step:
-            console.print(f"Figure: {step['figure']}")
-    console.print(f"Store: {summary['store']}")
+            console.show(f"Figure: {step['figure']}")
+    console.show(f"Store: {summary['store']}")
 
 
 def describe(data: Mapping[str, Any]) -> str:

@@ -7,6 +7,8 @@ from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay
 from pipeline.settings.steps import Fit, Step
 from pipeline.settings.sweep import Sweep
-from pipeline.settings.workflow import Data, Workflow, described, shown
+from pipeline.settings.workflow import Data, Workflow, described
 
-__all__ = ["Data", "Fit", "Reading", "Replay", "Step", "Sweep", "Workflow", "described", "shown"]
+SAVE_SECONDS = 5.0  # between two saves of a pass, unless --save-every says otherwise
+
+__all__ = ["Data", "Fit", "Reading", "Replay", "Step", "Sweep", "Workflow", "described"]

@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.redaction import shown
 from pipeline.settings.checks import columns, one_of, refusal, whole
 from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay, name_of
@@ -69,11 +70,6 @@ class Workflow:
                 )
             if not isinstance(step, Fit | Replay | Sweep):
                 raise InputError(f"Step {name!r} is {step!r}. Make it a Fit, a Replay or a Sweep.")
-
-
-def shown(text: str) -> str:
-    """Without the user, password and query of any URL in it, which may be secrets."""
-    return re.sub(r"(https?://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
 def described(value: Any) -> Any:

@@ -3,6 +3,7 @@ import pytest
 from pipeline import Data
 from pipeline.data import source
 from pipeline.data.problem import Problem
+from tests import loading
 
 
 @pytest.fixture
@@ -10,6 +11,6 @@ def load(tmp_path):
     def load(content, name="t.csv", **data):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         data = Data(str(tmp_path / name), **data)
-        return Problem.posed(source.load(data, source.Places(tmp_path / "cache")).table, data)
+        return Problem.posed(loading.loaded(data, source.Places(tmp_path / "cache")).table, data)
 
     return load

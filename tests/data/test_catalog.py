@@ -13,6 +13,7 @@ from pipeline import Data, InputError
 from pipeline.data import catalog, source, synthetic
 from pipeline.data.problem import Problem
 from pipeline.data.source import Places
+from tests import loading
 
 CONTENT = gzip.compress(b"0,1.5\n1,2.5\n0,3.5\n", mtime=0)
 FILES = [n for n, e in catalog.entries().items() if e.file and n not in ("susy", "higgs")]
@@ -34,7 +35,7 @@ def site(tmp_path, monkeypatch):
             monkeypatch.setattr(
                 catalog, "entries", lambda _: {"toy": replace(entry, sha256=sha256)}
             )
-            return source.load(Data("toy"), Places(tmp_path / "cache", **places))
+            return loading.loaded(Data("toy"), Places(tmp_path / "cache", **places))
 
         yield SimpleNamespace(file=tmp_path / "www/toy.csv.gz", load=load)
         server.shutdown()
@@ -89,12 +90,10 @@ def test_the_synthetic_set_has_the_shape_of_susy_and_grows_by_appending():
 
 @pytest.mark.parametrize("name", FILES)
 def test_real_files_have_the_shape_and_task_of_the_catalog(name, real_data, tmp_path):
-    loaded, entry = (
-        source.load(Data(name), Places(tmp_path, real_data, True)),
-        catalog.entries()[name],
-    )
-    problem = Problem.posed(loaded.table, loaded.with_defaults(Data(name)))
+    found = source.Source.of(Data(name), Places(tmp_path, real_data, True))
+    entry = catalog.entries()[name]
+    problem = Problem.posed(found.loaded().table, found.with_defaults(Data(name)))
     assert (problem.rows, len(problem.inputs())) == (entry.rows, entry.inputs)
     assert problem.outputs == {"covertype": 7, "electricity": 2, "susy-sample": 2}.get(name, 1)
     if entry.sha256 and name != "covertype":  # mirrors compress that one anew
-        assert loaded.fingerprint == f"sha256:{entry.sha256}"
+        assert found.fingerprint == f"sha256:{entry.sha256}"

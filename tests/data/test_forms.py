@@ -16,11 +16,12 @@ from pipeline import Data, InputError, Reading
 from pipeline.data import source
 from pipeline.data.blocks import Blocks
 from pipeline.data.formats import lines, reader
+from pipeline.data.ingest import here
 from pipeline.data.problem import Problem
-from pipeline.graphs import plan
 from pipeline.graphs.fit import fits
 from pipeline.graphs.passes import InProcess
-from tests import shop
+from pipeline.graphs.workers import Workers
+from tests import loading, shop
 from tests.steps import plain_fit
 
 TABLE = shop.orders()
@@ -28,9 +29,9 @@ TEXT = TABLE.to_csv(index=False, lineterminator="\n")
 NUMBERS = TABLE[["size", "member", "units", "price"]].dropna().astype(float)
 
 
-def metrics(path, cache, spread=map, **data):
+def metrics(path, cache, spread=here, **data):
     data, step = Data(path, **data), plain_fit(neurons=20)
-    loaded = source.load(data, source.Places(cache / "cache", offline=True), spread)
+    loaded = loading.loaded(data, source.Places(cache / "cache", offline=True), spread)
     problem = Problem.posed(loaded.table, data)
     figures = next(fits(InProcess(), [step], Blocks.of(step, problem, None))).figures()
     return problem.rows, len(problem.inputs()), figures["rmse"], figures["r2"]
@@ -152,9 +153,9 @@ def test_workers_read_pieces_side_by_side(name, clean, tmp_path, client, monkeyp
     FORMS[name](tmp_path / name)
     counts = []
 
-    def spread(function, items):
+    def spread(function, items, file):
         counts.append(len(items))
-        return plan.spread(client, tmp_path, function, items)
+        return Workers(client, tmp_path).spread(function, items, file)
 
     assert metrics(tmp_path / name, tmp_path, spread) == clean["mixed"]
     assert max(counts) > 2
@@ -188,7 +189,7 @@ def test_files_must_agree(tmp_path, change, message):
 def test_libsvm_files_may_use_different_features(tmp_path):
     (tmp_path / "a.svm").write_text("1 1:2\n")
     (tmp_path / "b.svm.gz").write_bytes(gzip.compress(b"-1 3:4\n"))
-    table = source.load(Data(tmp_path / "*.svm*"), source.Places(tmp_path / "cache")).table
+    table = loading.loaded(Data(tmp_path / "*.svm*"), source.Places(tmp_path / "cache")).table
     assert table.read(range(2)).tolist() == [[2, 0, 0, 1], [0, 0, 4, -1]]
 
 
@@ -196,8 +197,9 @@ def test_a_catalog_of_ones_own(tmp_path):
     (tmp_path / "t.csv").write_text("y;a\n1,234;7\n5,678;8\n")
     (tmp_path / "mine.yaml").write_text("mine: {path: t.csv, target: y, reading: {decimal: ','}}")
     places = source.Places(tmp_path / "cache", catalog=tmp_path / "mine.yaml")
-    loaded = source.load(Data("mine", reading=Reading(categories="a")), places)
-    problem = Problem.posed(loaded.table, loaded.with_defaults(Data("mine")))
+    found = source.Source.of(Data("mine", reading=Reading(categories="a")), places)
+    loaded = found.loaded()
+    problem = Problem.posed(loaded.table, found.with_defaults(Data("mine")))
     assert problem.labels(loaded.table.read(range(2))).tolist() == [1.234, 5.678]
     assert list(problem.features().names) == ["a=7", "a=8"]
 

@@ -14,6 +14,7 @@ from pipeline import Data, InputError, Reading
 from pipeline.data import dates, locate, numerals, source, words
 from pipeline.data.formats import lines
 from pipeline.data.formats.dialect import Dialect
+from tests import loading
 from tests.data.test_forms import FORMS, MATRICES
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -121,7 +122,7 @@ def test_damage_gives_a_table_or_a_message(name, tmp_path):
         file.write_bytes(whole[:start] + (middle and middle + whole[start + len(middle) :]))
         refused += 1
         with suppress(InputError):
-            source.load(Data(path), source.Places(tmp_path / "cache"))
+            loading.loaded(Data(path), source.Places(tmp_path / "cache"))
             refused -= 1
         file.write_bytes(whole)
     assert refused

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from pipeline import Data, Fit, InputError, Reading, Replay
-from pipeline.data import remarks, source, table
+from pipeline.data import remarks, shards, source
 from pipeline.data.formats import lines
 from pipeline.errors import JobError
 from pipeline.graphs.plan import plan
+from tests import loading
 
 CLEAN = "size,colour,price\n1.5,red,10\n-2.25,blue,20.5\n3e2,red,30\n"
 ROWS = CLEAN.partition("\n")[2]
@@ -204,7 +205,7 @@ def test_a_gzip_cut_short_is_refused(load):
 def test_chunks_join_up_and_lines_are_counted_across_them(load, monkeypatch):
     monkeypatch.setattr(lines, "CHUNK_CHARACTERS", 1000)
     monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 1000)
-    monkeypatch.setattr(table, "_CHUNK_ROWS", 256)
+    monkeypatch.setattr(shards, "_CHUNK_ROWS", 256)
     values = np.random.default_rng(0).standard_normal(2000)
     text = "x,y\n" + "".join(f"{v:.17g},{'cba'[i // 700]}\n" for i, v in enumerate(values))
     problem = load(text)
@@ -226,7 +227,7 @@ def test_a_file_is_ingested_once_and_again_when_it_changes(load, capsys):
 
 def test_a_lost_chunk_is_noticed(load):
     ingested = load(CLEAN).table
-    (ingested.segments[0].path / "c/0/0").unlink()
+    (ingested.segments[0].shard.path / "c.0.0").unlink()
     with pytest.raises(JobError, match="damaged"):
         ingested.read(range(3))
 
@@ -297,7 +298,7 @@ def test_one_files_dates_or_numbers_do_not_settle_anothers_by_chance(tmp_path):
         for number, text in enumerate(texts):
             (tmp_path / f"{number}.csv").write_text(text)
         with pytest.raises(InputError, match=message):
-            source.load(Data(tmp_path / "*.csv"), source.Places(tmp_path / "cache"))
+            loading.loaded(Data(tmp_path / "*.csv"), source.Places(tmp_path / "cache"))
 
 
 def test_padded_labels_stay_as_they_are(load):

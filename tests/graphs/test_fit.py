@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 from sklearn import metrics
 
+from benchmarks.stores import results
 from pipeline import Data, Fit, InputError, Replay
 from pipeline.graphs.cluster import Cluster
 from pipeline.seeds import generator
@@ -114,9 +115,7 @@ def test_the_number_of_workers_changes_no_bit(run, csv):
         one = run(file, on=alone, **steps)
     two = run(file, **steps)
     assert [len(tree.attrs["hardware"]) for tree in (one, two)] == [1, 2]
-    for name in steps:
-        untimed = (t[name].dataset.drop_vars(["seconds", "stage_seconds"]) for t in (one, two))
-        xr.testing.assert_identical(*untimed)
+    xr.testing.assert_identical(results(one), results(two))
 
 
 def test_the_layer_beats_a_linear_model_on_the_synthetic_set(run):

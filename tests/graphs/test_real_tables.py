@@ -6,12 +6,10 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from pipeline import Data, InputError, Replay, StoredModel
-from pipeline.data import catalog, source, table
+from pipeline.data import catalog, shards, source
 from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
-from pipeline.job import Job
-from pipeline.settings import Workflow
-from tests import shop
+from tests import loading, shop
 from tests.steps import plain_fit
 
 FIT = plain_fit(neurons=20, test_rows=100)
@@ -42,7 +40,7 @@ def test_a_gap_is_the_mean_of_the_training_rows_with_a_flag(run, save):
 
 
 def test_rows_without_a_target_count_as_deleted(run, save, monkeypatch):
-    monkeypatch.setattr(table, "_CHUNK_ROWS", 256)
+    monkeypatch.setattr(shards, "_CHUNK_ROWS", 256)
     frame, step = shop.orders(1500), plain_fit(neurons=20)
     frame.loc[[*range(0, 1500, 7), *range(250, 520)], "price"] = np.nan
     with_gaps = run(save(frame), fit=step)["fit"]
@@ -74,7 +72,7 @@ def test_no_group_is_on_both_sides(save, tmp_path, groups, kind):
     names = numbers if kind is int else [f"g{number}" for number in numbers]
     frame = pd.DataFrame({"who": names, "x": numbers, "y": np.arange(2500) / 2})
     data, sides = Data(save(frame), groups="who"), []
-    problem = Problem.posed(source.load(data, source.Places(tmp_path)).table, data)
+    problem = Problem.posed(loading.loaded(data, source.Places(tmp_path)).table, data)
     for seed in (0, 1):
         blocks = Blocks.of(plain_fit(test_fraction=0.3, seed=seed), problem, None)
         train, test = (blocks.read(range(2500), test=t) for t in (False, True))
@@ -120,5 +118,6 @@ def test_a_replay_of_a_mixed_table_goes_on_as_one_long_run(run, save, tmp_path):
 )
 def test_real_files_are_read_by_their_paths(entry, real_data, tmp_path):
     data = Data(real_data / entry.file, target=0 if entry.name == "susy-sample" else None)
-    found = Job.planned(Workflow(data, {"fit": FIT}), source.Places(tmp_path)).data()
-    assert (found["rows"], found["inputs"], found["task"]) == (entry.rows, entry.inputs, entry.task)
+    table = loading.loaded(data, source.Places(tmp_path)).table
+    found = Problem.posed(table, data)
+    assert (found.rows, len(found.inputs()), found.task) == (entry.rows, entry.inputs, entry.task)

@@ -1,5 +1,6 @@
 """NumPy's .npy files and Zarr stores: a matrix, records, or a group of columns."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from pipeline.data.formats.typed import Typed
 from pipeline.data.locate import File, natural
 from pipeline.errors import InputError
 
+_PICKLED = "it holds pickled objects, which could run code. Save it as Parquet."
 _Read = Callable[[range, Sequence[int]], Sequence[HostArray]]
 
 
@@ -32,7 +34,7 @@ def npy(file: File) -> Typed:
         shape, by_column, dtype = header(stream, max_header_size=2**21)
         offset = stream.tell()
     if dtype.hasobject:
-        raise InputError("it holds pickled objects, which could run code. Save it as Parquet.")
+        raise InputError(_PICKLED)
     if file.size < offset + math.prod(shape) * dtype.itemsize:
         raise EOFError("it ends before its last row")
     read = partial(_from_npy, file, offset, shape, dtype, by_column and len(shape) == 2)
@@ -41,6 +43,7 @@ def npy(file: File) -> Typed:
 
 def from_zarr(file: File) -> Typed:
     with _understood("a Zarr array or group"):
+        _refuse_pickles(file)
         root: Any = zarr.open(_store(file), mode="r")
         stated = root.attrs.get("columns")
         if isinstance(root, zarr.Array):
@@ -55,6 +58,18 @@ def from_zarr(file: File) -> Typed:
         )
     header = Header(tuple(map(words.tidy, names)))
     return _typed(header, shape[0], partial(_from_group, file, names))
+
+
+def _refuse_pickles(file: File) -> None:
+    """Zarr 2 lets an array name Python's pickle as a codec."""
+
+    def checked(node: dict[str, Any]) -> None:
+        if node.get("id") == "pickle":
+            raise InputError(_PICKLED)
+
+    for path in file.fs.find(file.path):
+        if path.rpartition("/")[2] in (".zarray", ".zmetadata", "zarr.json"):
+            json.loads(file.fs.cat_file(path), object_hook=checked)
 
 
 @contextmanager

@@ -12,10 +12,11 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from pipeline import retries
 from pipeline.data.column import MAX_COLUMNS, Form
 from pipeline.data.locate import File
 from pipeline.errors import InputError
-from pipeline.settings import shown
+from pipeline.redaction import shown
 
 # Of the file, for one task.
 PIECE_BYTES = 2**27
@@ -92,6 +93,8 @@ def explained(file: File) -> Iterator[None]:
     except PermissionError as error:
         cause = f"{error.strerror or 'access is denied'}. Check its permissions."
     except _DAMAGE as error:
+        if retries.is_passing(error):
+            raise
         cause = f"{shown(str(error)).rstrip('.')}. If it is damaged or cut short, copy it again."
     else:
         return

@@ -1,0 +1,48 @@
+"""All that a run's results depend on, to tell a command that is run again from another."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pipeline.errors import InputError
+
+_LISTED = 6
+
+
+def of(root: Mapping[str, Any]) -> dict[str, Any]:
+    """From a store's root attributes, as JSON would give them back."""
+    settings = json.loads(json.dumps(root["settings"]))
+    # What an address holds counts in its place, so that files may move.
+    settings["data"] |= {"source": None, "test_data": None}
+    for step in settings["steps"].values():
+        step.pop("start_from", None)
+    return {
+        "fingerprint": root["data"]["fingerprint"],
+        "the list of steps": ", ".join(settings["steps"]),
+        **settings,
+        **json.loads(json.dumps(root.get("depends_on", {}))),
+    }
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    changed = before["fingerprint"] != now["fingerprint"]
+    listed = _differences("", {**before, "fingerprint": None}, {**now, "fingerprint": None})
+    return ["the data has changed"] * changed + list(listed)
+
+
+def refusal(holder: str, found: list[str]) -> InputError:
+    more = f"; and {len(found) - _LISTED} more" * (len(found) > _LISTED)
+    return InputError(
+        f"{holder} that differs from this one: {'; '.join(found[:_LISTED])}{more}. "
+        "Choose another --out, or add --overwrite."
+    )
+
+
+def _differences(path: str, before: Any, now: Any) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in {**before, **now}:
+            # The list of steps tells of one that was added or removed.
+            if path != "steps" or (key in before and key in now):
+                yield from _differences(f"{path}.{key}".lstrip("."), before.get(key), now.get(key))
+    elif json.dumps(before) != json.dumps(now) and before != now:
+        yield f"{path.removeprefix('steps.')} was {json.dumps(before)}, and is {json.dumps(now)}"
