@@ -1,16 +1,17 @@
 """The command line, as docs/command-line.md promises it."""
 
 import json
-import os
-import signal
+import re
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import psutil
 import pytest
 import xarray as xr
 
+from pipeline import console
 from tests import reference
 
 WORKFLOWS = Path(__file__).parents[1] / "workflows"
@@ -125,7 +126,30 @@ def test_a_dry_run_prints_the_plan_and_stores_nothing(command, csv):
     status, out, err = command("fit.py", "--data", csv(*reference.table(100)), "--dry-run")
     assert (status, out) == (0, "")
     assert "80 training rows, tested on a random 20" in err
+    assert "fit: passes: survey, " in err
     assert not Path("results").exists()
+
+
+def test_a_dry_run_foretells_the_passes_and_the_cache(command, csv):
+    arguments = "--data", csv(*reference.table(999)), "--set", "solver=compressive", "--json"
+    told = json.loads(command("fit.py", *arguments, "--dry-run")[1])
+    assert told["cache_bytes"] == pytest.approx(next(Path().rglob("c.0.0")).stat().st_size, abs=16)
+    passes = re.findall(r"fit: (\S+): [\d,]+ rows in", command("fit.py", *arguments)[2])
+    assert told["steps"]["fit"]["passes"] == passes
+
+
+def test_a_log_has_times_rates_and_the_time_left(command, monkeypatch):
+    monkeypatch.setattr(console, "LOG_SECONDS", 0)
+    settings = "rows=30000", "neurons=5", "partition_rows=1000"
+    err = command("replay.py", "--data", "sea", "--set", *settings)[2]
+    assert all(datetime.fromisoformat(line.split()[0]).tzinfo for line in err.splitlines())
+    assert re.search(r"prequential: [\d,]+ of 30,000 rows, [\d,]+ rows/s, \d:\d\d:\d\d left", err)
+
+
+def test_a_job_that_cannot_fit_is_refused_before_ingest(command):
+    status, _, err = command("susy.py", "--data", "susy-synthetic", "--set", "neurons=200000")
+    assert (status, "Lower neurons, use solver=compressive" in err) == (2, True)
+    assert not Path("cache/tables").exists()
 
 
 def test_a_fault_in_a_workflow_names_its_line(command, tmp_path):
@@ -140,24 +164,3 @@ def test_a_local_cluster_listens_on_loopback_only():
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [s for process in processes for s in process.net_connections("tcp")]
     assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="it needs process groups")
-def test_ctrl_c_reaches_every_process_and_ends_the_run_with_one_line(tmp_path):
-    arguments = "--data susy-synthetic --set rows=2e5 --cache-dir c --cluster local --dashboard 0"
-    with subprocess.Popen(
-        [sys.executable, "-m", "pipeline.run", WORKFLOWS / "susy.py", *arguments.split()],
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        # A shell's background jobs inherit a SIGINT that is ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        next(line for line in process.stderr if "survey" in line)
-        os.killpg(process.pid, signal.SIGINT)
-        rest = process.stderr.read()  # it ends when the last process has gone
-    assert process.returncode == 1
-    assert "was interrupted" in rest
-    assert "Traceback" not in rest
-    assert not list(tmp_path.glob("results/*.zarr"))

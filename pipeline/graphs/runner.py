@@ -120,12 +120,12 @@ class Runner:
             kept = [Span(-1 - lane, i, i + 1) for i in range(len(partitions))] if keep else []
             done = max((span.stop for span in graph.saved if span.lane == lane), default=0)
             done *= all(span in graph.saved for span in kept[: max(0, done - 1)])
-            graph.used.update(kept[: max(0, done - 1)])
+            graph.used.update(span for span in kept[:done] if span in graph.saved)
             state = graph.restored(Span(lane, 0, done)) if done else graph.shared([start])[0]
             for place in range(done, len(partitions) + 1):
                 # The next link waits for this, so no state is ever saved ahead of what is kept.
                 taken = None
-                if keep and place:
+                if keep and place and kept[place - 1] not in graph.used:
                     taken = graph.marked(kept[place - 1], graph.add("-keep", keep, state))
                 for rows in partitions[place : place + 1]:
                     link = graph.counted(len(rows), advance, *arguments, state, rows, after=taken)

@@ -94,10 +94,6 @@ class Jobs:
         ]
         quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         exports = [f"export {name}={value}" for name, value in forks.WORKER_ENVIRONMENT.items()]
-        # Dask's own settings would otherwise replace one of these.
-        exports.append(
-            "export DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__MALLOC_TRIM_THRESHOLD_=None"
-        )
         return keys | {
             "processes": self.cores,
             # The scheduler must listen beyond loopback, so only this run's keys may talk to it.

@@ -43,7 +43,7 @@ _LISTED = ("lead_share", "quoted_accuracy")
 
 def figures(step: xr.Dataset) -> dict[str, Any]:
     """Every single number of a step, and for a sweep the means at each point of its grid."""
-    single: dict[str, Any] = {str(n): _number(a.item()) for n, a in step.items() if a.ndim == 0}
+    single: dict[str, Any] = {n: _number(a.item()) for n, a in _sorted(step) if a.ndim == 0}
     single |= {name: step[name].to_series().to_dict() for name in _LISTED if name in step}
     return single | {"points": _points(step)} if step.attrs["method"] == "sweep" else single
 
@@ -55,12 +55,17 @@ def _points(sweep: xr.Dataset) -> list[dict[str, Any]]:
         {"settings": dict(zip(axes, point, strict=True)), "mean": {}, "standard_error": {}}
         for point in labels
     ]
-    for name, values in sweep.items():
+    for name, values in _sorted(sweep):
         if values.dims == (*axes, "repetition"):
             for key, array in zip(("mean", "standard_error"), mean_and_error(values), strict=True):
                 for point, value in zip(points, array.values.ravel().tolist(), strict=True):
                     point[key][name] = _number(value)
     return points
+
+
+def _sorted(step: xr.Dataset) -> list[tuple[str, xr.DataArray]]:
+    """A store gives its variables back in any order."""
+    return [(name, step[name]) for name in sorted(map(str, step))]
 
 
 def _number(value: float) -> float | None:

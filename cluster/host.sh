@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Start the scheduler of cluster/hosts.yaml, or this host's workers. Further options go to Dask.
+#
+#   cluster/host.sh scheduler head:8786     on the host named head
+#   cluster/host.sh workers head:8786       on every other host
+set -euo pipefail
+role=${1:?give scheduler or workers} address=${2:?give HOST:PORT of the scheduler}
+shift 2
+keys=${PIPELINE_TLS_DIR:-~/pipeline-tls}
+tls=(--tls-ca-file "$keys/ca.pem" --tls-cert "$keys/cert.pem" --tls-key "$keys/key.pem")
+
+case $role in
+scheduler)
+    exec dask scheduler --protocol tls --host "${address%:*}" --port "${address##*:}" "${tls[@]}" \
+        --dashboard-address 127.0.0.1:8787 "$@" ;;
+workers)
+    # Dask would have every freed block handed back to the system, which slows the tasks.
+    export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728
+    exec dask worker "tls://$address" "${tls[@]}" --nworkers "$(nproc)" --nthreads 1 \
+        --no-dashboard --dashboard-address 127.0.0.1:0 "$@" ;;
+*)
+    echo "Give scheduler or workers, not $role." >&2
+    exit 2 ;;
+esac

@@ -1,0 +1,161 @@
+"""A scheduler and workers that cluster/host.sh started, over TLS, with a local S3 server."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import fsspec
+import pytest
+import xarray as xr
+import yaml
+
+from benchmarks import stores
+from pipeline import run, storage
+from pipeline.data.formats import reader
+from pipeline.graphs import cluster, hardware
+from pipeline.graphs.cluster import Cluster
+from pipeline.lease import Lease
+from tests import reference
+from tests.faults.processes import free_port, running, until
+from tests.manual import ROOT
+
+SECRET = "s3cr3t/w0rd"
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+@pytest.fixture(scope="module")
+def remote(tmp_path_factory):
+    folder, port, s3_port = tmp_path_factory.mktemp("remote"), free_port(), free_port()
+    environment = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3_port}",
+        "AWS_ACCESS_KEY_ID": "someone",
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PIPELINE_TLS_DIR": str(folder / "tls"),
+    }
+    subprocess.run([ROOT / "cluster/certificates.sh", folder / "tls"], check=True, **QUIET)
+    text = (ROOT / "cluster/hosts.yaml").read_text().replace("~/pipeline-tls", "tls")
+    keys = yaml.safe_load(text) | {"scheduler": f"tls://127.0.0.1:{port}", "workers": 2, "wait": 90}
+    (folder / "hosts.yaml").write_text(yaml.safe_dump(keys))
+    host, address = ROOT / "cluster/host.sh", f"127.0.0.1:{port}"
+    commands = (
+        [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", s3_port],
+        [host, "scheduler", address, "--dashboard-address", "127.0.0.1:0"],
+        [host, "workers", address, "--host", "127.0.0.1", "--nworkers", "2"],
+    )
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        patch.setattr(cluster, "_CONNECT_SECONDS", 60)
+        started = [stack.enter_context(running(each, cwd=folder, **QUIET)) for each in commands]
+        file = folder / "hosts.yaml"
+        with Cluster.chosen(str(file)).connected() as client:
+            s3 = fsspec.filesystem("s3", use_listings_cache=False)
+            s3.mkdir("bucket")
+            yield SimpleNamespace(file=file, s3=s3, client=client, scheduler=started[1])
+
+
+@pytest.fixture
+def command(remote, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        shared = ["--cluster", remote.file, "--cache-dir", "cache", "--offline", "--json"]
+        return run.main([*map(str, [*shared, *arguments])]), *capsys.readouterr()
+
+    return command
+
+
+def test_a_run_over_tls_with_everything_on_s3(remote, command, commands, csv, monkeypatch):
+    monkeypatch.setattr(reader, "PIECE_BYTES", 100_000)
+    file = csv(*reference.table(4000, classes=2))
+    remote.s3.put_file(file, "bucket/t.csv")
+    bucket, fit = f"s3://someone:{SECRET}@bucket", ["fit", "--set", "neurons=30"]
+    places = [f"--data={bucket}/t.csv", f"--cache-dir={bucket}/cache", f"--out={bucket}/m.zarr"]
+    status, out, err = command(*fit, *places, f"--performance-report={bucket}/report.html")
+    assert (status, json.loads(out)["store"]) == (0, "s3://bucket/m.zarr")
+    assert "2 CPU workers at tls://" in err
+    assert not list(Path().glob("cache"))
+    assert b"fit-gram" in remote.s3.cat_file("bucket/report.html")
+
+    commands("run", *fit, "--data", file, "--out", "local.zarr")
+    there, here = stores.opened("s3://bucket/m.zarr"), stores.opened("local.zarr")
+    xr.testing.assert_identical(there["fit"].to_dataset(), here["fit"].to_dataset())
+    assert not remote.s3.find("bucket/m.zarr.progress")
+
+    again = command(*fit, *places)
+    assert again[:2] == (0, out)
+    missing = command(*fit, f"--data={bucket}/none.csv")
+    assert missing[0] == 2
+    stored = remote.s3.cat(remote.s3.find("bucket")).values()
+    for text in (out, err, again[2], missing[2], *(each.decode("latin-1") for each in stored)):
+        assert "s3cr3t" not in text
+
+    assert commands("predict", "s3://bucket/m.zarr", "--data", file, "--out", "p.csv")[0] == 0
+    assert len(Path("p.csv").read_text().splitlines()) == 4001
+
+
+def test_a_lock_on_s3_keeps_a_second_run_out(command, csv):
+    with Lease(storage.place("s3://bucket/locked.zarr.progress/lock")):
+        data = csv(*reference.table(99))
+        status, _, err = command("fit", "--data", data, "--out", "s3://bucket/locked.zarr")
+    assert (status, "Another run" in err) == (1, True)
+
+
+def test_a_cache_or_data_that_workers_cannot_see_is_refused(command, csv, monkeypatch):
+    file = csv(*reference.table(500))
+    status, _, err = command("fit", "--data", file, "--cache-dir", "memory://cache")
+    assert (status, "cannot see the cache" in err, "survey" in err) == (2, True, False)
+    monkeypatch.setattr(reader, "PIECE_BYTES", 10_000)
+    fsspec.filesystem("memory").put_file(file, "/mine.csv")
+    status, _, err = command("fit", "--data", "memory://mine.csv")
+    assert (status, "cannot see memory://" in err) == (2, True)
+
+
+def test_another_release_on_the_workers_is_refused(command, csv, monkeypatch):
+    monkeypatch.setattr(hardware, "release", lambda: "9.9")
+    status, _, err = command("fit", "--data", csv(*reference.table(99)))
+    assert (status, "and the job has 9.9" in err, "survey" in err) == (2, True, False)
+
+
+def test_another_authoritys_certificate_is_refused(remote, command, csv, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 2)
+    subprocess.run([ROOT / "cluster/certificates.sh", "tls"], check=True, **QUIET)
+    Path("other.yaml").write_text(remote.file.read_text())
+    status, _, err = command("fit", "--data", csv(*reference.table(99)), "--cluster", "other.yaml")
+    assert (status, "with these certificates" in err) == (1, True)
+
+
+def test_too_few_workers_end_the_job(command, csv):
+    status, _, err = command("fit", "--data", csv(*reference.table(99)), "--workers=3", "--wait=1")
+    assert (status, "fewer than 3 workers after 1 s" in err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(signal.SIGSTOP, "has not answered for 3 s"), (signal.SIGKILL, "closed the connection")],
+    ids=["silent", "dead"],
+)
+def test_a_lost_scheduler_ends_the_job(remote, tmp_path, fault, message):
+    """Last in this file, since it kills the scheduler."""
+    arguments = "susy --data susy-synthetic --set rows=1e5 neurons=2000 --cache-dir c --wait 3"
+    command = [sys.executable, "-m", "pipeline.run", *arguments.split(), "--cluster", remote.file]
+    with running(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as job:
+        next(line for line in job.stderr if "survey" in line)
+        remote.scheduler.send_signal(fault)
+        try:
+            until(lambda: job.poll() is not None, 60)
+        finally:
+            remote.scheduler.send_signal(signal.SIGCONT)
+        rest = job.stderr.read()
+    assert (job.returncode, "Traceback" in rest) == (1, False)
+    assert "Lost the scheduler at tls://" in rest
+    assert message in rest
+    assert not list(tmp_path.glob("results/*.zarr"))

@@ -1,0 +1,136 @@
+"""The same command continues an interrupted run, and refuses any other."""
+
+import itertools
+import json
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+import xarray as xr
+
+from pipeline import Data, Fit, InputError, Replay, StoredModel, Sweep, Workflow
+from pipeline.graphs.cluster import Cluster
+from pipeline.graphs.plan import FitPlan
+from pipeline.graphs.replay_plan import ReplayPlan
+from pipeline.results import progress
+from pipeline.results.signature import signature
+from tests import reference
+from tests.steps import plain_fit
+
+DATA = Data("susy-synthetic", rows=40_000)
+TWO_STEPS = {"first": plain_fit(neurons=10), "second": Replay(neurons=10, partition_rows=100)}
+STEPS = {
+    "auto": Fit(neurons=30, probabilities=True),
+    "compressive": plain_fit(neurons=30, solver="compressive", rank=10, power_iterations=1),
+    "automatic-rank": plain_fit(neurons=30, solver="compressive", rank="auto", sketch="srht"),
+    "preconditioned": plain_fit(neurons=30, solver="preconditioned"),
+    "pinv": plain_fit(neurons=30, solver="pinv"),
+    "pruned": plain_fit(neurons=30, solver="pruned", rank=10),
+    "trop": plain_fit(neurons=30, solver="trop", plasticity="cv"),
+    "replay": Replay(neurons=8, max_neurons=20, delay=7, partition_rows=4000, predictions=True),
+    "fits": Sweep(plain_fit(), {"neurons": [5, 10, 15]}, repetitions=3),
+    "replays": Sweep(Replay(partition_rows=4000), {"neurons": [5, 10, 15]}, repetitions=1),
+}
+
+
+@pytest.fixture
+def half_done(attempt, csv):
+    """Its first step is finished."""
+    workflow = Workflow(Data(csv(*reference.table(1500))), TWO_STEPS)
+    with (
+        patch.object(ReplayPlan, "run", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        attempt(workflow, "out")
+    return workflow
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_interruptions_change_no_bit(attempt, name, capsys, monkeypatch):
+    workflow = Workflow(DATA, {"step": STEPS[name]})
+    expected = attempt(workflow, "calm")
+    result = None
+    save, saves = progress.SavedStep.save, itertools.count()
+
+    def interrupted(*arguments):
+        save(*arguments)
+        if next(saves) % 2 == 0:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress.SavedStep, "save", interrupted)
+    for _ in range(60):
+        try:
+            result = attempt(workflow, "out")
+            break
+        except KeyboardInterrupt:
+            continue
+    xr.testing.assert_identical(result, expected)
+    assert re.search(r"[1-9][\d,]* of [\d,]+ \w+ were saved", capsys.readouterr().err)
+
+
+def test_finished_steps_are_kept_and_the_store_waits_for_the_last(attempt, half_done, tmp_path):
+    assert not (tmp_path / "out.zarr").exists()
+    with pytest.raises(InputError, match="is unfinished"):
+        StoredModel(tmp_path / "out.zarr")
+    with patch.object(FitPlan, "run", side_effect=AssertionError):
+        result = attempt(half_done, "out")
+    xr.testing.assert_identical(result, attempt(half_done, "calm"))
+    assert not list(tmp_path.glob("*.progress"))
+
+
+def test_a_damaged_save_is_made_again(attempt, half_done, tmp_path):
+    kept = tmp_path / "out.zarr.progress/steps/first"
+    kept.write_bytes(kept.read_bytes().replace(b"float", b"flaot", 1))
+    xr.testing.assert_identical(attempt(half_done, "out"), attempt(half_done, "calm"))
+
+
+@pytest.mark.parametrize("state", ["an interrupted", "a finished"])
+def test_other_settings_or_data_are_refused_with_what_differs(attempt, half_done, state):
+    if state == "a finished":
+        attempt(half_done, "out")
+    other = replace(half_done, steps=TWO_STEPS | {"first": plain_fit(neurons=11)})
+    with pytest.raises(InputError, match=f"{state} run .* first.neurons was 10, and is 11"):
+        attempt(other, "out")
+    with Path(half_done.data.source).open("a") as file:
+        file.write("1,2,3,4,5\n")
+    with pytest.raises(InputError, match=r": the data has changed\. "):
+        attempt(half_done, "out")
+    assert attempt(other, "out", overwrite=True)["first"].sizes["neuron"] == 11
+
+
+def test_progress_from_other_code_is_refused(attempt, half_done, monkeypatch):
+    monkeypatch.setattr(progress, "release", lambda: "9.9")
+    with pytest.raises(InputError, match=r'release was .*, and is "9.9"'):
+        attempt(half_done, "out")
+
+
+def test_a_finished_run_returns_its_results_without_workers(commands, csv, tmp_path):
+    file = Path(csv(*reference.table(200)))
+    arguments = "--set", "neurons=5", "--out", "out.zarr", "--json"
+    first = commands("run", "fit", "--data", file, *arguments)
+    shutil.rmtree("cache")
+    moved = file.rename(tmp_path / "moved.csv")
+    with patch.object(Cluster, "linked", side_effect=AssertionError):
+        second = commands("run", "fit", "--data", moved, *arguments)
+    assert second[:2] == first[:2]
+    assert json.loads(first[1])["peak_memory"]["fit"] > 2**26
+    assert not Path("cache/tables").exists()
+
+    next(Path("out.zarr/fit/beta/c").rglob("0/0")).unlink()
+    status, _, err = commands("run", "fit", "--data", moved, *arguments)
+    assert (status, "is damaged" in err) == (2, True)
+
+
+def test_a_users_learner_is_told_by_its_code_and_parameters():
+    def learner(source):
+        names = {"__name__": "<run_path>"}
+        exec(source, names)
+        return signature(names["make"])
+
+    source = "from river import tree\nDEPTH = 3\nmake = lambda: tree.HoeffdingTreeClassifier(DEPTH)"
+    changed = [source.replace("3", "4"), source.replace("(DEPTH", "(2 * DEPTH")]
+    assert learner(source) == learner("# a comment\n" + source)
+    assert len({learner(each) for each in (source, *changed)}) == 3
