@@ -3,7 +3,7 @@
 import re
 
 # A password may hold a slash, as AWS keys do. A port followed by a path is no password.
-_USER = re.compile(r"://(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@")
+_USER = re.compile(r"://(?:[^/\s:]*:(?!\d+/|:\w+://)\S*|[^/\s]*)@")
 # Outside the web, a question mark may belong to a glob.
 _QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s=]*=))\?[^\s'\"]*")
 

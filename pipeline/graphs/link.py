@@ -66,11 +66,15 @@ class Link:
 
     @contextmanager
     def reporting(self, path: Place) -> Iterator[None]:
+        async def with_this_client(call: Callable[[], Awaitable[Any]]) -> None:
+            with self.client.as_current():
+                await call()
+
         with storage.draft_of(path) as draft:
             report = performance_report(str(draft))
-            self.ask(report.__aenter__)
+            self.ask(partial(with_this_client, report.__aenter__))
             yield
-            self.ask(lambda: report.__aexit__(None, None, None, code=""))
+            self.ask(partial(with_this_client, lambda: report.__aexit__(None, None, None, code="")))
             storage.publish(draft, path)
         console.say(f"Performance report: {path}")
 
