@@ -16,7 +16,8 @@ scheduler)
 workers)
     # Dask would have every freed block handed back to the system, which slows the tasks.
     export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728
-    exec dask worker "tls://$address" "${tls[@]}" --nworkers "$(nproc)" --nthreads 1 \
+    cores=$(env -u OMP_NUM_THREADS nproc)  # nproc would obey that variable
+    exec dask worker "tls://$address" "${tls[@]}" --nworkers "$cores" --nthreads 1 \
         --no-dashboard --dashboard-address 127.0.0.1:0 "$@" ;;
 *)
     echo "Give scheduler or workers, not $role." >&2

@@ -26,7 +26,8 @@ SlurmdPidFile=$state/node.pid
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SchedulerParameters=sched_interval=2
-NodeName=$host NodeAddr=127.0.0.1 CPUs=$(nproc) RealMemory=$(awk '/MemTotal/ {print int($2 / 1024)}' /proc/meminfo)
+EnforcePartLimits=ALL
+$(slurmd -C | grep NodeName) NodeAddr=127.0.0.1
 PartitionName=all Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 CONF
 

@@ -29,7 +29,7 @@ class Sleeper:
         time.sleep(0.012 * ("SLURM_JOB_ID" in os.environ))
 
 def workflow():
-    steps = {f"wait{i}": Replay(learner=Sleeper, partition_rows=100) for i in range(8)}
+    steps = {f"wait{i}": Replay(learner=Sleeper(), partition_rows=100) for i in range(8)}
     return Workflow(Data("sea", rows=1000), {"fit": Fit(neurons=20), **steps})
 """
 
@@ -42,11 +42,10 @@ def compare(tmp_path, commands):
         arguments = ["flow.py", "--cache-dir", "cache", "--out", "slurm.zarr"]
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         done = subprocess.run(
-            [ROOT / "cluster/slurm/one-node.sh", *command, *arguments],
+            ["timeout", "400", ROOT / "cluster/slurm/one-node.sh", *command, *arguments],
             env=os.environ | {"PATH": path},
             capture_output=True,
             text=True,
-            timeout=900,
         )
         log = done.stderr + "".join(file.read_text() for file in tmp_path.glob("*.log"))
         print(log)
