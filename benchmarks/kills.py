@@ -113,7 +113,7 @@ def agree(expected: Run, *runs: Run) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--rows", type=int, default=400_000)
+    parser.add_argument("--rows", type=int, default=300_000)
     parser.add_argument("--save-every", default="0.5")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -192,7 +192,7 @@ def _generated(name: str, rows: int, folder: Place) -> Ingested:
         disk = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists()))
         if (needed := rows * _SYNTHETIC_BYTES_PER_ROW) > disk.total:
             raise InputError(
-                f"{rows:,} synthetic rows need {needed / 1e9:,.0f} GB, more than the disk of "
+                f"{rows:,} synthetic rows need {needed / 1e9:,.2f} GB, more than the disk of "
                 f"{folder} holds. Lower rows, or choose another --cache-dir."
             )
     return ingest.generated(name, rows, folder)
