@@ -14,6 +14,7 @@ from pipeline.errors import InputError, JobError
 from pipeline.graphs.saving import Saving
 from pipeline.graphs.workers import Workers
 from pipeline.job import Job
+from pipeline.redaction import shown
 from pipeline.request import Request
 from pipeline.results import identity, store, summary
 from pipeline.results.progress import Progress
@@ -126,6 +127,6 @@ class Attempt:
         figures = {name: summary.figures(steps[name]) for name in self.workflow.steps}
         for name, path in request.figures().items():
             if storage.exists(path):
-                figures[name]["figure"] = str(path)
+                figures[name]["figure"] = shown(str(path))
         peaks = {name: steps[name].attrs["peak_memory"] for name in figures}
-        return {"store": str(self.out), "data": data, "steps": figures, "peak_memory": peaks}
+        return {"store": shown(str(self.out)), "data": data, "steps": figures, "peak_memory": peaks}

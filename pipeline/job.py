@@ -82,6 +82,8 @@ class Job:
     def forecast(self) -> dict[str, Any]:
         """What a dry run tells. It refuses what the run would."""
         steps, table = {}, self.problem.table
+        if self.workers.are_running:
+            self.workers.check_cache(table.segments[0].shard.path)
         for name, planned in self.plans.items():
             need, passes = planned.memory(self.workers.expected()), planned.passes()
             total = need.total(table)

@@ -38,6 +38,11 @@ def address(url: str) -> tuple[str, dict[str, Any]]:
     if found := re.fullmatch(r"(s3a?://)([^/:]+):(.+?)@(.*)", url):
         scheme, key, secret, rest = found.groups()
         return scheme + rest, options | {"key": unquote(key), "secret": unquote(secret)}
+    if re.search(r"::s3a?://[^/:]+:.+@", url):
+        raise InputError(
+            "A chained address cannot carry S3 credentials. "
+            "Give them as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
     return url, options
 
 
@@ -47,6 +52,8 @@ def place(given: str | os.PathLike[str]) -> Place:
     if "://" not in text.removeprefix("file://"):
         return Path(text.removeprefix("file://")).expanduser().resolve()
     url, options = address(text.rstrip("/"))
+    if re.search(r"[*?\[]", url):  # fsspec would remove whatever else the pattern matches
+        raise InputError(f"Cannot use {url}: it has *, ? or [. Choose a name without them.")
     try:
         remote: UPath = UPath(url, **options)
         system(remote)

@@ -50,15 +50,17 @@ def opened(entry: Place) -> Contents | None:
 
 
 def filled(entry: Place, write: Callable[[], Contents]) -> Contents:
-    """The pieces that are whole outlast an interruption, but not a fault in the file."""
+    """Whole pieces outlast an interruption. A first attempt that is refused leaves none."""
     with Lease(entry.parent.parent / LOCKS / entry.name) as lease:
         if contents := opened(entry):
             return contents
+        begun = storage.names(entry)
         try:
             contents = write()
         except InputError:
             lease.check()
-            storage.remove(entry)
+            if not begun:
+                storage.remove(entry)
             raise
         lease.check()
         for name in set(storage.names(entry)) - {shard.path.name for shard in contents.shards}:

@@ -64,13 +64,15 @@ def _remembered(record: Place, files: Sequence[File]) -> list[File]:
     prints = {file.path: earlier.get(names[file.path], {}).get(file.stamp) for file in files}
     unread = sum(file.size for file in files if not prints[file.path])
     shown = partial(console.progress, "fingerprint", unread, "bytes")
-    with shown() if unread > _MANY_BYTES else nullcontext() as advance:
-        files = [
-            replace(f, fingerprint=prints[f.path]) if prints[f.path] else hashed(f, advance)
-            for f in files
-        ]
-    now = earlier | {names[f.path]: {f.stamp: f.fingerprint} for f in files if f.settled}
-    if now != earlier and sum(file.size for file in files) > _FEW_BYTES:
-        with suppress(InputError):  # a cache may be mounted read-only
-            storage.write(record, json.dumps(now).encode(), durable=False)
-    return files
+    found: list[File] = []
+    try:
+        with shown() if unread > _MANY_BYTES else nullcontext() as advance:
+            for file in files:
+                old = prints[file.path]
+                found.append(replace(file, fingerprint=old) if old else hashed(file, advance))
+    finally:  # so that an interruption keeps the files that were read
+        now = earlier | {names[f.path]: {f.stamp: f.fingerprint} for f in found if f.settled}
+        if now != earlier and sum(file.size for file in files) > _FEW_BYTES:
+            with suppress(InputError):  # a cache may be mounted read-only
+                storage.write(record, json.dumps(now).encode(), durable=False)
+    return found

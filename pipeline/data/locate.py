@@ -63,7 +63,7 @@ class File:
         settled = all(any(each.get(key) for key in _VERSIONS) for each in facts)
         if isinstance(fs, LocalFileSystem):
             changed = max(max(each["mtime"], each["created"]) for each in facts)
-            settled = time.time() - changed >= SETTLING_SECONDS
+            settled = abs(time.time() - changed) >= SETTLING_SECONDS
         size, stamp = sum(each["size"] for each in facts), hashlib.sha256(told.encode()).hexdigest()
         return cls(fs, path, name, size, is_zarr, stamp[:32], settled)
 

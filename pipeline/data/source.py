@@ -33,6 +33,7 @@ from pipeline.settings import Data, Reading
 from pipeline.storage import Place
 
 _SYNTHETIC_BYTES_PER_ROW = 80
+_WEB = ("http://", "https://")
 _Name = str | PathLike[str]
 
 
@@ -67,6 +68,10 @@ class Origin:
         if self.synthetic:
             return synthetic.fingerprint(self.name, self.rows)
         return fingerprints.joint(self.files)
+
+    @property
+    def is_download(self) -> bool:
+        return self.address.startswith(_WEB) or bool(self.entry and self.entry.url)
 
     @property
     def synthetic(self) -> bool:
@@ -124,7 +129,7 @@ class Source:
         downloads = storage.system(root / DOWNLOADS)[1] + "/"
         for file in origin.files:
             parts.append(f"{fingerprints.FOLDER}/{fingerprints.record_of(file)}")
-            if file.path.startswith(downloads):
+            if origin.is_download and file.path.startswith(downloads):
                 parts.append(f"{DOWNLOADS}/{file.path.removeprefix(downloads).partition('/')[0]}")
         key = origin.address, origin.rows, origin.reading, bool(expected)
         inventory.note(root, key, origin.name, origin.address, read.table.rows, parts)
@@ -151,8 +156,7 @@ def located(source: object, reading: Reading, places: Places) -> Origin:
             reading = replace(reading, header=False)
             return Origin(name, [_catalog_file(entry, reading, places)], reading, entry, name)
     path = entry.path if entry else name
-    web = path.startswith(("http://", "https://"))
-    if not (files := [_fetched(path, places)] if web else locate.files(path)):
+    if not (files := [_fetched(path, places)] if path.startswith(_WEB) else locate.files(path)):
         raise InputError(f"{shown(path)!r} is neither a file nor a catalog name. {choices}")
     address = shown(path) if "://" in path else str(Path(path).expanduser().absolute())
     name = name if entry else PurePosixPath(shown(path)).name

@@ -37,6 +37,8 @@ _OWN_CONFIGURATION = {
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.worker.memory.monitor-interval": "500ms",
+    # A worker with one thread frees nothing by pausing, and would stay paused.
+    "distributed.worker.memory.pause": False,
 }
 
 

@@ -133,18 +133,27 @@ class Link:
             raise self._lost("closed the connection")
         if self._probe is None:
             if now - self._probed >= _PROBE_SECONDS:
-                self._probe, self._probed = self._started(self.client.nthreads), now
+                self._probe, self._probed = self._started(self._can_work), now
         elif self._probe.done():
             probe, self._probe = self._probe, None
             with self._explained():
                 self._empty_since = None if probe.result() else self._empty_since or now
             if self._empty_since and now - self._empty_since > self.patience:
                 raise JobError(
-                    f"The cluster at {self._address} has had no worker for {self.patience:g} s. "
-                    "Look in the workers' logs and start them again, or raise --wait."
+                    f"The cluster at {self._address} has had no worker for {self.patience:g} s, or "
+                    "only ones that paused for lack of memory. Look in their logs and start them "
+                    "again, or raise --wait."
                 )
         elif now - self._probed > self.patience:
             raise self._lost(f"has not answered for {self.patience:g} s")
+
+    async def _can_work(self) -> bool:
+        """A paused worker still finishes the task that it has."""
+        scheduler: Any = self.client.scheduler
+        if await scheduler.ncores_running():
+            return True
+        workers = (await scheduler.identity(n_workers=-1))["workers"].values()
+        return any(each["metrics"].get("task_counts", {}).get("executing") for each in workers)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

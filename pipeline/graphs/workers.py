@@ -56,6 +56,11 @@ class Workers(ExitStack):
     def gpu(self) -> bool:
         return bool(self.machines[0]["device"] == "cuda")
 
+    @property
+    def are_running(self) -> bool:
+        """Whether they can be asked without being started."""
+        return isinstance(self._cluster, Client) or bool(self._cluster.scheduler or self._link)
+
     def expected(self) -> int:
         """How many there are, or will be."""
         asked = self._cluster.expected() if isinstance(self._cluster, Cluster) else 1

@@ -15,7 +15,7 @@ def of(root: Mapping[str, Any]) -> dict[str, Any]:
     # What an address holds counts in its place, so that files may move.
     settings["data"] |= {"source": None, "test_data": None}
     for step in settings["steps"].values():
-        step.pop("start_from", None)
+        step["start_from"] = bool(step.get("start_from"))
     return {
         "fingerprint": root["data"]["fingerprint"],
         "the list of steps": ", ".join(settings["steps"]),
@@ -40,6 +40,9 @@ def refusal(holder: str, found: list[str]) -> InputError:
 
 def _differences(path: str, before: Any, now: Any) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict):
+        # A sweep's saved work goes by its place in the grid.
+        if "grid" in path.split(".")[2:] and before.keys() == now.keys() and [*before] != [*now]:
+            yield f"{path.removeprefix('steps.')} is in another order"
         for key in {**before, **now}:
             # The list of steps tells of one that was added or removed.
             if path != "steps" or (key in before and key in now):

@@ -1,9 +1,12 @@
 """A digest of users' learners: their parameters, and the code that a workflow file gives them."""
 
+import copyreg
 import hashlib
 import inspect
 import io
 import pickle
+import secrets
+from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -13,7 +16,7 @@ def signature(learners: object) -> str:
     try:
         _Describer(buffer).dump(learners)
     except (pickle.PicklingError, TypeError, ValueError, RecursionError):
-        buffer.write(b"unknown")  # what was described up to there still counts
+        return f"unknown-{secrets.token_hex(4)}"  # so that it is never taken for another
     return hashlib.sha256(buffer.getvalue()).hexdigest()[:16]
 
 
@@ -26,17 +29,37 @@ class _Describer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ModuleType):
             return str, (value.__name__,)
-        if not isinstance(value, FunctionType | type) or value.__module__ == "builtins":
+        if isinstance(value, property):
+            return list, ((value.fget, value.fset),)
+        if isinstance(value, staticmethod | classmethod):
+            return list, ((value.__func__,),)
+        if isinstance(value, cached_property):
+            return list, ((value.func,),)
+        if not isinstance(value, FunctionType | type):
+            return _reduced(value)
+        if value.__module__ == "builtins":
             return NotImplemented
         # A workflow file's own functions and classes belong to no module that can be imported.
         if value.__module__ not in ("<run_path>", "__main__") and "<" not in value.__qualname__:
             return str, (f"{value.__module__}.{value.__qualname__}",)
         if isinstance(value, type):
-            members = [(n, m) for n, m in vars(value).items() if n == "__init__" or n[:2] != "__"]
+            members = [
+                (n, m) for n, m in vars(value).items() if n[:2] != "__" or inspect.isfunction(m)
+            ]
             return str, (value.__qualname__,), [value.__bases__, members]
         used = inspect.getclosurevars(value)
         named = [sorted(part.items()) for part in (used.nonlocals, used.globals)]
         return str, (_code(value.__code__),), [value.__defaults__, value.__kwdefaults__, named]
+
+
+def _reduced(value: Any) -> Any:
+    """What no pickle can hold, such as a lock or an abstract class's cache, counts by its type."""
+    try:
+        value.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+    except TypeError:
+        if type(value) not in copyreg.dispatch_table:
+            return str, (type(value).__name__,)
+    return NotImplemented
 
 
 def _code(code: CodeType) -> str:

@@ -121,6 +121,12 @@ def test_listing_and_cleaning(rows, command, tmp_path):
     assert [path for path in (tmp_path / "cache").rglob("*") if path.is_file()] == [mine]
 
 
+def test_a_users_file_among_the_downloads_is_never_cleaned(rows, command, tmp_path):
+    (tmp_path / "cache").mkdir()
+    rows(mine := write(tmp_path / "cache/downloads/mine.csv", 0))
+    assert (command("clean", "--all")["removed"], mine.exists()) == (["mine.csv"], True)
+
+
 def test_a_cache_in_use_is_not_cleaned(command, tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "BEAT_SECONDS", 0.02)
     with inventory.in_use(tmp_path / "cache"):

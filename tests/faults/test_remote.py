@@ -125,6 +125,33 @@ def test_another_release_on_the_workers_is_refused(command, csv, monkeypatch):
     assert (status, "and the job has 9.9" in err, "survey" in err) == (2, True, False)
 
 
+def test_a_dry_run_checks_a_running_cluster(command, csv):
+    data = csv(*reference.table(99))
+    status, _, err = command("fit", "--data", data, "--cache-dir", "memory://dry", "--dry-run")
+    assert (status, "cannot see the cache" in err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "flag", [f"--data=zip://*.csv::s3://me:{SECRET}@bucket/a.zip", "--out=s3://bucket/run[1].zarr"]
+)
+def test_an_address_that_fsspec_would_misread_is_refused(command, flag):
+    status, _, err = command("fit", "--data=sea", flag)
+    assert (status, "s3cr3t" in err) == (2, False)
+
+
+def test_workers_that_all_stay_paused_end_the_job(remote, command, csv):
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    remote.client.run(pause_above, 1e-6)
+    try:
+        until(lambda: not remote.client.sync(remote.client.scheduler.ncores_running))
+        status, _, err = command("fit", "--data", csv(*reference.table(99)), "--wait=1")
+    finally:
+        remote.client.run(pause_above, 0.8)
+    assert (status, "paused for lack of memory" in err) == (1, True)
+
+
 def test_another_authoritys_certificate_is_refused(remote, command, csv, monkeypatch):
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 2)
     subprocess.run([ROOT / "cluster/certificates.sh", "tls"], check=True, **QUIET)

@@ -124,13 +124,54 @@ def test_a_finished_run_returns_its_results_without_workers(commands, csv, tmp_p
     assert (status, "is damaged" in err) == (2, True)
 
 
+LEARNER = """
+import functools, threading
+from river import base, tree
+DEPTH = 3
+
+class Mine(base.Classifier):
+    def __init__(self, rate):
+        super().__init__()
+        self.parts = rate, threading.Lock(), tree.HoeffdingTreeClassifier(DEPTH)
+    @property
+    def a(self): return 4
+    @staticmethod
+    def b(): return 5
+    @functools.cached_property
+    def c(self): return 6
+    def learn_one(self, x, y): return 7
+
+made = Mine(8)
+"""
+
+
 def test_a_users_learner_is_told_by_its_code_and_parameters():
     def learner(source):
         names = {"__name__": "<run_path>"}
         exec(source, names)
-        return signature(names["make"])
+        return signature(names["made"])
 
-    source = "from river import tree\nDEPTH = 3\nmake = lambda: tree.HoeffdingTreeClassifier(DEPTH)"
-    changed = [source.replace("3", "4"), source.replace("(DEPTH", "(2 * DEPTH")]
-    assert learner(source) == learner("# a comment\n" + source)
-    assert len({learner(each) for each in (source, *changed)}) == 3
+    assert learner(LEARNER) == learner("# a comment\n" + LEARNER)
+    assert len({learner(LEARNER.replace(digit, "9")) for digit in "9345678"}) == 7
+
+
+def test_a_grid_in_another_order_is_another_run(attempt):
+    def swept(grid):
+        return attempt(Workflow(Data("sea", rows=200), {"s": Sweep(plain_fit(), grid)}), "out")
+
+    grid = {"size": {"small": {"neurons": 2}, "large": {"neurons": 4}}, "activation": ["relu"]}
+    xr.testing.assert_identical(swept(grid), swept(grid))
+    for other in (
+        dict(reversed(grid.items())),
+        grid | {"size": dict(reversed(grid["size"].items()))},
+    ):
+        with pytest.raises(InputError, match="is in another order"):
+            swept(other)
+
+
+def test_a_fresh_replay_is_not_taken_for_one_that_goes_on(attempt, tmp_path):
+    fresh = Replay(neurons=4)
+    attempt(Workflow(Data("sea", rows=200), {"r": fresh}), "out")
+    going_on = replace(fresh, start_from=tmp_path / "out.zarr")
+    with pytest.raises(InputError, match="start_from was false"):
+        attempt(Workflow(Data("sea", rows=200), {"r": going_on}), "out")
