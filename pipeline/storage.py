@@ -35,7 +35,7 @@ def address(url: str) -> tuple[str, dict[str, Any]]:
     # Other processes change the same folders, so no listing may be remembered.
     options: dict[str, Any] = {"use_listings_cache": False}
     # s3fs would take these for a part of the bucket's name, and repeat them in its error.
-    if found := re.fullmatch(r"(s3a?://)([^/:]+):(.+?)@(.*)", url):
+    if found := re.fullmatch(r"(s3a?://)([^/:]+):(.+?)@([^@/]*(?:/.*)?)", url):
         scheme, key, secret, rest = found.groups()
         return scheme + rest, options | {"key": unquote(key), "secret": unquote(secret)}
     if re.search(r"::s3a?://[^/:]+:.+@", url):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from pipeline import Data, InputError, Replay, StoredModel
+from pipeline import Data, InputError, Replay, StoredModel, storage
 from pipeline.data import synthetic
 from pipeline.redaction import shown
 from pipeline.results import packing, store
@@ -122,3 +122,9 @@ def test_yaml_runs_no_code(commands, flag):
 )
 def test_an_address_is_shown_without_its_credentials(address, public):
     assert shown(f"Cannot open {address} now") == f"Cannot open {public} now"
+
+
+@pytest.mark.parametrize("secret", ["se/cr+et", "p@ss"])
+def test_an_s3_address_gives_up_its_whole_secret(secret):
+    url, options = storage.address(f"s3://key:{secret}@bucket/me@home.csv")
+    assert (url, options["key"], options["secret"]) == ("s3://bucket/me@home.csv", "key", secret)

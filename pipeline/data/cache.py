@@ -100,7 +100,7 @@ def _as_json(contents: Contents) -> dict[str, Any]:
 
 
 def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents | None:
-    """None also for a damaged description, which a loss of power can leave."""
+    """None also for a damaged description or a short array, which a loss of power can leave."""
     content = storage.read(file)
     try:
         described = pick(json.loads(content or b""))
@@ -112,6 +112,8 @@ def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents |
             Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
             for c in described["columns"]
         ]
-        return Contents(**described | {"shards": shards, "columns": columns})
+        contents = Contents(**described | {"shards": shards, "columns": columns})
     except (KeyError, TypeError, ValueError):
         return None
+    sizes = storage.sizes(entry)
+    return contents if all(shard.is_among(sizes) for shard in shards) else None

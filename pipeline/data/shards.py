@@ -49,6 +49,10 @@ class Shard:
             raise self._damage() from None
         return chunks.reshape(-1, self.width)[span.start - first * size :][: len(span)]
 
+    def is_among(self, sizes: Mapping[str, int]) -> bool:
+        """Whether its file has its full length in this listing of its entry."""
+        return sizes.get(f"{self.path.name}/{_FILE}") == self.edges[-1] + 16 * len(self.edges[1:])
+
     def describe(self, attributes: Mapping[str, Any]) -> None:
         """The last thing to be written, which makes it an array."""
         plain = {"name": "bytes", "configuration": {"endian": "little"}}

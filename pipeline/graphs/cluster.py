@@ -151,7 +151,8 @@ class Cluster:
                 memory_limit=_bytes(self.memory_limit) if self.memory_limit else "auto",
                 silence_logs=logging.CRITICAL,
             )
-            client = stack.enter_context(Client(stack.enter_context(cluster)))
+            stack.callback(_stop, cluster)
+            client = stack.enter_context(Client(cluster))
         return Link(client, self.wait or PATIENCE)
 
     def _queued(self, stack: ExitStack, jobs: Jobs) -> Link:
@@ -263,6 +264,11 @@ def _any_free_port() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port .* is already in use")
         yield
+
+
+def _stop(cluster: LocalCluster) -> None:
+    with suppress(TimeoutError):  # a frozen worker must not hide how the job ended
+        cluster.close()
 
 
 def _leave(client: Client) -> None:

@@ -1,6 +1,7 @@
 """A job's calls to its cluster. Dask would wait for ever where these end with a message."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent import futures
@@ -19,6 +20,7 @@ from pipeline.storage import Place
 
 PATIENCE = 60.0  # seconds
 _PROBE_SECONDS = 0.5
+_LAST_SECONDS = 20
 _BROKEN = (ClosedClientError, CommClosedError, futures.CancelledError)
 
 
@@ -34,8 +36,12 @@ class Link:
         self.client, self.patience, self._watch = client, patience, watch
         self._address = client.scheduler.address if client.scheduler else "its address"
         self._probe: futures.Future[Any] | None = None
-        self._probed = 0.0
+        self._probed, self._deadline = 0.0, math.inf
         self._empty_since: float | None = None
+
+    def hurry(self) -> None:
+        """The job is ending, so a frozen worker is not waited for."""
+        self._deadline = min(self._deadline, time.monotonic() + _LAST_SECONDS)
 
     def threads(self) -> dict[str, int]:
         """Of each worker, once there is one."""
@@ -129,6 +135,8 @@ class Link:
     def _check(self) -> None:
         self._watch()
         now = time.monotonic()
+        if now > self._deadline:
+            raise JobError(f"The cluster at {self._address} did not answer as the job ended.")
         if self.client.status != "running":
             raise self._lost("closed the connection")
         if self._probe is None:

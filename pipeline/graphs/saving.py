@@ -70,7 +70,7 @@ class Follower:
             if not settled(self._link, wanted.values(), tick):
                 return False
         except KeyboardInterrupt:
-            self._link.patience = min(self._link.patience, 10)
+            self._link.hurry()
             with suppress(Exception):
                 self._save(marks, wanted)
             raise

@@ -109,7 +109,7 @@ class Workers(ExitStack):
 
     @staticmethod
     def _release(link: Link) -> None:
-        link.patience = min(link.patience, 10)
+        link.hurry()
         with suppress(JobError):
             link.everywhere(resident.release)
 

@@ -99,6 +99,15 @@ def test_a_damaged_entry_is_reported_and_then_made_again(rows, tmp_path):
     np.testing.assert_array_equal(rows(file), expected)
 
 
+def test_arrays_that_were_cut_short_are_all_made_again_at_once(rows, tmp_path):
+    for day in range(3):
+        write(tmp_path / f"in/{day}.csv", 10_000 * day)
+    rows(tmp_path / "in")
+    for array in list(tmp_path.rglob("c.0.0")):
+        os.truncate(array, 100)
+    assert rows(tmp_path / "in")[:, 0].tolist() == list(range(30_000))
+
+
 def test_listing_and_cleaning(rows, command, tmp_path):
     for name, first in ("a", 0), ("b", 1), ("a", 2):
         rows(write(tmp_path / f"{name}.csv", first))

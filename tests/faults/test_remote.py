@@ -24,7 +24,7 @@ from tests import reference
 from tests.faults.processes import free_port, running, until
 from tests.manual import ROOT
 
-SECRET = "s3cr3t/w0rd"
+SECRET = "p@s3cr3t@w0rd"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
