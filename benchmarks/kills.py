@@ -26,6 +26,7 @@ from benchmarks import stores
 from pipeline.data import synthetic
 
 _FILES = 4
+_ROUND = 4  # kills between two undisturbed runs
 _MOST_REPEATED = 0.25
 
 
@@ -33,6 +34,7 @@ _MOST_REPEATED = 0.25
 class Run:
     seconds: float
     working: float  # of those, after its first step began
+    killed: bool
     log: str
     seen: xr.DataTree | None  # what a reader got, the first time that the store opened
 
@@ -86,12 +88,12 @@ class Job:
         if job.wait() and not killed:
             raise RuntimeError(log.read_text())
         seen = self._read() if seen is None else seen
-        return Run(ended - started, ended - (began or ended), log.read_text(), seen)
+        return Run(ended - started, ended - (began or ended), killed, log.read_text(), seen)
 
-    def step_seconds(self, log: str) -> float:
-        """That the attempt with this log spent on steps."""
+    def step_seconds(self, log: str) -> float | None:
+        """That the attempt with this log spent on steps, unless it found the run finished."""
         if "holds this run, finished" in log:
-            return 0
+            return None
         kept, total = re.findall(r"(\S+): kept from", log), 0.0
         for name, step in xr.open_datatree(self.out, engine="zarr").children.items():
             earlier = step.dataset["stage_seconds"].to_series().get("earlier attempts", 0)
@@ -110,37 +112,62 @@ def agree(expected: Run, *runs: Run) -> bool:
     return whole is not None and runs[-1].seen is not None and all(map(whole.identical, trees))
 
 
+@dataclass(frozen=True)
+class Trial:
+    same: bool
+    before: float  # seconds on steps until the kill
+    after: float | None  # and in the next attempt
+
+
+def undisturbed(job: Job) -> tuple[Run, float]:
+    """Also its seconds on steps."""
+    job.forget()
+    whole = job.run()
+    steps = job.step_seconds(whole.log) or 0.0
+    print(f"undisturbed: {whole.seconds:.1f} s, of which {steps:.1f} s in steps")
+    return whole, steps
+
+
+def trial(job: Job, whole: Run, rng: np.random.Generator) -> Trial:
+    """A job that ends before its moment does not count."""
+    while True:
+        job.forget()
+        if (first := job.run(rng.uniform(0, whole.seconds).__le__)).killed:
+            break
+    second = job.run()
+    same = agree(whole, first, second) and not job.progress.exists()
+    after = job.step_seconds(second.log)
+    work = "it had finished" if after is None else f"{first.working:.1f} + {after:.1f} s in steps"
+    print(f"killed at {first.seconds:4.1f} s: {'same' if same else 'DIFFERENT'}, {work}")
+    return Trial(same, first.working, after)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--rows", type=int, default=300_000)
     parser.add_argument("--save-every", default="0.5")
     options = parser.parse_args()
+    rng, same, spent, repeated = np.random.default_rng(0), 0, [], []
     with tempfile.TemporaryDirectory() as folder:
         given = "replay_neurons=3000", "--save-every", options.save_every, "--workers", "2"
-        job, calm = Job.on_files(Path(folder), options.rows, *given), []
-        for _ in range(4):
-            job.forget()
-            whole = job.run()
-            calm.append((whole.seconds, job.step_seconds(whole.log)))
-        seconds, steps = np.median(calm[1:], axis=0)  # the first may have had to compile
-        print(f"{options.rows:,} synthetic rows: {seconds:.1f} s, of which {steps:.1f} s in steps")
-        same, spent, repeated = 0, [], []
-        for moment in np.random.default_rng(0).uniform(0, seconds, options.kills):
-            job.forget()
-            first, second = job.run(moment.__le__), job.run()
-            right = agree(whole, first, second) and not job.progress.exists()
-            same += right
-            if done := min(first.working, steps):
-                spent.append(done)
-                repeated.append(done + job.step_seconds(second.log) - steps)
-            again = f"{repeated[-1]:.1f} s of {done:.1f} repeated" if done else "before the steps"
-            print(f"killed at {moment:4.1f} s: {'same' if right else 'DIFFERENT'}, {again}")
+        job = Job.on_files(Path(folder), options.rows, *given)
+        job.run()  # may have to compile
+        whole, steps = undisturbed(job)
+        for done in range(0, options.kills, _ROUND):
+            trials = [trial(job, whole, rng) for _ in range(min(_ROUND, options.kills - done))]
+            # A machine's speed drifts, so a round is measured against the runs on either side.
+            earlier, (whole, steps) = steps, undisturbed(job)
+            for one in trials:
+                same += one.same
+                if one.before and one.after is not None:
+                    spent.append(one.before)
+                    repeated.append(one.before + one.after - (earlier + steps) / 2)
 
     share = sum(repeated) / sum(spent) if spent else 0
     goals = {
         f"{same} of {options.kills} gave the undisturbed result": same == options.kills,
-        f"{len(spent)} kills after the first step began repeated {share:.0%} of the time spent on "
+        f"{len(spent)} kills during the steps repeated {share:.0%} of the time spent on "
         f"steps, {np.mean(repeated or [0]):.2f} s each (goal: {_MOST_REPEATED:.0%})": share
         <= _MOST_REPEATED,
     }
