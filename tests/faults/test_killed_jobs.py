@@ -1,13 +1,17 @@
 """Whole jobs get signals. benchmarks/kills.py kills a hundred."""
 
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
+from urllib.parse import urljoin
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
+from distributed import Client
 
 from benchmarks.kills import Job, agree
 from tests.faults.processes import living, running, saved, until
@@ -56,9 +60,8 @@ def test_a_stop_saves_progress_and_leaves_no_process(job, stop):
         # A shell's background jobs inherit a SIGINT that is ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        next(line for line in process.stderr if "survey" in line)
-        used = processor_seconds(process.pid)
-        until(lambda: processor_seconds(process.pid) > used + 5)
+        dashboard = next(line for line in process.stderr if "Dashboard" in line).split()[-1]
+        wait_for_blocks(dashboard, "exact-gram", 3)
         os.killpg(process.pid, stop)
         rest = process.stderr.read()
         assert process.wait() == 1
@@ -70,5 +73,16 @@ def test_a_stop_saves_progress_and_leaves_no_process(job, stop):
     assert not job.out.exists()
 
 
-def processor_seconds(group):
-    return sum(process.cpu_times().user for process in living(group))
+def wait_for_blocks(dashboard, name, count):
+    """With more than there are workers, the first has been finished for a while."""
+    with urlopen(urljoin(dashboard, "json/identity.json")) as answer:
+        address = json.load(answer)["address"]
+    finished = set()
+
+    def enough():
+        held = [key for key, workers in client.who_has().items() if workers]
+        finished.update(key for key in held if key[0].rpartition("-")[0] == name)
+        return len(finished) >= count
+
+    with Client(address, set_as_default=False) as client:
+        until(enough)
