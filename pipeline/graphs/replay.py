@@ -20,6 +20,8 @@ from pipeline.stream.prequential import Tally
 
 # Long enough to hide the scheduler's few milliseconds between two links of the chain.
 _PARTITION_ROWS = 2**19
+# Rows times neurons: seconds on a CPU. A fault loses the partition that is under way.
+_PARTITION_WORK = 2**29
 _READ_CELLS = 2**22
 # With the answers of all the learners, which a GPU gives at once.
 _GPU_READ_CELLS = 2**25
@@ -28,7 +30,7 @@ _Inputs = dict[object, HostArray]
 
 
 def replay(runner: Runner, setup: Setup, problem: Problem, earlier: Run | None) -> ReplayResult:
-    partitions = _partitions([setup], problem)
+    partitions = _partitions([[setup]], problem, runner.gpu)
     keep = _answers if setup.step.predictions else None
     shared = problem, runner.gpu, False
     (([run], *kept),) = runner.chains(
@@ -45,7 +47,7 @@ def sweep(runner: Runner, setups: Sequence[Setup], problem: Problem) -> list[Cel
     count = min(runner.lanes(), len(order))
     hands = [order[first::count] for first in range(count)]
     starts = [[setups[i] for i in hand] for hand in hands]
-    partitions, shared = _partitions(setups, problem), (problem, runner.gpu, True)
+    partitions, shared = _partitions(starts, problem, runner.gpu), (problem, runner.gpu, True)
     ends = runner.chains("prequential", partitions, starts, _advance, *shared, finish=_cells)
     placed = {i: c for h, [e] in zip(hands, ends, strict=True) for i, c in zip(h, e, strict=True)}
     return [placed[i] for i in range(len(setups))]
@@ -169,9 +171,14 @@ def _read_ahead(
         yield ready
 
 
-def _partitions(setups: Sequence[Setup], problem: Problem) -> list[range]:
-    size = min(setup.step.partition_rows or _PARTITION_ROWS for setup in setups)
-    return _cut(range(setups[0].first_row, problem.rows), size)
+def _partitions(chains: Sequence[Sequence[Setup]], problem: Problem, gpu: bool) -> list[range]:
+    """By default in whole chunks of the cache, as a part of one takes as long to read."""
+    neurons = max(sum(setup.step.budget for setup in chain) for chain in chains) or 1
+    chunk = problem.table.chunk_rows
+    rows = _PARTITION_ROWS if gpu else min(_PARTITION_ROWS, _PARTITION_WORK // neurons)
+    usual = max(1, rows // chunk) * chunk
+    size = min(setup.step.partition_rows or usual for chain in chains for setup in chain)
+    return _cut(range(chains[0][0].first_row, problem.rows), size)
 
 
 def _cut(rows: range, size: int) -> list[range]:

@@ -138,7 +138,8 @@ class Runner:
 
         # A state has its own layer, so it depends on nothing else that an attempt has made.
         total = len(starts) * sum(map(len, partitions))
-        results = self._results(name, [len(starts), len(partitions)], build, total, "rows")
+        inputs = [len(starts), *map(len, partitions)]
+        results = self._results(name, inputs, build, total, "rows")
         size = len(results) // len(starts)
         return [results[first : first + size] for first in range(0, len(results), size)]
 

@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 
 from pipeline import Data, Fit, InputError, Replay, StoredModel, Sweep, Workflow
+from pipeline.graphs import replay
 from pipeline.graphs.cluster import Cluster
 from pipeline.graphs.plan import FitPlan
 from pipeline.graphs.replay_plan import ReplayPlan
@@ -69,6 +70,37 @@ def test_interruptions_change_no_bit(attempt, name, capsys, monkeypatch):
             continue
     xr.testing.assert_identical(result, expected)
     assert re.search(r"[1-9][\d,]* of [\d,]+ \w+ were saved", capsys.readouterr().err)
+
+
+def interrupt_at_first_save(attempt, workflow):
+    save = progress.SavedStep.save
+
+    def interrupted(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with patch.object(progress.SavedStep, "save", interrupted), pytest.raises(KeyboardInterrupt):
+        attempt(workflow, "out")
+
+
+def test_a_wide_replay_is_saved_within_fewer_rows(attempt, capsys):
+    step = Replay(neurons=4500, learner="poster")
+    workflow = Workflow(Data("susy-synthetic", rows=140_000), {"step": step})
+    interrupt_at_first_save(attempt, workflow)
+    result = attempt(workflow, "out")
+    assert re.search(r"(65,536|131,072) of 140,000 rows were saved", capsys.readouterr().err)
+    whole = replace(workflow, steps={"step": replace(step, partition_rows=140_000)})
+    xr.testing.assert_equal(result["step"], attempt(whole, "calm")["step"])
+
+
+def test_a_state_saved_with_as_many_partitions_of_another_size_is_not_used(attempt, monkeypatch):
+    """As when a run moves between CPUs and GPUs."""
+    step = Replay(neurons=1000, learner="poster")
+    workflow = Workflow(Data("susy-synthetic", rows=250_000), {"step": step})
+    monkeypatch.setattr(replay, "_PARTITION_ROWS", 2 * 65_536)
+    interrupt_at_first_save(attempt, workflow)
+    monkeypatch.setattr(replay, "_PARTITION_ROWS", 3 * 65_536)
+    xr.testing.assert_identical(attempt(workflow, "out"), attempt(workflow, "calm"))
 
 
 def test_finished_steps_are_kept_and_the_store_waits_for_the_last(attempt, half_done, tmp_path):

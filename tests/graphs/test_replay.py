@@ -205,6 +205,13 @@ def test_the_default_learner_stores_its_best_last_layer(run, csv):
     assert error < 1.1 * float(stored["window_rmse"][-1])
 
 
+def test_a_replay_without_neurons_learns_a_linear_target(run, csv):
+    x, _ = reference.table(3000)
+    y = x @ np.arange(x.shape[1])
+    stored = run(csv(x, y), replay=Replay(neurons=0, predictions=True))["replay"]
+    assert np.abs(stored["prediction"] - y)[-500:].mean() < 0.05 * y.std()
+
+
 def test_divergence_is_reported(run, csv):
     with pytest.raises(JobError, match=r"diverged at row .* Lower"):
         run(csv(*reference.table(500)), replay=Replay(learner="poster", rate=5))
