@@ -14,15 +14,17 @@ from tests.gpu import card
 
 SMALL = Fit(neurons=40, weights="gaussian", solver="exact", precision="float64")
 SKETCHED = replace(SMALL, solver="compressive", rank=12)
-FITS = {
+SOLVERS = {
     "exact": replace(SMALL, weights="ternary", neurons=150, noise_inputs=15),
-    "relu": replace(SMALL, activation="relu", linear=False, loo_rows=500),
-    "rbf": replace(SMALL, activation="rbf", penalty=0.1),
-    "cv": replace(SMALL, plasticity="cv"),
     **{solver: replace(SMALL, neurons=15, solver=solver) for solver in ("pinv", "op", "trop")},
     **{kind: replace(SKETCHED, sketch=kind) for kind in ("gaussian", "fjlt", "srht", "sparse")},
     "preconditioned": replace(SMALL, solver="preconditioned", penalty=0.1, convergence=1e-10),
     "pruned": replace(SMALL, solver="pruned", rank=12, weights="pairs", scaling="robust"),
+}
+VARIANTS = {
+    "relu": replace(SMALL, activation="relu", linear=False, loo_rows=500),
+    "rbf": replace(SMALL, activation="rbf", penalty=0.1),
+    "cv": replace(SMALL, plasticity="cv"),
     "power": replace(SKETCHED, power_iterations=1),
     "auto": replace(SKETCHED, neurons=200, rank="auto", tolerance=0.05),
 }
@@ -38,10 +40,11 @@ def assert_same(found, expected, tolerance):
             )
 
 
-def test_every_solver_and_sketch_stores_what_the_cpu_does(run, csv, gpus):
+@pytest.mark.parametrize("fits", [SOLVERS, VARIANTS], ids=["solvers", "variants"])
+def test_every_solver_and_sketch_stores_what_the_cpu_does(run, csv, gpus, fits):
     data = csv(*reference.table(4800))
-    found, expected = run(data, on=gpus, **FITS), run(data, **FITS)
-    for name in FITS:
+    found, expected = run(data, on=gpus, **fits), run(data, **fits)
+    for name in fits:
         assert_same(found[name], expected[name], 1e-5)
     assert {machine["device"] for machine in found.attrs["hardware"]} == {"cuda"}
     assert all(machine["gpu"] for machine in found.attrs["hardware"])
