@@ -39,6 +39,8 @@ _OWN_CONFIGURATION = {
     "distributed.worker.memory.monitor-interval": "500ms",
     # A worker with one thread frees nothing by pausing, and would stay paused.
     "distributed.worker.memory.pause": False,
+    # Dask would stop restarting a worker that is absent 15 s after any one of its deaths.
+    "distributed.deploy.lost-worker-timeout": "365d",
 }
 
 

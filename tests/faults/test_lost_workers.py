@@ -5,6 +5,7 @@ import signal
 import time
 from pathlib import Path
 
+import dask
 import pytest
 import xarray as xr
 from dask.utils import key_split
@@ -12,6 +13,7 @@ from distributed import WorkerPlugin
 
 from pipeline import Data, Replay, Workflow
 from pipeline.data.formats import reader
+from pipeline.graphs.cluster import Cluster
 from tests import reference
 from tests.faults.processes import saved
 from tests.steps import plain_fit
@@ -84,3 +86,16 @@ def test_during_a_pass(compare, tmp_path, step, name, rows):
         workflow, f"step-{name}", lambda: saved(progress, "step", name) >= ENOUGH
     )
     assert needed < started <= needed + before - ENOUGH + 2  # each worker may just have begun one
+
+
+def test_a_local_worker_is_replaced_however_long_that_takes():
+    """Dask gives up on a worker that is absent this long after any one of its deaths."""
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}),
+        Cluster("cpu", workers=1, dashboard="0").connected() as client,
+    ):
+        [(address, pid)] = client.run(os.getpid).items()
+        os.kill(pid, signal.SIGKILL)
+        while address in client.nthreads():
+            time.sleep(0.01)
+        assert client.submit(os.getpid).result(timeout=30) != pid
