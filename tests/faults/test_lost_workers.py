@@ -99,3 +99,4 @@ def test_a_local_worker_is_replaced_however_long_that_takes():
         while address in client.nthreads():
             time.sleep(0.01)
         assert client.submit(os.getpid).result(timeout=30) != pid
+        assert [nanny.status.name for nanny in client.cluster.workers.values()] == ["running"]
