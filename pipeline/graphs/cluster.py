@@ -149,7 +149,6 @@ class Cluster:
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=self._dashboard_address(),
-                worker_dashboard_address="127.0.0.1:0",
                 memory_limit=_bytes(self.memory_limit) if self.memory_limit else "auto",
                 silence_logs=logging.CRITICAL,
             )
