@@ -14,6 +14,8 @@ def _grammar(mark: str) -> re.Pattern[str]:
 
 
 _GRAMMARS = {mark: _grammar(mark) for mark in _SEPARATORS}
+# Most numbers are like this: a point that cannot group digits, as three do not follow it.
+_POINTED = re.compile(r"[+-]?\d+\.(?:\d{4,}|\d\d?)(?:[eE][+-]?\d+)?", re.ASCII)
 _TO_PLAIN = {m: str.maketrans(m, "." * len(m), gaps) for m, gaps in _SEPARATORS.items()}
 
 
@@ -40,6 +42,8 @@ def parse(word: str, mark: str, unit: str = "") -> float | None:
 
 def marks(word: str) -> str:
     """The decimal marks with which this is a number, then "=" if both give the same one."""
+    if _POINTED.fullmatch(word):
+        return "."
     unit = unit_of(word)
     point, comma = parse(word, ".", unit), parse(word, ",", unit)
     possible = "." * (point is not None) + "," * (comma is not None)

@@ -4,6 +4,7 @@ import csv
 import io
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import product
 
 import numpy as np
 import pytest
@@ -79,6 +80,14 @@ def test_numerals(cents, marks, shape):
     text = shape.format(f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks)))
     assert numerals.parse(text, marks[1], numerals.unit_of(text)) == cents / 100
     assert numerals.marks(text) == marks[1]
+
+
+def test_a_plain_decimal_has_the_marks_that_can_read_it():
+    for parts in product(["", "-"], ["", "0", "12", "1234"], range(6), ["", "e-3"]):
+        sign, whole, places, exponent = parts
+        text = f"{sign}{whole}.{'5' * places}{exponent}"
+        readable = [mark for mark in ".," if numerals.parse(text, mark) is not None]
+        assert numerals.marks(text) == "".join(readable), text
 
 
 @given(
