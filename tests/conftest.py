@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from pipeline import Data, Workflow, run_workflow
 from pipeline.graphs.cluster import Cluster
@@ -27,6 +28,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would scan all that was imported
+    threadpool_limits(1)  # idle BLAS threads spin, on cores that the workers need
 
 
 @pytest.fixture(scope="session")
