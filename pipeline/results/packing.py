@@ -6,10 +6,10 @@ A value is a tree of this package's dataclasses, plain containers, numbers, text
 import hashlib
 import io
 import json
-import sys
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -108,7 +108,8 @@ def _value(tree: Any, arrays: Mapping[str, HostArray]) -> Any:
     if tag in _CONTAINERS:
         return _CONTAINERS[tag](parts)
     module, _, name = tag.partition(":")
-    kind = vars(sys.modules[module]).get(name) if module.startswith("pipeline.") else None
+    # A worker that has just joined may not have imported it yet.
+    kind = vars(import_module(module)).get(name) if module.startswith("pipeline.") else None
     if not (isinstance(kind, type) and is_dataclass(kind)):
         raise Foreign(tag)
     value = object.__new__(kind)

@@ -2,18 +2,23 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import dask
+import numpy as np
 import pytest
 import xarray as xr
 from dask.utils import key_split
 from distributed import WorkerPlugin
 
 from pipeline import Data, Replay, Workflow
+from pipeline.batch.scores import Score
 from pipeline.data.formats import reader
 from pipeline.graphs.cluster import Cluster
+from pipeline.results import packing
 from tests import reference
 from tests.faults.processes import saved
 from tests.steps import plain_fit
@@ -100,3 +105,15 @@ def test_a_local_worker_is_replaced_however_long_that_takes():
             time.sleep(0.01)
         assert client.submit(os.getpid).result(timeout=30) != pid
         assert [nanny.status.name for nanny in client.cluster.workers.values()] == ["running"]
+
+
+def test_a_worker_that_has_just_joined_can_restore_a_summary():
+    """It has imported only what its first task names."""
+    content = packing.packed(Score(np.arange(3), {}))
+    task = (
+        "import sys; from pipeline.results.packing import unpacked;"
+        "assert 'pipeline.batch.scores' not in sys.modules;"
+        "print(unpacked(sys.stdin.buffer.read()).main.tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", task], input=content)
+    assert printed.strip() == b"[0, 1, 2]"
