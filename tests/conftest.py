@@ -17,15 +17,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    lines = Path(__file__).with_name("slow.txt").read_text().splitlines()
-    slow = [line for line in lines if line and not line.startswith("#")]
-    for item in items:
-        if any(part in item.nodeid for part in slow):
-            item.add_marker("slow")
-
-
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would scan all that was imported
     threadpool_limits(1)  # idle BLAS threads spin, on cores that the workers need

@@ -20,18 +20,21 @@ def test_the_recipe_for_predicting_gives_the_stored_score(run, csv, activation):
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(float(fit["rmse"]), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_example_workflow_runs(run, csv):
     steps = example("workflows.md", "workflow")(neurons=120).steps
     errors = run(csv(*reference.table(600)), **steps)["ranks/rmse"].mean("repetition")
     assert errors.sel(rank=100) < errors.sel(rank=25)
 
 
+@pytest.mark.slow
 def test_the_example_with_a_river_learner_runs(run):
     workflow = example("streams.md", "workflow")(rows=2000)
     accuracy = run(workflow.data, **workflow.steps)["rivals/accuracy"]
     assert accuracy.sel(model=["ours", "tree"]).min() > 0.7
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PIPELINE_CACHE_DIR", "cache")

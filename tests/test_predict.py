@@ -62,6 +62,7 @@ def test_predictions_are_those_that_the_run_scored(trained, predict, layer, monk
     assert not list(Path("cache").glob(".unfinished*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [("a", "B", "c"), (-1, 1), (False, True)])
 def test_labels_and_probabilities_in_every_format(trained, predict, labels):
     frame = shop.graded(labels=labels)

@@ -47,6 +47,7 @@ def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
     assert dict(tree["replay/weights"].sizes) == {"feature": 8, "neuron": 600}
 
 
+@pytest.mark.slow
 def test_susy_on_the_real_sample_reaches_its_goals(real_data, command):
     _, out, _ = command("susy.py", "--data", "susy-sample", "--data-dir", real_data, "--json")
     steps = json.loads(out)["steps"]

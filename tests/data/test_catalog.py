@@ -88,6 +88,7 @@ def test_the_synthetic_set_has_the_shape_of_susy_and_grows_by_appending():
     np.testing.assert_array_equal(small, large[:20_001])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_real_files_have_the_shape_and_task_of_the_catalog(name, real_data, tmp_path):
     found = source.Source.of(Data(name), Places(tmp_path, real_data, True))

@@ -49,6 +49,7 @@ def test_after_sigkill_only_unsaved_rows_are_read_again(job, calm):
     assert sum(int(count.replace(",", "")) for count in counts) == 135_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=["sigterm", "ctrl-c"])
 def test_a_stop_saves_progress_and_leaves_no_process(job, stop):
     late = ["--save-every", "3600", "--set", "neurons=3000"]

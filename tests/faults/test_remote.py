@@ -165,6 +165,7 @@ def test_too_few_workers_end_the_job(command, csv):
     assert (status, "fewer than 3 workers after 1 s" in err) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [(signal.SIGSTOP, "has not answered for 3 s"), (signal.SIGKILL, "closed the connection")],

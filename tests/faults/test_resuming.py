@@ -49,6 +49,7 @@ def half_done(attempt, csv):
     return workflow
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STEPS)
 def test_interruptions_change_no_bit(attempt, name, capsys, monkeypatch):
     workflow = Workflow(DATA, {"step": STEPS[name]})
@@ -83,6 +84,7 @@ def interrupt_at_first_save(attempt, workflow):
         attempt(workflow, "out")
 
 
+@pytest.mark.slow
 def test_a_wide_replay_is_saved_within_fewer_rows(attempt, capsys):
     step = Replay(neurons=4500, learner="poster")
     workflow = Workflow(Data("susy-synthetic", rows=140_000), {"step": step})

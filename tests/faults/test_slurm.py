@@ -57,6 +57,7 @@ def compare(tmp_path, commands):
     return compare
 
 
+@pytest.mark.slow
 def test_workers_are_replaced_at_their_time_limit(compare):
     keys = (ROOT / "cluster/slurm.yaml").read_text().replace("01:00:00", "00:01:00")
     Path("slurm.yaml").write_text(keys)
@@ -66,6 +67,7 @@ def test_workers_are_replaced_at_their_time_limit(compare):
     assert not list(Path("slurm-logs").glob(".*"))
 
 
+@pytest.mark.slow
 def test_a_batch_job_queues_itself_again_and_goes_on(compare):
     limits = "--time=2", "--signal=B:USR1@60"
     log = compare("sbatch", "--wait", *limits, ROOT / "cluster/slurm/job.sbatch")

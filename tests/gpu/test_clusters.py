@@ -26,6 +26,7 @@ def command(folder, arguments, **environment):
     )
 
 
+@pytest.mark.slow
 def test_the_default_cluster_takes_every_gpu_and_records_it(tmp_path):
     card.skip_without_compiler()
     done = command(tmp_path, "", PYTHONPATH=str(card.STAND_INS))
@@ -35,6 +36,7 @@ def test_the_default_cluster_takes_every_gpu_and_records_it(tmp_path):
     assert [(m["device"], m["gpu"]) for m in machines] == [("cuda", "simulated GPU")] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "environment", "message"),
     [

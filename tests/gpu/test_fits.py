@@ -40,6 +40,7 @@ def assert_same(found, expected, tolerance):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fits", [SOLVERS, VARIANTS], ids=["solvers", "variants"])
 def test_every_solver_and_sketch_stores_what_the_cpu_does(run, csv, gpus, fits):
     data = csv(*reference.table(4800))
@@ -50,11 +51,13 @@ def test_every_solver_and_sketch_stores_what_the_cpu_does(run, csv, gpus, fits):
     assert all(machine["gpu"] for machine in found.attrs["hardware"])
 
 
+@pytest.mark.slow
 def test_the_search_for_a_layer_ends_as_on_the_cpu(run, csv, gpus):
     data, step = csv(*reference.table(600)), replace(SMALL, weights="auto", solver="auto")
     assert_same(run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"], 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 5])
 def test_classes_with_weights_and_probabilities(run, csv, gpus, classes):
     x, y = reference.table(5000, classes=classes)
@@ -85,6 +88,7 @@ def test_predictions(run, tmp_path, gpus, monkeypatch):
     np.testing.assert_allclose(pd.read_csv("p.csv").iloc[:, 1:], expected, 1e-8)
 
 
+@pytest.mark.slow
 def test_float32_and_tf32_score_as_the_cpu_does(run, csv, gpus):
     data, exact = csv(*reference.table(9000)), Fit(neurons=60, weights="gaussian", solver="exact")
     steps = {"exact": exact, "sketched": replace(exact, solver="compressive", rank=30)}
@@ -118,11 +122,13 @@ def assert_rows_go_up_once_and_stay(run, csv, simulated, step):
     assert down < 0.02, "rows came down"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["exact", "compressive", "preconditioned"])
 def test_only_blocks_go_up_and_only_summaries_come_down(run, csv, simulated, solver):
     assert_rows_go_up_once_and_stay(run, csv, simulated, replace(SKETCHED, solver=solver))
 
 
+@pytest.mark.slow
 def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
     def gram(tiles, size, like):
         return namespace(like).asarray(sum(to_host(tile).T @ to_host(tile) for tile in tiles))
@@ -137,6 +143,7 @@ def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
         run(csv(*reference.table(500)), on=simulated, fit=SMALL)
 
 
+@pytest.mark.slow
 def test_a_small_card_gets_smaller_tiles_and_then_a_message(run, csv, simulated):
     data = csv(*reference.table(9000))
     with card.setting(simulated, "memory", 2**21):

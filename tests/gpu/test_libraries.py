@@ -28,6 +28,7 @@ def cubin(source, architecture):
     return core.Program(source, "c++", options).compile("cubin").code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)

@@ -46,12 +46,14 @@ def assert_same(found, expected):
                 )
 
 
+@pytest.mark.slow
 def test_more_classes_than_a_warp_has_threads(run, csv, gpus):
     data = Data(stream(csv, 35, rows=500), task="classification")
     steps = {name: REPLAYS[name] for name in ("late", "growing", "poster", "squared")}
     assert_same(run(data, on=gpus, **steps), run(data, **steps))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [None, 2])
 def test_every_learner_and_activation_follows_the_cpu(run, csv, gpus, classes):
     data = Data(stream(csv, classes), task="classification" if classes else "regression")
@@ -63,6 +65,7 @@ def test_a_layer_too_wide_for_the_ridge_head(run, csv, gpus):
     assert_same(run(data, on=gpus, replay=step), run(data, replay=step))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["auto", "poster"])
 def test_float32_agrees_on_a_prefix_and_in_accuracy(run, gpus, learner):
     data = Data("susy-synthetic", rows=10_000)
@@ -72,12 +75,14 @@ def test_float32_agrees_on_a_prefix_and_in_accuracy(run, gpus, learner):
     assert float(found["accuracy"]) == pytest.approx(float(expected["accuracy"]), abs=0.002)
 
 
+@pytest.mark.slow
 def test_the_partition_size_changes_no_bit(run, csv, gpus):
     data, whole = stream(csv, 3), replace(AUTO, precision="float32", delay=5)
     found = run(data, on=gpus, whole=whole, cut=replace(whole, partition_rows=301))
     np.testing.assert_array_equal(found["cut/probability"], found["whole/probability"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [AUTO, POSTER], ids=["auto", "poster"])
 def test_a_run_continues_on_the_other_kind_of_worker(run, csv, gpus, tmp_path, step):
     data = stream(csv, 3)
@@ -96,6 +101,7 @@ class Constant:
         pass
 
 
+@pytest.mark.slow
 def test_a_sweep_mixes_learners_and_reports_divergence(run, csv, gpus):
     models = {
         "auto": {},
@@ -132,6 +138,7 @@ def test_a_worker_takes_all_its_configurations_in_one_launch(run, csv, simulated
     assert counts[0] == counts[1] > 0
 
 
+@pytest.mark.slow
 def test_thread_order_and_memory_sizes_change_no_bit(run, csv, simulated):
     data, steps = stream(csv, 3), {"auto": AUTO, "poster": replace(POSTER, delay=4)}
     usual = run(data, on=simulated, **steps)
@@ -143,6 +150,7 @@ def test_thread_order_and_memory_sizes_change_no_bit(run, csv, simulated):
             np.testing.assert_array_equal(found[key]["probability"], wanted, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("part", "right", "wrong"),
     [

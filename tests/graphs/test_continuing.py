@@ -36,6 +36,7 @@ def first(run, table, tmp_path):
     return tmp_path / "result0.zarr"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classify", [True, False])
 @pytest.mark.parametrize(
     "settings",

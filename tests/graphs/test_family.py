@@ -73,6 +73,7 @@ def test_a_pruned_model_is_the_refit_on_the_neurons_that_it_kept(run, csv, solve
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sketch", ["gaussian", "fjlt", "srht", "sparse"])
 @pytest.mark.parametrize("iterations", [0, 2])
 def test_every_sketch_is_halko_and_meets_his_error_bound(run, csv, sketch, iterations):
@@ -94,6 +95,7 @@ def test_every_sketch_is_halko_and_meets_his_error_bound(run, csv, sketch, itera
     assert 0 <= excess < 12 / 9 * (squares[12] / squares[11]) ** (2 * iterations)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tolerance", [0.3, 0.02])
 def test_an_automatic_rank_meets_its_tolerance_and_says_what_it_missed(run, csv, tolerance):
     x, y = reference.table(ROWS, inputs=6)
@@ -198,6 +200,7 @@ class TestAwkwardTables:
         beta, intercept = reference.ridge(h[:train], goal[:train], float(fit["penalty"]))
         np.testing.assert_allclose(reference.predict(fit, x), h @ beta + intercept, atol=tolerance)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("sketch", ["gaussian", "srht"])
     def test_fewer_rows_than_neurons_and_a_rank_above_both(self, run, csv, solver, sketch):
         x, y = reference.table(40)
@@ -219,18 +222,21 @@ class TestAwkwardTables:
         assert fit.attrs["constant_features"] == ["x4"]
         self.check(fit, x, y[:, None], 250)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("weights", ["gaussian", "orthogonal", "binary", "ternary"])
     def test_one_input(self, run, csv, solver, weights):
         x = np.random.default_rng(0).uniform(-3, 3, (400, 1))
         step = plain_fit(neurons=40, solver=solver, weights=weights, plasticity=0.2)
         assert run(csv(x, np.sin(x[:, 0])), fit=step)["fit/r2"] > 0.99
 
+    @pytest.mark.slow
     def test_a_file_sorted_by_class_whose_blocks_each_lack_some(self, run, csv, solver):
         x, y = reference.table(13_000, classes=3)
         x, y = x[np.argsort(y)], np.sort(y)
         step = plain_fit(neurons=15, solver=solver, precision="float64", test_rows=100)
         self.check(run(csv(x, y), fit=step)["fit"], x, np.eye(3)[y], 12_900)
 
+    @pytest.mark.slow
     def test_blocks_with_no_sampled_rows_or_no_weight(self, run, csv, solver):
         x, y = reference.table(ROWS)
         weight = np.arange(ROWS) // 4096 != 1

@@ -118,6 +118,7 @@ def test_the_number_of_workers_changes_no_bit(run, csv):
     xr.testing.assert_identical(results(one), results(two))
 
 
+@pytest.mark.slow
 def test_the_layer_beats_a_linear_model_on_the_synthetic_set(run):
     data = Data("susy-synthetic", rows=40_000)
     tree = run(data, linear=Fit(neurons=0), elm=Fit(neurons=300, weights="ternary"))

@@ -111,6 +111,7 @@ def test_a_replay_of_a_mixed_table_goes_on_as_one_long_run(run, save, tmp_path):
     assert again["replay/output"].values.tolist() == ["cheap", "dear"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "entry",
     [e for e in catalog.entries().values() if 0 < e.rows < 10**6 and e.file],

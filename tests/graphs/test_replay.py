@@ -42,6 +42,7 @@ def test_the_posters_learner_is_the_naive_one(run, csv, classes, activation, del
     np.testing.assert_allclose(stored["prediction"], naive.replayed(model, y, delay), rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "delay"), [(None, 0), (None, 40), (2, 40), (4, 0)])
 def test_the_default_learner_is_the_naive_one(run, csv, classes, delay):
     x, y = awkward(4000, classes)
@@ -63,6 +64,7 @@ def scored_by_river(metric, y, guesses):
     return metric.get()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["auto", "poster"])
 def test_class_metrics_are_rivers(run, csv, learner):
     x, y = awkward(3000, 4)
@@ -123,6 +125,7 @@ def test_regression_metrics_are_rivers_even_after_a_wild_target(run, csv):
     assert {n: stored[n].values.ravel()[-1] for n in expected} == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 1, 2, 25])
 def test_a_river_learner_scores_as_in_rivers_own_delayed_evaluation(run, csv, delay):
     x, y = reference.table(800, classes=3)
@@ -157,6 +160,7 @@ def test_a_users_learner_gets_its_seed_and_its_faults_are_named(run, csv):
         run(csv(x, y), replay=Replay(learner=Broken()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaling", ["range", "none"])
 def test_centres_cover_the_warm_up_range_less_the_inset(run, csv, scaling):
     x, y = reference.table(900, classes=2)
@@ -180,6 +184,7 @@ def test_a_range_in_the_catalog_needs_no_warm_up(run):
     assert stored["input_scale"].values.tolist() == [10, 10, 10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [None, 3])
 @pytest.mark.parametrize(
     "settings",

@@ -27,6 +27,7 @@ def test_the_choice_is_stored_and_is_the_least_error(run, csv):
     assert rmse == pytest.approx(float(fit["rmse"]), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "word"),
     [
@@ -43,6 +44,7 @@ def test_what_is_set_is_kept(run, csv, given, word):
     assert fit.attrs["chosen"].items() >= given.items()
 
 
+@pytest.mark.slow
 def test_irrelevant_inputs_cost_far_less_than_with_a_plain_layer(run, csv):
     x, y = reference.table(3000)
     noisy = {"noise_inputs": 20}
@@ -51,6 +53,7 @@ def test_irrelevant_inputs_cost_far_less_than_with_a_plain_layer(run, csv):
     assert set(tree["auto/relevance"].to_series().nlargest(3).index) == {"x0", "x2", "x3"}
 
 
+@pytest.mark.slow
 def test_heavy_tails_and_outlying_test_rows(run, csv):
     x, y = reference.table(3000)
     x = np.sinh(3 * (x - 1000) / 10.0 ** np.arange(4))
@@ -61,6 +64,7 @@ def test_heavy_tails_and_outlying_test_rows(run, csv):
     assert y.min() < outlying.min() < outlying.max() < y.max()
 
 
+@pytest.mark.slow
 def test_many_rare_categories_do_not_drown_the_numbers(run, csv):
     x, y = reference.table(6000)
     one_hot = np.random.default_rng(1).zipf(1.5, 6000)[:, None] == np.arange(1, 81)
@@ -68,6 +72,7 @@ def test_many_rare_categories_do_not_drown_the_numbers(run, csv):
     assert tree["auto/r2"] > 0.8 > 0.5 > tree["plain/r2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "inputs"), [(3, 1), (12, 1), (12, 4), (60, 600)])
 def test_tiny_and_wide_tables(run, csv, rows, inputs):
     x = np.random.default_rng(0).integers(0, 3, (rows, inputs)) + np.eye(rows, inputs) / 2
@@ -75,6 +80,7 @@ def test_tiny_and_wide_tables(run, csv, rows, inputs):
     assert np.isfinite(fit["rmse"])
 
 
+@pytest.mark.slow
 def test_a_costly_fit_has_a_larger_last_round(run, csv, monkeypatch):
     shape = Shape(rows=10**6, features=18, outputs=1, width=5018)
     sizes = [search.last_round(shape, 5000, operations) for operations in (1e9, 1e12, 1e14)]

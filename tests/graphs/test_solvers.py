@@ -18,6 +18,7 @@ def penalised_error(h, goal, beta, intercept, penalty):
     return ((goal - h @ beta - intercept) ** 2).sum() + penalty * (beta**2).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [None, 2, 5])
 @pytest.mark.parametrize(
     ("precision", "convergence", "tolerance"), [("float64", 1e-15, 1e-5), ("float32", 1e-8, 3e-3)]
@@ -100,6 +101,7 @@ def test_pruning_a_small_noisy_table_does_not_overfit_it(run, csv):
     assert "optimistic" in tree["fit"].attrs["leave_one_out"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["preconditioned", "pruned"])
 @pytest.mark.parametrize("rows", [4, 30])
 def test_fewer_rows_than_neurons(run, csv, solver, rows):
@@ -136,6 +138,7 @@ def test_iterating_is_for_many_rows_and_neurons_with_few_inputs_and_outputs(shap
     assert shape.favours_iterating(loo_rows=16_384) == iterates
 
 
+@pytest.mark.slow
 def test_auto_says_what_it_chose_and_gives_that_solvers_result(run):
     data, large = Data("susy-synthetic", rows=120_000), Fit(weights="ternary", neurons=1200)
     small = replace(large, neurons=50)
@@ -159,6 +162,7 @@ def test_auto_takes_float64_only_where_float32_limits_the_model(run, csv):
     assert noisy.attrs["chosen"]["precision"] == "float32"
 
 
+@pytest.mark.slow
 def test_a_float64_preconditioner_lets_float32_passes_reach_the_float64_model(run, csv):
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, (60_000, 4))

@@ -17,6 +17,7 @@ def accuracy(step, y, start, stop):
     return np.mean(step["prediction"].values[start:stop] == y[start:stop])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change_rows", [1, 3000])
 def test_the_default_learner_recovers_from_drift_and_marks_it(run, csv, change_rows):
     rng = np.random.default_rng(0)
@@ -54,6 +55,7 @@ def test_recovery_is_counted_to_where_the_loss_is_back(run, csv):
     assert np.isnan(stored["recovery_rows"][1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "best"), [("sea", 0.9), ("sea-gradual", 0.9), ("hyperplane", 0.95)]
 )
@@ -65,6 +67,7 @@ def test_the_catalogs_drifting_streams_defeat_a_fixed_rule_but_not_the_learner(r
     np.testing.assert_allclose(settled, best, atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hyperplane", "susy-synthetic", "curved"])
 def test_sixteen_neurons_grow_to_within_a_point_of_the_best_fixed_size(run, csv, name):
     data = csv(*reference.table(40_000, classes=4)) if name == "curved" else Data(name, rows=40_000)
@@ -159,6 +162,7 @@ def test_a_sweep_sets_a_users_learner_beside_ours_and_scores_no_diverged_one(run
         Sweep(Replay(predictions=True), {"neurons": [5]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "seeds", "goal"),
     [("electricity", 5, 0.92), ("susy-sample", 5, 0.77), ("covertype", 1, 0.955)],

@@ -82,6 +82,7 @@ def test_a_bad_sweep_is_refused(run, csv, grid, options, message):
         run(csv(*reference.table(50)), sweep=Sweep(plain_fit(), grid, **options))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
@@ -100,6 +101,7 @@ def test_each_workflow_of_the_slides_stores_its_grid_and_figure(run, csv, tmp_pa
     assert (tmp_path / f"result0-{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_california_reaches_the_slides_error_and_rank_400_is_close(run, real_data):
     models = {"exact": {}, "sketched": {"solver": "compressive", "sketch": "fjlt", "rank": 400}}
     sweep = Sweep(plain_fit(weights="ternary"), {"model": models}, repetitions=3)
