@@ -20,7 +20,7 @@ from pipeline.graphs.runner import Runner
 from pipeline.graphs.saving import Saving
 from pipeline.graphs.workers import Workers
 from pipeline.request import Request, cells
-from pipeline.results import checkpoint, model, summary
+from pipeline.results import checkpoint, digests, model, summary
 from pipeline.results.replay import ReplayResult
 from pipeline.results.sweep import quotations
 from pipeline.settings import Fit, Sweep
@@ -129,7 +129,7 @@ class Job:
         console.say(f"{name}: took {seconds:.1f} s{used}")
         dataset.attrs |= {"peak_memory": peak, "workers": hardware.in_words(self.workers.machines)}
         if "beta" in dataset:
-            dataset.attrs["digest"] = model.digest(dataset)
+            dataset.attrs["digest"] = digests.of_model(dataset)
         groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}
         if isinstance(step := self.request.workflow.steps[name], Sweep):
             groups[name].update(quotations(step, self.request.source.origin.name))

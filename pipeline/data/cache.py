@@ -20,7 +20,7 @@ from pipeline.lease import Lease
 from pipeline.storage import ZARR_MARK, Place
 
 # Raise it when a file would be read differently.
-_VERSION = 5
+_VERSION = 6
 TABLES, LOCKS = "tables", "locks"
 
 

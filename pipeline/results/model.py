@@ -1,6 +1,5 @@
 """The arrays of a stored model that both methods share. docs/store.md gives the formula."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -16,11 +15,6 @@ from pipeline.data.features import Feature, Features
 from pipeline.data.problem import Problem
 from pipeline.hidden.layer import Layer
 from pipeline.scaled import ScaledBlocks
-
-_PREDICTING = (
-    *("weights", "bias", "beta", "linear_beta", "intercept", "threshold", "output"),
-    *("feature", "input_", "bend_", "calibration_"),
-)
 
 
 def labels(values: Sequence[Any]) -> HostArray:
@@ -83,16 +77,6 @@ def fitted(model: Model, blocks: ScaledBlocks, calibration: Calibration | None) 
         dataset["calibration_slope"] = xr.DataArray(calibration.slopes, terms)
         dataset["calibration_bias"] = "output", calibration.bias
     return dataset
-
-
-def digest(step: xr.Dataset) -> str:
-    """Of the arrays that predictions come from."""
-    names = sorted(name for name in map(str, step.variables) if name.startswith(_PREDICTING))
-    hashed = hashlib.sha256()
-    for values in (step[name].values for name in names):
-        is_float = values.dtype.kind == "f"  # and -0.0 may come back as 0.0
-        hashed.update((values + 0).tobytes() if is_float else repr(values.tolist()).encode())
-    return hashed.hexdigest()
 
 
 def stored_features(step: xr.Dataset) -> list[Feature]:

@@ -20,7 +20,7 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.hidden.layer import Layer
 from pipeline.moments import standardised
-from pipeline.results import model, store
+from pipeline.results import digests, model, store
 from pipeline.storage import Place
 
 # The least share that a class gets from outputs that were not calibrated.
@@ -55,7 +55,7 @@ class Predictor:
                 f"{path} has no model in a step {step!r}. Choose from: {', '.join(steps)}."
             )
         group = tree.children[step or steps[0]].to_dataset()
-        if model.digest(group) != group.attrs["digest"]:  # Zarr reads a lost chunk as a fill value
+        if not digests.model_is_whole(group):
             raise InputError(f"The model in {path} is damaged. Use a whole copy.")
         targets = [column["name"] for column in tree.attrs["columns"] if column["use"] == "target"]
         missing = tree.attrs["settings"]["data"]["reading"]["missing"]

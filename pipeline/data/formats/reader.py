@@ -31,6 +31,9 @@ class Header:
     notes: tuple[str, ...] = ()
     commas_likely: bool = False  # as decimal marks
     sparse: bool = False  # a column that the file lacks is all zeros
+    added: int = 0  # the last so many columns come from the names of the file's folders
+    # Positions of columns that only label the rows. They are inputs only when asked for by name.
+    coordinates: frozenset[int] = frozenset()
 
     def __post_init__(self) -> None:
         if not any(self.names):
