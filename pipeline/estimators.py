@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipeline import command, storage
 from pipeline.arrays import HostArray
-from pipeline.data import frames, words
+from pipeline.data import frames, unseen, words
 from pipeline.data.column import MAX_CLASSES
 from pipeline.errors import InputError
 from pipeline.graphs.collections import Partitions
@@ -65,7 +65,13 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         state = self._state
         for rows, targets in _batches(_partitioned(X), y):
             rows, targets = self._checked(rows, targets, reset=False)
-            state = state.including(state.task.read(rows, self._encoder()(targets), state.columns))
+            table = state.task.read(rows, self._encoder()(targets), state.columns)
+            if isinstance(state, Learned) and (
+                new := unseen.names(state.blocks.raw.features, table)
+            ):
+                message = f"New since the first batches, so not told apart: {words.listed(new)}"
+                warnings.warn(message, stacklevel=3)
+            state = state.including(table)
         self._state = state
         return self
 
@@ -255,4 +261,7 @@ def _labels(classes: HostArray, predictor: Predictor, scores: HostArray) -> Host
 def _answer(
     predictor: Predictor, finish: Callable[[Predictor, HostArray], HostArray], X: Any
 ) -> HostArray:
-    return finish(predictor, predictor.scores(frames.table(X, Reading(), predictor.expected).held))
+    table = frames.table(X, Reading(), predictor.expected)
+    for note in predictor.unseen(table):
+        warnings.warn(note, stacklevel=4)
+    return finish(predictor, predictor.scores(table.held))

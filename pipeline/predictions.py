@@ -105,4 +105,4 @@ def _columns(predictor: Predictor, scores: HostArray) -> dict[str, pa.Array]:
         return dict(zip(names, map(pa.array, scores.T), strict=True))
     names = [f"probability_{str(o).lower() if isinstance(o, bool) else o}" for o in outputs]
     shares = dict(zip(names, map(pa.array, predictor.probabilities(scores).T), strict=True))
-    return {"prediction": pa.array(outputs).take(scores.argmax(axis=1)), **shares}
+    return {"prediction": pa.array(outputs).take(predictor.likeliest(scores)), **shares}

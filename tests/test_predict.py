@@ -92,7 +92,7 @@ def test_a_stream_learner_predicts_by_the_stored_formula(trained, predict, setti
     assert np.mean(rows["prediction"] == frame["grade"]) > 0.7
 
 
-def test_an_unseen_category_is_none_of_the_known_ones(trained, predict):
+def test_an_unseen_category_is_the_average_of_the_known_ones(trained, predict):
     frame = shop.orders().dropna()
     trained(frame)
     pink = predict(frame[:1].assign(colour="pink"))

@@ -1,7 +1,7 @@
 """Class probabilities from least-squares outputs o: softmax(a · o + b · log max(o, FLOOR) + c).
 
 The outputs already estimate probabilities, which the logarithm passes through. The linear term
-orders the outputs beyond 0 and 1. Each class has its own c, which also undoes class weights.
+orders the outputs beyond 0 and 1. Each class has its own c.
 """
 
 from dataclasses import dataclass

@@ -69,11 +69,11 @@ class ClassScore:
     ranking: Ranking | None
 
     @classmethod
-    def of(cls, outputs: Array, labels: Array, priors: HostArray) -> "ClassScore":
+    def of(cls, outputs: Array, labels: Array, margins: Array) -> "ClassScore":
+        """The largest output is the prediction. With two classes, `margins` rank the rows."""
         xp, classes = namespace(outputs), outputs.shape[1]
         cells = xp.bincount(labels * classes + outputs.argmax(axis=1), minlength=classes**2)
-        # With a rare class the margins crowd round the prior, so rounding is relative to that.
-        ranking = Ranking.of(outputs[:, 1] - priors[1], labels) if classes == 2 else None
+        ranking = Ranking.of(margins, labels) if classes == 2 else None
         return cls(to_host(cells).reshape(classes, classes), ranking)
 
     def __add__(self, other: "ClassScore") -> "ClassScore":

@@ -94,6 +94,10 @@ class Blocks:
 
     def read(self, block: range, *, test: bool, sample: HostArray | None = None) -> Examples:
         """`sample` picks among the block's rows of that kind."""
+        return self.examples(self.table_rows(block, test=test, sample=sample))
+
+    def table_rows(self, block: range, *, test: bool, sample: HostArray | None = None) -> Array:
+        """Read the same rows as `read` does, with the table's own columns."""
         problem = self.problem
         rows = resident.read(problem.table, block) if self.gpu else problem.table.read(block)
         xp = namespace(rows)
@@ -103,8 +107,10 @@ class Blocks:
             rows = xp.concatenate([rows, noise.T], axis=1)
         chosen = np.flatnonzero(self.split.is_test(block) == test)
         chosen = chosen if sample is None else chosen[sample]
-        if len(chosen) < len(rows):
-            rows = rows[xp.asarray(chosen)]
+        return rows[xp.asarray(chosen)] if len(chosen) < len(rows) else rows
+
+    def examples(self, rows: Array) -> Examples:
+        problem, xp = self.problem, namespace(rows)
         if problem.classes is None:
             y = rows.take(xp.asarray(problem.targets), axis=1)
         else:

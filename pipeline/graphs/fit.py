@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import HostArray, library, to_host
+from pipeline.arrays import Array, HostArray, library, to_host
 from pipeline.batch.calibration import Calibration
 from pipeline.batch.model import Model
 from pipeline.batch.press import Candidate
 from pipeline.batch.scores import ClassScore, Score, ValueScore
 from pipeline.batch.selection import Solution
+from pipeline.data import unseen
 from pipeline.data.blocks import Blocks, Examples
 from pipeline.errors import InputError
 from pipeline.graphs.budget import Budget
@@ -120,10 +121,13 @@ def _winner(tried: list[Candidate], winner: int, penalty: HostArray) -> Candidat
 
 
 def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) -> Examples:
-    """Examples whose inputs are the leave-one-out outputs."""
+    """Examples whose inputs are the leave-one-out outputs, weighted as in the fit."""
     examples = blocks.sampled(block, size)
-    outputs = winner.left_out_outputs(blocks.rows(examples))
-    return replace(examples, x=blocks.unscaled(outputs)).moved(to_host)
+    rows = blocks.rows(examples)
+    weight = examples.weight if rows.weight is None else rows.weight.astype("float64")
+    return Examples(blocks.unscaled(winner.left_out_outputs(rows)), examples.y, weight).moved(
+        to_host
+    )
 
 
 def _calibration(sample: Examples) -> Calibration:
@@ -137,19 +141,31 @@ def _placed(model: Model, gpu: bool) -> Model:
 def _test(
     blocks: ScaledBlocks, model: Model, calibration: Calibration | None, block: range
 ) -> Score:
-    rows, problem = blocks.raw.read(block, test=True), blocks.raw.problem
-    outputs, ratios = blocks.unscaled(model.outputs(blocks.scaled(rows.x))), {}
+    def predicted(table_rows: Array) -> Array:
+        return blocks.unscaled(model.outputs(blocks.scaled(raw.features.of(table_rows))))
+
+    raw, problem = blocks.raw, blocks.raw.problem
+    table_rows = raw.table_rows(block, test=True)
+    known = unseen.known_categories(raw.features, blocks.inputs.mean)
+    rows, outputs, ratios = (
+        raw.examples(table_rows),
+        unseen.averaged(predicted, table_rows, known),
+        {},
+    )
     main: ClassScore | ValueScore
     if problem.classes is None:
         main = ValueScore.of(outputs, rows.y, -(-blocks.raw.split.test_rows // _SAMPLED_RESIDUALS))
         name, values = "weighted_mse", ((outputs - rows.y) ** 2).mean(axis=1)
     else:
         labels = rows.y.argmax(axis=1)
-        main = ClassScore.of(outputs, labels, blocks.targets.mean)
+        # With a rare class the outputs crowd round its prior, so they are ranked relative to that.
+        margins = outputs[:, 1] - blocks.targets.mean[1]
+        if calibration:
+            outputs = calibration.log_probabilities(outputs)
+            margins = outputs[:, 1] - outputs[:, 0]
+            ratios["log_loss"] = np.array([-float((outputs * rows.y).sum()), len(outputs)])
+        main = ClassScore.of(outputs, labels, margins)
         name, values = "weighted_accuracy", outputs.argmax(axis=1) == labels
     if problem.weight is not None:
         ratios[name] = np.array([float((rows.weight * values).sum()), float(rows.weight.sum())])
-    if calibration:
-        loss = -float((calibration.log_probabilities(outputs) * rows.y).sum())
-        ratios["log_loss"] = np.array([loss, len(outputs)])
     return Score(main, ratios)

@@ -12,7 +12,7 @@ from pipeline.batch.calibration import Calibration
 from pipeline.batch.design import Design
 from pipeline.batch.model import Model
 from pipeline.batch.warp import Warp
-from pipeline.data import words
+from pipeline.data import unseen, words
 from pipeline.data.column import Form
 from pipeline.data.features import Features
 from pipeline.data.recipe import Expected
@@ -93,30 +93,34 @@ class Predictor:
 
     def unseen(self, table: Table) -> list[str]:
         """A note, if the table has categories that the model does not tell apart."""
-        new = []
-        for position in set(self.features.column.tolist()):
-            if (column := table.columns[position]).text:
-                known = set(map(column.key, self.features.levels[self.features.column == position]))
-                new += [
-                    f"{column.name}={c}" for c in column.categories() if column.key(c) not in known
-                ]
-        return [f"Taken for none of the model's categories: {words.listed(new)}"] * bool(new)
+        new = unseen.names(self.features, table)
+        return [
+            f"New to the model, and predicted as the average category: {words.listed(new)}"
+        ] * bool(new)
 
     def gaps(self, table: Table) -> list[str]:
         used = (table.columns[position] for position in set(self.features.column.tolist()))
         gaps = [f"{column.name} ({column.gaps:,})" for column in used if column.gaps]
-        return [f"Missing, and taken for the mean or no category: {words.listed(gaps)}"] * bool(
-            gaps
-        )
+        return [
+            f"Missing, and taken for the mean or the average category: {words.listed(gaps)}"
+        ] * bool(gaps)
 
     def scores(self, block: Array) -> HostArray:
         """A column for each output."""
+        known = unseen.known_categories(self.features, self.statistics[2])
+        return to_host(unseen.averaged(self._outputs, block, known))
+
+    def _outputs(self, block: Array) -> Array:
         z = standardised(self.features.of(block), self.statistics)
-        return to_host(self.network.on(namespace(z)).outputs(self.warp(z) if self.warp else z))
+        return self.network.on(namespace(z)).outputs(self.warp(z) if self.warp else z)
+
+    def likeliest(self, scores: HostArray) -> HostArray:
+        """Find each row's position in `outputs`. A calibration may reorder the scores."""
+        return np.asarray((self.probabilities(scores) if self.calibration else scores).argmax(1))
 
     def predictions(self, scores: HostArray) -> HostArray:
         """The original labels, or a column for each target."""
-        return self.outputs[scores.argmax(axis=1)] if self.link else scores
+        return self.outputs[self.likeliest(scores)] if self.link else scores
 
     def probabilities(self, scores: HostArray) -> HostArray:
         if self.calibration:

@@ -165,7 +165,10 @@ def test_probabilities_are_close_to_the_true_ones(run, csv, class_weights):
     outputs, (a, b) = reference.predict(fit, x[-5000:]), fit["calibration_slope"].values
     logits = a * outputs + b * np.log(np.maximum(outputs, 0.01)) + fit["calibration_bias"].values
     stated = softmax(logits, axis=1)[:, 1]
-    assert abs(stated - chance[-5000:]).mean() < 0.02
+    # Dividing by the class weights gives back real frequencies.
+    real = softmax(logits + np.log(np.bincount(y[:-5000])) * bool(class_weights), axis=1)[:, 1]
+    assert float(fit["accuracy"]) == pytest.approx(np.mean((stated > 0.5) == y[-5000:]), abs=5e-4)
+    assert abs(real - chance[-5000:]).mean() < 0.02
     assert float(fit["log_loss"]) == pytest.approx(metrics.log_loss(y[-5000:], stated), rel=1e-3)
     assert (fit["balanced_accuracy"] > 0.78) == (class_weights == "balanced")
 

@@ -1,0 +1,101 @@
+"""Predict a row whose category the model never saw as the average over those that it did see.
+
+Such a row has 0 in all of its column's features. No training row lay there, so a nonlinear model
+may give anything, and it may at the features' means too. Only the known categories are safe.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Array, HostArray, namespace, to_host
+from pipeline.data.features import MOST_CATEGORIES, Features
+from pipeline.data.table import Table
+from pipeline.seeds import generator
+
+# Where several columns together have more combinations than this, so many are sampled.
+_MOST_COMBINATIONS = 256
+_BATCH_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class KnownCategories:
+    """The categories of one column that have a feature, and their shares of the training rows."""
+
+    position: int  # in the table
+    codes: HostArray
+    shares: HostArray
+    knows_gaps: bool
+
+    def lacks(self, block: Array) -> HostArray:
+        """Whether each row has a value that no training row had."""
+        values = to_host(block[:, self.position])
+        return np.asarray(~(np.isin(values, self.codes) | (np.isnan(values) & self.knows_gaps)))
+
+
+def known_categories(features: Features, means: HostArray) -> list[KnownCategories]:
+    """List the text columns in which a category can be new to a model with these features.
+
+    `means` are the features' training means. Where a replay kept none, categories count alike.
+    """
+    found, is_category = [], features.parts == "category"
+    for position in np.unique(features.column[is_category]).tolist():
+        own = features.column == position
+        shares = np.maximum(means[own & is_category], 1e-12)
+        # Categories too rare for a feature also have all 0s, and then stand in for the new ones.
+        if 2 * len(shares) > MOST_CATEGORIES and means[own].sum() < 1 - 1e-6:
+            continue
+        codes, gaps = features.code[own & is_category], bool((own & ~is_category).any())
+        found.append(KnownCategories(position, codes, shares / shares.sum(), gaps))
+    return found
+
+
+def names(features: Features, table: Table) -> list[str]:
+    """List the table's categories that have no feature, as column=category."""
+    found = []
+    for position in np.unique(features.column).tolist():
+        if (column := table.columns[position]).text:
+            known = set(features.code[features.column == position])
+            new = (word for word in column.categories() if column.code(word) not in known)
+            found += [f"{column.name}={word}" for word in new]
+    return found
+
+
+def averaged(
+    outputs: Callable[[Array], Array], block: Array, columns: Sequence[KnownCategories]
+) -> Array:
+    """Compute `outputs(block)`, with each unseen category averaged over the known ones."""
+    xp, result = namespace(block), outputs(block)
+    if not columns:
+        return result
+    lacking = np.column_stack([column.lacks(block) for column in columns])
+    affected = np.flatnonzero(lacking.any(axis=1))
+    patterns, which = np.unique(lacking[affected], axis=0, return_inverse=True)
+    for number, pattern in enumerate(patterns):
+        unseen = [columns[i] for i in np.flatnonzero(pattern)]
+        codes, shares = map(xp.asarray, _combinations(unseen))
+        rows = affected[which.ravel() == number]
+        width = block.shape[1] + sum(len(column.codes) for column in columns) + result.shape[1]
+        size = max(1, _BATCH_CELLS // (len(shares) * width))
+        for start in range(0, len(rows), size):
+            some = xp.asarray(rows[start : start + size])
+            copies = block[some][:, None] + xp.zeros((len(shares), 1))
+            for place, column in enumerate(unseen):
+                copies[:, :, column.position] = codes[:, place]
+            each = outputs(copies.reshape(-1, block.shape[1])).reshape(len(some), len(shares), -1)
+            result[some] = (each * shares[:, None]).sum(axis=1)
+    return result
+
+
+def _combinations(columns: Sequence[KnownCategories]) -> tuple[HostArray, HostArray]:
+    """Choose codes (combinations × columns) and their weights: all, or a Latin hypercube."""
+    if math.prod(len(column.codes) for column in columns) <= _MOST_COMBINATIONS:
+        codes = np.meshgrid(*(column.codes for column in columns), indexing="ij")
+        shares = np.meshgrid(*(column.shares for column in columns), indexing="ij")
+        return np.stack(codes, -1).reshape(-1, len(columns)), np.prod(shares, axis=0).ravel()
+    rng = generator(0, "unseen categories")
+    levels = (np.arange(_MOST_COMBINATIONS) + 0.5) / _MOST_COMBINATIONS
+    drawn = [c.codes[np.searchsorted(c.shares.cumsum(), rng.permutation(levels))] for c in columns]
+    return np.column_stack(drawn), np.full(_MOST_COMBINATIONS, 1 / _MOST_COMBINATIONS)
