@@ -15,6 +15,7 @@ from pipeline.batch import blas
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate
+from pipeline.batch.ridge import best_penalties
 from pipeline.hidden.draw import layers_with_means
 from pipeline.hidden.layer import Layer
 from pipeline.settings import Fit
@@ -55,8 +56,8 @@ def best_penalty(layer: Layer, pilot: Rows) -> tuple[float, float]:
     solver = Exact(Design.centred_on(layer, pilot.x))
     spectrum = solver.finish(solver.summarise(pilot))
     candidate = Candidate(solver.design, spectrum, spectrum.penalties())
-    errors = candidate.mean_error(candidate.summarise(pilot)).mean(axis=1)
-    return float(candidate.penalties[errors.argmin()]), float(errors.min())
+    errors = candidate.mean_error(candidate.summarise(pilot)).mean(axis=1, keepdims=True)
+    return float(best_penalties(candidate.penalties, errors)[0]), float(errors.min())
 
 
 def error_at(layer: Layer, pilot: Rows, penalty: float) -> float:

@@ -13,7 +13,7 @@ from pipeline.arrays import Array, HostArray, namespace, to_host
 from pipeline.batch import selection
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.press import Candidate
-from pipeline.batch.ridge import Spectrum
+from pipeline.batch.ridge import Spectrum, best_penalties
 from pipeline.batch.selection import Solution
 from pipeline.settings import Fit
 
@@ -148,8 +148,7 @@ class Iteration:
 
 
 def _best(penalties: HostArray, errors: HostArray, pooled: bool) -> HostArray:
-    best: HostArray = penalties[(errors.sum(axis=1, keepdims=True) if pooled else errors).argmin(0)]
-    return best
+    return best_penalties(penalties, errors.sum(axis=1, keepdims=True) if pooled else errors)
 
 
 def _new(directions: Array, span: Array, design: Design) -> Array:

@@ -8,6 +8,19 @@ import numpy as np
 from pipeline.arrays import Array, HostArray, namespace, to_host
 
 _PER_DECADE = 4
+# Errors that differ by less than this share cannot be told apart. Rounding alone moves them less.
+_TIE = 1e-6
+
+
+def best_penalties(penalties: HostArray, errors: HostArray) -> HostArray:
+    """Choose for each output the largest penalty whose error cannot be told from the least.
+
+    `penalties` rise, and `errors` is penalties × outputs. Where the curve is flat, the place of its
+    very least value depends on the processor and on the order of the sums.
+    """
+    tied = errors <= errors.min(axis=0) * (1 + _TIE)
+    best: HostArray = penalties[::-1][tied[::-1].argmax(axis=0)]
+    return best
 
 
 @dataclass(frozen=True)

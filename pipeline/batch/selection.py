@@ -14,7 +14,7 @@ from pipeline.batch.exact import Exact
 from pipeline.batch.model import Model
 from pipeline.batch.pinv import PseudoInverse
 from pipeline.batch.press import Candidate
-from pipeline.batch.ridge import Spectrum
+from pipeline.batch.ridge import Spectrum, best_penalties
 from pipeline.errors import InputError
 from pipeline.settings import Fit
 
@@ -39,8 +39,7 @@ class Solution:
 
     @property
     def penalty(self) -> HostArray:
-        chosen: HostArray = self.penalties[self.loo_error.argmin(axis=0)]
-        return chosen
+        return best_penalties(self.penalties, self.loo_error)
 
     def limited_by_rounding(self, fall: float = 0.001) -> bool:
         """Whether the floor hides directions of H, and the error still fell by this share there."""
@@ -76,7 +75,7 @@ def choose(tried: Sequence[Candidate], errors: Sequence[HostArray], pooled: bool
     least = [float(error.min(axis=0).mean()) for error in errors]
     winner = int(np.argmin(least))
     best, spectrum = tried[winner], tried[winner].spectrum
-    beta, intercept = map(to_host, spectrum.solve(best.penalties[errors[winner].argmin(axis=0)]))
+    beta, intercept = map(to_host, spectrum.solve(best_penalties(best.penalties, errors[winner])))
     return Solution(
         model=Model(replace(best.design, shift=to_host(best.design.shift)), beta, intercept),
         singular_values=to_host(spectrum.eigenvalues) ** 0.5,
