@@ -12,6 +12,7 @@ from pipeline import console, retries, storage
 from pipeline.data import cache
 from pipeline.data.formats.reader import explained
 from pipeline.data.locate import File
+from pipeline.data.partitions import Key
 from pipeline.errors import InputError
 from pipeline.storage import Place
 
@@ -21,12 +22,15 @@ _FEW_BYTES, _MANY_BYTES = 2**16, 2**28
 
 
 def known(files: Sequence[File], root: Place) -> list[File]:
-    """The files with their fingerprints. One record serves a whole folder of them."""
+    """The files with their fingerprints. One record serves a whole folder of them.
+
+    After the digest of a file's bytes come the keys of its folders, which may become columns.
+    """
     records: dict[Place, list[File]] = defaultdict(list)
     for file in files:
         records[root / FOLDER / record_of(file)].append(file)
     found = {file.path: file for each in records.items() for file in _remembered(*each)}
-    return [found[file.path] for file in files]
+    return [_with_keys(found[file.path]) for file in files]
 
 
 def record_of(file: File) -> str:
@@ -34,8 +38,18 @@ def record_of(file: File) -> str:
 
 
 def joint(files: Sequence[File]) -> str:
-    prints = " ".join(file.fingerprint for file in files)
-    return "sha256-of-files:" + hashlib.sha256(prints.encode()).hexdigest() if files[1:] else prints
+    """The fingerprint of a table, which stays the same if its whole folder is moved."""
+    prints = " ".join(file.fingerprint.partition(" ")[0] + _spelled(file.keys) for file in files)
+    alone = len(files) == 1 and not files[0].keys
+    return prints if alone else "sha256-of-files:" + hashlib.sha256(prints.encode()).hexdigest()
+
+
+def _with_keys(file: File) -> File:
+    return replace(file, fingerprint=file.fingerprint + _spelled(file.all_keys + file.keys))
+
+
+def _spelled(keys: Sequence[Key]) -> str:
+    return "".join(" " + json.dumps([key.name, key.value, key.kind]) for key in keys)
 
 
 def hashed(file: File, advance: console.Advance | None = None) -> File:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pipeline.settings.checks import columns, one_of, refusal, whole
 
-FORMATS = ("csv", "arff", "parquet", "libsvm", "npy", "zarr")
+FORMATS = ("csv", "arff", "parquet", "libsvm", "npy", "zarr", "feather", "jsonl", "excel", "root")
 # The settings that list columns, and the kind that each gives them.
 KINDS = {
     "numbers": "number",
@@ -36,6 +36,8 @@ class Reading:
     cased: _Columns = ()
     dates: _Columns = ()
     ignore: _Columns = ()
+    sheet: str | None = None
+    tree: str | None = None
 
     def __post_init__(self) -> None:
         one_of(self, "format", None, *FORMATS)
@@ -47,6 +49,9 @@ class Reading:
         if self.date_format is not None and "%" not in str(self.date_format):
             raise refusal(self, "date_format", "a format such as %d/%m/%Y")
         self._check_text()
+        for name in ("sheet", "tree"):  # a name such as 2026 may come as a number
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value))
         for name in ("missing", *KINDS):
             if isinstance(value := getattr(self, name), str | int | float):
                 object.__setattr__(self, name, (value,))

@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,8 +14,8 @@ from numpy.lib import format as npy_format
 
 from pipeline.arrays import HostArray
 from pipeline.data import words
-from pipeline.data.formats import reader
-from pipeline.data.formats.reader import Header
+from pipeline.data.formats import typed
+from pipeline.data.formats.reader import Header, understood
 from pipeline.data.formats.typed import Typed
 from pipeline.data.locate import File, natural
 from pipeline.errors import InputError
@@ -28,7 +27,7 @@ _Read = Callable[[range, Sequence[int]], Sequence[HostArray]]
 def npy(file: File) -> Typed:
     if file.compression:
         raise InputError("it is compressed. Unpack it first.")
-    with file.raw() as stream, _understood("a .npy file"):
+    with file.raw() as stream, understood("a .npy file"):
         first = npy_format.read_magic(stream) == (1, 0)
         header = npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0
         shape, by_column, dtype = header(stream, max_header_size=2**21)
@@ -42,7 +41,7 @@ def npy(file: File) -> Typed:
 
 
 def from_zarr(file: File) -> Typed:
-    with _understood("a Zarr array or group"):
+    with understood("a Zarr array or group"):
         _refuse_pickles(file)
         root: Any = zarr.open(_store(file), mode="r")
         stated = root.attrs.get("columns")
@@ -56,8 +55,24 @@ def from_zarr(file: File) -> Typed:
         raise InputError(
             "its arrays are not columns of one length. Give the path of one matrix inside it."
         )
-    header = Header(tuple(map(words.tidy, names)))
+    # They come last and count as added, so that they move no position.
+    labels = [] if stated else _coordinates(group, names[0])
+    places, names = range(len(names), len(names) + len(labels)), [*names, *labels]
+    header = Header(tuple(map(words.tidy, names)), added=len(labels), coordinates=frozenset(places))
     return _typed(header, shape[0], partial(_from_group, file, names))
+
+
+def _coordinates(group: Mapping[Any, Any], column: str) -> list[str]:
+    """List the coordinates that xarray stored with one plain value for each row of the column."""
+    if not isinstance(group, xr.Dataset):
+        return []
+    along = (
+        str(name)
+        for name, values in group.coords.items()
+        if values.dims == group[column].dims
+        and not isinstance(group.indexes.get(name), xr.CFTimeIndex)
+    )
+    return sorted(along, key=natural)
 
 
 def _refuse_pickles(file: File) -> None:
@@ -72,16 +87,6 @@ def _refuse_pickles(file: File) -> None:
             json.loads(file.fs.cat_file(path), object_hook=checked)
 
 
-@contextmanager
-def _understood(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, OSError):
-        raise
-    except Exception as error:  # the libraries raise many kinds for a damaged file
-        raise InputError(f"it is not {what} ({error}). Save or copy it again.") from None
-
-
 def _header(shape: Sequence[int], names: Any) -> Header:
     if len(shape) not in (1, 2) or min(shape) < 0:
         raise InputError(f"its shape is {tuple(shape)}. Reshape it to rows × columns.")
@@ -92,15 +97,14 @@ def _header(shape: Sequence[int], names: Any) -> Header:
 
 
 def _typed(header: Header, rows: int, read: _Read) -> Typed:
-    size = max(1, reader.PIECE_BYTES // (8 * len(header.names)))
-    return Typed(header, [*range(0, rows or 1, size), rows], partial(_slices, read))
+    return Typed(header, typed.even_cuts(rows, len(header.names)), partial(_slices, read))
 
 
 def _slices(
     read: _Read, rows: range, positions: Sequence[int], size: int
 ) -> Iterator[Sequence[pa.Array]]:
     for start in range(0, len(rows), size):
-        with _understood("a table of numbers, text and dates"):
+        with understood("a table of numbers, text and dates"):
             columns = [_arrow(column) for column in read(rows[start : start + size], positions)]
         yield columns
 

@@ -14,7 +14,6 @@ Row = tuple[int, list[str]]  # the number of its first line, and its values
 class Dialect:
     delimiter: str
     quote: str = '"'
-    arff: bool = False
 
     def rows(self, lines: Iterable[str]) -> Iterator[Row]:
         """The slow way to parse, which forgives most. Rows with no value at all are left out."""
@@ -24,29 +23,22 @@ class Dialect:
             delimiter=self.delimiter,
             quotechar=self.quote or None,
             quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
-            escapechar="\\" if self.arff else None,
             skipinitialspace=True,
         )
         first = 1
         for row in reader:
             if "".join(row).strip(" \t\x1a\xa0") or (row == [""] and self.quote):
-                yield first, [self.unquoted(value) for value in row] if self.arff else row
+                yield first, row
             first = reader.line_num + 1
 
     def _cleaned(self, line: str) -> str:
-        if line.isspace() or (self.arff and line.lstrip().startswith("%")):
+        if line.isspace():
             return "\n"
         return " ".join(line.split()) + "\n" if self.delimiter == " " else line
 
-    @staticmethod
-    def unquoted(value: str) -> str:
-        """ARFF allows both kinds of quotation mark in one file."""
-        value = value.strip()
-        return value[1:-1] if value[1:] and value[0] == value[-1] in "'\"" else value
-
     def cut(self, text: str) -> int:
         """The length of the whole rows at its start. A quoted value may hold line breaks."""
-        if not self.quote or self.arff or self.quote not in text:
+        if not self.quote or self.quote not in text:
             return after_last_line(text)
         q, d = self.quote, re.escape(self.delimiter)
         quoted = f" *+{q}(?:[^{q}]++|{q}{q})*+{q}"

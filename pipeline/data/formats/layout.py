@@ -3,8 +3,8 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pipeline.data import numerals, words
@@ -15,9 +15,6 @@ from pipeline.settings import Reading
 
 # Money, percentages, dates and grouped digits are no more words than plain numbers are.
 _NUMBER_LIKE = re.compile(r"[\W_]*\d[\W\d_]*([eET][\W\d]+Z?)?")
-_ATTRIBUTE = re.compile(r"""@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(.*)""", re.IGNORECASE)
-_NOMINAL = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,]+)""")
-_ARFF_KINDS = {"numeric": "number", "real": "number", "integer": "number", "date": "date"}
 _JUDGED_ROWS = 200
 
 
@@ -27,8 +24,6 @@ class Layout:
     header: Header
     skip: int  # the lines before the first row
     fields: int  # in most rows. Empty ones may trail the named columns, as spreadsheets leave them
-    # The categories that an ARFF header allows, by position.
-    allowed: Mapping[int, set[str]] = field(default_factory=dict)
 
 
 def of_csv(lines: Sequence[str], reading: Reading, expected: Sequence[str]) -> Layout:
@@ -60,40 +55,6 @@ def of_csv(lines: Sequence[str], reading: Reading, expected: Sequence[str]) -> L
     )
     header_lines = 1 + sum(value.count("\n") for value in rows[above][1])
     return Layout(dialect, Header(tuple(names), **known), first_line - 1 + header_lines, fields)
-
-
-def of_arff(lines: Sequence[str]) -> Layout:
-    names: list[str] = []
-    kinds, allowed = {}, {}
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if attribute := _ATTRIBUTE.fullmatch(line):
-            name, kind = words.tidy(attribute[1].strip("'\"")), attribute[2].lower()
-            if kind.startswith("{"):
-                listed = _NOMINAL.findall(attribute[2][1:].rpartition("}")[0])
-                levels = {words.tidy(re.sub(r"\\(.)", r"\1", Dialect.unquoted(v))) for v in listed}
-                allowed[len(names)] = set(map(words.key, levels))
-                boolean = allowed[len(names)] == {"true", "false"}
-                kinds[len(names)] = "boolean" if boolean else "category"
-            elif known := next((k for word, k in _ARFF_KINDS.items() if kind.startswith(word)), ""):
-                kinds[len(names)] = known
-            elif not kind.startswith("string"):
-                raise InputError(
-                    f"line {number} declares {name!r} as {kind!r}, which cannot be read. "
-                    "Make it numeric or nominal, or remove it."
-                )
-            names.append(name)
-        elif line.lower().startswith("@data"):
-            body = [row for row in lines[number:] if not row.lstrip().startswith("%")]
-            if any(row.lstrip().startswith("{") for row in body):
-                raise InputError("it is sparse ARFF. Save it as dense ARFF, or as LIBSVM.")
-            quote = "'" if any(re.search(r"(^|[,\s])'", row) for row in body) else '"'
-            dialects = [Dialect(delimiter, quote, arff=True) for delimiter in ",\t "]
-            fitting = (d for d in dialects if len(next(d.rows(body), (0, ()))[1]) == len(names))
-            dialect = next(fitting, dialects[0])
-            return Layout(
-                dialect, Header(tuple(names), declared=kinds), number, len(names), allowed
-            )
-    raise InputError("it has no @data line. If it is CSV, add --read format=csv.")
 
 
 def _delimiter(lines: Sequence[str], quote: str) -> str:

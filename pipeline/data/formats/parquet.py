@@ -1,43 +1,44 @@
 """Parquet, in pieces of whole row groups."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from pipeline.data import words
-from pipeline.data.formats import reader
-from pipeline.data.formats.reader import Header
+from pipeline.data.formats import indexes, typed
 from pipeline.data.formats.typed import Typed
 from pipeline.data.locate import File
 
 
-def opened(file: File) -> Typed:
+def opened(file: File, expected: Sequence[str]) -> Typed:
     with file.raw() as stream:
-        parquet = ParquetFile(stream)
-        names, metadata = parquet.schema_arrow.names, parquet.metadata
-        index = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-    cuts, rows, size = [0], 0, 0
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        if size >= reader.PIECE_BYTES:
-            cuts, size = [*cuts, rows], 0
-        rows, size = rows + group.num_rows, size + 8 * group.num_rows * len(names)
-    # pandas stores its index last, where it would be taken for the target.
-    names = sorted(names, key=lambda name: name not in index)
-    shown = ("" if name.startswith("__index_level_") else words.tidy(name) for name in names)
-    return Typed(Header(tuple(shown)), [*cuts, rows], partial(_slices, file, names))
+        parquet = _reader(stream)
+        schema, metadata = parquet.schema_arrow, parquet.metadata
+    header, fields = indexes.arranged(schema, expected)
+    stored = schema.names
+    sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    slices = partial(_slices, file, [stored[field] for field in fields], sizes)
+    return Typed(header, typed.cuts(sizes, len(fields)), slices)
+
+
+def _reader(stream: Any) -> ParquetFile:
+    # In nanoseconds, which are the default, an INT96 date after 2262 or before 1677 wraps around.
+    return ParquetFile(
+        stream, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
 
 
 def _slices(
-    file: File, names: Sequence[str], rows: range, positions: Sequence[int], size: int
+    file: File,
+    names: Sequence[str],
+    sizes: Sequence[int],
+    rows: range,
+    positions: Sequence[int],
+    size: int,
 ) -> Iterator[Sequence[pa.Array]]:
+    groups, names = typed.groups_in(rows, sizes), [names[position] for position in positions]
     with file.raw() as stream:
-        parquet = ParquetFile(stream, buffer_size=2**16, pre_buffer=False)
-        sizes = (parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups))
-        starts = list(itertools.accumulate(sizes, initial=0))[:-1]
-        groups = [group for group, start in enumerate(starts) if start in rows]
-        names = [names[position] for position in positions]
-        for batch in parquet.iter_batches(size, groups, names, use_threads=False):
+        for batch in _reader(stream).iter_batches(size, groups, names, use_threads=False):
             yield [batch.column(name) for name in names]

@@ -1,6 +1,7 @@
 """What every reader offers."""
 
 import csv
+import importlib
 import lzma
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from pipeline import retries
+from pipeline.data import words
 from pipeline.data.column import MAX_COLUMNS, Form
 from pipeline.data.locate import File
 from pipeline.errors import InputError
@@ -20,6 +22,8 @@ from pipeline.redaction import shown
 
 # Of the file, for one task.
 PIECE_BYTES = 2**27
+# The type of a column that holds no plain values. Like any list, it is ignored.
+UNREAD = pa.list_(pa.null())
 _DAMAGE = (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
@@ -77,6 +81,42 @@ class CutInQuotes(Exception):
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"it has {columns:,} columns. Keep at most {MAX_COLUMNS:,}.")
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a library that only the extra of this name installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"its format needs {module}. Install the extra, as with uv sync --extra {name}, "
+            "or save the table as CSV or Parquet."
+        ) from None
+
+
+def chosen(names: Sequence[str], wanted: str | None, setting: str) -> str:
+    """Pick the sheet or tree that the setting names, or else the file's only one."""
+    if not names:
+        raise InputError(f"it has no {setting} with rows. Check that it was saved whole.")
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is not None and (position := words.find(names, wanted)) is not None:
+        return names[position]
+    problem = f"{len(names)} {setting}s" if wanted is None else f"no {setting} {wanted!r}"
+    raise InputError(
+        f"it has {problem}. Add --read {setting}=NAME, with one of: {words.listed(names, 40)}."
+    )
+
+
+@contextmanager
+def understood(what: str) -> Iterator[None]:
+    """Whatever a library raises for a damaged file becomes a message."""
+    try:
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        raise InputError(f"it is not {what} ({error}). Save or copy it again.") from None
 
 
 @contextmanager

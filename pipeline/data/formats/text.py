@@ -1,4 +1,4 @@
-"""CSV, TSV and ARFF. Arrow parses a chunk if it can, and Python's csv module if not."""
+"""CSV and TSV. Arrow parses a chunk if it can, and Python's csv module if not."""
 
 import io
 import re
@@ -24,7 +24,6 @@ from pipeline.errors import InputError
 from pipeline.settings import Reading
 
 _GAPS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"]
-_ARFF_HEADER_LINES = 25_000
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,9 @@ class Text:
     quote_stated: bool
 
     @classmethod
-    def opened(cls, file: File, reading: Reading, arff: bool, expected: Sequence[str]) -> "Text":
+    def opened(cls, file: File, reading: Reading, expected: Sequence[str]) -> "Text":
         lines = Lines(file, reading.encoding)
-        if arff:
-            found = layout.of_arff(lines.first(_ARFF_HEADER_LINES))
-        else:
-            found = layout.of_csv(lines.first(reading.skip_lines or 0), reading, expected)
+        found = layout.of_csv(lines.first(reading.skip_lines or 0), reading, expected)
         return cls(lines, found, reading.quote is not None)
 
     @property
@@ -72,9 +68,7 @@ class Text:
         def place(row: int) -> str:
             return f"line {chunk.before() + list(self._rows(chunk))[row][0]}"
 
-        batch = Batch(len(columns[0]), {i: columns[i] for i in wanted}, place, empty)
-        self._check_declared(batch)
-        return batch
+        return Batch(len(columns[0]), {i: columns[i] for i in wanted}, place, empty)
 
     def _quickly(self, text: str, wanted: Mapping[int, Form | None]) -> list[pa.Array] | None:
         """None unless the result is sure to be the slow parser's."""
@@ -110,8 +104,6 @@ class Text:
 
     def _unusual(self, text: str) -> bool:
         dialect = self.layout.dialect
-        if dialect.arff:
-            return any(mark in text for mark in "%'\"\\")
         quote, delimiter = dialect.quote, re.escape(dialect.delimiter)
         spaced = quote and quote in text and f" {quote}" in text
         return bool(spaced and re.search(f"(^|[\n{delimiter}]) +{quote}", text))
@@ -153,18 +145,6 @@ class Text:
                 f"line {chunk.before() + number} opens a quotation mark that takes in the rows "
                 "below it. Remove the mark, or add --read 'quote=\"' if the value has line breaks."
             )
-
-    def _check_declared(self, batch: Batch) -> None:
-        for position in self.layout.allowed.keys() & batch.columns.keys():
-            if (column := batch.columns[position]).type != pa.string():
-                continue
-            for value in column.unique().to_pylist():
-                if words.key(words.tidy(value)) not in {"", "?", *self.layout.allowed[position]}:
-                    raise InputError(
-                        f"{batch.place(column.index(value).as_py())} has {value.strip()!r} in "
-                        f"column {self.header.names[position]!r}, which does not declare it. "
-                        "Correct the value, or add it to the @attribute line."
-                    )
 
 
 def _true(flags: pa.Array) -> HostArray:

@@ -8,6 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from pipeline.data.column import Form
+from pipeline.data.formats import reader
 from pipeline.data.formats.reader import Batch, Header
 
 _SAMPLE_ROWS = 4096
@@ -21,6 +22,7 @@ class Typed:
     header: Header
     cuts: Sequence[int]  # the first row of each piece, and then the number of rows
     slices: Slices
+    numbers: Sequence[int] = range(1, 2**62)  # by which messages name the rows
 
     def sample(self) -> Batch:
         wanted = dict.fromkeys(range(len(self.header.names)))
@@ -41,9 +43,30 @@ class Typed:
         start, positions = rows.start, list(wanted) or [0]
         for columns in self.slices(rows, positions, size) if rows else ():
             if count := len(columns[0]):
-                yield Batch(count, dict(zip(positions, columns, strict=True)), partial(_row, start))
+                yield Batch(
+                    count, dict(zip(positions, columns, strict=True)), partial(self._place, start)
+                )
             start += count
 
+    def _place(self, start: int, row: int) -> str:
+        return f"row {self.numbers[start + row]}"
 
-def _row(start: int, row: int) -> str:
-    return f"row {start + row + 1}"
+
+def even_cuts(rows: int, width: int) -> list[int]:
+    """Cut a file that can be entered at any row into pieces."""
+    return [*range(0, rows or 1, max(1, reader.PIECE_BYTES // (8 * width))), rows]
+
+
+def cuts(sizes: Sequence[int], width: int) -> list[int]:
+    """Cut a file into pieces of whole groups of rows, which have these sizes."""
+    found = [0]
+    for start in itertools.accumulate(sizes[:-1]):
+        if 8 * width * (start - found[-1]) >= reader.PIECE_BYTES:
+            found.append(start)
+    return [*found, sum(sizes)]
+
+
+def groups_in(rows: range, sizes: Sequence[int]) -> list[int]:
+    """List the groups, of these sizes, that start among the rows."""
+    starts = itertools.accumulate(sizes[:-1], initial=0)
+    return [group for group, start in enumerate(starts) if start in rows]
