@@ -43,9 +43,8 @@ class Attempt:
             stack.enter_context(inventory.in_use(self.places.cache))
             request = Request.of(self.workflow, self.places, self.out)
             resumed = self._resumes(request, progress)
-            if not resumed and self._is_done(request, recovered):
+            if not resumed and (tree := self._done(request, recovered)) is not None:
                 console.say(f"{self.out} holds this run, finished. --overwrite would run it again.")
-                tree = store.read(self.out, "--out", exact=True)
                 steps = {name: tree.children[name].to_dataset() for name in self.workflow.steps}
                 return self._summary(request, tree.attrs["data"], steps)
             try:
@@ -65,7 +64,7 @@ class Attempt:
         with inventory.in_use(self.places.cache):
             request = Request.of(self.workflow, self.places, self.out)
             resumed = self._resumes(request, progress)
-            done = not resumed and self._is_done(request, False)
+            done = not resumed and self._done(request, False) is not None
             found = self._planned(request, resumed or done).forecast()
         if resumed or done:
             console.say(f"{self.out}: this run {'is finished' if done else 'would be continued'}")
@@ -80,15 +79,19 @@ class Attempt:
             return False
         return progress.continues(identity.of(request.attributes), self.overwrite)
 
-    def _is_done(self, request: Request, recovered: bool) -> bool:
-        """A `recovered` store was finished by an attempt that did not live to say so."""
+    def _done(self, request: Request, recovered: bool) -> xr.DataTree | None:
+        """Open the store, if it holds this run.
+
+        A `recovered` store was finished by an attempt that did not live to say so.
+        """
         if not self._is_finished() or (self.overwrite and not recovered):
-            return False
-        stored = store.checked_attributes(self.out, "--out")
+            return None
+        tree = store.read(self.out, "--out")
+        stored = {str(name): value for name, value in tree.attrs.items()}
         found = identity.differences(identity.of(stored), identity.of(request.attributes))
         if found and not self.overwrite:
             raise identity.refusal(f"{self.out} holds a finished run", found)
-        return not found
+        return None if found else tree
 
     def _planned(self, request: Request, begun: bool) -> Job:
         for figure in () if begun or self.overwrite else request.figures().values():

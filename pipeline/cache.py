@@ -3,11 +3,7 @@
 import argparse
 import json
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
-
-from rich import box
-from rich.table import Table
 
 from pipeline import command, console
 from pipeline.errors import InputError
@@ -52,10 +48,11 @@ def _list(options: argparse.Namespace) -> None:
     if options.json:
         print(json.dumps({"sources": sources, "unneeded_bytes": unneeded}))
         return
-    table = Table("source", "rows", "size", "files", "last used", "address", box=box.SIMPLE_HEAD)
+    rows = []
     for s in sources:
         figures = f"{s['rows']:,}", format_bytes(s["bytes"]), f"{s['files']:,}"
-        table.add_row(s["name"], *figures, s["used"], s["address"])
+        rows.append([s["name"], *figures, s["used"], s["address"]])
+    table = console.table(["source", "rows", "size", "files", "last used", "address"], rows)
     console.show(table, f"Outdated or unfinished: {format_bytes(unneeded)}", f"Cache: {root}")
 
 
@@ -65,7 +62,7 @@ def _clean(options: argparse.Namespace) -> None:
     from pipeline import storage
     from pipeline.data import inventory
 
-    root, now = storage.place(options.cache_dir), datetime.now(UTC)
+    root = storage.place(options.cache_dir)
     if options.older_than is not None and not options.older_than >= 0:
         raise InputError(f"--older-than cannot be {options.older_than:g}. Give 0 days or more.")
     for name in options.names:
@@ -74,8 +71,7 @@ def _clean(options: argparse.Namespace) -> None:
             raise InputError(f"The cache has no source {name!r}. Its `list` shows their names.")
 
     def unwanted(record: "Record") -> bool:
-        days = (now - datetime.fromisoformat(record.used)).total_seconds() / 86_400
-        old = options.older_than is not None and days >= options.older_than
+        old = options.older_than is not None and record.days_unused() >= options.older_than
         return bool(options.all or old or {record.name, record.address} & set(options.names))
 
     removed, freed = inventory.clean(root, unwanted)

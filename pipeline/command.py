@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from pipeline import console, forks, signals, workflow_file
 from pipeline.errors import InputError, JobError
-from pipeline.redaction import shown
+from pipeline.redaction import printable, shown
 from pipeline.settings import Reading
 from pipeline.settings.reading import KINDS
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        super().error(shown(message))
+        super().error(printable(shown(message)))
 
 
 def parser(name: str, description: str) -> argparse.ArgumentParser:
@@ -56,7 +57,12 @@ def _ended(status: int, message: str, error: BaseException) -> int:
 
 def exit_with(main: Callable[[], int]) -> None:
     signals.interrupt_on_stop()
-    sys.excepthook = lambda _, error, __: console.say("".join(traceback.format_exception(error)))
+    sys.excepthook = lambda _, error, __: console.say_lines(
+        "".join(traceback.format_exception(error))
+    )
+    warnings.showwarning = lambda message, category, *_, **__: console.say(
+        f"{category.__name__}: {message}"
+    )
     # Dask would log a lost connection with tracebacks, where the job has one message for it.
     logging.disable(logging.CRITICAL)
     try:

@@ -2,15 +2,17 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from rich.console import Console, RenderableType
+from rich import box
+from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
 
-from pipeline.redaction import shown
+from pipeline.redaction import printable, shown
 
 # Column and file names are users' text, so nothing in them may be read as markup.
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -24,16 +26,34 @@ class Advance(Protocol):
 
 def say(message: str) -> None:
     stamp = datetime.now().astimezone().isoformat(timespec="seconds")
-    _console.print(shown(message if _console.is_terminal else f"{stamp} {message}"))
+    _console.print(_safe(message if _console.is_terminal else f"{stamp} {message}"))
 
 
-def show(*items: RenderableType) -> None:
+def say_lines(text: str) -> None:
+    """Say a text whose line breaks are its own, such as a traceback."""
+    for line in text.rstrip("\n").split("\n"):
+        say(line)
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], justify: JustifyMethod = "left"
+) -> Table:
+    """Lay out texts for `show`. `justify` is for the columns after the first."""
+    made = Table(_safe(headers[0]), box=box.SIMPLE_HEAD, pad_edge=False)
+    for header in headers[1:]:
+        made.add_column(_safe(header), justify=justify)
+    for row in rows:
+        made.add_row(*map(_safe, row))
+    return made
+
+
+def show(*items: str | Table) -> None:
     """A command's result, on standard output. In a log, nothing is cut short to fit a width."""
     width = None if sys.stdout.isatty() else 1000
     out = Console(markup=False, highlight=False, emoji=False, width=width)
     for item in items:
         is_text = isinstance(item, str)
-        out.print(shown(str(item)) if is_text else item, soft_wrap=is_text)
+        out.print(_safe(str(item)) if is_text else item, soft_wrap=is_text)
 
 
 @contextmanager
@@ -52,7 +72,7 @@ def progress(
         redirect_stdout=False,
         disable=not _console.is_terminal,
     )
-    task = bar.add_task(label, total=total, completed=saved)
+    task = bar.add_task(_safe(label), total=total, completed=saved)
     started = logged = time.monotonic()
     done, shares = 0, 0.0
 
@@ -76,6 +96,10 @@ def progress(
     done, seconds = total - saved if total else done, time.monotonic() - started
     if done or not saved:
         say(f"{label}: {done:,} {unit} in {seconds:.1f} s, {_rate(done, seconds, unit)}")
+
+
+def _safe(text: str) -> str:
+    return printable(shown(text))
 
 
 def _rate(done: int, seconds: float, unit: str) -> str:

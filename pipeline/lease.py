@@ -118,12 +118,17 @@ def _owner(content: bytes) -> dict[str, Any]:
 
 
 def _is_gone(owner: dict[str, Any]) -> bool:
-    if owner.get("system") != _system():
+    process = owner.get("process")
+    if owner.get("system") != _system() or not isinstance(process, int):
         return False
     try:
-        return bool(psutil.Process(owner["process"]).status() == psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
+        # The null signal finds another user's process even where hidepid keeps it out of /proc.
+        os.kill(process, 0)
+        return bool(psutil.Process(process).status() == psutil.STATUS_ZOMBIE)
+    except ProcessLookupError:
         return True
+    except (PermissionError, psutil.Error):
+        return False
 
 
 @cache

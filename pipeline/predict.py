@@ -31,7 +31,10 @@ def _predict(options: argparse.Namespace) -> None:
     rows = planned.table.rows
     summary = {"out": str(out), "rows": rows, "step": step, "synthetic": origin.synthetic}
     kind = " of synthetic data" * origin.synthetic
-    print(json.dumps(summary) if options.json else f"Predicted {rows:,} rows{kind}: {out}")
+    if options.json:
+        print(json.dumps(summary))
+    else:
+        console.show(f"Predicted {rows:,} rows{kind}: {out}")
 
 
 def _parser() -> argparse.ArgumentParser:

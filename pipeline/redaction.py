@@ -1,4 +1,4 @@
-"""Keep the credentials in an address out of logs and stores."""
+"""Keep credentials out of logs and stores, and control characters off the terminal."""
 
 import re
 
@@ -6,6 +6,15 @@ import re
 _USER = re.compile(r"://(?:[^/\s:]*:(?!\d+/|:\w+://)\S*|[^/\s]*)@")
 # Outside the web, a question mark may belong to a glob.
 _QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s=]*=))\?[^\s'\"]*")
+# C0 and C1, the marks that turn the direction of writing, and a file name's undecodable bytes.
+_CONTROL = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """Write each control character as Python would escape it, so that no terminal obeys it."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def shown(text: str) -> str:

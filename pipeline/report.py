@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from pipeline import command
+from pipeline import command, console
 from pipeline.errors import InputError
 
 
@@ -31,7 +31,7 @@ def _report(options: argparse.Namespace) -> None:
     with storage.draft_of(out) as draft:
         draft.write_text(page.html(tree), "utf-8")
         storage.publish(draft, out)
-    print(f"Report: {out}")
+    console.show(f"Report: {out}")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,14 @@ _NETWORK = {
 }
 
 
+class PassingFault(OSError):
+    """A service failed for now, and asked to be left alone for `seconds`."""
+
+    def __init__(self, cause: str, seconds: float = 0.0) -> None:
+        super().__init__(errno.EAGAIN, cause)
+        self.seconds = seconds
+
+
 def is_passing(error: BaseException) -> bool:
     return _code(error) in _PASSING or any(c.__name__ in _NETWORK for c in type(error).__mro__)
 
@@ -44,6 +52,7 @@ def retried(what: object, action: Callable[[], _T]) -> _T:
                     f"{what} failed {len(PAUSES) + 1} times: {_cause(error)}. "
                     "Check that disk or service."
                 ) from None
+            pause = max(pause, error.seconds if isinstance(error, PassingFault) else 0)
             console.say(f"{what}: {_cause(error)}. Trying again in {pause:g} s.")
             time.sleep(pause)
 

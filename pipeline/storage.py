@@ -170,23 +170,27 @@ def prune(folder: Place) -> None:
 
 @contextmanager
 def draft_of(path: Place) -> Iterator[Path]:
-    """A private local path of the same name, to be filled and then published.
+    """A local path of the same name, to be filled and then published.
 
     Whatever is still there on the way out is removed.
     """
     beside = path.parent if isinstance(path, Path) else Path(tempfile.gettempdir())
 
-    def made() -> tempfile.TemporaryDirectory[str]:
-        beside.mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=beside)
+    def made() -> Path:
+        folder = beside / (UNFINISHED + secrets.token_hex(8))
+        # Those who share a folder must be able to list it, and to clear up after a killed run.
+        folder.mkdir(0o777 if is_local(path) else 0o700, parents=True)
+        return folder
 
-    with attempt(beside, made) as folder:
-        try:
-            yield Path(folder, path.name)
-        except OSError as error:
-            if retries.is_full(error):
-                raise retries.refusal(beside, error) from None
-            raise
+    folder = attempt(beside, made)
+    try:
+        yield folder / path.name
+    except OSError as error:
+        if retries.is_full(error):
+            raise retries.refusal(beside, error) from None
+        raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def publish(draft: Path, path: Place) -> None:

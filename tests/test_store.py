@@ -50,7 +50,7 @@ def pickled_array(folder, content):
 
 def test_the_example_opens_predicts_reports_and_goes_on(example, commands, run):
     tree = xr.open_datatree(example, engine="zarr").load()
-    assert set(store.read(example, "--out", exact=True).children) == {"fit", "replay", "sweep"}
+    assert set(store.read(example, "--out").children) == {"fit", "replay", "sweep"}
     assert tree["sweep/accuracy"].sizes == {"neurons": 2, "repetition": 1}
     rows = next(synthetic.blocks("sea", 400))[300:]
     right = StoredModel(example, "fit").predict(rows[:, :3]) == rows[:, 3]

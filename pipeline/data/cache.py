@@ -20,7 +20,7 @@ from pipeline.lease import Lease
 from pipeline.storage import ZARR_MARK, Place
 
 # Raise it when a file would be read differently.
-_VERSION = 6
+_VERSION = 7
 TABLES, LOCKS = "tables", "locks"
 
 
@@ -90,20 +90,27 @@ def piece(entry: Place, key: object, write: Callable[[Place], Contents], source:
 
 
 def _as_json(contents: Contents) -> dict[str, Any]:
-    return vars(contents) | {
+    described = vars(contents) | {
         "shards": [vars(shard) | {"path": shard.path.name} for shard in contents.shards],
         "columns": [
             vars(c) | {"levels": None if c.levels is None else [*c.levels.items()]}
             for c in contents.columns
         ],
     }
+    return described | {"checksum": _checksum(described)}
+
+
+def _checksum(described: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
 def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents | None:
     """None also for a damaged description or a short array, which a loss of power can leave."""
     content = storage.read(file)
     try:
-        described = pick(json.loads(content or b""))
+        described = dict(pick(json.loads(content or b"")))
+        if described.pop("checksum") != _checksum(described):
+            return None
         shards = [
             Shard(**s | {"path": entry / s["path"], "edges": tuple(s["edges"])})
             for s in described["shards"]

@@ -32,6 +32,9 @@ class Record:
     used: str
     parts: Sequence[str]  # paths inside the cache
 
+    def days_unused(self) -> float:
+        return (datetime.now(UTC) - datetime.fromisoformat(self.used)).total_seconds() / 86_400
+
 
 @dataclass(frozen=True)
 class Holding:
@@ -104,8 +107,9 @@ def _records(root: Place) -> list[Record]:
     records = []
     for name, content in storage.read_all(root / _SOURCES).items():
         with suppress(ValueError, TypeError):  # its source's parts then count as unowned
-            records += [Record(**json.loads(content))] * (not name.startswith("."))
-    return sorted(records, key=lambda record: record.used, reverse=True)
+            record = Record(**json.loads(content))
+            records += [(record.days_unused(), record)] * (not name.startswith("."))
+    return [record for _, record in sorted(records, key=lambda aged: aged[0])]
 
 
 def _measured(root: Place) -> tuple[Counter[str], Counter[str]]:

@@ -2,7 +2,8 @@
 
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike, fspath
@@ -27,7 +28,7 @@ from pipeline.data.inventory import DOWNLOADS
 from pipeline.data.locate import File
 from pipeline.data.recipe import Expected
 from pipeline.data.table import Table
-from pipeline.errors import InputError
+from pipeline.errors import InputError, JobError
 from pipeline.redaction import shown
 from pipeline.settings import Data, Reading
 from pipeline.storage import Place
@@ -209,21 +210,30 @@ def _fetched(url: str, places: Places) -> File:
     present, note = storage.exists(copy), folder / ".version"
     if places.offline and not present:
         raise InputError(f"--offline forbids downloading {shown(url)}. Leave it out.")
-    version = None if places.offline else download.version(url)
-    if not (places.offline or (present and version and storage.read(note) == version)):
-        with storage.draft_of(copy) as draft:
-            try:
-                download.download(url, None, draft)
-            except InputError as error:
-                raise InputError(
-                    f"The download of {shown(url)} failed: {shown(str(error))}. Check the address, "
-                    "or fetch the file yourself and give its path."
-                ) from None
-            storage.remove(note)
-            storage.publish(draft, copy)
-        if version:
-            storage.write(note, version)
+    if places.offline:
+        return File.at(copy, shown(url))
+    advice = "Check the address, or fetch the file yourself and give its path."
+    with _advised(shown(url), advice):
+        if present and (held := storage.read(note)) and download.version(url) == held:
+            return File.at(copy, shown(url))
+    with storage.draft_of(copy) as draft:
+        with _advised(shown(url), advice):
+            version = download.download(url, None, draft)
+        storage.remove(note)
+        storage.publish(draft, copy)
+    if version:
+        storage.write(note, version)
     return File.at(copy, shown(url))
+
+
+@contextmanager
+def _advised(name: str, advice: str) -> Iterator[None]:
+    """End the message of a download that fails with what the user can do instead."""
+    try:
+        yield
+    except (InputError, JobError) as error:
+        cause = shown(str(error)).split(". ")[0].rstrip(".")
+        raise type(error)(f"The download of {name} failed: {cause}. {advice}") from None
 
 
 def _catalog_file(entry: Entry, reading: Reading, places: Places) -> File:
@@ -242,13 +252,10 @@ def _catalog_file(entry: Entry, reading: Reading, places: Places) -> File:
     if places.offline:
         raise InputError(f"{entry.file} was not found, and --offline forbids a download. {advice}")
     with storage.draft_of(downloaded) as draft:
-        try:
+        with _advised(entry.name, advice):
             download.download(entry.url, entry.sha256, draft)
             # Ingest checks the shape, which is the only check for a file with no known hash.
             fetched = fingerprints.hashed(File.at(draft, entry.file))
             ingested(Origin(entry.name, [fetched], reading, entry), places.cache)
-        except InputError as error:
-            cause = str(error).split(". ")[0].rstrip(".")
-            raise InputError(f"The download of {entry.name} failed: {cause}. {advice}") from None
         storage.publish(draft, downloaded)
     return File.at(downloaded, str(downloaded))

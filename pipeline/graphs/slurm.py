@@ -162,7 +162,7 @@ class Keeper:
                     self._replace_ended()
 
     def _replace_ended(self) -> None:
-        listing = ["squeue", "--me", "--noheader", "--format=%i"]
+        listing = ["squeue", "--me", "--all", "--noheader", "--format=%i"]
         queued = subprocess.check_output(listing, text=True, timeout=60).split()
         ended = {
             n: job.job_id

@@ -129,7 +129,11 @@ class SavedStep:
 
     def earlier_seconds(self) -> float:
         """That other attempts spent on it, up to the last time they saved."""
-        return float(storage.read(self._folder / _SPENT) or 0)
+        content = storage.read(self._folder / _SPENT)
+        try:
+            return float(content or 0)
+        except ValueError:
+            return 0.0
 
     def has(self, pass_name: str) -> bool:
         return any(name.startswith(f"{pass_name}.") for name in self._found)

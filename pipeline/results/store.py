@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 import warnings
 from collections.abc import Mapping
@@ -24,6 +25,19 @@ FORMAT_VERSION = 1
 # A store or a part of one, by the paths inside it. Zarr probes a store many times for each small
 # array, so it is made and opened in memory.
 Files = dict[str, bytes]
+# The metadata and the chunks below the root. A desktop or a user may leave other files among them.
+_ZARR_FILE = re.compile(r"[^/]+(/[^./][^/]*)*/(zarr\.json|c(/\d+)*)")
+_CONSOLIDATED = "consolidated_metadata"
+# The root's attributes under the checksum. A user may add others.
+_ROOT_KEYS = (
+    *("format", "format_version", "complete", "created", "data", "columns", "notes"),
+    *("settings", "seeds", "depends_on", "versions", "hardware"),
+)
+_DATA_KEYS = {
+    *("name", "rows", "inputs", "target", "task", "classes"),
+    *("synthetic", "fingerprint", "credit"),
+}
+_COLUMN_KEYS = {"name", "kind", "pattern", "unit", "stated", "use", "missing"}
 
 
 def fresh_path(workflow: str) -> Path:
@@ -51,12 +65,13 @@ def encoded(groups: Mapping[str, xr.Dataset]) -> Files:
 def completed(attributes: Mapping[str, Any], groups: Files) -> Files:
     marks = {"format": FORMAT, "format_version": FORMAT_VERSION, "complete": True}
     held = _buffers({name: content for name, content in groups.items() if name.endswith(ZARR_MARK)})
-    root = {**marks, **attributes, "checksum": _checksum(groups)}
-    zarr.create_group(MemoryStore(held), zarr_format=3, attributes=root)
+    zarr.create_group(MemoryStore(held), zarr_format=3, attributes={**marks, **attributes})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
         zarr.consolidate_metadata(MemoryStore(held), zarr_format=3)
-    return groups | {ZARR_MARK: held[ZARR_MARK].to_bytes()}
+    node = json.loads(held[ZARR_MARK].to_bytes())
+    node["attributes"]["checksum"] = _checksum(node, _groups_checksum(groups))
+    return groups | {ZARR_MARK: json.dumps(node, indent=2).encode()}
 
 
 def opened(files: Files) -> xr.DataTree:
@@ -64,7 +79,7 @@ def opened(files: Files) -> xr.DataTree:
     for name in [name for name in held if name.endswith(ZARR_MARK)]:
         node = json.loads(held[name])
         # Metadata of Zarr 2 may name a pickle as an array's codec.
-        node.pop("consolidated_metadata", None)
+        node.pop(_CONSOLIDATED, None)
         if node["zarr_format"] != 3:
             raise ValueError(name)
         held[name] = json.dumps(node).encode()
@@ -72,18 +87,20 @@ def opened(files: Files) -> xr.DataTree:
     return xr.open_datatree(memory, engine="zarr", zarr_format=3, consolidated=False).load()
 
 
-def read(path: Place, setting: str, exact: bool = False) -> xr.DataTree:
-    """With `exact`, every file must be as the run wrote it."""
-    root, files = checked_attributes(path, setting), storage.read_all(path)
+def read(path: Place, setting: str) -> xr.DataTree:
+    """Open a store that is as its run wrote it. `setting` is what named it, for messages."""
+    _check_format(path, setting)
+    found = storage.read_all(path)
+    groups = {name: content for name, content in found.items() if _ZARR_FILE.fullmatch(name)}
     with suppress(OSError, ValueError, KeyError, TypeError, RuntimeError):
-        if not exact or _checksum(files) == root["checksum"]:
-            return opened(files)
+        if _is_whole(json.loads(found[ZARR_MARK]), groups):
+            return opened(groups | {ZARR_MARK: found[ZARR_MARK]})
     raise _damage(path, setting)
 
 
-def checked_attributes(path: Place, setting: str) -> dict[str, Any]:
-    """Of a finished store, in a format that this release reads."""
-    root = attributes(path)
+def _check_format(path: Place, setting: str) -> None:
+    """Refuse all but a finished store, in a format that this release reads."""
+    root = _attributes(path)
     if root.get("format") != FORMAT:
         unfinished = storage.exists(progress_folder(path))
         what = "is unfinished: its run was cut short, or is still going" if unfinished else None
@@ -96,22 +113,12 @@ def checked_attributes(path: Place, setting: str) -> dict[str, Any]:
             f"{path} has format version {version}, from a newer release, and this one reads up to "
             f"{FORMAT_VERSION}. Upgrade this package."
         )
-    if not (version and root.get("complete") and {"data", "settings"} <= root.keys()):
+    if not (version and root.get("complete")):
         raise _damage(path, setting)
-    return root
-
-
-def attributes(path: Place) -> dict[str, Any]:
-    """Of the root. Empty if it is no Zarr group."""
-    content = storage.read(path / ZARR_MARK)
-    try:
-        return dict(json.loads(content or b"")["attributes"])
-    except (ValueError, KeyError, TypeError):
-        return {}
 
 
 def is_marked(path: Place, mark: str) -> bool:
-    return attributes(path).get("format") == mark
+    return _attributes(path).get("format") == mark
 
 
 def progress_folder(path: Place) -> Place:
@@ -124,12 +131,41 @@ def _damage(path: Place, setting: str) -> InputError:
     return InputError(f"{path} is damaged or unfinished. {cure}.")
 
 
-def _checksum(files: Files) -> str:
-    """Zarr reads a lost chunk as its fill value. Hidden files are those that a desktop leaves."""
+def _attributes(path: Place) -> dict[str, Any]:
+    """Read the root's attributes. There are none if the place is no Zarr group."""
+    content = storage.read(path / ZARR_MARK)
+    try:
+        return dict(json.loads(content or b"")["attributes"])
+    except (ValueError, KeyError, TypeError):
+        return {}
+
+
+def _is_whole(node: Mapping[str, Any], groups: Files) -> bool:
+    """Compare a store with its checksum, since Zarr reads a lost chunk as its fill value."""
+    root, of_groups = node["attributes"], _groups_checksum(groups)
+    if root["checksum"] != of_groups:
+        return bool(root["checksum"] == _checksum(node, of_groups))
+    # An older store's checksum leaves out the root, of which only the outline can be checked.
+    steps = {name.partition("/")[0] for name in groups}
+    return (
+        root.keys() >= set(_ROOT_KEYS)
+        and set(root["data"]) >= _DATA_KEYS
+        and all(set(column) >= _COLUMN_KEYS for column in root["columns"])
+        and set(root["settings"]["steps"]) == steps
+        and "source" in root["settings"]["data"]
+        and "missing" in root["settings"]["data"]["reading"]
+    )
+
+
+def _checksum(node: Mapping[str, Any], of_groups: str) -> str:
+    parts = [of_groups, node.get(_CONSOLIDATED), *map(node["attributes"].get, _ROOT_KEYS)]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _groups_checksum(files: Files) -> str:
     digest = hashlib.sha256()
-    for name in sorted(files):
-        if "/" in name and "/." not in name:
-            digest.update(name.encode() + hashlib.sha256(files[name]).digest())
+    for name in sorted(filter(_ZARR_FILE.fullmatch, files)):
+        digest.update(name.encode() + hashlib.sha256(files[name]).digest())
     return digest.hexdigest()
 
 

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
-from rich import box
-from rich.table import Table
 
 from pipeline import console
 from pipeline.results.sweep import mean_and_error
@@ -79,17 +77,16 @@ def print_json(summary: Mapping[str, Any]) -> None:
 
 def print_table(summary: Mapping[str, Any]) -> None:
     steps = summary["steps"]
-    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-    for name in steps:
-        table.add_column(name, justify="right")
-    for metric, style in _SHOWN.items():
-        if any(metric in step for step in steps.values()):
-            table.add_row(metric, *(_cell(step, metric, style) for step in steps.values()))
-    console.show(describe(summary["data"]), table)
+    rows = [
+        [metric, *(_cell(step, metric, style) for step in steps.values())]
+        for metric, style in _SHOWN.items()
+        if any(metric in step for step in steps.values())
+    ]
+    console.show(describe(summary["data"]), console.table(["", *steps], rows, "right"))
     for name, step in steps.items():
         if "points" in step:
             heading = f"{name}: means of the repetitions, ± standard error"
-            console.show(heading, _sweep_table(step["points"]))
+            console.show(heading, console.table(*sweep_cells(step["points"])))
         if quoted := step.get("quoted_accuracy"):
             listed = ", ".join(f"{label} {value:.4f}" for label, value in quoted.items())
             console.show(f"Accuracy as published, not measured here: {listed}")
@@ -119,14 +116,6 @@ def sweep_cells(points: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[li
             cells.append("" if mean is None else f"{mean:.4g}{spread}")
         rows.append(cells)
     return [name.replace("_", " ") for name in (*points[0]["settings"], *shown)], rows
-
-
-def _sweep_table(points: Sequence[Mapping[str, Any]]) -> Table:
-    headers, rows = sweep_cells(points)
-    table = Table(*headers, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    return table
 
 
 def _cell(step: Mapping[str, float | None], metric: str, style: str) -> str:

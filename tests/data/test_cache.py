@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
@@ -106,6 +107,35 @@ def test_arrays_that_were_cut_short_are_all_made_again_at_once(rows, tmp_path):
     for array in list(tmp_path.rglob("c.0.0")):
         os.truncate(array, 100)
     assert rows(tmp_path / "in")[:, 0].tolist() == list(range(30_000))
+
+
+@pytest.mark.parametrize("names", [["table.json"], ["table.json", "zarr.json"]], ids=" and ".join)
+def test_a_damaged_description_is_never_believed(tmp_path, names):
+    (file := tmp_path / "t.csv").write_text("a,b\n" + "1.5,x\n2.5,y\n3.5,z\n" * 9)
+    rng = random.Random(0)
+
+    def known():
+        loaded = loading.loaded(Data(str(file)), Places(tmp_path / "cache"))
+        return loaded.table.columns, loaded.table.read(range(loaded.table.rows)).tolist()
+
+    whole = known()
+    for _ in range(25):
+        for path in (next(tmp_path.rglob(name)) for name in names):
+            content = bytearray(path.read_bytes())
+            described = range(content.index(b'"shards"'), len(content))
+            content[rng.choice([p for p in described if chr(content[p]).isalnum()])] ^= 1
+            path.write_bytes(content)
+        with spied(shards, "write") as written:
+            assert known() == whole
+        assert written.call_count == ("zarr.json" in names)  # a whole array is used again
+
+
+def test_a_damaged_record_of_a_source_is_cleaned_away(rows, command, tmp_path):
+    rows(write(tmp_path / "t.csv", 0, 5))
+    record = next(tmp_path.glob("cache/sources/*"))
+    record.write_text(record.read_text().replace('"used": "2', '"used": "x'))
+    assert command("clean", "--older-than", "1")["freed_bytes"] > 0
+    assert not record.exists()
 
 
 def test_listing_and_cleaning(rows, command, tmp_path):

@@ -8,7 +8,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
+import psutil
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
@@ -65,6 +67,20 @@ def test_a_silent_claim_from_another_host_expires(tmp_path, monkeypatch, claim):
     with Lease(tmp_path / "lock", "WHO"):
         assert time.monotonic() - started > 0.3
         assert not (tmp_path / "lock.0123").exists()
+
+
+@pytest.mark.parametrize("hidden", [psutil.NoSuchProcess, psutil.AccessDenied])
+@pytest.mark.parametrize("signal", [None, PermissionError], ids=["own", "another user's"])
+def test_a_holder_that_cannot_be_seen_is_not_dead(tmp_path, monkeypatch, hidden, signal):
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.02)
+    with (
+        Lease(tmp_path / "lock") as holder,
+        patch.object(psutil, "Process", side_effect=hidden(os.getpid())),
+        patch.object(os, "kill", side_effect=signal),
+    ):
+        with pytest.raises(JobError, match="process"), Lease(tmp_path / "lock", "WHO"):
+            pass
+        holder.check()
 
 
 def test_a_holder_that_was_taken_for_dead_stops_writing(tmp_path, monkeypatch):
