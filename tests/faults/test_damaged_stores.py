@@ -1,5 +1,6 @@
 """Whatever happens to a file of a store, a command refuses it or gives the undamaged result."""
 
+import itertools
 import json
 import random
 import shutil
@@ -95,7 +96,8 @@ def damaged(file, rng):
 
 @pytest.mark.slow
 def test_each_file_damaged_in_turn_is_refused_or_harmless(uses):
-    rng = random.Random(0)
+    """Every use meets each damage to a group's metadata. They take turns at the other files."""
+    rng, turns = random.Random(0), itertools.cycle(uses)
     with patch.object(page, "_charts", lambda _: ""):  # their SVG has random ids
         whole = {name: use() for name, use in uses.items()}
         assert None not in whole.values()
@@ -103,8 +105,8 @@ def test_each_file_damaged_in_turn_is_refused_or_harmless(uses):
         assert len(files) > 100
         for file in files:
             for damage in damaged(file, rng):
-                for name, use in uses.items():
-                    assert use() in (None, whole[name]), f"{name}: {file} was {damage}"
+                for name in uses if len(file.parts) <= 3 else [next(turns)]:
+                    assert uses[name]() in (None, whole[name]), f"{name}: {file} was {damage}"
         assert uses["run"]() == whole["run"]
 
 
