@@ -1,0 +1,88 @@
+"""Estimators that commit c894cb9 saved still load, predict as they did, and go on learning."""
+
+import json
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+
+ARCHIVE = "estimators.tar.xz"
+LOADERS = {"pickle": lambda path: pickle.loads(path.read_bytes()), "joblib": joblib.load}
+CONTINUED = [
+    f"{task}-{form}-{stage}"
+    for task in ("regressor", "classifier")
+    for form in ("numpy", "pandas")
+    for stage in ("fitted", "waiting", "settled")
+] + ["targets-numpy-fitted", "whole-numpy-fitted"]
+SAVED = [
+    *CONTINUED,
+    "regressor-numpy-searched",
+    "classifier-numpy-searched",
+    "regressor-numpy-pipeline",
+    "classifier-numpy-pipeline",
+    "regressor-pandas-compressive",
+    "classifier-pandas-calibrated",
+]
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
+    pytest.mark.parametrize("saver", LOADERS),
+]
+
+
+@pytest.fixture
+def expected(released, name):
+    records = json.loads((released / "expected.json").read_text())
+    assert set(records) == set(SAVED)
+    return records[name]
+
+
+@pytest.fixture
+def model(released, name, saver):
+    return LOADERS[saver](released / f"{name}.{saver}")
+
+
+@pytest.fixture
+def rows(released, name, expected):
+    def read(file):
+        table = pd.read_parquet(released / f"{file}.parquet")
+        x = table[expected["columns"]]
+        return x.to_numpy() if "numpy" in name else x, table[expected["target"]].to_numpy()
+
+    return read
+
+
+def check(model, x, then, tolerance):
+    if not is_classifier(model):
+        np.testing.assert_allclose(model.predict(x), then["prediction"], 0, tolerance)
+        return
+    probabilities = model.predict_proba(x)
+    np.testing.assert_allclose(probabilities, then["probability"], 0, tolerance)
+    # Under calibration, c894cb9 did not always predict the likeliest class.
+    if not getattr(model, "probabilities", False):
+        second, first = np.sort(then["probability"])[:, -2:].T
+        clear = first - second > 2 * np.abs(probabilities - then["probability"]).max()
+        assert clear.mean() > 0.5
+        assert model.predict(x)[clear].tolist() == np.array(then["prediction"])[clear].tolist()
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_an_estimator_predicts_the_same(name, saver, model, rows, expected, request):
+    if (name, saver) == ("regressor-numpy-settled", "pickle"):
+        reason = "it chooses its penalty when it first predicts, and ties now go to the largest"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    # One that still waits fits its rows now, in float32, which each processor rounds its own way.
+    tolerance = 1e-3 if "waiting" in name or "settled" in name else 1e-8
+    x, _ = rows("new")
+    check(model, x, expected["saved"], tolerance)
+    check(pickle.loads(pickle.dumps(model)), x, expected["saved"], tolerance)
+    assert repr(clone(model)) == repr(model)
+
+
+@pytest.mark.parametrize("name", CONTINUED)
+def test_an_estimator_goes_on_with_partial_fit(name, model, rows, expected):
+    model.partial_fit(*rows("later"))
+    check(model, rows("new")[0], expected["continued"], 1e-3)

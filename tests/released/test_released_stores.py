@@ -1,0 +1,106 @@
+"""Stores that commit c894cb9 wrote still open, predict, report, count as finished and continue.
+
+The expected values are that commit's own. Only public names are used, so that the package's
+modules may move.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from pipeline import StoredModel
+
+ARCHIVE = "stores.tar.xz"
+REPLAYS = ["replay", "plain-replay", "susy", "nominal", "learners", "regressions"]
+MODELS = ["fit", "plain-fit", "solvers", "targets", "groups", *REPLAYS]
+STORES = [*MODELS, "sweeps"]
+
+
+@pytest.fixture
+def expected(released, commands, name):
+    """Copy the store and the tables to where the commands run, and give c894cb9's record."""
+    for path in released.iterdir():
+        if path.is_file():
+            shutil.copy(path, ".")
+    shutil.copytree(released / f"{name}.zarr", f"{name}.zarr")
+    records = json.loads(Path("expected.json").read_text())
+    assert set(records) == set(STORES)
+    return records[name]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STORES)
+def test_a_store_opens_whole_and_reports(name, expected, commands):
+    tree = xr.open_datatree(f"{name}.zarr", engine="zarr").load()
+    assert {node.path: sorted(node.variables) for node in tree.subtree} == expected["variables"]
+    status, _, err = commands("report", f"{name}.zarr", "--out", "report.html")
+    assert status == 0, err
+    page = Path("report.html").read_text()
+    assert all(step in page for step in expected["steps"])
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_a_store_counts_as_finished_for_its_own_command(name, expected, commands):
+    before = contents(f"{name}.zarr")
+    status, out, err = commands("run", *expected["arguments"], "--out", f"{name}.zarr", "--json")
+    assert status == 0, err
+    assert "finished" in err
+    assert contents(f"{name}.zarr") == before
+    steps = json.loads(out)["steps"]
+    for step, figures in expected["steps"].items():
+        assert {key: steps[step][key] for key in figures} == figures
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_predicts_the_same(name, expected):
+    rows = np.load("susy.npy") if name == "susy" else pd.read_parquet("rows.parquet")
+    assert set(expected["models"]) == set(expected["steps"])
+    for step, then in expected["models"].items():
+        model = StoredModel(f"{name}.zarr", step)
+        assert list(model.inputs) == then["inputs"]
+        if then["classes"] is None:
+            np.testing.assert_allclose(model.predict(rows), then["prediction"], 0, 1e-8, True, step)
+            continue
+        assert model.classes.tolist() == then["classes"]
+        probabilities = model.predict_proba(rows)
+        np.testing.assert_allclose(probabilities, then["probability"], 0, 1e-8, True, step)
+        # Under calibration, c894cb9 did not always predict the likeliest class.
+        if not then["calibrated"]:
+            assert model.predict(rows).tolist() == then["prediction"], step
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_command_predicts_the_same(name, expected, commands):
+    data = expected["new_rows"]
+    status, _, err = commands("predict", f"{name}.zarr", "--data", data, "--out", "now.csv")
+    assert status == 0, err
+    now, then = pd.read_csv("now.csv"), pd.read_csv(f"{name}-predicted.csv")
+    if next(iter(expected["models"].values()))["calibrated"]:
+        then = then.drop(columns="prediction")
+    pd.testing.assert_frame_equal(now[then.columns], then, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", REPLAYS)
+def test_a_replay_continues_as_it_did(name, expected, commands):
+    then = expected["continued"]
+    status, out, err = commands("run", *then["arguments"], "--out", "continued.zarr", "--json")
+    assert status == 0, err
+    now = json.loads(out)["steps"]
+    tree = xr.open_datatree("continued.zarr", engine="zarr")
+    for step, figures in then["steps"].items():
+        for count in "scored_rows", "new_rows", "kept_neurons":
+            assert now[step][count] == figures[count], (step, count)
+        # Another processor rounds float32 differently, which may turn a close call or two.
+        score = "accuracy" if "accuracy" in figures else "rmse"
+        assert now[step][score] == pytest.approx(figures[score], abs=0.006), step
+        [(variable, answers)] = figures["answers"].items()
+        assert np.isclose(tree[step][variable], answers, 0, 1e-3).mean() > 0.95, step

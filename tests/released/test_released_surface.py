@@ -1,0 +1,37 @@
+"""The names, arguments and flags of commit c894cb9 stay. More may come, but none may go or move."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import pipeline
+from tests.released import surface
+
+ROOT = Path(__file__).parents[2]
+RELEASED = json.loads((ROOT / "tests/stored/c894cb9/surface.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def callables():
+    return surface.callables(ROOT)
+
+
+@pytest.mark.parametrize("name", [name for name in RELEASED if name not in surface.COMMANDS])
+def test_a_name_keeps_its_arguments_and_defaults(name, callables):
+    then, now = RELEASED[name], surface.described(callables[name])
+    by_position = [parameter for parameter in then if parameter[1]]
+    assert now[: len(by_position)] == by_position
+    defaults = {key: default for key, _, default in now}
+    for key, _, default in then:
+        assert defaults.pop(key) == default, key
+    assert "required" not in defaults.values()
+
+
+@pytest.mark.parametrize("command", surface.COMMANDS)
+def test_a_command_keeps_its_flags(command):
+    assert set(surface.flags(command)) >= set(RELEASED[command]) > set()
+
+
+def test_bad_input_is_still_a_value_error():
+    assert issubclass(pipeline.InputError, ValueError)
