@@ -12,9 +12,15 @@ from threadpoolctl import threadpool_limits
 
 from pipeline import Data, Workflow, run_workflow
 from pipeline.graphs.cluster import Cluster
+from tests import skips
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if os.environ.get("FAIL_ON_SKIP"):
+        config.pluginmanager.register(skips)
 
 
 def pytest_collection_finish():
@@ -31,7 +37,7 @@ def client():
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("PIPELINE_DATA_DIR"):
-        pytest.skip("PIPELINE_DATA_DIR does not name a folder with the real data sets")
+        pytest.skip(skips.NO_DATA)
     return Path(os.environ["PIPELINE_DATA_DIR"]).resolve()
 
 

@@ -4,6 +4,12 @@
 #
 #   cluster/slurm/one-node.sh sbatch --wait cluster/slurm/job.sbatch susy --data susy-synthetic
 set -euo pipefail
+# Slurm's daemons listen on the address of this host's name, whatever address they are called at.
+read -r address _ < <(getent ahostsv4 "$(hostname)")
+if [[ $address != 127.* ]]; then
+    echo "Slurm would listen on $address. Give $(hostname) a loopback address in /etc/hosts." >&2
+    exit 1
+fi
 state=$(mktemp -d)
 chmod 755 "$state"
 mkdir "$state/control" "$state/node"
@@ -12,7 +18,7 @@ host=$(hostname -s)
 
 cat >"$SLURM_CONF" <<CONF
 ClusterName=one-node
-SlurmctldHost=$host(127.0.0.1)
+SlurmctldHost=$host($address)
 SlurmctldPort=16817
 SlurmdPort=16818
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
@@ -27,13 +33,13 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SchedulerParameters=sched_interval=2
 EnforcePartLimits=ALL
-$(slurmd -C | grep NodeName) NodeAddr=127.0.0.1
+$(slurmd -C | grep NodeName) NodeAddr=$address
 PartitionName=all Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 CONF
 
 stop() {
-    timeout 10 scancel --me || true
-    for _ in {1..30}; do [ -n "$(timeout 2 squeue --noheader)" ] && sleep 1 || break; done
+    timeout 20 scancel --me || true
+    for _ in {1..60}; do [ -n "$(timeout 20 squeue --noheader)" ] && sleep 1 || break; done
     kill $(jobs -p) || true
     wait
     rm -r "$state"

@@ -11,12 +11,15 @@ import pytest
 import xarray as xr
 
 from benchmarks import stores
+from tests import skips
 from tests.manual import ROOT
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("slurmctld") and os.geteuid() == 0), reason="it needs root and slurm-wlm"
-)
-# The learner sleeps, so that the run outlasts a time limit on any machine, with its cores free.
+pytestmark = [
+    pytest.mark.skipif(os.geteuid() != 0, reason=skips.NO_ROOT),
+    pytest.mark.skipif(not shutil.which("slurmctld"), reason="it needs slurm-wlm and munge"),
+]
+# The learner sleeps in the first job, so that the run outlasts its time limit on any machine, with
+# its cores free. What follows that job need not wait.
 WORKFLOW = """
 import os, time
 from pipeline import Data, Fit, Replay, Workflow
@@ -26,7 +29,8 @@ class Sleeper:
         return 0
 
     def learn_one(self, x, y):
-        time.sleep(0.012 * ("SLURM_JOB_ID" in os.environ))
+        if os.environ.get("SLURM_JOB_ID") == "1" and "SLURM_RESTART_COUNT" not in os.environ:
+            time.sleep(0.012)
 
 def workflow():
     steps = {f"wait{i}": Replay(learner=Sleeper(), partition_rows=100) for i in range(8)}
@@ -60,7 +64,7 @@ def compare(tmp_path, commands):
 @pytest.mark.slow
 def test_workers_are_replaced_at_their_time_limit(compare):
     keys = (ROOT / "cluster/slurm.yaml").read_text().replace("01:00:00", "00:01:00")
-    Path("slurm.yaml").write_text(keys)
+    Path("slurm.yaml").write_text(keys.replace("# interface: ib0", "interface: lo"))
     log = compare(sys.executable, "-m", "pipeline.run", "--cluster", "slurm.yaml")
     assert re.search(r"Slurm job \d+ has ended, and is replaced", log)
     assert "ssh -N -L" in log
