@@ -108,13 +108,19 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        X, y = self._inputs(X, reset), check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        X, y = self._inputs(X, reset), _unwrapped(y)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_consistent_length(X, y)
         return X, y
 
     def _inputs(self, X: Any, reset: bool) -> Any:
         """A data frame keeps its text and dates."""
         if isinstance(X, pd.DataFrame) and X.size:
+            if any(isinstance(name, str) for name in X.columns):
+                X = X.rename(columns=str)
+            known = [] if reset else list(getattr(self, "feature_names_in_", ()))
+            if X.columns.is_unique and set(known) == set(X.columns):
+                X = X[known]
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
 
@@ -212,13 +218,16 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Any:
         return self._apply(X, Predictor.probabilities)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        return super().score(X, _unwrapped(y), sample_weight)
+
     def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
         check_classification_targets(y)
-        self.classes_ = np.unique(y if classes is None else classes)
+        self.classes_ = np.unique(y if classes is None else _unwrapped(classes))
         if not 2 <= (count := len(self.classes_)) <= MAX_CLASSES:
             raise InputError(f"y has {count} class(es). Give it from 2 to {MAX_CLASSES:,}.")
         if isinstance(given := self.class_weights, Mapping):
-            codes = self._encoder()(np.array(list(given), self.classes_.dtype))
+            codes = self._encoder()(np.array(list(given), object))
             step = replace(
                 step, class_weights=dict(zip(codes.tolist(), given.values(), strict=True))
             )
@@ -240,11 +249,26 @@ def _batches(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _distinct(X: Partitions, y: Any) -> HostArray:
-    return np.concatenate(compute(*map(delayed(np.unique), X.alongside(y))))
+    parts = map(delayed(_unwrapped), X.alongside(y))
+    return np.concatenate(compute(*map(delayed(np.unique), parts)))
+
+
+def _unwrapped(y: Any) -> Any:
+    """Give pandas' labels their NumPy type. scikit-learn would make floats of nullable ones."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        return _unwrapped(y.iloc[:, 0])[:, None]
+    if not isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return y
+    if pd.isna(y).any():
+        raise InputError("Input y contains NaN or another missing value. Leave out those rows.")
+    labels = pd.Series(y)
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        labels = labels.astype(labels.cat.categories.dtype)
+    return labels.infer_objects().to_numpy()
 
 
 def _codes(classes: HostArray, y: HostArray) -> HostArray:
-    y = column_or_1d(y, warn=True)
+    y = column_or_1d(_unwrapped(y), warn=True)
     codes: HostArray = pd.Index(classes).get_indexer(y)
     if (codes < 0).any():
         raise InputError(

@@ -55,7 +55,7 @@ class StoredModel:
 
     @property
     def classes(self) -> HostArray | None:
-        return self._predictor.outputs if self._predictor.link else None
+        return self._predictor.labels if self._predictor.link else None
 
     def predict(self, table: Any) -> HostArray:
         predictions = self._predictor.predictions(self._scores(table))

@@ -18,8 +18,8 @@ from pipeline.batch.press import Candidate
 from pipeline.data import frames, inventory, shards
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
+from pipeline.data.matching import Expected
 from pipeline.data.problem import Problem
-from pipeline.data.recipe import Expected
 from pipeline.data.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError

@@ -14,7 +14,7 @@ from pipeline.data import inventory, source
 from pipeline.data.carried import Carried
 from pipeline.data.formats.reader import Header
 from pipeline.data.ingest import Spread
-from pipeline.data.recipe import matched
+from pipeline.data.matching import matched
 from pipeline.data.source import Origin
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -105,4 +105,4 @@ def _columns(predictor: Predictor, scores: HostArray) -> dict[str, pa.Array]:
         return dict(zip(names, map(pa.array, scores.T), strict=True))
     names = [f"probability_{str(o).lower() if isinstance(o, bool) else o}" for o in outputs]
     shares = dict(zip(names, map(pa.array, predictor.probabilities(scores).T), strict=True))
-    return {"prediction": pa.array(outputs).take(predictor.likeliest(scores)), **shares}
+    return {"prediction": pa.array(predictor.labels).take(predictor.likeliest(scores)), **shares}

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pipeline.data import dates, words
@@ -25,6 +25,18 @@ class Form:
     pattern: str = ""  # a number's decimal mark, or a date's format
     unit: str = ""
     stated: bool = False  # whether the user gave the kind
+    # The levels that its source declares. They hold where the kind is cased, so that NA is a name.
+    declared: tuple[str, ...] | None = None
+    role: str = ""  # "folder" if it comes from a folder's name, or "coordinate" if it labels rows
+    dtype: str = field(default="", compare=False)  # NumPy's name for the type of its source
+
+    def __post_init__(self) -> None:
+        if isinstance(self.declared, list):  # from JSON
+            object.__setattr__(self, "declared", tuple(self.declared))
+
+    @property
+    def as_declared(self) -> bool:
+        return self.kind == "cased" and self.declared is not None
 
     @property
     def text(self) -> bool:
@@ -37,6 +49,19 @@ class Form:
         return words.code(word, self.kind == "cased")
 
 
+_FORM_FIELDS = [each.name for each in fields(Form)]
+
+
+def declaration(lists: Iterable[Iterable[str] | None]) -> tuple[str, ...] | None:
+    """Join lists of declared levels. Of very many, only those that look like gaps are kept."""
+    given = [levels for levels in lists if levels is not None]
+    if not given:
+        return None
+    levels = set[str]().union(*given) - {""}
+    many = len(levels) > MAX_CLASSES
+    return tuple(sorted(word for word in levels if not many or word.casefold() in words.MISSING))
+
+
 @dataclass(frozen=True)
 class Column(Form):
     """The table holds a number, 0 or 1, seconds since 1970, or a category's code. NaN is a gap."""
@@ -46,10 +71,11 @@ class Column(Form):
     gaps: int = 0
     whole: bool = False
     identifier: bool = False
+    long: bool = False  # whether it has whole numbers that float64 may round
 
     @property
     def form(self) -> Form:
-        return Form(self.name, self.kind, self.pattern, self.unit, self.stated)
+        return Form(*(getattr(self, name) for name in _FORM_FIELDS))
 
     def __add__(self, later: "Column") -> "Column":
         if "empty" not in (self.kind, later.kind) and self.kind != later.kind:
@@ -71,6 +97,8 @@ class Column(Form):
             levels=levels,
             gaps=self.gaps + later.gaps,
             whole=self.whole and later.whole,
+            long=self.long or later.long,
+            declared=declaration([self.declared, later.declared]),
         ).bounded()
 
     def bounded(self) -> "Column":

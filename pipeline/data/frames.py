@@ -1,7 +1,9 @@
 """NumPy arrays, and pandas or Arrow tables, read as files are."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +14,8 @@ import pyarrow as pa
 from pipeline.data import words
 from pipeline.data.formats.reader import Header
 from pipeline.data.formats.typed import Typed
-from pipeline.data.recipe import Expected, Recipe, Surprise
+from pipeline.data.matching import Expected
+from pipeline.data.recipe import Recipe, Surprise
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.settings import Reading
@@ -20,7 +23,9 @@ from pipeline.settings import Reading
 
 def table(given: Any, reading: Reading, expected: Expected | None = None) -> Table:
     try:
-        recipe = Recipe.of(_reader(given), reading, expected)
+        recipe = replace(Recipe.of(_reader(given), reading, expected), long=None)
+        for note in recipe.notes:
+            warnings.warn(note, stacklevel=2)
         while True:
             seen = recipe.unread()
             try:
@@ -35,15 +40,22 @@ def table(given: Any, reading: Reading, expected: Expected | None = None) -> Tab
 
 
 def _reader(given: Any) -> Typed:
+    if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
+        given = pd.DataFrame(given)
     if isinstance(given, pa.Table):
-        names, columns = given.column_names, [c.combine_chunks() for c in given.columns]
+        columns = [column.combine_chunks() for column in given.columns]
+        header = Header(tuple(map(words.tidy, given.column_names)))
+    elif isinstance(given, pd.DataFrame):
+        columns = [_arrow(column) for _, column in given.items()]
+        counted = list(given.columns) == list(range(len(columns)))
+        header = Header(tuple(words.tidy(str(name)) for name in given.columns), named=not counted)
+    elif np.ndim(given) == 2:
+        # As objects, or pandas would round long whole numbers that stand beside a gap.
+        frame = pd.DataFrame(given, dtype=object if isinstance(given, list | tuple) else None)
+        columns = [_arrow(column) for _, column in frame.items()]
+        header = Header.lacking(len(columns))
     else:
-        if not isinstance(given, pd.DataFrame) and np.ndim(given) != 2:
-            raise InputError("it is not rows × columns. Give a DataFrame or a matrix.")
-        frame = given if isinstance(given, pd.DataFrame) else pd.DataFrame(given)
-        names, columns = list(frame.columns), [_arrow(column) for _, column in frame.items()]
-    named = all(isinstance(name, str) for name in names)
-    header = Header(tuple(map(words.tidy, names))) if named else Header.lacking(len(names))
+        raise InputError("it is not rows × columns. Give a DataFrame or a matrix.")
     return Typed(header, [0, len(columns[0])], partial(_slices, columns))
 
 
@@ -56,6 +68,8 @@ def _arrow(column: pd.Series) -> pa.Array:
         values = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types
         values = pa.array(column.astype("string"), from_pandas=True)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            values = values.dictionary_encode()
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 

@@ -43,6 +43,8 @@ def forms(
 
 
 def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool) -> _Sample:
+    if form.kind == "empty" and (levels := values.declared(sample)):
+        form = replace(form, kind="cased", declared=levels)
     if form.kind == "ignored" or form.text:
         return _Sample(form, {})
     if kind := by_type(sample.type):
@@ -72,6 +74,14 @@ def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool)
         return _Sample(form, {})
     units = Counter(filter(None, map(numerals.unit_of, marks)))
     return _Sample(replace(form, unit=max(units, key=units.__getitem__, default=form.unit)), marks)
+
+
+def dtype(sample: pa.Array) -> str:
+    """Name the type that predictions of these labels get, where the values do not show it."""
+    kind = sample.type.value_type if types.is_dictionary(sample.type) else sample.type
+    if len(sample) and (types.is_integer(kind) or types.is_floating(kind)):
+        return np.dtype(kind.to_pandas_dtype()).name
+    return ""
 
 
 def by_type(kind: pa.DataType) -> str | None:

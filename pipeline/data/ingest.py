@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 from pipeline import console, retries
 from pipeline.arrays import HostArray
 from pipeline.console import Advance
-from pipeline.data import cache, formats, shards, synthetic, table
+from pipeline.data import cache, formats, shards, synthetic, table, words
 from pipeline.data.cache import Contents
-from pipeline.data.column import Form
+from pipeline.data.column import Form, declaration
 from pipeline.data.formats import reader
 from pipeline.data.formats.reader import CutInQuotes, explained
 from pipeline.data.locate import File
-from pipeline.data.recipe import Expected, Recipe, Surprise
+from pipeline.data.matching import Expected
+from pipeline.data.recipe import Recipe, Rounded, Surprise
 from pipeline.data.table import Table
 from pipeline.settings import Reading
 from pipeline.storage import Place
@@ -68,13 +69,17 @@ class Ingest:
             scouted = self._entries(files, None)
             expected = _all_columns([contents for _, contents in scouted])
         if expected is None:
-            parts, files = self._entries(files[:1], None), files[1:]
+            parts = self._entries(files[:1], None)
             expected = Expected(tuple(c.form for c in parts[0][1].columns), "the first file")
-        parts += self._entries(files, expected)
+            parts += self._entries(files[1:], expected)
+            if revised := _with_declared(expected, [contents for _, contents in parts]):
+                scouted, parts = parts, self._entries(files, revised)
+        else:
+            parts = self._entries(files, expected)
         notes = list(dict.fromkeys(note for _, contents in parts for note in contents.notes))
         if empty := sum(contents.empty_rows for _, contents in parts):
             notes.append(f"Rows skipped, as they have separators but no values: {empty:,}.")
-        whole = table.joined([contents.table() for _, contents in parts])
+        whole = table.joined([_table(contents) for _, contents in parts])
         return Ingested(whole, [entry.name for entry, _ in scouted + parts], notes)
 
     def _entries(
@@ -144,12 +149,14 @@ class _Pieces:
             try:
                 parts = list(current._parts(pieces, spread, advance, share / len(pieces)))
                 break
-            except Surprise as surprise:
+            except (Surprise, Rounded) as surprise:
                 recipe = _reading(self.file, partial(current.recipe.after, surprise))
                 current = replace(current, recipe=recipe, round=round_)
             except CutInQuotes:
                 pieces = [None]
         columns = [reduce(operator.add, c) for c in zip(*(p.columns for p in parts), strict=True)]
+        for position in current.recipe.long or ():
+            columns[position] = replace(columns[position], long=True)
         empty = sum(part.empty_rows for part in parts)
         return Contents([part.shards[0] for part in parts], columns, _notes(current.recipe), empty)
 
@@ -176,7 +183,7 @@ class _Pieces:
                     yield from self.recipe.blocks(piece, seen)
 
             read, first = _counted(blocks(), advance), self.first and not number
-            shard = shards.write(path, read, len(seen.columns), first)
+            shard = shards.write(path, read, self.recipe.width, first)
             return Contents([shard], seen.columns, empty_rows=seen.empty_rows)
 
         # With the stamp, pieces of a file that changed under an interrupted run are not used.
@@ -190,14 +197,40 @@ def _reading(file: File, action: Callable[[], _T]) -> _T:
 def _all_columns(scouted: Sequence[Contents]) -> Expected:
     """LIBSVM files name only the features that they use, so the columns are those of all."""
     forms: dict[str, Form] = {c.name: c.form for contents in scouted for c in contents.columns}
-    order = sorted(forms, key=lambda name: (name == "label", len(name), name))
+    order = sorted(forms, key=lambda name: (forms[name].role, name == "label", len(name), name))
     return Expected(tuple(forms[name] for name in order), "the other files")
+
+
+def _with_declared(expected: Expected, parts: Sequence[Contents]) -> Expected | None:
+    """Give new forms, if plain text was read without the levels that another file declares."""
+    forms = list(expected.forms)
+    for i, form in enumerate(forms):
+        columns = [part.columns[i] for part in parts if part.columns[i].text]
+        levels = declaration(column.declared for column in columns)
+        plain = any(not column.as_declared and column.levels != {} for column in columns)
+        if levels is not None and plain and not (form.as_declared and form.declared == levels):
+            forms[i] = replace(form, kind="cased", declared=levels)
+    return None if tuple(forms) == expected.forms else replace(expected, forms=tuple(forms))
+
+
+def _table(contents: Contents) -> Table:
+    read = contents.table()
+    long = tuple(position for position, column in enumerate(read.columns) if column.long)
+    return replace(read, segments=tuple(replace(segment, long=long) for segment in read.segments))
 
 
 def _notes(recipe: Recipe) -> list[str]:
     header = recipe.reader.header
-    unnamed = not header.named and recipe.reading.header is None
-    return [*header.notes, *["No header was found, so the columns go by their order."] * unnamed]
+    notes = [*header.notes, *recipe.notes]
+    if not header.named and recipe.reading.header is None:
+        notes.append("No header was found, so the columns go by their order.")
+    unasked = [f for f in recipe.forms if f.role == "coordinate" and not f.stated]
+    if names := [form.name for form in unasked if form.kind != "ignored"]:
+        notes.append(
+            f"Left out as coordinates, unless the target, inputs or groups name them: "
+            f"{words.listed(names)}. To use one, add --read numbers=, categories= or dates=NAME."
+        )
+    return notes
 
 
 def _counted(blocks: Iterable[HostArray], advance: Advance | None) -> Iterator[HostArray]:

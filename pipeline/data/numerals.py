@@ -16,6 +16,7 @@ def _grammar(mark: str) -> re.Pattern[str]:
 _GRAMMARS = {mark: _grammar(mark) for mark in _SEPARATORS}
 # Most numbers are like this: a point that cannot group digits, as three do not follow it.
 _POINTED = re.compile(r"[+-]?\d+\.(?:\d{4,}|\d\d?)(?:[eE][+-]?\d+)?", re.ASCII)
+_WHOLE = re.compile(r"([+-]?\d+)(\.0*)?")
 _TO_PLAIN = {m: str.maketrans(m, "." * len(m), gaps) for m, gaps in _SEPARATORS.items()}
 
 
@@ -38,6 +39,12 @@ def parse(word: str, mark: str, unit: str = "") -> float | None:
     if not _GRAMMARS[mark].fullmatch(word):
         return None
     return float(word.translate(_TO_PLAIN[mark])) / scale
+
+
+def whole(word: str, mark: str) -> int | None:
+    """Read every digit of a whole number that `parse` accepts, unless it has an exponent."""
+    plain = _WHOLE.fullmatch(word.replace("−", "-").translate(_TO_PLAIN[mark]))
+    return int(plain[1]) if plain else None
 
 
 def marks(word: str) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pipeline.arrays import Array, namespace
-from pipeline.data import features, words
+from pipeline.data import features, integers, words
 from pipeline.data.column import FEW, MAX_CATEGORIES, MAX_CLASSES, Column, Form
 from pipeline.data.features import Feature, Features
 from pipeline.data.table import Table
@@ -36,10 +36,11 @@ class Problem:
         """`earlier` has the classes, or None, of each stored learner that goes on here."""
         if (data.rows or 0) > table.rows:
             raise InputError(f"rows is {data.rows:,}, but the data has {table.rows:,}. Lower it.")
-        last = max(position for position, name in enumerate(table.names) if name)
-        named = last - len(table.names) if data.target is None else data.target
-        listed = [named] if isinstance(named, str | int) else named
-        targets = tuple(dict.fromkeys(words.position(table.names, n, "--target") for n in listed))
+        if data.target is None:
+            targets: tuple[int, ...] = (_default_target(table),)
+        else:
+            listed = [data.target] if isinstance(data.target, str | int) else data.target
+            targets = tuple(dict.fromkeys(table.position(name, "--target") for name in listed))
         if len(targets) > 1 and data.task == "classification":
             raise InputError("Several targets are for regression. Classify one target at a time.")
         task = "regression" if len(targets) > 1 else data.task
@@ -52,6 +53,8 @@ class Problem:
             classes = _classes(columns[0] + test.columns[targets[0]], "classification")
         weight = _beside(table, data.weight, "weight", targets, ("number",))
         groups = _beside(table, data.groups, "groups", targets, ())
+        coded = [*(targets if classes else ()), *([] if groups is None else [groups])]
+        table, test = table.coded(coded), test and test.coded(coded)
         return cls(table, data.rows or table.rows, targets, weight, classes, groups, test)
 
     @property
@@ -79,7 +82,7 @@ class Problem:
             return "weight" if position == self.weight else "groups"
         if column.identifier:
             return "identifier"
-        if column.kind == "ignored":
+        if column.kind == "ignored" or (column.role == "coordinate" and not column.stated):
             return "ignored"
         return "empty" if column.levels == {} else "input"
 
@@ -88,8 +91,7 @@ class Problem:
         if chosen is None:
             positions = [i for i in range(len(self.table.columns)) if self.use(i) == "input"]
         else:
-            names = self.table.names
-            positions = list(dict.fromkeys(words.position(names, c, "inputs") for c in chosen))
+            positions = list(dict.fromkeys(self.table.position(c, "inputs") for c in chosen))
         if leaked := [position for position in positions if position in self.targets]:
             raise InputError(
                 f"The inputs include the target {self.table.columns[leaked[0]].name!r}. "
@@ -125,24 +127,38 @@ class Problem:
     ) -> tuple[Features, list[str]]:
         """A stored learner's features in this table, and notes on what it cannot use."""
         columns, unseen = list(self.table.columns), []
-        for form in forms:
-            if (position := words.find(self.table.names, form.name)) is None:
+        spelled: dict[tuple[str, str], str] = {}
+        positions = words.found(self.table.names, [form.name for form in forms])
+        for form, position in zip(forms, positions, strict=True):
+            if position is None:
                 raise InputError(
                     f"The stored learner needs the column {form.name!r}, which this table lacks. "
                     "Give the new rows the same header as the earlier ones."
                 )
             column = columns[position]
-            if column.kind not in (form.kind, "empty"):
+            if form.text and column.text and (form.as_declared or column.as_declared):
+                levels = [level for source, *_, level in listed if source == form.name and level]
+                _check_apart(column, levels, form.as_declared)
+                if form.kind == "category":
+                    spelled |= {(form.name, a): b for a, b in _respelled(levels, column).items()}
+            elif column.kind not in (form.kind, "empty"):
                 raise _changed_kind(column, form.kind)
             columns[position] = replace(column, name=form.name)
-            known = {column.key(level) for source, _, level in listed if source == form.name}
+            known = {
+                column.key(spelled.get((source, level), level))
+                for source, _, level in listed
+                if source == form.name
+            }
             offered = (f for f in features.offered(column) if f[1] == "category")
             unseen += [features.name_of(f) for f in offered if column.key(f[2]) not in known]
         note = (
             f"The stored learner has no input for the new categories {words.listed(unseen)}. "
             "It takes each for none of those that it knows."
         )
-        return Features.bound(listed, columns), [note] * bool(unseen)
+        now = [
+            (source, part, spelled.get((source, level), level)) for source, part, level in listed
+        ]
+        return Features.bound(now, columns), [note] * bool(unseen)
 
     def weights(self, block: Array) -> Array:
         if self.weight is None:
@@ -161,10 +177,39 @@ class Problem:
         if self.classes is None or column.levels == {}:
             return values.copy()
         xp = namespace(block)
-        codes = np.array([column.code(c) if column.text else c for c in self.classes], float)
+        codes = np.array(
+            [column.code(c) if column.text else integers.code(c) for c in self.classes]
+        )
         order, missing = codes.argsort(), xp.isnan(values)
         places = xp.searchsorted(xp.asarray(codes[order]), xp.where(missing, codes.min(), values))
         return xp.where(missing, values, xp.asarray(order)[places])
+
+
+def _default_target(table: Table) -> int:
+    own = [i for i, column in enumerate(table.columns) if column.name and not column.role]
+    if not own:
+        raise InputError("Every column is a coordinate or a folder's name. Name one with --target.")
+    return own[-1]
+
+
+def _respelled(levels: Sequence[str], column: Column) -> dict[str, str]:
+    """Find the declared level that stands for each stored category, whose case did not matter."""
+    declared = list(column.levels or ())
+    pairs = zip(levels, words.found(declared, levels), strict=True)
+    return {level: declared[place] for level, place in pairs if place is not None}
+
+
+def _check_apart(column: Column, levels: Sequence[str], declared: bool = True) -> None:
+    """Refuse plain text in which a stored learner's levels have been merged, or taken for gaps."""
+    merged = len(set(map(column.key, levels))) < len(set(levels))
+    names = [level for level in levels if level.casefold() in words.MISSING]
+    lost = column.gaps and declared and column.kind == "category" and names
+    if merged or (lost and not set(names) & set(column.levels or ())):
+        raise InputError(
+            f"The stored learner keeps the levels of {column.name!r} as they were declared: "
+            f"{words.listed(levels)}. To read plain text so, add --read cased={column.name}"
+            f"{' missing=' * bool(names)}"
+        )
 
 
 def _beside(
@@ -176,7 +221,7 @@ def _beside(
 ) -> int | None:
     if wanted is None:
         return None
-    position = words.position(table.names, wanted, setting)
+    position = table.position(wanted, setting)
     column = table.columns[position]
     if position in targets or column.kind == "ignored" or (kinds and column.kind not in kinds):
         raise InputError(
@@ -198,6 +243,8 @@ def _with_earlier(column: Column, task: str, earlier: Sequence[_Classes]) -> _Cl
     before = "classification" if known else "regression"
     if task not in ("auto", before):
         raise InputError(f"The stored learner does {before}, not {task}. Set task={before}.")
+    wide = column.kind == "number" and _are_too_long(known)
+    known = list(map(int, known)) if wide else known
     kind = {str: "category", bool: "boolean"}.get(type(known[0]), "number") if known else "number"
     if column.kind == "empty":
         column = replace(column, kind="cased" if kind == "category" else kind)
@@ -205,9 +252,23 @@ def _with_earlier(column: Column, task: str, earlier: Sequence[_Classes]) -> _Cl
         raise _changed_kind(column, kind)
     if not known:
         return None
+    if column.text:
+        _check_apart(column, known)
     if column.levels is not None:  # the stored spellings outnumber any new ones
         column = replace(column, levels={**column.levels, **dict.fromkeys(known, 2**62)})
-    return _classes(column, before)
+    classes = _classes(column, before)
+    if column.kind == "number" and not wide and _are_too_long(classes or ()):
+        raise InputError(
+            f"The target {column.name!r} has gained labels of more than 64 bits. "
+            f"Replay all rows again, with --read categories={column.name}."
+        )
+    return classes
+
+
+def _are_too_long(labels: Sequence[Any]) -> bool:
+    """Tell whether these are whole numbers that are held as text, since no integer type fits."""
+    digits = all(isinstance(c, str) and c.removeprefix("-").isdecimal() for c in labels)
+    return bool(labels) and digits and not integers.fit_64_bits(list(map(int, labels)))
 
 
 def _changed_kind(column: Column, before: str) -> InputError:
@@ -246,7 +307,22 @@ def _classes(column: Column, task: str) -> _Classes:
         return tuple(levels)
     if column.kind == "boolean":
         return False, True
-    whole = all(float(level).is_integer() and abs(float(level)) < 2**53 for level in levels)
+    whole = all(
+        isinstance(level, int) or (level.is_integer() and abs(level) < integers.EXACT)
+        for level in levels
+    )
     if task == "auto" and not (whole and len(levels) <= FEW):
         return None
-    return tuple(sorted(map(int if whole else float, levels)))
+    if not all(level == int(level) for level in levels):
+        return tuple(sorted(float(c) if float(c) == c else _refuse_rounding(name) for c in levels))
+    if not (whole or any(float(level) != level for level in levels)):
+        return tuple(sorted(map(float, levels)))
+    labels = sorted(map(int, levels))
+    return tuple(labels if integers.fit_64_bits(labels) else map(str, labels))
+
+
+def _refuse_rounding(name: str) -> NoReturn:
+    raise InputError(
+        f"{name} mixes fractions with whole numbers of over 15 digits. "
+        "To keep every digit, add --read categories=NAME."
+    )

@@ -10,24 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.arrays import HostArray
-from pipeline.data import dates, guess, values, words
+from pipeline.data import dates, guess, integers, matching, values, words
 from pipeline.data.column import Column, Form
 from pipeline.data.formats.reader import Batch, Header, Reader
+from pipeline.data.matching import Expected, names_in
 from pipeline.errors import InputError
 from pipeline.settings import Reading
 from pipeline.settings.reading import KINDS
 
+# Pickled estimators look for Expected here.
+__all__ = ["Expected", "Recipe", "Rounded", "Seen", "Surprise", "names_in"]
+
 _FURTHER_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Expected:
-    """The columns that a file must have, because an earlier file or a stored model had them."""
-
-    forms: tuple[Form, ...]
-    owner: str  # for messages
-    targets: tuple[str, ...] = ()  # which a file with no header may leave out
-    others_allowed: bool = False
+# A wide table's batches have few rows, so its numbers are counted once this many have gathered.
+_COUNTED_ROWS, _COUNTED_CELLS = 1024, 2**24
 
 
 class Surprise(Exception):
@@ -36,6 +32,14 @@ class Surprise(Exception):
     def __init__(self, column: int, below: pa.Array, place: str) -> None:
         super().__init__(column, below, place)
         self.column, self.below, self.place = column, below, place
+
+
+class Rounded(Exception):
+    """The columns in which a block has whole numbers that float64 may have rounded."""
+
+    def __init__(self, columns: Sequence[int]) -> None:
+        super().__init__(columns)
+        self.columns = columns
 
 
 @dataclass
@@ -52,17 +56,25 @@ class Recipe:
     reading: Reading
     forms: tuple[Form, ...]
     positions: tuple[int | None, ...]  # of each column in the file
+    notes: tuple[str, ...] = ()
+    # The columns of long whole numbers, whose codes follow the others. None if nobody needs them.
+    long: tuple[int, ...] | None = ()
 
     @classmethod
     def of(cls, reader: Reader, reading: Reading, expected: Expected | None) -> "Recipe":
         header = reader.header
         if expected is None:
-            known, positions = _stated(header, reading), tuple(range(len(header.names)))
-            return cls(reader, reading, known, positions).guessed()
-        return cls(reader, reading, expected.forms, matched(header, expected)).guessed()
+            sample = reader.sample()
+            known, positions = _stated(header, reading, sample), tuple(range(len(header.names)))
+            return cls(reader, reading, known, positions).guessed(sample)
+        places, notes = matching.matched(header, expected), matching.doubts(header, expected)
+        return cls(reader, reading, expected.forms, places, tuple(notes)).guessed(reader.sample())
 
-    def guessed(self, surprise: Surprise | None = None) -> "Recipe":
-        sample = self.reader.sample()
+    @property
+    def width(self) -> int:
+        return len(self.forms) + len(self.long or ())
+
+    def guessed(self, sample: Batch, surprise: Surprise | None = None) -> "Recipe":
         columns = [self._column(sample, i) for i in range(len(self.forms))]
         if surprise:
             columns[surprise.column] = _joined(columns[surprise.column], surprise.below)
@@ -92,10 +104,12 @@ class Recipe:
                 return longer
         return None
 
-    def after(self, surprise: Surprise) -> "Recipe":
+    def after(self, surprise: Surprise | Rounded) -> "Recipe":
         """The recipe that reads the surprising value too, or else the message about it."""
+        if isinstance(surprise, Rounded):
+            return replace(self, long=tuple(sorted({*(self.long or ()), *surprise.columns})))
         column, form = surprise.column, self.forms[surprise.column]
-        new = self.guessed(surprise).forms[column]
+        new = self.guessed(self.reader.sample(), surprise).forms[column]
         # Only what was open is filled in, so there is an end to revising.
         if form.kind != "empty":
             settled = form.pattern and (
@@ -109,29 +123,62 @@ class Recipe:
         return replace(self, forms=(*self.forms[:column], new, *self.forms[column + 1 :]))
 
     def blocks(self, piece: Any, seen: Seen) -> Iterator[HostArray]:
-        pairs = zip(self.positions, self.forms, strict=True)
-        wanted = {p: form for p, form in pairs if p is not None and form.kind != "ignored"}
-        for batch in self.reader.batches(piece, wanted):
-            block = np.zeros((batch.rows, len(self.forms)), order="F")
-            for i, form in enumerate(self.forms):
-                if form.kind != "ignored" and batch.rows:
-                    block[:, i], column = self._converted(
-                        batch, i, seen.columns[i].levels is not None
-                    )
-                    seen.columns[i] += column
+        """Give the rows of a piece. `seen` is complete once the last block has been taken."""
+        long, held = self.long or (), []
+        read = [i for i, form in enumerate(self.forms) if form.kind != "ignored"]
+        numbers = [i for i in read if self.forms[i].kind == "number" and i not in long]
+        others = sorted(set(read) - set(numbers))
+        places = ((self.positions[i], None if i in long else self.forms[i]) for i in read)
+        for batch in self.reader.batches(piece, {p: form for p, form in places if p is not None}):
+            block = np.zeros((batch.rows, self.width), order="F")
+            if batch.rows:
+                self._fill(block, batch, numbers, others, seen)
+                held.append(block)
+            if sum(map(len, held)) >= min(_COUNTED_ROWS, _COUNTED_CELLS // self.width):
+                self._count(held, numbers, seen)
+                held = []
             seen.empty_rows += batch.empty_rows
             yield block
+        if held:
+            self._count(held, numbers, seen)
 
-    def _converted(self, batch: Batch, column: int, counted: bool) -> tuple[HostArray, Column]:
-        given = self._column(batch, column)
+    def _fill(
+        self, block: HostArray, batch: Batch, numbers: list[int], others: list[int], seen: Seen
+    ) -> None:
+        missing, long = self.reading.missing, self.long or ()
         try:
-            return values.converted(given, self.forms[column], self.reading.missing, counted)
+            for i in numbers:
+                block[:, i] = values.floats(self._column(batch, i), self.forms[i], missing)
+            for i in np.flatnonzero((abs(block) >= values.LARGEST).any(axis=0)).tolist():
+                values.converted(self._column(batch, i), self.forms[i], missing)
+            for i in others:
+                given, form = self._column(batch, i), self.forms[i]
+                if i in long:
+                    codes = block[:, len(self.forms) + long.index(i)]
+                    block[:, i], codes[:], column = values.with_codes(given, form, missing)
+                else:
+                    counted = seen.columns[i].levels is not None
+                    block[:, i], column = values.converted(given, form, missing, counted)
+                seen.columns[i] += column
         except values.BadValue as bad:
-            below = pa.concat_arrays([given.slice(bad.row, _FURTHER_ROWS)])
-            raise Surprise(column, below, batch.place(bad.row)) from None
+            below = pa.concat_arrays([self._column(batch, i).slice(bad.row, _FURTHER_ROWS)])
+            raise Surprise(i, below, batch.place(bad.row)) from None
+
+    def _count(self, blocks: Sequence[HostArray], numbers: Sequence[int], seen: Seen) -> None:
+        rows, rounded = np.concatenate(blocks) if blocks[1:] else blocks[0], []
+        for i in numbers:
+            column = values.counted_up(
+                rows[:, i], self.forms[i], seen.columns[i].levels is not None
+            )
+            seen.columns[i] += column
+            if column.whole and (abs(rows[:, i]) >= integers.EXACT).any():
+                rounded.append(i)
+        if rounded and self.long is not None:
+            raise Rounded(rounded)
 
     def unread(self) -> Seen:
-        return Seen([Column(**vars(form), levels={}, whole=True) for form in self.forms])
+        forms = (vars(form) | {"declared": None} for form in self.forms)
+        return Seen([Column(**form, levels={}, whole=True) for form in forms])
 
     def _column(self, batch: Batch, column: int) -> pa.Array:
         position = self.positions[column]
@@ -143,54 +190,22 @@ def _joined(first: pa.Array, second: pa.Array) -> pa.Array:
     return pa.concat_arrays([part if alike else part.cast(pa.string()) for part in (first, second)])
 
 
-def names_in(header: Header, expected: Expected) -> Sequence[str]:
-    """A file with no header has the expected columns in order, perhaps without the targets."""
-    names = [form.name for form in expected.forms]
-    made_up = names == [f"column_{i}" for i in range(len(names))]
-    if header.named and not (made_up and not set(names) & set(header.names)):
-        return header.names
-    labelled = names if names[0] else names[1:]
-    for some in (names, labelled, [name for name in labelled if name not in expected.targets]):
-        if len(some) == len(header.names):
-            return some
-    raise InputError(
-        f"its {len(header.names)} columns have no names to match, and {expected.owner} has "
-        f"{len(names)}: {words.listed(names)}. Give it a header with those names."
-    )
-
-
-def matched(header: Header, expected: Expected) -> tuple[int | None, ...]:
-    names = names_in(header, expected)
-    exact = {name: position for position, name in enumerate(names) if name}
-    positions = tuple(
-        exact[form.name] if form.name in exact else words.find(names, form.name)
-        for form in expected.forms
-    )
-    pairs = zip(expected.forms, positions, strict=True)
-    lacking = [repr(form.name) for form, p in pairs if p is None and form.kind != "ignored"]
-    if lacking and not header.sparse:
-        raise InputError(
-            f"it lacks the column {words.listed(lacking)}, which {expected.owner} has. Its columns "
-            f"are {words.listed(names, 40)}. Add or rename it."
-        )
-    others = sorted(set(exact.values()) - set(positions))
-    if others and not expected.others_allowed:
-        raise InputError(
-            f"it has the column {names[others[0]]!r}, which {expected.owner} lacks. "
-            "Give all files the same columns, or choose files with a glob."
-        )
-    return positions
-
-
-def _stated(header: Header, reading: Reading) -> tuple[Form, ...]:
-    forms = [
-        Form(name, header.declared.get(position, "empty") if name else "ignored")
-        for position, name in enumerate(header.names)
-    ]
-    for setting, kind in KINDS.items():
-        for wanted in getattr(reading, setting):
-            position = words.position(header.names, wanted, f"--read {setting}")
-            forms[position] = Form(header.names[position], kind, stated=True)
+def _stated(header: Header, reading: Reading, sample: Batch) -> tuple[Form, ...]:
+    """Give the forms as far as the user and the file's own declarations fix them."""
+    stated = {
+        words.position(header.names, wanted, f"--read {setting}", header.added): kind
+        for setting, kind in KINDS.items()
+        for wanted in getattr(reading, setting)
+    }
+    forms, own = [], len(header.names) - header.added
+    for position, name in enumerate(header.names):
+        kind = stated.get(position, header.declared.get(position, "empty") if name else "ignored")
+        role = "folder" if position >= own else "coordinate" * (position in header.coordinates)
+        given = sample.columns[position]
+        form = Form(name, kind, stated=position in stated, role=role, dtype=guess.dtype(given))
+        if form.text and (levels := values.declared(given)) is not None:
+            form = replace(form, kind="cased", declared=levels)
+        forms.append(form)
     return tuple(forms)
 
 

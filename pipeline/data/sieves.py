@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.arrays import HostArray
+from pipeline.data import integers
 from pipeline.data.column import Column
 from pipeline.errors import InputError
 from pipeline.seeds import generator
@@ -22,7 +23,7 @@ class Groups:
     def share(cls, fraction: float, column: Column, position: int, seed: int) -> "Groups":
         if column.levels is None:
             return cls(position, seed, fraction)
-        codes = {column.code(v) if column.text else v for v in column.levels}
+        codes = {column.code(v) if column.text else integers.code(v) for v in column.levels}
         values = np.array([*codes, *[np.nan] * bool(column.gaps)])
         if len(values) < 2:
             raise InputError(f"{column.name!r} has only one group. Set groups to another column.")

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.arrays import HostArray
+from pipeline.data import words
 from pipeline.data.column import Column
 from pipeline.data.shards import Shard, chunk_rows
 
@@ -26,13 +27,24 @@ class Segment:
     span: range
     rows: int
     sieve: Sieve | None = None
+    # The table's columns whose codes come last in the array, and those read as their codes.
+    long: tuple[int, ...] = ()
+    coded: tuple[int, ...] = ()
 
     @classmethod
     def whole(cls, shard: Shard) -> "Segment":
         return cls(shard, range(shard.rows), shard.rows)
 
+    def part(self, span: range) -> "Segment":
+        return replace(self, span=span, rows=len(span))
+
     def read(self, rows: slice) -> HostArray:
         block = self.shard.read(self.span if self.sieve else self.span[rows])
+        if self.long:
+            block, codes = np.hsplit(block, [-len(self.long)])
+            for column in set(self.coded) & set(self.long):
+                block[:, column] = codes[:, self.long.index(column)]
+            block = np.ascontiguousarray(block)
         return block[self.sieve(block)][rows] if self.sieve else block
 
 
@@ -71,10 +83,20 @@ class Table:
     def judged(self) -> "Table":
         return replace(self, columns=tuple(column.judged(self.rows) for column in self.columns))
 
+    def coded(self, columns: Sequence[int]) -> "Table":
+        """Give the table in which these columns hold `integers.code` of each number."""
+        if not any(segment.long for segment in self.segments):
+            return self
+        return replace(self, segments=tuple(replace(s, coded=(*columns,)) for s in self.segments))
+
+    def position(self, wanted: str | int, setting: str) -> int:
+        added = sum(column.role == "folder" for column in self.columns)
+        return words.position(self.names, wanted, setting, added)
+
     def head(self, rows: int) -> "Table":
         """Of a table that has not been sifted."""
         kept = (
-            Segment(segment.shard, span, len(span))
+            segment.part(span)
             for segment, start in zip(self.segments, self._starts, strict=False)
             if (span := segment.span[: max(0, rows - start)])
         )
@@ -84,12 +106,12 @@ class Table:
         """The rows that each keeps, at the cost of reading the table once."""
         size = self.chunk_rows
         spans = [
-            (s.shard, s.span[i : i + size]) for s in self.segments for i in range(0, s.rows, size)
+            s.part(s.span[i : i + size]) for s in self.segments for i in range(0, s.rows, size)
         ]
 
-        def kept(place: tuple[Shard, range]) -> list[Segment]:
-            block = Shard.read(*place)
-            return [Segment(*place, int(sieve(block).sum()), sieve) for sieve in sieves]
+        def kept(part: Segment) -> list[Segment]:
+            block = part.read(slice(None))
+            return [replace(part, rows=int(sieve(block).sum()), sieve=sieve) for sieve in sieves]
 
         with ThreadPoolExecutor(_SIFTERS) as threads:
             found = zip(*threads.map(kept, spans), strict=True)

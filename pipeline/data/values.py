@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,13 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from pipeline.arrays import HostArray
-from pipeline.data import dates, numerals, words
-from pipeline.data.column import MAX_CLASSES, Column, Form
+from pipeline.data import dates, integers, numerals, words
+from pipeline.data.column import MAX_CLASSES, Column, Form, declaration
 
 # Squares of larger numbers, summed over the rows, would overflow.
 LARGEST = 1e140
 BOOLEANS = {"false": 0.0, "true": 1.0}
+_FLOAT = pa.float64()
 
 
 class BadValue(Exception):
@@ -45,8 +47,16 @@ def plain(values: pa.Array) -> pa.Array:
     return values
 
 
-def distinct(values: pa.Array) -> tuple[list[str], HostArray]:
-    """The different texts, tidied, and which of them each row has. A gap is ""."""
+def declared(values: pa.Array) -> tuple[str, ...] | None:
+    """Give the levels of a dictionary of text, or None for any other column."""
+    texts = pa.string(), pa.large_string(), pa.string_view()
+    if types.is_dictionary(values.type) and values.type.value_type in texts:
+        return declaration([values.dictionary.cast(pa.large_string()).drop_null().to_pylist()])
+    return None
+
+
+def distinct(values: pa.Array, tidied: bool = True) -> tuple[list[str], HostArray]:
+    """The different texts, and which of them each row has. A gap is ""."""
     values = plain(values)
     if types.is_floating(values.type):  # a gap turns pandas' whole numbers into these
         encoded = values.dictionary_encode(null_encoding="encode")
@@ -54,7 +64,8 @@ def distinct(values: pa.Array) -> tuple[list[str], HostArray]:
         texts = ["" if v is None else str(int(v) if v.is_integer() else v) for v in listed]
         return texts, encoded.indices.to_numpy()
     encoded = pc.fill_null(values.cast(pa.large_string()), "").dictionary_encode()
-    return list(map(words.tidy, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
+    texts = encoded.dictionary.to_pylist()
+    return list(map(words.tidy, texts)) if tidied else texts, encoded.indices.to_numpy()
 
 
 def converted(
@@ -63,39 +74,93 @@ def converted(
     """`counted` says whether the levels of numbers are still wanted."""
     if form.text:
         return _categories(values, form, missing)
-    if form.kind == "date" and is_moment(values.type):
+    numbers = floats(values, form, missing)
+    if (huge := abs(numbers) >= LARGEST).any():
+        raise BadValue(int(huge.argmax()))
+    return numbers, counted_up(numbers, form, counted)
+
+
+def floats(values: pa.Array, form: Form, missing: Sequence[str] | None) -> HostArray:
+    """Convert any column but one of categories, whatever the size of its numbers."""
+    numbers: HostArray
+    if form.kind == "number" and values.type == _FLOAT:
+        numbers = values.to_numpy(zero_copy_only=False)
+    elif form.kind == "date" and is_moment(values.type):
         times = values.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
         numbers = dates.since_1970(times)
     elif form.kind == "number" and (is_numeric(values.type) or types.is_boolean(values.type)):
-        numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        numbers = values.cast(_FLOAT, safe=False).to_numpy(zero_copy_only=False)
     else:
         numbers = _parsed(values, form, missing)
     for word in missing or ():
         with suppress(ValueError):
             numbers = np.where(numbers == float(word), np.nan, numbers)
+    return numbers
+
+
+def counted_up(numbers: HostArray, form: Form, counted: bool) -> Column:
     present = numbers[~np.isnan(numbers)]
-    if len(present) and not -LARGEST < present.min() <= present.max() < LARGEST:
-        raise BadValue(int(np.argmax(abs(numbers) >= LARGEST)))
     levels = None
     if counted and len((found := np.unique(present, return_counts=True))[0]) <= MAX_CLASSES:
         levels = dict(zip(*(part.tolist() for part in found), strict=True))
     whole = bool((present == np.rint(present)).all())
-    return numbers, Column(
-        **vars(form), levels=levels, gaps=len(numbers) - len(present), whole=whole
-    )
+    return Column(**vars(form), levels=levels, gaps=len(numbers) - len(present), whole=whole)
+
+
+def with_codes(
+    values: pa.Array, form: Form, missing: Sequence[str] | None
+) -> tuple[HostArray, HostArray, Column]:
+    """Convert a column of long whole numbers, and give their codes too. Its levels are exact."""
+    values = integers.parsed(plain(values))
+    numbers, column = converted(values, form, missing, counted=False)
+    present = ~np.isnan(numbers)
+    exact = integers.unrounded(values.filter(present), numbers[present], form.pattern)
+    codes, levels = numbers.copy(), None
+    codes[present] = integers.codes(exact)
+    _, first, counts = np.unique(codes[present], return_index=True, return_counts=True)
+    if len(first) <= MAX_CLASSES:
+        levels = dict(zip(exact[first].tolist(), counts.tolist(), strict=True))
+    return numbers, codes, replace(column, levels=levels, long=True)
 
 
 def _categories(
     values: pa.Array, form: Form, missing: Sequence[str] | None
 ) -> tuple[HostArray, Column]:
-    texts, places = distinct(values)
+    own = declared(values)
+    texts, places = distinct(values, tidied=not form.as_declared)
+    if not form.as_declared:
+        names = ["" if words.is_missing(word, missing, category=True) else word for word in texts]
+    else:
+        names = texts if own is not None else _as_declared(texts, form.declared or (), missing)
+        names = ["" if words.is_missing(w, missing or (), category=True) else w for w in names]
     codes, levels = np.full(len(texts), np.nan), Counter[str]()
-    for place, (word, count) in enumerate(zip(texts, np.bincount(places).tolist(), strict=True)):
-        if not words.is_missing(word, missing, category=True):
+    for place, (word, count) in enumerate(zip(names, np.bincount(places).tolist(), strict=True)):
+        if word:
             codes[place] = form.code(word)
             levels[word] += count
     gaps = len(places) - levels.total()
-    return codes[places], Column(**vars(form), levels=levels, gaps=gaps).bounded()
+    column = Column(**vars(form) | {"declared": own}, levels=levels, gaps=gaps)
+    return codes[places], column.bounded()
+
+
+def _as_declared(
+    texts: Sequence[str], levels: Sequence[str], missing: Sequence[str] | None
+) -> list[str]:
+    """Give the declared level that each plain text means, the text if none, or "" for a gap.
+
+    Another spelling will do, unless the levels themselves differ by spelling alone.
+    """
+    known, keys = set(levels), {words.key(words.tidy(level)): level for level in levels}
+    spellings = keys if len(keys) == len(known) else {}
+
+    def meant(text: str) -> str:
+        if text in known or (text := words.tidy(text)) in known:
+            return text
+        if words.is_missing(text, missing, category=True):
+            return ""
+        return spellings.get(words.key(text), text)
+
+    return list(map(meant, texts))
 
 
 def _parsed(values: pa.Array, form: Form, missing: Sequence[str] | None) -> HostArray:

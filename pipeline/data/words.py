@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from pipeline.errors import InputError
@@ -53,16 +54,26 @@ def find(names: Sequence[str], wanted: str) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def position(names: Sequence[str], wanted: str | int, setting: str) -> int:
-    """A name wins over a position that is spelled the same."""
-    if isinstance(wanted, str) and (found := find(names, wanted)) is not None:
-        return found
-    digits = str(wanted).removeprefix("-")
-    if digits.isdecimal() and -len(names) <= int(wanted) < len(names) and names[int(wanted)]:
-        return int(wanted) % len(names)
+def found(names: Sequence[str], wanted: Sequence[str]) -> tuple[int | None, ...]:
+    """Find each wanted name, as `find` does, but never two of them at one position."""
+    exact = {name: position for position, name in enumerate(names) if name}
+    sought, alike = Counter(key(name) for name in wanted if name not in exact), defaultdict(list)
+    for name in exact.keys() - set(wanted):
+        alike[key(name)].append(exact[name])
+    only = {shared: at[0] for shared, at in alike.items() if len(at) == sought[shared] == 1}
+    return tuple(exact[name] if name in exact else only.get(key(name)) for name in wanted)
+
+
+def position(names: Sequence[str], wanted: str | int, setting: str, added: int = 0) -> int:
+    """A name wins over a position that is spelled the same. The last `added` have no position."""
+    if isinstance(wanted, str) and (place := find(names, wanted)) is not None:
+        return place
+    digits, own = str(wanted).removeprefix("-"), names[: len(names) - added]
+    if digits.isdecimal() and -len(own) <= int(wanted) < len(own) and own[int(wanted)]:
+        return int(wanted) % len(own)
     raise InputError(
         f"{setting} names {wanted!r}, which is not a column. Give a position from "
-        f"{0 if names[0] else 1} to {len(names) - 1}, or one of: {listed(names, 40)}."
+        f"{0 if names[0] else 1} to {len(own) - 1}, or one of: {listed(names, 40)}."
     )
 
 

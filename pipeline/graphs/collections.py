@@ -33,7 +33,10 @@ class Partitions:
 
     def alongside(self, y: Any) -> Sequence[Any]:
         """The targets, cut where these rows are."""
-        y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else y
+        if hasattr(y, "to_dask_array"):
+            # Left to itself, Dask turns nullable numbers into objects.
+            kind = getattr(getattr(y, "dtype", None), "numpy_dtype", np.dtype(object))
+            y = (y.astype(kind) if kind.kind in "iubf" else y).to_dask_array(lengths=True)
         y = _sized(y) if isinstance(y, da.Array) else da.from_array(np.asarray(y), -1)
         if len(y) != sum(self.lengths):
             raise ValueError(

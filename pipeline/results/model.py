@@ -19,7 +19,8 @@ from pipeline.scaled import ScaledBlocks
 
 def labels(values: Sequence[Any]) -> HostArray:
     """Zarr 3 has a stable type for text only through the object dtype."""
-    return np.array(values, object if isinstance(values[0], str) else None)
+    unsigned = isinstance(values[0], int) and max(values) >= 2**63
+    return np.array(values, object if isinstance(values[0], str) else "u8" if unsigned else None)
 
 
 def outputs(problem: Problem) -> HostArray:
@@ -85,8 +86,12 @@ def stored_features(step: xr.Dataset) -> list[Feature]:
 
 
 def stored_forms(root: xr.DataTree) -> list[Form]:
-    names = [field.name for field in fields(Form)]
-    return [Form(**{name: column[name] for name in names}) for column in root.attrs["columns"]]
+    """Read the columns' forms. A field that an older store lacks gets its default."""
+    names = {field.name for field in fields(Form)}
+    return [
+        Form(**{name: column[name] for name in names & column.keys()})
+        for column in root.attrs["columns"]
+    ]
 
 
 def confusion(counts: HostArray, problem: Problem) -> xr.DataArray:

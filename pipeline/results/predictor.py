@@ -1,6 +1,7 @@
 """A stored model, ready for new rows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from pipeline.batch.warp import Warp
 from pipeline.data import unseen, words
 from pipeline.data.column import Form
 from pipeline.data.features import Features
-from pipeline.data.recipe import Expected
+from pipeline.data.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.hidden.layer import Layer
@@ -91,6 +92,17 @@ class Predictor:
             None if slopes is None else Calibration(slopes, v["calibration_bias"]),
         )
 
+    @property
+    def labels(self) -> HostArray:
+        """The classes in the type that their source gave them, if that type holds them all."""
+        for form in self.expected.forms:
+            if form.name in self.expected.targets and form.dtype:
+                with suppress(ValueError, OverflowError):
+                    typed = self.outputs.astype(form.dtype)
+                    if self.outputs.dtype == object or typed.tolist() == self.outputs.tolist():
+                        return typed
+        return self.outputs
+
     def unseen(self, table: Table) -> list[str]:
         """A note, if the table has categories that the model does not tell apart."""
         new = unseen.names(self.features, table)
@@ -120,7 +132,7 @@ class Predictor:
 
     def predictions(self, scores: HostArray) -> HostArray:
         """The original labels, or a column for each target."""
-        return self.outputs[self.likeliest(scores)] if self.link else scores
+        return self.labels[self.likeliest(scores)] if self.link else scores
 
     def probabilities(self, scores: HostArray) -> HostArray:
         if self.calibration:
