@@ -89,7 +89,7 @@ def _by_order(header: Header, expected: Expected) -> bool:
 
 
 def _renumbered(names: Sequence[str], expected: Expected) -> Sequence[str]:
-    """Turn 0, 1, ..., as pandas calls the columns of a file with no header, into a store's names."""
+    """Turn 0, 1, ..., as pandas calls the columns of a file with no header, into ours."""
     known, ours = set(_own_names(expected)), [f"column_{name}" for name in names]
     needed = {form.name for form in expected.forms if form.kind != "ignored"}
     return ours if expected.targets and needed <= set(ours) <= known else names

@@ -139,7 +139,7 @@ def _categories(
             codes[place] = form.code(word)
             levels[word] += count
     gaps = len(places) - levels.total()
-    column = Column(**vars(form) | {"declared": own}, levels=levels, gaps=gaps)
+    column = Column(**vars(replace(form, declared=own)), levels=levels, gaps=gaps)
     return codes[places], column.bounded()
 
 
