@@ -57,6 +57,7 @@ def test_the_codes_of_an_array_are_those_of_its_numbers():
     assert integers.codes(np.array(numbers)).tolist() == list(map(integers.code, numbers))
 
 
+@pytest.mark.slow
 def test_long_labels_go_through_a_store_and_a_continued_replay(run, tmp_path):
     labels = LONG + 1 + WHICH
     pd.DataFrame({"x": X, "y": labels}).to_csv(tmp_path / "a.csv", index=False)
