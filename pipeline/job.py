@@ -4,6 +4,7 @@ import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -71,7 +72,7 @@ class Job:
 
     def announce(self) -> None:
         console.say(summary.describe(self.data()))
-        for line in [*remarks.reading(self.problem), *self._doubts()]:
+        for line in [*remarks.reading(self.problem), *self._doubts]:
             console.say(f"  {line}")
         inferred = self.request.source.with_defaults(self.request.workflow.data).task == "auto"
         if inferred and len(self.problem.targets) == 1:
@@ -155,11 +156,12 @@ class Job:
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "data": self.data(),
             "columns": remarks.described(self.problem),
-            "notes": self._doubts(),
+            "notes": self._doubts,
             "seeds": {name: sorted({cell.seed for cell in cells(step)}) for name, step in steps},
             "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
             "hardware": self.workers.machines,
         }
 
+    @cached_property
     def _doubts(self) -> list[str]:
         return [*self.loaded.notes, *remarks.doubts(self.problem)]

@@ -75,6 +75,22 @@ class Shape:
 _SQUARES = {"pinv": 10, "op": 12, "trop": 12}
 
 
+# Rows of the pilot, and of a tile; and how many copies of their targets are held.
+_PILOT_ROWS, _PILOT_COPIES = 4096, 4
+# Matrices of width × outputs: the solutions, or the directions and span of the passes.
+_SOLUTIONS = {"preconditioned": 40, "compressive": 6, "op": 14, "trop": 14}
+
+
+def output_memory(solver: str, width: int, outputs: int, rows: int) -> int:
+    """The bytes that the outputs add to `memory`, with so many training rows."""
+    pilot = _PILOT_COPIES * min(rows, _PILOT_ROWS) * outputs
+    summary = 0 if solver == "compressive" else _SQUARES.get(solver, 6) * (2 * width + outputs)
+    solutions = _SOLUTIONS.get(solver, 4) * width
+    if solver == "preconditioned":
+        solutions += 16 * outputs
+    return 8 * (pilot + (summary + solutions) * outputs)
+
+
 def memory(solver: str, width: int, features: int, sketch: int = 0, layers: int = 3) -> int:
     """Bytes on one worker. `sketch` is the width of Ω, and `layers` how many of those are held."""
     columns = 10 * sketch if solver == "compressive" else _SQUARES.get(solver, 6) * width

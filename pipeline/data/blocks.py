@@ -9,6 +9,7 @@ from pipeline.arrays import Array, HostArray, namespace, to_host
 from pipeline.data import resident
 from pipeline.data.catalog import Entry
 from pipeline.data.features import MOST_CATEGORIES, Features
+from pipeline.data.origins import origin, position
 from pipeline.data.problem import Problem
 from pipeline.data.split import SPAN, Split, arranged
 from pipeline.moments import Moments
@@ -70,13 +71,25 @@ class Blocks:
     split: Split
     noise_inputs: int = 0
     gpu: bool = False
+    given: Problem | None = None  # as the user posed it, if rows were then left out or moved
 
     @classmethod
     def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "Blocks":
         """Its problem has only the rows that the fit uses."""
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
-        return cls(usable, features, split, step.noise_inputs)
+        moved = split.by or split.unusable_rows
+        return cls(usable, features, split, step.noise_inputs, given=problem if moved else None)
+
+    def row_name(self, row: int) -> str:
+        """A row's number in the user's table, counted from 1."""
+        if self.given is None:
+            return str(row + 1)
+        place = origin(self.problem.table, row)
+        if (own := position(self.given.table, *place)) is not None:
+            return str(own + 1)
+        assert self.given.test is not None
+        return f"{(position(self.given.test, *place) or 0) + 1} of test_data"
 
     def holding(self, *, test: bool) -> dict[range, int]:
         """The blocks with rows of one kind, and how many. The cluster has no say in their size."""

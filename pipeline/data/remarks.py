@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.data import sentinels
 from pipeline.data.column import FEW, Column
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.problem import Problem
@@ -65,6 +66,7 @@ def doubts(problem: Problem) -> Iterator[str]:
             )
         if len(categories) > MOST_CATEGORIES and position not in problem.targets:
             yield f"In {name}, only the {MOST_CATEGORIES} commonest categories are told apart."
+    yield from sentinels.notes(problem)
 
 
 def refuse_total(problem: Problem) -> None:

@@ -58,7 +58,9 @@ class Budget:
         limits: dict[str, Callable[[Shape], bool]] = {
             "more would outnumber the training rows": lambda s: s.width - linear > s.rows,
             "more would not fit in a worker's memory": lambda s: (
-                costs.memory("exact", s.width, s.features) > 0.7 * self.memory
+                costs.memory("exact", s.width, s.features)
+                + costs.output_memory("exact", s.width, s.outputs, s.rows)
+                > 0.7 * self.memory
             ),
             "the most that should finish within time_budget": lambda s: (
                 self.seconds(s, loo_rows) > seconds

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.batch.costs import EXPECTED_PASSES, Shape
 from pipeline.data.blocks import Examples
-from pipeline.graphs import search
+from pipeline.graphs import screen, search
 from pipeline.graphs.budget import Budget
 from pipeline.graphs.passes import Passes
+from pipeline.results.outliers import Outliers
 from pipeline.scaled import ScaledBlocks
 from pipeline.settings import Fit
 from pipeline.settings.steps import MAX_NEURONS
@@ -25,6 +26,7 @@ class Choices:
     passes: int = _MOST_PASSES  # after which the preconditioned solver gives up
     reasons: tuple[str, ...] = ()
     layer_errors: Mapping[str, float] = field(default_factory=dict)
+    outliers: Outliers = field(default_factory=Outliers)
 
     @property
     def shape(self) -> Shape:
@@ -60,7 +62,11 @@ def settle(
     passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
 ) -> Choices:
     free = step.solver == step.precision == "auto" and not step.tf32
-    choices = Choices(replace(step, time_budget=None), blocks, budget, free)
+    outliers = screen.screen(passes, blocks, pilot)
+    if step.scaling == "robust" or (step.scaling == "auto" and step.searches):
+        blocks = screen.tamed(passes, blocks, pilot, outliers.inputs)
+        outliers = replace(outliers, bounded=True)
+    choices = Choices(replace(step, time_budget=None), blocks, budget, free, outliers=outliers)
     if step.scaling == "robust":
         choices = replace(choices, blocks=replace(blocks, warp=blocks.robust(pilot)))
     if step.searches:
@@ -85,7 +91,10 @@ def _with_layer(passes: Passes, choices: Choices, pilot: Examples) -> Choices:
         neurons = search.last_round(shape, MAX_NEURONS, _SEARCH_SHARE * budget.operations())
     else:
         return choices.because("Chose the plain layer: comparing others would take too long.")
-    tried = search.search(passes, step, replace(choices.blocks, warp=None), pilot, neurons)
+    unwarped = replace(choices.blocks, warp=None)
+    tried = search.search(passes, step, unwarped, pilot, neurons)
+    if not budget:
+        tried = search.play_off(passes, unwarped, tried, step.neurons, neurons)
     best, errors = tried[0].entrant, {str(trial.entrant): trial.error for trial in tried}
     blocks = replace(choices.blocks, warp=best.warp)
     chosen = replace(choices, step=best.step, blocks=blocks, layer_errors=errors)

@@ -13,7 +13,7 @@ from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.graphs import fit, sweep
 from pipeline.graphs.link import Link
-from pipeline.graphs.memory import Need, of_fit
+from pipeline.graphs.memory import Need, with_outputs
 from pipeline.graphs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.graphs.runner import Runner
 from pipeline.hidden import exponential, fused
@@ -51,7 +51,7 @@ class FitPlan:
         return f"{step.solver} fit{rank}, {size or f'{step.neurons:,} {kind}neurons'}, {split}"
 
     def memory(self, _workers: int) -> Need:
-        return of_fit(self.step, len(self.blocks.features))
+        return with_outputs(self.step, self.blocks)
 
     def passes(self) -> list[str]:
         """Over the rows, by the names that the log and the dashboard give them."""

@@ -31,6 +31,9 @@ _SHARE = 0.4
 _GAMMAS = (0.25, 1, 3, 9)
 # The winner weights the inputs afresh while that lowers the error to this share, up to so often.
 _GAIN, _WEIGHTINGS = 0.97, 4
+# The sharpest RBF layer has found fine detail if its error is below this share of the next one's.
+_DETAIL = 0.85
+_PLAY_OFF_NEURONS = 1536
 
 
 def search(
@@ -70,6 +73,30 @@ def search(
     return last.tried
 
 
+def play_off(
+    passes: Passes, blocks: ScaledBlocks, tried: list[Trial], neurons: int, trial_neurons: int
+) -> list[Trial]:
+    """Try the winner again at a larger size, against a sharp RBF layer that found fine detail.
+
+    Narrow neurons must be many to cover the inputs, so a small trial does them no justice.
+    """
+    size, widths = min(neurons, _PLAY_OFF_NEURONS), {}
+    for trial in reversed(tried):
+        if trial.entrant.step.activation == "rbf":
+            widths[trial.entrant.step.gamma or 0] = trial
+    rows = min(_ROWS_FOR_A_NEURON * size, _MOST_CELLS // len(blocks.raw.features))
+    if len(widths) < 2 or size < 2 * trial_neurons or min(rows, blocks.inputs.rows) < 4 * size:
+        return tried
+    *_, blunter, sharpest = (widths[gamma] for gamma in sorted(widths))
+    if sharpest is tried[0] or sharpest.error > _DETAIL * blunter.error:
+        return tried
+    training, blocks = blocks.raw.holding(test=False), replace(blocks, precision="float64")
+    sample = passes.reduce("search", training, _sample, operator.add, blocks, rows)
+    contest = _Contest(passes, sample, size)
+    contest.enter([tried[0].entrant, sharpest.entrant])
+    return contest.tried
+
+
 @dataclass
 class _Contest:
     """Trials of one size on the same rows, best first."""
@@ -96,6 +123,11 @@ def last_round(shape: Shape, neurons: int, operations: float) -> int:
         and _round_cost(shape, size, rows) <= _SHARE * operations
     ]
     return max(affordable, default=min(neurons, _NEURONS))
+
+
+def most_rows(neurons: int) -> int:
+    """The largest sample that the search takes for a fit of this size."""
+    return _ROWS_FOR_A_NEURON * min(neurons, max(_LARGER))
 
 
 def least_cost(shape: Shape) -> float:

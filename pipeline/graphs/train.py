@@ -30,6 +30,7 @@ def train(
     """The candidates and the result for each step that nests in the chosen one, and then for it."""
     largest, blocks = choices.step, choices.blocks
     excesses: list[float] = []
+    ended = partial(Training, outliers=choices.outliers)
     pilot = passes.call("layer", blocks.rows, sample)
     drawn = passes.call("layer", _design, largest, pilot)
     design = passes.call("layer", operator.itemgetter(0), drawn)
@@ -40,10 +41,7 @@ def train(
             solved = passes.call("solve", Iteration.solution, state)
             solution = passes.call("solve", operator.itemgetter(1), solved).result()
             tried = passes.call("solve", operator.itemgetter(0), solved)
-            yield (
-                tried,
-                Training(largest, blocks, solution, means, excesses=excesses, refined=refined),
-            )
+            yield tried, ended(largest, blocks, solution, means, excesses=excesses, refined=refined)
             return
         largest = replace(largest, solver="exact")
         del state
@@ -63,7 +61,7 @@ def train(
         sums = passes.reduce("leave-one-out", training, _press, _add_each, blocks, tried, loo_rows)
         classes = blocks.raw.problem.classes is not None
         solution = passes.call("solve", _choose, tried, sums, classes).result()
-        yield tried, Training(step, blocks, solution, means, missed, loo_rows, excesses)
+        yield tried, ended(step, blocks, solution, means, missed, loo_rows, excesses)
 
 
 def _design(step: Fit, pilot: Rows) -> tuple[Design, mean_search.MeanSearch | None]:

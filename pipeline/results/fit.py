@@ -13,7 +13,7 @@ from pipeline.batch.calibration import Calibration
 from pipeline.batch.scores import Score, ValueScore
 from pipeline.data import words
 from pipeline.data.features import Features, name_of
-from pipeline.results import model
+from pipeline.results import model, outliers
 from pipeline.results.training import Training
 
 _ROC_POINTS = 1001
@@ -108,6 +108,9 @@ class FitResult:
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
         yield from self.training.notes()
+        if isinstance(score := self.score.main, ValueScore):
+            blocks, known = self.training.blocks, self.training.outliers.targets
+            yield from outliers.in_test_targets(blocks.raw, blocks.targets, score.targets, known)
         problem, present = self.training.blocks.raw.problem, self.training.blocks.targets.varies
         if not present.all():
             absent = ", ".join(map(str, model.outputs(problem)[~present][:5]))

@@ -1,7 +1,7 @@
 """How a fit's training ended, and what a user should be told about that."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import xarray as xr
 
@@ -9,7 +9,9 @@ from pipeline.batch import mean_search
 from pipeline.batch.calibration import Calibration
 from pipeline.batch.missed import Missed
 from pipeline.batch.selection import Solution
+from pipeline.data import sentinels
 from pipeline.results import model
+from pipeline.results.outliers import Outliers
 from pipeline.scaled import ScaledBlocks
 from pipeline.settings import Fit
 
@@ -31,6 +33,7 @@ class Training:
     # After each pass of the preconditioned solver, also where the exact one then took over.
     excesses: Sequence[float] = ()
     refined: bool = False  # whether its preconditioner was made again, in float64
+    outliers: Outliers = field(default_factory=Outliers)
 
     @property
     def cross_validation(self) -> str:
@@ -45,7 +48,14 @@ class Training:
     def model(self, calibration: Calibration | None) -> xr.Dataset:
         return model.fitted(self.solution.model, self.blocks, calibration)
 
+    def doubts(self) -> list[str]:
+        """What an estimator should warn of in its rows, which must still be readable."""
+        raw = self.blocks.raw
+        wild = self.outliers.notes(raw, from_file=False)
+        return [*wild, *sentinels.notes(raw.problem, from_file=False)]
+
     def notes(self) -> Iterator[str]:
+        yield from self.outliers.notes(self.blocks.raw, from_file=True)
         step, solution, rank = self.step, self.solution, len(self.solution.singular_values)
         others = _COMPRESSIVE_ONLY + ("rank",) * (step.solver != "pruned")
         unused = [name for name in sorted(others) if getattr(step, name) != getattr(Fit, name)]

@@ -81,6 +81,15 @@ def test_tiny_and_wide_tables(run, csv, rows, inputs):
 
 
 @pytest.mark.slow
+def test_a_large_fit_learns_sharp_ripples(run, csv):
+    x = np.random.default_rng(0).uniform(-1, 1, (40_000, 2))
+    ripples = np.sin(14 * x[:, 0]) * np.sin(14 * x[:, 1])
+    fit = run(csv(x, ripples), fit=Fit(neurons=1500, precision="float32"))["fit"]
+    assert fit.attrs["gamma"] == 9 / 2
+    assert fit["r2"] > 0.99
+
+
+@pytest.mark.slow
 def test_a_costly_fit_has_a_larger_last_round(run, csv, monkeypatch):
     shape = Shape(rows=10**6, features=18, outputs=1, width=5018)
     sizes = [search.last_round(shape, 5000, operations) for operations in (1e9, 1e12, 1e14)]

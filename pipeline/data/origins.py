@@ -1,0 +1,27 @@
+"""Trace a row of a sifted table back to its place in the table that the user gave."""
+
+import numpy as np
+
+from pipeline.data.shards import Shard
+from pipeline.data.table import Table
+
+
+def origin(table: Table, row: int) -> tuple[Shard, int]:
+    """The array that holds a table's row, and the row's place in that array."""
+    for segment in table.segments:
+        if row < segment.rows:
+            if segment.sieve:
+                row = int(np.flatnonzero(segment.sieve(segment.shard.read(segment.span)))[row])
+            return segment.shard, segment.span[row]
+        row -= segment.rows
+    raise IndexError(row)
+
+
+def position(table: Table, shard: Shard, place: int) -> int | None:
+    """Which row of a table that has not been sifted lies there, if any does."""
+    before = 0
+    for segment in table.segments:
+        if segment.shard == shard and place in segment.span:
+            return before + segment.span.index(place)
+        before += segment.rows
+    return None
