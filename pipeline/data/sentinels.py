@@ -23,7 +23,8 @@ _RANGES_BELOW, _RANGES_ABOVE, _STEPS = 1, 3, 5
 
 def notes(problem: Problem, from_file: bool = True) -> Iterator[str]:
     """Only rows that come `from_file` have the option missing=."""
-    columns, holders = problem.table.columns, defaultdict(list)
+    columns = problem.table.columns
+    holders: dict[str, list[str]] = defaultdict(list)
     used = (i for i in range(len(columns)) if problem.use(i) in ("input", "target"))
     if not (numbers := [i for i in used if columns[i].kind == "number"]):
         return

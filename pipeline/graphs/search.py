@@ -33,7 +33,7 @@ _GAMMAS = (0.25, 1, 3, 9)
 _GAIN, _WEIGHTINGS = 0.97, 4
 # The sharpest RBF layer has found fine detail if its error is below this share of the next one's.
 _DETAIL = 0.85
-_PLAY_OFF_NEURONS = 1536
+_PLAY_OFF_NEURONS, _SHARPER = 1024, 3
 
 
 def search(
@@ -76,14 +76,12 @@ def search(
 def play_off(
     passes: Passes, blocks: ScaledBlocks, tried: list[Trial], neurons: int, trial_neurons: int
 ) -> list[Trial]:
-    """Try the winner again at a larger size, against a sharp RBF layer that found fine detail.
+    """Try the winner again at a larger size, against a sharper RBF layer, if there is detail.
 
     Narrow neurons must be many to cover the inputs, so a small trial does them no justice.
     """
-    size, widths = min(neurons, _PLAY_OFF_NEURONS), {}
-    for trial in reversed(tried):
-        if trial.entrant.step.activation == "rbf":
-            widths[trial.entrant.step.gamma or 0] = trial
+    size, radial = min(neurons, _PLAY_OFF_NEURONS), (t for t in tried[::-1] if t.entrant.step.gamma)
+    widths = {trial.entrant.step.gamma or 0: trial for trial in radial}  # the best of each
     rows = min(_ROWS_FOR_A_NEURON * size, _MOST_CELLS // len(blocks.raw.features))
     if len(widths) < 2 or size < 2 * trial_neurons or min(rows, blocks.inputs.rows) < 4 * size:
         return tried
@@ -93,7 +91,8 @@ def play_off(
     training, blocks = blocks.raw.holding(test=False), replace(blocks, precision="float64")
     sample = passes.reduce("search", training, _sample, operator.add, blocks, rows)
     contest = _Contest(passes, sample, size)
-    contest.enter([tried[0].entrant, sharpest.entrant])
+    sharper = replace(sharpest.entrant.step, gamma=_SHARPER * max(widths))
+    contest.enter([tried[0].entrant, replace(sharpest.entrant, step=sharper)])
     return contest.tried
 
 

@@ -30,7 +30,8 @@ def test_the_projection_is_near_the_peak_and_above_it(settings):
     classes, rng = 200, np.random.default_rng(0)
     rows = np.column_stack([rng.standard_normal((3000, 3)), np.arange(3000) % classes])
     table = Table(tuple(map(Column, "abcy")), held=rows)
-    step = Fit(neurons=60, weights="gaussian", penalty=1, **settings)
+    penalty = None if settings["solver"] == "pinv" else 1
+    step = Fit(neurons=60, weights="gaussian", penalty=penalty, **settings)
     raw = Blocks.of(step, Problem(table, 3000, (3,), None, tuple(range(classes))), None)
     next(fits(InProcess(), [step], raw))  # compiles the loops
     tracemalloc.start()

@@ -85,7 +85,7 @@ def test_a_large_fit_learns_sharp_ripples(run, csv):
     x = np.random.default_rng(0).uniform(-1, 1, (40_000, 2))
     ripples = np.sin(14 * x[:, 0]) * np.sin(14 * x[:, 1])
     fit = run(csv(x, ripples), fit=Fit(neurons=1500, precision="float32"))["fit"]
-    assert fit.attrs["gamma"] == 9 / 2
+    assert fit.attrs["gamma"] >= 9 / 2
     assert fit["r2"] > 0.99
 
 
