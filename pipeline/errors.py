@@ -1,11 +1,20 @@
 """Failures that are shown as a message, not a traceback. Each names its cause and the next step."""
 
+from pipeline.redaction import printable
 
-class InputError(ValueError):
+
+class _Message(Exception):
+    """It quotes users' names and values, which a program may print as they are."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+class InputError(_Message, ValueError):
     """Bad usage or bad input: exit status 2."""
 
 
-class JobError(RuntimeError):
+class JobError(_Message, RuntimeError):
     """A job that started and could not finish: exit status 1."""
 
 

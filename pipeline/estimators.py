@@ -23,6 +23,7 @@ from pipeline.errors import InputError
 from pipeline.graphs.collections import Partitions
 from pipeline.graphs.passes import InProcess
 from pipeline.learning import Learned, Task, Waiting
+from pipeline.redaction import printable
 from pipeline.results.predictor import Predictor
 from pipeline.settings import Fit, Reading
 
@@ -70,7 +71,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
                 new := unseen.names(state.blocks.raw.features, table)
             ):
                 message = f"New since the first batches, so not told apart: {words.listed(new)}"
-                warnings.warn(message, stacklevel=3)
+                warnings.warn(printable(message), stacklevel=3)
             state = state.including(table)
         self._state = state
         return self
@@ -93,7 +94,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
             )
         if left_out := [c.name for c in self._state.columns if c.identifier or c.kind == "ignored"]:
             message = f"Left out as lists, bytes or identifiers: {words.listed(left_out)}"
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(printable(message), stacklevel=3)
         return self
 
     def _step(self) -> Fit:
@@ -287,5 +288,5 @@ def _answer(
 ) -> HostArray:
     table = frames.table(X, Reading(), predictor.expected)
     for note in predictor.unseen(table):
-        warnings.warn(note, stacklevel=4)
+        warnings.warn(printable(note), stacklevel=4)
     return finish(predictor, predictor.scores(table.held))

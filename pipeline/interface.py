@@ -15,6 +15,7 @@ from pipeline.data import frames
 from pipeline.data.source import Places
 from pipeline.errors import InputError
 from pipeline.graphs.workers import Workers
+from pipeline.redaction import printable
 from pipeline.results.predictor import Predictor
 from pipeline.settings import Reading, Workflow
 
@@ -71,5 +72,5 @@ class StoredModel:
         predictor = self._predictor
         read = frames.table(table, Reading(missing=predictor.missing), predictor.expected)
         for note in predictor.unseen(read):
-            warnings.warn(note, stacklevel=3)
+            warnings.warn(printable(note), stacklevel=3)
         return predictor.scores(np.asarray(read.held))

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from pipeline import cache, console, run
+from pipeline import InputError, cache, console, run
 from pipeline.results import summary
 
 CONTROLS = "\x1b\r\x07\x7f\x9b\u202e\u2066"
@@ -75,3 +75,7 @@ command.exit_with(main)
     assert_escaped(err)
     assert f"UserWarning: {ESCAPED}" in err
     assert f"RuntimeError: {ESCAPED}" in err
+
+
+def test_an_error_that_a_program_prints_has_no_control_characters():
+    assert str(InputError("no column 'a\x1b[2J'")) == "no column 'a\\x1b[2J'"

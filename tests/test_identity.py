@@ -133,3 +133,9 @@ def test_folder_names_and_coordinates_move_no_position():
     header = Header(("column_0", "year"), named=False, added=1)
     forms = Form("x"), Form("y", "ignored"), Form("year", role="folder")
     assert matching.matched(header, matching.Expected(forms, "it", ("y",))) == (0, None, 1)
+
+
+def test_a_libsvm_label_that_would_be_rounded_is_refused(run, tmp_path):
+    (tmp_path / "t.svm").write_text("1 1:0.5\n9007199254740993 1:0.7\n")
+    with pytest.raises(ValueError, match="line 2 has a label past"):
+        run(str(tmp_path / "t.svm"), fit=Fit())

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pipeline.data import fingerprints, formats, guess, words
 from pipeline.data.formats.reader import explained
 from pipeline.data.locate import File
-from pipeline.data.recipe import Expected, names_in
+from pipeline.data.matching import Expected, names_in
 from pipeline.data.source import Origin
 from pipeline.errors import InputError
 
@@ -44,7 +44,8 @@ class Carried:
                 reader = formats.opened(file, self._origin.reading, known)
                 names = names_in(reader.header, self._expected)
                 wanted = schema.names if schema else self._wanted
-                places = list(dict.fromkeys(words.position(names, n, "--keep") for n in wanted))
+                found = (words.position(names, n, "--keep", reader.header.added) for n in wanted)
+                places = list(dict.fromkeys(found))
                 if not schema:
                     sample = reader.sample().columns
                     schema = pa.schema((names[p], _plain(sample[p].type)) for p in places)

@@ -18,6 +18,7 @@ from pipeline.data.matching import Expected
 from pipeline.data.recipe import Recipe, Surprise
 from pipeline.data.table import Table
 from pipeline.errors import InputError
+from pipeline.redaction import printable
 from pipeline.settings import Reading
 
 
@@ -25,7 +26,7 @@ def table(given: Any, reading: Reading, expected: Expected | None = None) -> Tab
     try:
         recipe = replace(Recipe.of(_reader(given), reading, expected), long=None)
         for note in recipe.notes:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(printable(note), stacklevel=2)
         while True:
             seen = recipe.unread()
             try:

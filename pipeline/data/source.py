@@ -26,7 +26,7 @@ from pipeline.data.catalog import Entry
 from pipeline.data.ingest import Ingest, Ingested, Spread, here
 from pipeline.data.inventory import DOWNLOADS
 from pipeline.data.locate import File
-from pipeline.data.recipe import Expected
+from pipeline.data.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
 from pipeline.redaction import shown
@@ -117,12 +117,14 @@ class Source:
 
     def loaded(self, spread: Spread = here) -> "Loaded":
         read = self._cached(self.origin, spread, None)
-        table, test = read.table.judged(), None
+        table, notes, test = read.table.judged(), list(read.notes), None
         if self.test:
             forms = tuple(column.form for column in table.columns)
             expected = Expected(forms, "the training data", others_allowed=True)
-            test = self._cached(self.test, spread, expected).table
-        return Loaded(table, read.notes, test)
+            tested = self._cached(self.test, spread, expected)
+            test = tested.table
+            notes += [f"test_data: {note}" for note in tested.notes if note not in notes]
+        return Loaded(table, notes, test)
 
     def _cached(self, origin: Origin, spread: Spread, expected: Expected | None) -> Ingested:
         read, root = ingested(origin, self.cache, spread, expected), self.cache

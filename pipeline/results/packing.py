@@ -61,7 +61,7 @@ def unzipped(content: bytes | None) -> dict[str, bytes] | None:
     try:
         with zipfile.ZipFile(io.BytesIO(content or b"")) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
-    except (zipfile.BadZipFile, EOFError, ValueError):
+    except (zipfile.BadZipFile, EOFError, ValueError, RuntimeError):
         return None
     return None if any({"", ".."} & set(name.split("/")) for name in files) else files
 

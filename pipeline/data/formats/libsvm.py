@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from pipeline.data import integers
 from pipeline.data.column import Form
 from pipeline.data.formats.lines import Chunk, Lines
 from pipeline.data.formats.reader import Batch, Header, check_width
@@ -57,6 +58,11 @@ class Libsvm:
         for chunk in self.lines.chunks(piece):
             x, y = _parsed(chunk)
             x.resize(len(y), self.indices.stop)
+            if (rounded := (abs(y) >= integers.EXACT) & (abs(y) < 2**64)).any():
+                raise InputError(
+                    f"{_place(chunk, 0, int(rounded.argmax()))} has a label past 2⁵³, whose last "
+                    "digits LIBSVM's format does not keep. Save the table as CSV or Parquet."
+                )
             for start in range(0, len(y), size):
                 rows = slice(start, start + size)
                 dense = [*x[rows, self.indices.start :].toarray(order="F").T, y[rows]]
