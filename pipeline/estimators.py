@@ -92,6 +92,8 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
             self._state = (
                 Waiting(task, table).settled() if wait else task.learned(table, InProcess())
             )
+        for note in self._state.doubts if isinstance(self._state, Learned) else ():
+            warnings.warn(printable(note), stacklevel=3)
         if left_out := [c.name for c in self._state.columns if c.identifier or c.kind == "ignored"]:
             message = f"Left out as lists, bytes or identifiers: {words.listed(left_out)}"
             warnings.warn(printable(message), stacklevel=3)

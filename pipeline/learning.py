@@ -102,7 +102,8 @@ class Task:
             model.fitted(training.solution.model, blocks, fitted.calibration), columns
         )
         solver = Exact(training.solution.model.design)
-        return Learned(replace(self, step=training.step), blocks, solver, gram, predictor)
+        task, doubts = replace(self, step=training.step), tuple(training.doubts())
+        return Learned(task, blocks, solver, gram, predictor, doubts)
 
     def predictor(self, dataset: xr.Dataset, columns: Sequence[Column]) -> Predictor:
         return Predictor.of(dataset, [column.form for column in columns[: -self.targets]], (), None)
@@ -115,6 +116,7 @@ class Learned:
     solver: Exact
     gram: HostArray | None  # of all rows so far, if the solver made it
     first: Predictor | None = None  # before any further batch
+    doubts: tuple[str, ...] = ()  # about the first rows, such as wild values
 
     @property
     def columns(self) -> Sequence[Column]:

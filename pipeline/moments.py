@@ -62,13 +62,21 @@ class Moments:
         return standardised(x, np.stack([self.low, self.high, self.mean, self.scale]))
 
 
+def within_reach(x: Array, low: HostArray, high: HostArray, reach: HostArray) -> Array:
+    """Make a gap of each value that lies further than `reach` beyond its column's bounds."""
+    xp = namespace(x)
+    return xp.where((x < xp.asarray(low - reach)) | (x > xp.asarray(high + reach)), np.nan, x)
+
+
 def standardised(x: Array, statistics: HostArray) -> Array:
-    """By the rows low, high, mean and scale. A gap becomes the mean.
+    """By the rows low, high, mean and scale, and perhaps reach. A gap becomes the mean.
 
     The bounds keep an outlying test row from extrapolating far.
     """
     xp = namespace(x)
-    low, high, mean, scale = xp.asarray(statistics)
+    if len(statistics) > 4:
+        x = within_reach(x, *statistics[[0, 1, 4]])
+    low, high, mean, scale = xp.asarray(statistics[:4])
     z = xp.where(xp.isnan(x), mean, xp.clip(x, low, high))
     z -= mean
     z /= scale

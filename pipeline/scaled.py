@@ -10,8 +10,11 @@ from pipeline.batch.design import Rows
 from pipeline.batch.warp import Warp
 from pipeline.data.blocks import Blocks, Examples, Survey
 from pipeline.errors import InputError
-from pipeline.moments import Moments
+from pipeline.moments import Moments, within_reach
 from pipeline.settings import Fit
+
+# So many training ranges out, a value is a fault and says nothing of which way the truth lies.
+_REACH = 100
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,14 @@ class ScaledBlocks:
         """Classes are only centred, so that the fit weighs every row's error alike."""
         return self.targets.scale if self.raw.problem.classes is None else np.ones(1)
 
+    @property
+    def reach(self) -> HostArray:
+        """How far beyond its bounds an input may lie before a warped fit takes it for a gap."""
+        return _REACH * np.asarray(self.inputs.high - self.inputs.low)
+
     def scaled(self, x: Array) -> Array:
+        if self.warp:
+            x = within_reach(x, self.inputs.low, self.inputs.high, self.reach)
         z = self.inputs.standardise(x)
         return (self.warp(z) if self.warp else z).astype(self.precision, copy=False)
 

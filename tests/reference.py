@@ -28,6 +28,9 @@ def neurons(z, weights, bias, activation, gamma):
 
 def hidden(step, x):
     """[neurons | standardised inputs], from a stored step."""
+    if "input_reach" in step:
+        beyond = np.maximum(step["input_min"].values - x, x - step["input_max"].values)
+        x = np.where(beyond > step["input_reach"].values, step["input_mean"].values, x)
     z = np.clip(x, step["input_min"].values, step["input_max"].values)
     z = (z - step["input_mean"].values) / step["input_scale"].values
     if "bend_width" in step:

@@ -138,4 +138,4 @@ def test_folder_names_and_coordinates_move_no_position():
 def test_a_libsvm_label_that_would_be_rounded_is_refused(run, tmp_path):
     (tmp_path / "t.svm").write_text("1 1:0.5\n9007199254740993 1:0.7\n")
     with pytest.raises(ValueError, match="line 2 has a label past"):
-        run(str(tmp_path / "t.svm"), fit=Fit())
+        run(str(tmp_path / "t.svm"), fit=plain_fit())

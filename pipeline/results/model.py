@@ -68,6 +68,7 @@ def fitted(model: Model, blocks: ScaledBlocks, calibration: Calibration | None) 
     )
     if blocks.warp:
         dataset["input_gain"] = "feature", blocks.warp.gain
+        dataset["input_reach"] = "feature", blocks.reach
         if blocks.warp.bend is not None:
             for part, values in zip(("centre", "width", "mean"), blocks.warp.bend, strict=True):
                 dataset[f"bend_{part}"] = "feature", values

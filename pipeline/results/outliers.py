@@ -30,7 +30,7 @@ class Outliers:
             named = _named(raw, columns[raw.problem.targets[target]], wild)
             yield f"{named} That distorts the whole fit. {_removal(wild, from_file)}"
         outcome = (
-            "The fit bounded the column near that range. Check the data."
+            "The fit scaled the column by those others. Check the data."
             if self.bounded
             else "On that scale the others look all alike. Set scaling=robust, or correct the data."
         )

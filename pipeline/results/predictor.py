@@ -78,13 +78,14 @@ class Predictor:
         needed = tuple(f if f.name in used else replace(f, kind="ignored") for f in forms)
         v = {str(name): array.values for name, array in step.data_vars.items()}
         bend = [v[f"bend_{part}"] for part in ("centre", "width", "mean") if "bend_width" in v]
+        parts = ["min", "max", "mean", "scale", *["reach"] * ("input_reach" in v)]
         gain = v.get("input_gain")
         slopes = v.get("calibration_slope")
         return cls(
             Expected(needed, "the model", tuple(targets), others_allowed=True),
             missing,
             Features.bound(listed, needed),
-            np.stack([v[f"input_{part}"] for part in ("min", "max", "mean", "scale")]),
+            np.stack([v[f"input_{part}"] for part in parts]),
             None if gain is None else Warp(gain, gain, np.stack(bend) if bend else None),
             _network(v, step.attrs["activation"], step.attrs["gamma"]),
             step["output"].values,

@@ -57,6 +57,7 @@ def test_irrelevant_inputs_cost_far_less_than_with_a_plain_layer(run, csv):
 def test_heavy_tails_and_outlying_test_rows(run, csv):
     x, y = reference.table(3000)
     x = np.sinh(3 * (x - 1000) / 10.0 ** np.arange(4))
+    x[-5:] *= 1e9
     tree = run(csv(x, y), auto=AUTO, plain=PLAIN, robust=replace(PLAIN, scaling="robust"))
     assert tree["auto/r2"] > 0.8
     assert tree["robust/r2"] > tree["plain/r2"] + 0.2

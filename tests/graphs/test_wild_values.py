@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline import Data, Fit, Reading
+from pipeline import Data, ELMRegressor, Fit, Reading
 from pipeline.data.sentinels import codes
 
 PLAIN = Fit(neurons=40, weights="gaussian", test_rows=200)
@@ -67,3 +67,11 @@ def test_a_rare_one_is_not_wild_and_a_sentinel_is_noted(run, csv):
 def test_which_values_are_sentinels(added, expected):
     values = np.random.default_rng(0).uniform(500, 990, 300)
     assert codes(np.r_[values, np.repeat(added, 20)]) == expected
+
+
+def test_an_estimator_names_a_wild_row_too():
+    x = np.random.default_rng(0).standard_normal((400, 2))
+    y = x.sum(axis=1)
+    x[41, 1] = 1e9
+    with pytest.warns(UserWarning, match=r"\b42\b.*scaling=robust"):
+        ELMRegressor(10, weights="gaussian").fit(x, y)
