@@ -4,18 +4,23 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from pipeline.arrays import HostArray
 from pipeline.data.problem import Problem
 from pipeline.graphs.runner import Runner
+from pipeline.results import continuing
 from pipeline.results.replay import ReplayResult, Run, Setup
 from pipeline.results.sweep import Cell
 from pipeline.settings import Replay
 from pipeline.stream import device
+from pipeline.stream.codes import TargetCodes
+from pipeline.stream.extent import HIGH, LOW, Extent
 from pipeline.stream.guest import Guest
-from pipeline.stream.learner import Answers, Diverged, Learner
+from pipeline.stream.learner import Answers, Diverged, Learner, State
+from pipeline.stream.ledger import Ledger, Marks
 from pipeline.stream.prequential import Tally
 
 # Long enough to hide the scheduler's few milliseconds between two links of the chain.
@@ -27,6 +32,7 @@ _READ_CELLS = 2**22
 _GPU_READ_CELLS = 2**25
 
 _Inputs = dict[object, HostArray]
+_Rows = tuple[_Inputs, HostArray, Marks | None]
 
 
 def replay(runner: Runner, setup: Setup, problem: Problem, earlier: Run | None) -> ReplayResult:
@@ -57,6 +63,7 @@ def compile_loops(steps: Sequence[Replay], classes: int | None, gpu: bool) -> No
     """Replay two rows, so that a step's time is not that of the compiler."""
     for step in steps:
         learner, y = Learner(step, classes), np.arange(2.0)
+        Marks.of(np.eye(2), y)
         start = learner.start(np.zeros(2), np.ones(2)), np.eye(2)
         lessons = device.advance([(learner, *start)], y) if gpu else []
         _, answers = lessons[0].close() if gpu else learner.advance(*start, y)
@@ -67,11 +74,61 @@ def _advance(
     problem: Problem, gpu: bool, in_sweep: bool, before: Sequence[Run | Setup], partition: range
 ) -> list[Run]:
     runs = [replace(r, answers=()) if isinstance(r, Run) else _begin(problem, r) for r in before]
-    for inputs, y in _read_ahead(problem, [run.setup for run in runs], partition, gpu):
-        runs = _learn_on_gpu(runs, inputs, y) if gpu else [_learn(r, inputs, y) for r in runs]
+    first, setups = runs[0], [run.setup for run in runs]
+    if partition.start == first.setup.first_row:
+        runs[0] = _caught_up(problem, first)
+    ledger = (
+        (first.ledger or Ledger.after(0)) if first.setup.step.is_ours and not in_sweep else None
+    )
+    marked = []
+    for inputs, y, marks in _read_ahead(problem, setups, partition, gpu, bool(ledger)):
+        runs = _learn_all(runs, inputs, y, gpu)
+        marked += [marks] if marks else []
         if runs[0].diverged_at and not in_sweep:
             raise Diverged(runs[0].diverged_at)
+    if ledger and marked:
+        runs[0] = replace(runs[0], ledger=ledger.including(Marks.joined(*marked)))
     return runs
+
+
+def _caught_up(problem: Problem, run: Run) -> Run:
+    """Learn the labels that have come for rows of earlier runs."""
+    late, state = run.setup.late, run.state
+    for chunk in np.unique(late // problem.table.chunk_rows):
+        assert isinstance(run.learner, Learner)
+        rows = late[late // problem.table.chunk_rows == chunk]
+        block = problem.table.read(range(rows[0], rows[-1] + 1))[rows - rows[0]]
+        state = run.learner.catch_up(state, run.setup.inputs(block), problem.labels(block))
+    return replace(run, state=state)
+
+
+def _learn_all(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> list[Run]:
+    """Our learners start afresh where one of the first targets proves wild."""
+    states = [run.state for run in runs if isinstance(run.state, State) and not run.diverged_at]
+    found = states[0].codes if states else None
+    fresh = found.fresh_start(y) if isinstance(found, TargetCodes) else None
+    for rows in _cut_at(len(y), fresh[0] if fresh else 0):
+        some = {key: x[rows] for key, x in inputs.items()}
+        runs = (
+            _learn_on_gpu(runs, some, y[rows]) if gpu else [_learn(r, some, y[rows]) for r in runs]
+        )
+        if fresh and rows.stop == fresh[0]:
+            runs = [_restarted(run, fresh[1]) for run in runs]
+    return runs
+
+
+def _cut_at(rows: int, cut: int) -> list[slice]:
+    return [slice(*part) for part in pairwise(sorted({0, cut, rows}))]
+
+
+def _restarted(run: Run, codes: TargetCodes) -> Run:
+    """The rows so far become a warm-up, since the wild target spoiled their predictions."""
+    if not isinstance(run.learner, Learner) or run.diverged_at:
+        return run
+    step, blank = run.setup.step, np.full(run.tally.rows, np.nan)
+    tally = Tally.empty(step, None, max(run.tally.warm_up, run.tally.rows))
+    tally = tally.including(blank, Answers(blank, None), step.fading)
+    return replace(run, state=run.learner.restarted(run.state, codes), tally=tally)
 
 
 def _begin(problem: Problem, setup: Setup) -> Run:
@@ -82,11 +139,10 @@ def _begin(problem: Problem, setup: Setup) -> Run:
         return Run(setup, guest, guest.start(), tally)
     low, high = (np.full(len(features), float(edge)) for edge in setup.stated_range or (0, 0))
     if step.needs_range and not setup.stated_range:
-        low, high = low + np.inf, high - np.inf
-        for inputs, _ in _read_ahead(problem, [setup], range(setup.warm_up), False):
-            x = inputs[step.inputs]
-            low, high = np.fmin(low, np.fmin.reduce(x)), np.fmax(high, np.fmax.reduce(x))
-        low, high = (np.where(low <= high, edge, 0) for edge in (low, high))
+        extent = Extent.start(len(features))
+        for inputs, *_ in _read_ahead(problem, [setup], range(setup.warm_up), False):
+            extent.advance(inputs[step.inputs], 0)
+        low, high = extent.columns.T[[LOW, HIGH]]
     learner = Learner(step, classes)
     return Run(setup, learner, learner.start(low, high), tally)
 
@@ -143,19 +199,22 @@ def _cells(runs: Sequence[Run]) -> list[Cell]:
 
 
 def _read_ahead(
-    problem: Problem, setups: Sequence[Setup], partition: range, gpu: bool
-) -> Iterator[tuple[_Inputs, HostArray]]:
-    """The features for each choice of `inputs`, and the labels, a run of rows at a time.
+    problem: Problem, setups: Sequence[Setup], partition: range, gpu: bool, marked: bool = False
+) -> Iterator[_Rows]:
+    """The features for each choice of `inputs`, the labels and any marks, a run of rows at a time.
 
     Each run is read while the one before it is learned, which only one core can do.
     """
-    chosen = {setup.step.inputs: setup.features for setup in setups}
+    chosen = {setup.step.inputs: setup for setup in setups}
 
-    def read(rows: range) -> tuple[_Inputs, HostArray]:
+    def read(rows: range) -> _Rows:
         block = problem.table.read(rows)
-        return {key: features.of(block) for key, features in chosen.items()}, problem.labels(block)
+        marks = continuing.marks(problem, setups[0].features, block) if marked else None
+        return {key: s.inputs(block) for key, s in chosen.items()}, problem.labels(block), marks
 
-    features = sum(map(len, chosen.values()))
+    if not partition:
+        return
+    features = sum(len(setup.features) for setup in chosen.values())
     if gpu:
         cells = features + len(problem.table.columns) + len(setups) * (problem.outputs + 1)
         size = max(1, _GPU_READ_CELLS // cells)
@@ -178,7 +237,8 @@ def _partitions(chains: Sequence[Sequence[Setup]], problem: Problem, gpu: bool) 
     rows = _PARTITION_ROWS if gpu else min(_PARTITION_ROWS, _PARTITION_WORK // neurons)
     usual = max(1, rows // chunk) * chunk
     size = min(setup.step.partition_rows or usual for chain in chains for setup in chain)
-    return _cut(range(chains[0][0].first_row, problem.rows), size)
+    new = range(chains[0][0].first_row, problem.rows)
+    return _cut(new, size) or [new]  # late labels alone need a task too
 
 
 def _cut(rows: range, size: int) -> list[range]:

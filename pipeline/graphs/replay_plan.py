@@ -42,7 +42,11 @@ class ReplayPlan:
         setup, step = self.setup, self.setup.step
         words = [f"replay of {self.problem.rows - setup.first_row:,} rows in order"]
         if self.earlier:
-            where = "at the start of this table" if setup.first_row else "in earlier data"
+            where = (
+                f"{setup.first_row:,} of them at the start of this table"
+                if setup.first_row
+                else "in earlier data"
+            )
             words.append(f"after {self.earlier.tally.rows:,} that were learned, {where}")
         words.append(f"{len(set(setup.features.sources))} inputs")
         if step.is_ours:

@@ -15,21 +15,26 @@ from pipeline.data.column import Form
 from pipeline.data.features import Feature, Features
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
-from pipeline.results import model, store
+from pipeline.results import continuing, model, store
 from pipeline.results.replay import Run, Setup
 from pipeline.settings import Replay, described
 from pipeline.storage import Place
-from pipeline.stream.learner import Learner
+from pipeline.stream.bank import Bank
+from pipeline.stream.codes import TargetCodes
+from pipeline.stream.extent import WILD_COUNT, Extent
+from pipeline.stream.learner import Learner, State
+from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
+from pipeline.stream.ridge import Ridge
 
 GROUP = "state"
-_FREE = ("start_from", "partition_rows", "predictions")  # these change no prediction
+_FREE = ("start_from", "partition_rows", "predictions", "overlap")  # from night to night
 _MARKED_ROWS = 256
 
 
 def dataset(run: Run, problem: Problem) -> xr.Dataset:
-    features = run.setup.features
     arrays = dict(_flattened("learner", run.state)) | dict(_flattened("tally", run.tally))
+    arrays |= _flattened("ledger", run.ledger)
     # One array for each type, since a store takes as long over a scalar as over a matrix.
     kinds = {array.dtype.name for array in arrays.values()}
     joined = {k: [a.ravel() for a in arrays.values() if a.dtype.name == k] for k in sorted(kinds)}
@@ -39,7 +44,6 @@ def dataset(run: Run, problem: Problem) -> xr.Dataset:
             "leaves": [[name, a.dtype.name, list(a.shape)] for name, a in arrays.items()],
             "stated_range": run.setup.stated_range,
             "table_rows": problem.rows,
-            "table_mark": _mark(problem, features, problem.rows),
         },
     )
     return state.assign_attrs(digest=_digest(state))
@@ -79,28 +83,30 @@ class Checkpoint:
         """`problem` has the stored classes, and any new ones."""
         self._check(step, problem)
         attributes = self.state.attrs
-        features, notes = problem.features_as_before(self.features, self.forms)
-        used = attributes["table_rows"]
-        mark = _mark(problem, features, used) if problem.table.rows >= used else None
-        same = mark == attributes["table_mark"]
-        if same and problem.rows <= used:
-            raise InputError(
-                f"{self.path} has already learned these {problem.rows:,} rows. "
-                "Give --data new rows, or the same file with rows added at its end."
-            )
-        arrays = dict(_leaves(self.state))
+        features, _ = problem.features_as_before(self.features, self.forms)
+        notes = continuing.new_categories(features, problem)
+        arrays = _completed(dict(_leaves(self.state)))
         warm_up = int(arrays["tally.warm_up"])
-        setup = Setup(step, features, warm_up, attributes["stated_range"], used * same, notes)
+        setup = Setup(step, features, warm_up, attributes["stated_range"], notes=notes)
         counts = len(self.classes) if self.classes else None, problem.class_count
-        low, high = arrays["learner.low"], arrays["learner.high"]
-        state = _restored("learner", arrays, *(Learner(step, n).start(low, high) for n in counts))
+        state = _restored("learner", arrays, *(_blank(step, n, arrays) for n in counts))
+        state.scaling.extent.columns[:, WILD_COUNT] = 0  # each night names its own
+        if isinstance(state.codes, TargetCodes):
+            state.codes.wild[:] = 0
         tally = _restored("tally", arrays, *(Tally.empty(step, n, warm_up) for n in counts))
         if self.classes and problem.classes:
             order = [*self.classes, *(c for c in problem.classes if c not in self.classes)]
             positions = np.array([problem.classes.index(label) for label in order])
             state.codes.order = positions[state.codes.order]
             tally.renumber(positions)
-        return Run(setup, Learner(step, problem.class_count), state, tally)
+        run, grown_from = Run(setup, Learner(step, problem.class_count), state, tally), 0
+        if "ledger.rows" in arrays:
+            run = replace(run, ledger=_restored("ledger", arrays, Ledger.after(0), Ledger.after(0)))
+        elif problem.table.rows >= (used := attributes["table_rows"]):
+            same = _mark(problem, features, used) == attributes["table_mark"]
+            grown_from = min(used, problem.rows) * same
+        run = continuing.past_overlap(run, problem, grown_from, str(self.path))
+        return continuing.with_average_category(continuing.with_gaps(run, problem))
 
     def _check(self, step: Replay, problem: Problem) -> None:
         if words.find(problem.target_names, self.target) is None:
@@ -124,6 +130,23 @@ def _leaves(state: xr.Dataset) -> Iterator[tuple[str, HostArray]]:
         yield name, values.reshape(shape).copy()
 
 
+def _completed(arrays: dict[str, HostArray]) -> dict[str, HostArray]:
+    """Add what a learner lacks if it was stored before wild values were watched for."""
+    if "learner.scaling.present" not in arrays:
+        return arrays
+    moments = (arrays[f"learner.scaling.{name}"] for name in ("present", "offset", "squares"))
+    extent = _flattened("learner.scaling.extent", Extent.of_moments(*moments))
+    return dict(_flattened("learner.codes", TargetCodes())) | dict(extent) | arrays
+
+
+def _blank(step: Replay, classes: int | None, arrays: Mapping[str, HostArray]) -> State:
+    """Start a learner with the stored one's heads. Inputs added later did not cost it any."""
+    state = Learner(step, classes).start(arrays["learner.low"], arrays["learner.high"])
+    if isinstance(state.heads, Bank) and "learner.heads.ridge.gram" in arrays:
+        state.heads.ridge = Ridge.start(1, classes or 1, step.precision)
+    return state
+
+
 def _digest(state: xr.Dataset) -> str:
     arrays = (state[name].values + 0 for name in sorted(map(str, state)))  # -0.0 is stored as 0.0
     parts = (np.nan_to_num(array, nan=0.5).tobytes() for array in arrays)
@@ -131,7 +154,7 @@ def _digest(state: xr.Dataset) -> str:
 
 
 def _mark(problem: Problem, features: Features, rows: int) -> str:
-    """Tells a table that has grown at its end from one that holds only new rows."""
+    """Hash the ends of a table, which is all that a store without a ledger has of it."""
     digest, classes = hashlib.sha256(), np.array(problem.classes or (), object)
     for part in (range(rows)[:_MARKED_ROWS], range(rows)[-_MARKED_ROWS:]):
         block = problem.table.read(part)

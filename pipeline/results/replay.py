@@ -1,23 +1,27 @@
 """A replay from its set-up to its group in the store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pipeline.data.features import Features
+from pipeline.arrays import HostArray
+from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.problem import Problem
 from pipeline.results import model
 from pipeline.settings import Replay
 from pipeline.stream.bank import Bank
 from pipeline.stream.codes import ClassCodes
+from pipeline.stream.extent import WILD_COUNT
 from pipeline.stream.guest import Guest
 from pipeline.stream.learner import Answers, Learner, State
+from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
 
 _HARDLY_ANY_SKILL = 0.05  # Cohen's kappa
+_MOST_WILD_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,22 @@ class Setup:
     stated_range: Sequence[float] | None = None  # of every input, from the catalog
     first_row: int = 0  # of the table
     notes: Sequence[str] = ()
+    # The rows before `first_row` whose labels have come since they were predicted.
+    late: HostArray = field(default_factory=lambda: np.zeros(0, int))
+    average: HostArray | None = None  # of each feature, for a category that has none
+
+    def inputs(self, block: HostArray) -> HostArray:
+        """Make the features of these rows, with the average category for an unknown one."""
+        features, x = self.features, np.asarray(self.features.of(block))
+        if self.average is None:
+            return x
+        categories = features.parts == "category"
+        for column in np.unique(features.column[categories]):
+            own = np.flatnonzero(categories & (features.column == column))
+            if len(own) < MOST_CATEGORIES:  # else the learner has met rows without any
+                unknown = ~np.isnan(block[:, column]) & ~(x[:, own] == 1).any(axis=1)
+                x[np.ix_(unknown, own)] = self.average[own]
+        return x
 
 
 @dataclass(frozen=True)
@@ -41,6 +61,7 @@ class Run:
     answers: Sequence[Answers] = ()  # in the last partition, if they are wanted
     seconds: float = 0.0
     diverged_at: int | None = None
+    ledger: Ledger | None = None  # if it will be stored
 
     def figures(self) -> dict[str, float]:
         tally, state = self.tally, self.state
@@ -98,8 +119,37 @@ class ReplayResult:
             method="replay",
             learner=setup.step.learner_name,
             range_from=source if setup.step.needs_range else None,
-            notes=list(run.notes()),
+            notes=[*run.notes(), *self._wild_values()],
         )
+
+    def _wild_values(self) -> Iterator[str]:
+        """Name the first wild value of each column, counting the table's rows from 1."""
+        state, setup, rows = self.run.state, self.run.setup, self.problem.rows
+        if not isinstance(state, State):
+            return
+        found = [
+            (name, count, rows - (state.rows - 1 - row), value, "left out of the scale")
+            for name, part, (count, row, value) in zip(
+                setup.features.names,
+                setup.features.parts,
+                state.scaling.extent.columns[:, WILD_COUNT:],
+                strict=True,
+            )
+            if part == "value"
+        ]
+        if not isinstance(state.codes, ClassCodes):
+            count, since, value = state.codes.wild
+            fate = "bounded for learning, but scored in full"
+            if self.run.tally.warm_up > setup.warm_up:
+                fate = f"not learned, and the first {self.run.tally.warm_up:,} rows are not scored"
+            found.insert(0, (self.problem.target_names[0], count, rows - since, value, fate))
+        found = [each for each in found if each[1] and each[2] > setup.first_row]
+        for name, count, row, value, fate in found[:_MOST_WILD_NOTES]:
+            more = f", as are {count - 1:,.0f} more" * bool(count > 1)
+            yield (
+                f"In row {row:,.0f}, {name!r} is {value:g}, which is far from its other values"
+                f"{more}. It was {fate}. If it stands for a gap, add --read missing={value:g}."
+            )
 
     def _answers(self) -> xr.Dataset:
         predictions = np.concatenate([answers.predictions for answers in self.answers])

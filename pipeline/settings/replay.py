@@ -37,6 +37,7 @@ class Replay(Step):
     start_from: str | PathLike[str] | None = None
     partition_rows: int | None = None
     predictions: bool = False
+    overlap: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,6 +50,13 @@ class Replay(Step):
         if self.partition_rows is not None:
             whole(self, "partition_rows", 1)
         one_of(self, "predictions", True, False)
+        if self.overlap is not None:
+            whole(self, "overlap", 0)
+        if self.overlap and not self.start_from:
+            raise InputError(
+                "overlap counts rows that a stored learner has learned. "
+                "Set start_from, or leave it out."
+            )
 
     @property
     def lag(self) -> int:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.arrays import HostArray
+from pipeline.stream.extent import SENSELESS, sound_span
 from pipeline.stream.loops import loop
 
 # After so many targets, one is learned as lying at most this share of their range beyond them.
 _SETTLED, _REACH = 100, 0.5
+# Fewer different targets than this do not tell which of them is wild.
+_TELLING = 6
 
 
 @dataclass
@@ -51,6 +54,10 @@ class TargetCodes:
     unit: float = 0.0
     # The count, the least and the greatest of the codes so far.
     record: HostArray = field(default_factory=lambda: np.zeros(3))
+    # The targets as they came, until there are enough to bound the next.
+    early: HostArray = field(default_factory=lambda: np.zeros(0))
+    # How many were senseless; and of the first, the rows that have come since, and its value.
+    wild: HostArray = field(default_factory=lambda: np.zeros(3))
 
     def encode(self, y: HostArray) -> HostArray:
         present = y[~np.isnan(y)]
@@ -58,21 +65,43 @@ class TargetCodes:
             self.origin = float(present[0])
         if not self.unit and len(others := present[present != self.origin]):
             self.unit = abs(float(others[0]) - self.origin)
-        return _tamed((y - self.origin) / (self.unit or 1), self.record)
+        settled = self.record[0] + len(present) >= _SETTLED
+        self.early = np.zeros(0) if settled else np.append(self.early, y)[-(_SETTLED**2) :]
+        return _tamed((y - self.origin) / (self.unit or 1), y, self.record, self.wild)
+
+    def fresh_start(self, y: HostArray) -> tuple[int, "TargetCodes"] | None:
+        """Find after how many of these rows an early target, which nothing bounded, proves wild.
+
+        Returns that count and codes for the sound targets, or None if there is no such row.
+        """
+        for row in np.flatnonzero(~np.isnan(y))[: max(0, _SETTLED - int(self.record[0]))]:
+            targets = np.append(self.early, y[: row + 1])
+            values = np.unique(targets[~np.isnan(targets)])
+            if len(values) < _TELLING:
+                continue
+            low, high = values[list(sound_span(values, SENSELESS))]
+            if len(wild := np.flatnonzero((targets < low) | (targets > high))):
+                found = np.array([len(wild), len(targets) - 1 - wild[0], targets[wild[0]]])
+                record = np.array([_SETTLED, 0.0, 1.0])
+                return int(row) + 1, TargetCodes(float(low), float(high - low), record, wild=found)
+        return None
 
     def decode(self, codes: HostArray) -> HostArray:
         return self.origin + codes * (self.unit or 1)
 
 
 @loop
-def _tamed(codes: HostArray, record: HostArray) -> HostArray:
+def _tamed(codes: HostArray, y: HostArray, record: HostArray, wild: HostArray) -> HostArray:
     """One wild label cannot wreck the heads, and a real jump is soon reached."""
     count, low, high = record
     for i in range(len(codes)):
+        wild[1] += wild[0] > 0
         if np.isnan(codes[i]):
             continue
         reach = _REACH * (high - low)
         if count >= _SETTLED and reach > 0:
+            if max(low - codes[i], codes[i] - high) > SENSELESS * (high - low):
+                wild[0], wild[2] = wild[0] + 1, wild[2] if wild[0] else y[i]
             codes[i] = min(max(codes[i], low - reach), high + reach)
         count, low, high = count + 1, min(low, codes[i]), max(high, codes[i])
     record[0], record[1], record[2] = count, low, high

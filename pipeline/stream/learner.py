@@ -106,6 +106,30 @@ class Learner:
             self.reach(state, feed, tile.first + tile.fresh.stop)
         return state, self.close(state, feed, guesses, outputs)
 
+    def catch_up(self, state: State, x: HostArray, y: HostArray) -> State:
+        """Learn labels that came late, for rows that were predicted and scaled before.
+
+        They pass the labels that `delay` holds back, which arrive no sooner for it.
+        """
+        arrived, before = len(state.past) - self.step.lag, state
+        state = deepcopy(before)
+        state.past, state.past_labels = before.past[:arrived], before.past_labels[:arrived]
+        if isinstance(state.heads, Bank):
+            state.heads.contest.pending = state.heads.contest.pending[:1]
+        state, _ = Learner(replace(self.step, delay=0), self.classes).advance(state, x, y)
+        state.past = np.concatenate([state.past, before.past[arrived:]])
+        state.past_labels = np.concatenate([state.past_labels, before.past_labels[arrived:]])
+        state.scaling = replace(before.scaling, total=state.scaling.total)
+        if isinstance(state.heads, Bank) and isinstance(before.heads, Bank):
+            state.heads.contest.pending = np.roll(before.heads.contest.pending, len(y), axis=0)
+            state.heads.contest.led = before.heads.contest.led
+        return state
+
+    def restarted(self, state: State, codes: TargetCodes) -> State:
+        """Forget every label so far, and keep what is known of the inputs."""
+        fresh = self.start(state.low, state.high)
+        return replace(fresh, rows=state.rows, scaling=state.scaling, past=state.past, codes=codes)
+
     def feed(self, state: State, x: HostArray, y: HostArray) -> Feed:
         scaling, codes = deepcopy((state.scaling, state.codes))
         scaled = scaling.advance(self.step, x, state.rows)

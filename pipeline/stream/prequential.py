@@ -117,7 +117,8 @@ class Tally:
         }
 
     def since(self, earlier: "Tally") -> dict[str, float]:
-        named = self._named(self.sums[0] - earlier.sums[0], "new_")
+        still_count = earlier.warm_up == self.warm_up  # unless a wild label voided them
+        named = self._named(self.sums[0] - earlier.sums[0] * still_count, "new_")
         return {"new_rows": self.rows - earlier.rows} | {k: float(v) for k, v in named.items()}
 
     def curves(self) -> tuple[HostArray, dict[str, HostArray]]:
