@@ -32,6 +32,7 @@ def workflow(
     predictions: bool = False,
     precision: str = "float32",
     seed: int = 0,
+    overlap: int | None = None,
 ) -> Workflow:
     settings = dict(locals())
     data = Data(task=settings.pop("task"), rows=settings.pop("rows"))
