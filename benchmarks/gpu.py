@@ -15,11 +15,12 @@ import numpy as np
 import xarray as xr
 from distributed import Client
 
-from pipeline import Data, Fit, Replay, Sweep, Workflow, gpu, run_workflow
-from pipeline.arrays import library
-from pipeline.graphs.cluster import Cluster
-from pipeline.graphs.hardware import hardware, local_gpus
-from pipeline.graphs.link import Link
+from pipeline import Data, Fit, Replay, Sweep, Workflow, run_workflow
+from pipeline.cluster.hardware import hardware, local_gpus
+from pipeline.cluster.launch import Cluster
+from pipeline.cluster.link import Link
+from pipeline.numerics import gpu
+from pipeline.numerics.arrays import library
 
 _ROOT = Path(__file__).parents[1]
 # Seconds on an H100, for 5,000,000 rows.

@@ -23,7 +23,7 @@ import xarray as xr
 from pyarrow import csv
 
 from benchmarks import stores
-from pipeline.data import synthetic
+from pipeline.data.sources import synthetic
 
 _FILES = 4
 _ROUND = 4  # kills between two undisturbed runs

@@ -14,9 +14,10 @@ import numpy as np
 import xarray as xr
 from distributed import Client
 
-from pipeline import run_workflow, workflow_file
-from pipeline.data.source import Places, Source
-from pipeline.graphs.cluster import Cluster
+from pipeline import run_workflow
+from pipeline.cli import workflow_file
+from pipeline.cluster.launch import Cluster
+from pipeline.data.sources.source import Places, Source
 
 _WORKFLOW = Path(__file__).parents[1] / "workflows" / "susy.py"
 

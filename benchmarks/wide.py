@@ -16,7 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from pipeline import Data
-from pipeline.data.source import Places, Source
+from pipeline.data.sources.source import Places, Source
 
 _WRITERS = {"csv": pyarrow.csv.write_csv, "parquet": pyarrow.parquet.write_table}
 

@@ -11,8 +11,8 @@ from pipeline.errors import InputError
 from pipeline.settings import Data, Fit, Reading, Replay, Sweep, Workflow
 
 if TYPE_CHECKING:
-    from pipeline.estimators import ELMClassifier, ELMRegressor
-    from pipeline.interface import StoredModel, run_workflow
+    from pipeline.api.estimators import ELMClassifier, ELMRegressor
+    from pipeline.api.interface import StoredModel, run_workflow
 
 __all__ = [
     "Data",
@@ -34,4 +34,4 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
     module = "estimators" if name.startswith("ELM") else "interface"
-    return getattr(importlib.import_module(f"pipeline.{module}"), name)
+    return getattr(importlib.import_module(f"pipeline.api.{module}"), name)

@@ -5,11 +5,12 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pipeline import command, console
+from pipeline.cli import command
 from pipeline.errors import InputError
+from pipeline.system import console
 
 if TYPE_CHECKING:
-    from pipeline.data.inventory import Record
+    from pipeline.data.cache.inventory import Record
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,8 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _list(options: argparse.Namespace) -> None:
     from dask.utils import format_bytes
 
-    from pipeline import storage
-    from pipeline.data import inventory
+    from pipeline.data.cache import inventory
+    from pipeline.system import storage
 
     root = storage.place(options.cache_dir)
     holdings = inventory.holdings(root)
@@ -59,8 +60,8 @@ def _list(options: argparse.Namespace) -> None:
 def _clean(options: argparse.Namespace) -> None:
     from dask.utils import format_bytes
 
-    from pipeline import storage
-    from pipeline.data import inventory
+    from pipeline.data.cache import inventory
+    from pipeline.system import storage
 
     root = storage.place(options.cache_dir)
     if options.older_than is not None and not options.older_than >= 0:

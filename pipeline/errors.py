@@ -1,6 +1,6 @@
 """Failures that are shown as a message, not a traceback. Each names its cause and the next step."""
 
-from pipeline.redaction import printable
+from pipeline.system.redaction import printable
 
 
 class _Message(Exception):

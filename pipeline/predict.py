@@ -4,7 +4,8 @@ import argparse
 import json
 from collections.abc import Sequence
 
-from pipeline import command, console
+from pipeline.cli import command
+from pipeline.system import console
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -14,10 +15,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _predict(options: argparse.Namespace) -> None:
     reading = command.reading(options)
     with command.importing(options):
-        from pipeline import predictions, storage
-        from pipeline.data import source
-        from pipeline.graphs.workers import Workers
-        from pipeline.results.predictor import Predictor
+        from pipeline.cluster.workers import Workers
+        from pipeline.data.sources import source
+        from pipeline.jobs import predictions
+        from pipeline.model.predictor import Predictor
+        from pipeline.system import storage
 
     places, out = command.places(options), storage.place(options.out)
     with Workers(command.cluster(options), places.cache) as workers:

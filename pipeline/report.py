@@ -3,8 +3,9 @@
 import argparse
 from collections.abc import Sequence
 
-from pipeline import command, console
+from pipeline.cli import command
 from pipeline.errors import InputError
+from pipeline.system import console
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,11 +18,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _report(options: argparse.Namespace) -> None:
-    from pipeline import storage
-    from pipeline.results import page, store
+    from pipeline.reporting import page
+    from pipeline.store import zarr_tree
+    from pipeline.system import storage
 
     stored, out = storage.place(options.store), storage.place(options.out)
-    tree = store.read(stored, "it")
+    tree = zarr_tree.read(stored, "it")
     if storage.is_folder(out) or stored in out.parents:
         raise InputError(f"{out} is a folder, or inside the store. Give --out a file beside it.")
     if storage.exists(out) and not (options.overwrite or page.is_report(out)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline import command, workflow_file
+from pipeline.cli import command, workflow_file
 from pipeline.errors import InputError
 from pipeline.settings import SAVE_SECONDS
 
@@ -25,13 +25,14 @@ def _run(options: argparse.Namespace) -> None:
         raise InputError(f"--save-every cannot be {options.save_every:g}. Give 0 seconds or more.")
 
     with command.importing(options):
-        from pipeline import storage
-        from pipeline.attempt import Attempt
-        from pipeline.graphs.workers import Workers
-        from pipeline.results import store, summary
+        from pipeline.cluster.workers import Workers
+        from pipeline.jobs.attempt import Attempt
+        from pipeline.reporting import summary
+        from pipeline.store import zarr_tree
+        from pipeline.system import storage
 
     out = storage.place(
-        store.fresh_path(options.workflow.stem) if options.out is None else options.out
+        zarr_tree.fresh_path(options.workflow.stem) if options.out is None else options.out
     )
     report = (
         None

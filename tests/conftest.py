@@ -11,7 +11,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from pipeline import Data, Workflow, run_workflow
-from pipeline.graphs.cluster import Cluster
+from pipeline.cluster.launch import Cluster
 from tests import skips
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

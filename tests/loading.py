@@ -1,5 +1,5 @@
-from pipeline.data.ingest import here
-from pipeline.data.source import Source
+from pipeline.data.cache.ingest import here
+from pipeline.data.sources.source import Source
 
 
 def loaded(data, places, spread=here):

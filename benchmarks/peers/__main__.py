@@ -18,7 +18,7 @@ from benchmarks.peers import figure
 from benchmarks.peers.bench import Bench
 from benchmarks.peers.comparisons import COMPARISONS
 from benchmarks.peers.report import Result, markdown
-from pipeline.data.source import Places
+from pipeline.data.sources.source import Places
 
 _LIBRARIES = ("capymoa", "dask", "hpelm", "numpy", "pyarrow", "river", "scikit-learn")
 

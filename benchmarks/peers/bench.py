@@ -9,9 +9,10 @@ from pathlib import Path
 from benchmarks.peers import ours
 from benchmarks.peers.inputs import Split
 from benchmarks.peers.measure import Measurement, measured
-from pipeline import Data, Fit, Replay, console
-from pipeline.data.source import Places, Source
+from pipeline import Data, Fit, Replay
+from pipeline.data.sources.source import Places, Source
 from pipeline.data.table import Table
+from pipeline.system import console
 
 _FEWEST_ROWS = 2000
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.peers.measure import Measurement
-from pipeline.data.source import Places
+from pipeline.data.sources.source import Places
 
 _FIT = Path(__file__).parents[2] / "workflows" / "fit.py"
 _BARE_CLUSTER = """

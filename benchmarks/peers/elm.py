@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.peers.inputs import Examples, Layer, Split
 from benchmarks.peers.measure import Measurement
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 
 _BATCH = 4096
 _VALIDATION_ROWS = 16_384

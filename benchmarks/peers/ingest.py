@@ -11,8 +11,8 @@ import pyarrow.csv
 
 from benchmarks.peers.measure import Measurement
 from pipeline import Data
-from pipeline.data import synthetic
-from pipeline.data.source import Places, Source
+from pipeline.data.sources import synthetic
+from pipeline.data.sources.source import Places, Source
 
 _REPEATS = 20
 

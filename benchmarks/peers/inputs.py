@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from pipeline.arrays import HostArray
 from pipeline.data.table import Table
+from pipeline.numerics.arrays import HostArray
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import xarray as xr
 from benchmarks.peers.measure import Measurement
 from benchmarks.susy import machine_rate
 from pipeline import Data, Fit, Replay, Workflow
-from pipeline.attempt import Attempt
-from pipeline.data.source import Places, Source
-from pipeline.graphs.cluster import Cluster
-from pipeline.graphs.workers import Workers
+from pipeline.cluster.launch import Cluster
+from pipeline.cluster.workers import Workers
+from pipeline.data.sources.source import Places, Source
+from pipeline.jobs.attempt import Attempt
 
 
 def run(data: Data, step: Fit | Replay, places: Places, store: Path, workers: int) -> Measurement:

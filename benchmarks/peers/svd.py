@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.peers.inputs import Layer, Split
 from benchmarks.peers.measure import Measurement
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 
 _CHUNK_ROWS = 16_384
 

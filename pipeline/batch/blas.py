@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import scipy.linalg
 
-from pipeline.arrays import Array, namespace, on_gpu
+from pipeline.numerics.arrays import Array, namespace, on_gpu
 
 
 def gram(tiles: Iterable[Array], size: int, like: Array) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from pipeline.arrays import Array, HostArray, namespace
+from pipeline.numerics.arrays import Array, HostArray, namespace
 
 FLOOR = 0.01
 # A weak prior on each parameter, which keeps them finite when the classes are separable.

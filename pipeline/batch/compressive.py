@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace
 from pipeline.batch import tsqr
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.ridge import Spectrum
 from pipeline.batch.sketches import Structured
+from pipeline.numerics.arrays import Array, HostArray, namespace
 
 
 @dataclass(frozen=True)

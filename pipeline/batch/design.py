@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pipeline import gpu
-from pipeline.arrays import Array, HostArray, namespace, on_gpu
 from pipeline.hidden import fused
 from pipeline.hidden.layer import Layer
+from pipeline.numerics import gpu
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
 
 # Long enough for BLAS to reach its rate, short enough for float32 sums to stay accurate.
 _TILE_ROWS = 4096

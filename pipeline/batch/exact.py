@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace
 from pipeline.batch import blas
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.ridge import Spectrum
+from pipeline.numerics.arrays import Array, HostArray, namespace
 
 
 @dataclass(frozen=True)

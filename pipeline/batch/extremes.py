@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import HostArray
-from pipeline.moments import Moments
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.moments import Moments
 
 _MOST_WILD = 50
 _ROWS_FOR_ONE = 20

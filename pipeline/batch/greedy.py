@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.batch.design import Design
+from pipeline.numerics.arrays import HostArray
 
 
 def columns(centred: HostArray, design: Design, count: int) -> HostArray:

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
-from pipeline.arrays import HostArray
-from pipeline.simd import prefer_wide_vectors
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.simd import prefer_wide_vectors
 
 # Rows transformed together. Each is a lane of the vector instructions.
 _LANES = 32

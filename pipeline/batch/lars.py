@@ -6,7 +6,7 @@ residuals is their Euclidean norm.
 
 import numpy as np
 
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 
 
 def ranking(gram: HostArray, products: HostArray, eps: float) -> HostArray:

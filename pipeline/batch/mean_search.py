@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import HostArray, namespace
 from pipeline.batch import blas
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.exact import Exact
@@ -18,6 +17,7 @@ from pipeline.batch.press import Candidate
 from pipeline.batch.ridge import best_penalties
 from pipeline.hidden.draw import layers_with_means
 from pipeline.hidden.layer import Layer
+from pipeline.numerics.arrays import HostArray, namespace
 from pipeline.settings import Fit
 
 MEANS = [round(0.05 * i, 2) for i in range(1, 21)]

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace, to_host
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.ridge import Spectrum
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.seeds import generator
 
 _PROBES = 10
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.ridge import Spectrum
+from pipeline.numerics.arrays import Array, HostArray, namespace
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace, to_host
 from pipeline.batch import selection
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.press import Candidate
 from pipeline.batch.ridge import Spectrum, best_penalties
 from pipeline.batch.selection import Solution
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.settings import Fit
 
 # A pass takes a direction for each output and each of these multiples of its best penalty.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 
 _PER_DECADE = 4
 # Errors that differ by less than this share cannot be told apart. Rounding alone moves them less.

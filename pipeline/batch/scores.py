@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace, to_host
-from pipeline.moments import Moments
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.moments import Moments
 
 # Margins are rounded to 16 significant bits, which bounds the histogram for any number of rows.
 _DROPPED_BITS = 8

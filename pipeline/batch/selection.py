@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.arrays import HostArray, to_host
 from pipeline.batch import lars
 from pipeline.batch.compressive import Compressive
 from pipeline.batch.design import Design
 from pipeline.batch.exact import Exact
-from pipeline.batch.model import Model
+from pipeline.batch.network import Model
 from pipeline.batch.pinv import PseudoInverse
 from pipeline.batch.press import Candidate
 from pipeline.batch.ridge import Spectrum, best_penalties
 from pipeline.errors import InputError
+from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.settings import Fit
 
 Solver = Exact | PseudoInverse | Compressive

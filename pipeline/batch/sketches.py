@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from pipeline.arrays import HostArray
 from pipeline.batch import hadamard
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
 
 _SPARSE_SIGNS = 8
 # What each step of `apply` costs for one row, in the operations that a matrix product does in the

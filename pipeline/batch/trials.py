@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pipeline.batch import selection
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.exact import Exact
-from pipeline.batch.model import Model
+from pipeline.batch.network import Model
 from pipeline.batch.press import Candidate
 from pipeline.batch.warp import Warp
 from pipeline.hidden.draw import piloted_layer

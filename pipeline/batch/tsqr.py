@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array, namespace
+from pipeline.numerics.arrays import Array, namespace
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace
+from pipeline.numerics.arrays import Array, HostArray, namespace
 
 # The standard deviation of normal values, in median absolute deviations.
 _SIGMA = 1.4826

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace, to_host
 from pipeline.data import resident
-from pipeline.data.catalog import Entry
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.origins import origin, position
 from pipeline.data.problem import Problem
+from pipeline.data.sources.catalog import Entry
 from pipeline.data.split import SPAN, Split, arranged
-from pipeline.moments import Moments
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.moments import Moments
+from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit
 
 _PILOT_ROWS = 4096

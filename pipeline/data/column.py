@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from pipeline.data import dates, words
+from pipeline.data import words
+from pipeline.data.parsing import dates
 from pipeline.errors import InputError
 
 MAX_COLUMNS = 20_000

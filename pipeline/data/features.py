@@ -7,9 +7,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace
 from pipeline.data.column import Column, Form
 from pipeline.errors import InputError
+from pipeline.numerics.arrays import Array, HostArray, namespace
 
 MAX_FEATURES = 20_000
 # The rarer categories of a column have too few rows to learn from, and get no feature.

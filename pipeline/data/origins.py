@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.data.shards import Shard
+from pipeline.data.cache.shards import Shard
 from pipeline.data.table import Table
 
 

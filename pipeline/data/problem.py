@@ -6,12 +6,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pipeline.arrays import Array, namespace
-from pipeline.data import features, integers, words
+from pipeline.data import features, words
 from pipeline.data.column import FEW, MAX_CATEGORIES, MAX_CLASSES, Column, Form
 from pipeline.data.features import Feature, Features
+from pipeline.data.parsing import integers
 from pipeline.data.table import Table
 from pipeline.errors import InputError
+from pipeline.numerics.arrays import Array, namespace
 from pipeline.settings import Data
 
 _Classes = tuple[Any, ...] | None

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from pipeline import gpu
-from pipeline.arrays import Array, HostArray, library
 from pipeline.data.table import Segment, Table
+from pipeline.numerics import gpu
+from pipeline.numerics.arrays import Array, HostArray, library
 
 _Key = tuple[tuple[Segment, ...], range]
 _READERS = 8

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.data import words
 from pipeline.data.problem import Problem
+from pipeline.numerics.arrays import HostArray
 
 _CHUNKS, _CELLS = 6, 2**22
 _FEWEST_ROWS = 5

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import HostArray
-from pipeline.data import integers
 from pipeline.data.column import Column
+from pipeline.data.parsing import integers
 from pipeline.errors import InputError
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
 
 
 @dataclass(frozen=True)

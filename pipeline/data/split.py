@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import HostArray
-from pipeline.data.catalog import Entry
 from pipeline.data.problem import Problem
 from pipeline.data.sieves import Groups, Usable
+from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit
 
 # Each span of this many rows gives its share of a random test set. Blocks start on a span.

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.data import words
+from pipeline.data.cache.shards import Shard, chunk_rows
 from pipeline.data.column import Column
-from pipeline.data.shards import Shard, chunk_rows
+from pipeline.numerics.arrays import HostArray
 
 _SIFTERS = 4
 # From a block to which of its rows are kept. It is hashable, and travels to the workers.

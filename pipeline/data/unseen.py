@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace, to_host
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.table import Table
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.seeds import generator
 
 # Where several columns together have more combinations than this, so many are sampled.
 _MOST_COMBINATIONS = 256

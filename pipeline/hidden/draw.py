@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.arrays import Array, HostArray, namespace, to_host
 from pipeline.hidden import plasticity, weights
 from pipeline.hidden.layer import Layer
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit, Replay, Step
 
 # Over this much of its drive, a sigmoid goes from 0.1 to 0.9.

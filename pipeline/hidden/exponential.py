@@ -7,8 +7,8 @@ NumPy's steps.
 import numpy as np
 from numba import njit
 
-from pipeline.arrays import HostArray
-from pipeline.simd import prefer_wide_vectors
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.simd import prefer_wide_vectors
 
 _f = np.float32
 # Results stay far above the denormal numbers, which would slow every later product.

@@ -5,9 +5,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pipeline.arrays import Array, namespace
 from pipeline.hidden.layer import Layer
-from pipeline.kernels import Kernel
+from pipeline.numerics.arrays import Array, namespace
+from pipeline.numerics.kernels import Kernel
 
 _ROWS, _COLUMNS = 64, 128  # of H, for one thread block
 KERNEL = Kernel("hidden", ["hidden"], 256, {"PATCH_ROWS": _ROWS, "PATCH_COLUMNS": _COLUMNS})

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.hidden import exponential
+from pipeline.numerics.arrays import HostArray
 
 # OpenBLAS does a product of up to a million multiplications without packing or clearing memory.
 # With few inputs, a stack of those is nearly twice as fast as one large product.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pipeline.arrays import Array, namespace
+from pipeline.numerics.arrays import Array, namespace
 
 MEAN_RANGE = (0.05, 1.0)
 # Keeps the logit of a target finite.

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 
 
 def gaussian(inputs: int, neurons: int, rng: np.random.Generator) -> HostArray:

@@ -8,12 +8,12 @@ from os import PathLike, fspath
 from typing import Any
 
 from pipeline.errors import InputError
-from pipeline.redaction import shown
 from pipeline.settings.checks import columns, one_of, refusal, whole
 from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay, name_of
 from pipeline.settings.steps import Fit
 from pipeline.settings.sweep import Sweep
+from pipeline.system.redaction import shown
 
 
 @dataclass(frozen=True)

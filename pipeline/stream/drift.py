@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 from pipeline.stream.loops import inlined, loop
 
 _BLOCK = 50

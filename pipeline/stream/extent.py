@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 from pipeline.stream.loops import inlined, loop
 
 # A value is wild if it lies so many ranges beyond the others. Much further out, it says nothing.

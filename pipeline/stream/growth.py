@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.hidden.layer import Layer
-from pipeline.simd import padded_zeros
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.simd import padded_zeros
 from pipeline.stream.tile import Hidden
 
 WINDOW = 8192

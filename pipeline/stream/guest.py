@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.errors import JobError
+from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream.learner import Answers
 

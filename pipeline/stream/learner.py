@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.errors import JobError
 from pipeline.hidden.draw import blind_layer, rbf_over
 from pipeline.hidden.layer import Layer
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
 from pipeline.settings import Replay
 from pipeline.stream import growth
-from pipeline.stream.bank import Bank
 from pipeline.stream.codes import ClassCodes, TargetCodes
-from pipeline.stream.poster import Poster
+from pipeline.stream.heads.bank import Bank
+from pipeline.stream.heads.poster import Poster
 from pipeline.stream.scaling import Scaling
 from pipeline.stream.tile import LONGEST, SHORT_UNTIL, SHORTEST, Hidden, Tile, usual_rows
 

@@ -6,8 +6,8 @@ from typing import TypeVar, cast
 import numpy as np
 from numba import njit
 
-from pipeline.arrays import HostArray
-from pipeline.simd import prefer_wide_vectors
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.simd import prefer_wide_vectors
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 # Smaller values are flushed to zero: denormal numbers are many times slower to compute with.

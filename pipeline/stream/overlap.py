@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import HostArray
 from pipeline.errors import InputError
+from pipeline.numerics.arrays import HostArray
 from pipeline.stream.ledger import RUN_ROWS, Ledger, Marks
 
 _CONVINCING_BITS = 10

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream.drift import Drifts
 from pipeline.stream.learner import Answers

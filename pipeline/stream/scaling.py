@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream.extent import COUNT, MEAN, SQUARES, Extent
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pipeline.arrays import HostArray
 from pipeline.hidden.layer import Layer
-from pipeline.simd import padded_zeros
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.simd import padded_zeros
 
 # A tile of hidden rows stays in a core's cache between its making and its use.
 _CELLS = 160_000

@@ -5,7 +5,7 @@ Such a learner still has its last few hundred rows, scaled, and the codes of the
 
 import numpy as np
 
-from pipeline.arrays import HostArray
+from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream import overlap
 from pipeline.stream.codes import ClassCodes

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.arrays import HostArray
-from pipeline.seeds import generator
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
+from pipeline.numerics.simd import padded_zeros
 from pipeline.settings import Replay
-from pipeline.simd import padded_zeros
-from pipeline.stream.bank import Bank
+from pipeline.stream.heads.bank import Bank
 from pipeline.stream.learner import State
 
 

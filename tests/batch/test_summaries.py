@@ -15,7 +15,7 @@ from pipeline.batch.exact import Exact
 from pipeline.batch.pinv import PseudoInverse
 from pipeline.batch.scores import Ranking
 from pipeline.hidden.draw import piloted_layer
-from pipeline.moments import Moments
+from pipeline.numerics.moments import Moments
 
 RNG = np.random.default_rng(0)
 X, Y, OMEGA = RNG.standard_normal((300, 3)), RNG.standard_normal((300, 2)), RNG.random((33, 12))

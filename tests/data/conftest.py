@@ -1,8 +1,8 @@
 import pytest
 
 from pipeline import Data
-from pipeline.data import source
 from pipeline.data.problem import Problem
+from pipeline.data.sources import source
 from tests import loading
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Fit
-from pipeline.data import catalog
+from pipeline.data.sources import catalog
 from pipeline.data.split import Split
 
 

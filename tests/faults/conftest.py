@@ -1,10 +1,10 @@
 import pytest
 
 from benchmarks import stores
-from pipeline.attempt import Attempt
-from pipeline.data.source import Places
-from pipeline.graphs import saving
-from pipeline.graphs.workers import Workers
+from pipeline.cluster import saving
+from pipeline.cluster.workers import Workers
+from pipeline.data.sources.source import Places
+from pipeline.jobs.attempt import Attempt
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from pipeline import InputError, Reading
-from pipeline.data import locate
-from pipeline.data.carried import Carried
 from pipeline.data.column import Form
-from pipeline.data.recipe import Expected
-from pipeline.data.source import Origin
-from pipeline.predictions import Predictions
+from pipeline.data.parsing.carried import Carried
+from pipeline.data.parsing.recipe import Expected
+from pipeline.data.sources import locate
+from pipeline.data.sources.source import Origin
+from pipeline.jobs.predictions import Predictions
 
 ROWS = "id,x\n10,1\n11,2\n12,3\n"
 CHANGES = {

@@ -14,7 +14,8 @@ import xarray as xr
 import zarr
 
 from pipeline import Data, Fit, InputError, Reading, Replay, StoredModel, Workflow, run_workflow
-from pipeline.results import digests, page, store
+from pipeline.reporting import page
+from pipeline.store import digests, zarr_tree
 
 WORKFLOW = """
 from pipeline import Data, Fit, Reading, Replay, Workflow
@@ -138,7 +139,7 @@ def test_what_a_desktop_or_a_user_adds_is_no_damage(uses):
 
 @pytest.mark.parametrize("change", [{"activation": "relu"}, {"gamma": 0.5}, {"link": "softmax"}])
 def test_the_digest_covers_the_formula(made, change):
-    step = store.read(made / "m.zarr", "it")["fit"].to_dataset()
+    step = zarr_tree.read(made / "m.zarr", "it")["fit"].to_dataset()
     assert digests.model_is_whole(step)
     assert not digests.model_is_whole(step.assign_attrs(change))
 

@@ -14,9 +14,9 @@ import psutil
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from pipeline import lease, retries, storage
 from pipeline.errors import JobError
-from pipeline.lease import Lease
+from pipeline.system import lease, retries, storage
+from pipeline.system.lease import Lease
 from tests import reference
 from tests.faults.processes import running
 
@@ -44,7 +44,7 @@ def test_one_holder_at_a_time(tmp_path):
 
 def test_a_live_holder_is_respected_and_a_killed_one_is_not(tmp_path):
     code = (
-        "import pathlib, pipeline.lease as l; l.BEAT_SECONDS = 0.02;"
+        "import pathlib, pipeline.system.lease as l; l.BEAT_SECONDS = 0.02;"
         "l.Lease(pathlib.Path('lock')).__enter__(); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

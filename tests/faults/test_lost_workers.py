@@ -16,9 +16,9 @@ from distributed import WorkerPlugin
 
 from pipeline import Data, Replay, Workflow
 from pipeline.batch.scores import Score
-from pipeline.data.formats import reader
-from pipeline.graphs.cluster import Cluster
-from pipeline.results import packing
+from pipeline.cluster.launch import Cluster
+from pipeline.data.parsing.formats import reader
+from pipeline.store import packing
 from tests import reference
 from tests.faults.processes import saved
 from tests.steps import plain_fit
@@ -111,7 +111,7 @@ def test_a_worker_that_has_just_joined_can_restore_a_summary():
     """It has imported only what its first task names."""
     content = packing.packed(Score(np.arange(3), {}))
     task = (
-        "import sys; from pipeline.results.packing import unpacked;"
+        "import sys; from pipeline.store.packing import unpacked;"
         "assert 'pipeline.batch.scores' not in sys.modules;"
         "print(unpacked(sys.stdin.buffer.read()).main.tolist())"
     )

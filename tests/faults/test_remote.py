@@ -15,11 +15,12 @@ import xarray as xr
 import yaml
 
 from benchmarks import stores
-from pipeline import run, storage
-from pipeline.data.formats import reader
-from pipeline.graphs import cluster, hardware
-from pipeline.graphs.cluster import Cluster
-from pipeline.lease import Lease
+from pipeline import run
+from pipeline.cluster import hardware, launch
+from pipeline.cluster.launch import Cluster
+from pipeline.data.parsing.formats import reader
+from pipeline.system import storage
+from pipeline.system.lease import Lease
 from tests import reference
 from tests.faults.processes import free_port, running, until
 from tests.manual import ROOT
@@ -53,7 +54,7 @@ def remote(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         for name, value in environment.items():
             patch.setenv(name, value)
-        patch.setattr(cluster, "_CONNECT_SECONDS", 60)
+        patch.setattr(launch, "_CONNECT_SECONDS", 60)
         started = [stack.enter_context(running(each, cwd=folder, **QUIET)) for each in commands]
         file = folder / "hosts.yaml"
         with Cluster.chosen(str(file)).connected() as client:
@@ -153,7 +154,7 @@ def test_workers_that_all_stay_paused_end_the_job(remote, command, csv):
 
 
 def test_another_authoritys_certificate_is_refused(remote, command, csv, monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr(launch, "_CONNECT_SECONDS", 2)
     subprocess.run([ROOT / "cluster/certificates.sh", "tls"], check=True, **QUIET)
     Path("other.yaml").write_text(remote.file.read_text())
     status, _, err = command("fit", "--data", csv(*reference.table(99)), "--cluster", "other.yaml")

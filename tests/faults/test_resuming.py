@@ -12,12 +12,12 @@ import pytest
 import xarray as xr
 
 from pipeline import Data, Fit, InputError, Replay, StoredModel, Sweep, Workflow
-from pipeline.graphs import replay
-from pipeline.graphs.cluster import Cluster
-from pipeline.graphs.plan import FitPlan
-from pipeline.graphs.replay_plan import ReplayPlan
-from pipeline.results import progress
-from pipeline.results.signature import signature
+from pipeline.cluster.launch import Cluster
+from pipeline.jobs.plan import FitPlan
+from pipeline.jobs.replay_plan import ReplayPlan
+from pipeline.replaying import chains
+from pipeline.store import progress
+from pipeline.store.signature import signature
 from tests import reference
 from tests.steps import plain_fit
 
@@ -99,9 +99,9 @@ def test_a_state_saved_with_as_many_partitions_of_another_size_is_not_used(attem
     """As when a run moves between CPUs and GPUs."""
     step = Replay(neurons=1000, learner="poster")
     workflow = Workflow(Data("susy-synthetic", rows=250_000), {"step": step})
-    monkeypatch.setattr(replay, "_PARTITION_ROWS", 2 * 65_536)
+    monkeypatch.setattr(chains, "_PARTITION_ROWS", 2 * 65_536)
     interrupt_at_first_save(attempt, workflow)
-    monkeypatch.setattr(replay, "_PARTITION_ROWS", 3 * 65_536)
+    monkeypatch.setattr(chains, "_PARTITION_ROWS", 3 * 65_536)
     xr.testing.assert_identical(attempt(workflow, "out"), attempt(workflow, "calm"))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline import kernels
+from pipeline.numerics import kernels
 
 STAND_INS = Path(__file__).parent / "simulated"
 

@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipeline.graphs import hardware
-from pipeline.graphs.cluster import Cluster
+from pipeline.cluster import hardware
+from pipeline.cluster.launch import Cluster
 from tests.gpu import card
 
 

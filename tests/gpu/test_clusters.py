@@ -8,8 +8,8 @@ import sys
 import pytest
 import xarray as xr
 
+from pipeline.cluster.launch import Cluster
 from pipeline.errors import InputError
-from pipeline.graphs.cluster import Cluster
 from tests.gpu import card
 from tests.manual import ROOT
 

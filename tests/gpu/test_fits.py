@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from pipeline import Data, Fit, StoredModel, Sweep, predict
-from pipeline.arrays import namespace, to_host
 from pipeline.errors import InputError, JobError
+from pipeline.numerics.arrays import namespace, to_host
 from tests import reference, shop
 from tests.gpu import card
 

@@ -9,12 +9,12 @@ from importlib.resources import files
 
 import pytest
 
-from pipeline import gpu, kernels
 from pipeline.hidden import fused
-from pipeline.stream import packing
+from pipeline.numerics import gpu, kernels
+from pipeline.stream.cuda import job_layout
 from tests.gpu import card
 
-KERNELS = [fused.KERNEL, *packing.KERNELS.values()]
+KERNELS = [fused.KERNEL, *job_layout.KERNELS.values()]
 
 
 def real(name):

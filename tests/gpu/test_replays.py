@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline import Data, Replay, Sweep, kernels
+from pipeline import Data, Replay, Sweep
 from pipeline.errors import JobError
+from pipeline.numerics import kernels
 from tests import reference
 from tests.gpu import card
 
@@ -171,6 +172,6 @@ def test_a_deliberately_broken_kernel_is_caught(run, csv, simulated, part, right
             with card.setting(simulated, "backwards", backwards):
                 assert_same(run(data, on=simulated, replay=AUTO), run(data, replay=AUTO))
 
-    broken = card.patched(simulated, "pipeline.kernels", "text", sources.get)
+    broken = card.patched(simulated, "pipeline.numerics.kernels", "text", sources.get)
     with broken, pytest.raises((AssertionError, JobError), match=r"Not equal|diverged"):
         compare_in_both_orders()

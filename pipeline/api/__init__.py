@@ -1,0 +1,1 @@
+"""The Python interface: workflows on your own client, stored models, and estimators."""

@@ -1,0 +1,296 @@
+"""scikit-learn estimators over the workflows' solvers. docs/python.md explains them."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from dask.base import compute, is_dask_collection
+from dask.delayed import delayed
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pipeline.api.collections import Partitions
+from pipeline.api.learning import Learned, Task, Waiting
+from pipeline.cli import command
+from pipeline.data import unseen, words
+from pipeline.data.column import MAX_CLASSES
+from pipeline.data.parsing import frames
+from pipeline.errors import InputError
+from pipeline.fitting.passes import InProcess
+from pipeline.model.predictor import Predictor
+from pipeline.numerics.arrays import HostArray
+from pipeline.settings import Fit, Reading
+from pipeline.system import storage
+from pipeline.system.redaction import printable
+
+_Encode = Callable[[HostArray], HostArray]
+
+
+class _Elm(BaseEstimator):  # type: ignore[misc]
+    _state: Learned | Waiting
+
+    def __init__(
+        self,
+        neurons: int = 1000,
+        *,
+        activation: str = "auto",
+        weights: str = "auto",
+        scaling: str = "auto",
+        gamma: float | None = None,
+        linear: bool = True,
+        plasticity: str | float | None = None,
+        solver: str = "auto",
+        rank: int | str = 200,
+        penalty: float | None = None,
+        precision: str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self._keep(locals())
+
+    def _keep(self, parameters: Mapping[str, Any]) -> None:
+        for name in parameters.keys() - {"self"}:
+            setattr(self, name, parameters[name])
+
+    def _partial_fit(self, X: Any, y: Any, classes: Any) -> Self:
+        if not self.__sklearn_is_fitted__():
+            step = self._step()
+            if step.solver not in ("auto", "exact"):
+                raise InputError(
+                    f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
+                )
+            return self._start(X, y, classes, replace(step, solver="exact"), wait=True)
+        state = self._state
+        for rows, targets in _batches(_partitioned(X), y):
+            rows, targets = self._checked(rows, targets, reset=False)
+            table = state.task.read(rows, self._encoder()(targets), state.columns)
+            if isinstance(state, Learned) and (
+                new := unseen.names(state.blocks.raw.features, table)
+            ):
+                message = f"New since the first batches, so not told apart: {words.listed(new)}"
+                warnings.warn(printable(message), stacklevel=3)
+            state = state.including(table)
+        self._state = state
+        return self
+
+    def _start(self, X: Any, y: Any, classes: Any, step: Fit, wait: bool) -> Self:
+        if self.__sklearn_is_fitted__():
+            del self._state
+        X = _partitioned(X)
+        lazy = isinstance(X, Partitions)
+        first, targets = self._checked(*next(_batches(X, y)), reset=True)
+        task = self._task(step, targets, _distinct(X, y) if lazy and classes is None else classes)
+        if lazy:
+            columns = task.read(first, self._encoder()(targets), None).columns
+            cache = storage.place(command.usual_cache())
+            self._state = task.learned_from(X, y, self._encoder(), columns, cache)
+        else:
+            table = task.read(first, self._encoder()(targets), None)
+            self._state = (
+                Waiting(task, table).settled() if wait else task.learned(table, InProcess())
+            )
+        for note in self._state.doubts if isinstance(self._state, Learned) else ():
+            warnings.warn(printable(note), stacklevel=3)
+        if left_out := [c.name for c in self._state.columns if c.identifier or c.kind == "ignored"]:
+            message = f"Left out as lists, bytes or identifiers: {words.listed(left_out)}"
+            warnings.warn(printable(message), stacklevel=3)
+        return self
+
+    def _step(self) -> Fit:
+        settings = self.get_params()
+        seed = settings.pop("random_state")
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Fit(**settings, seed=seed)
+
+    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, HostArray]:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        X, y = self._inputs(X, reset), _unwrapped(y)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        check_consistent_length(X, y)
+        return X, y
+
+    def _inputs(self, X: Any, reset: bool) -> Any:
+        """A data frame keeps its text and dates."""
+        if isinstance(X, pd.DataFrame) and X.size:
+            if any(isinstance(name, str) for name in X.columns):
+                X = X.rename(columns=str)
+            known = [] if reset else list(getattr(self, "feature_names_in_", ()))
+            if X.columns.is_unique and set(known) == set(X.columns):
+                X = X[known]
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
+
+    def _apply(self, X: Any, finish: Callable[[Predictor, HostArray], HostArray]) -> Any:
+        check_is_fitted(self)
+        answer = partial(_answer, self._state.predictor, finish)
+        if not is_dask_collection(X):
+            return answer(self._inputs(X, reset=False))
+        partitions = Partitions.of(X)
+        self._inputs(partitions.parts[0].compute(), reset=False)
+        return partitions.mapped(answer)
+
+    def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
+        raise NotImplementedError
+
+    def _encoder(self) -> _Encode:
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
+    """An extreme learning machine for one or several targets. Its parameters are those of `Fit`."""
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        return self._partial_fit(X, y, ())
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._start(X, y, (), self._step(), wait=False)
+
+    def predict(self, X: Any) -> Any:
+        predictions = self._apply(X, Predictor.predictions)
+        return predictions[:, 0] if self._flat else predictions
+
+    def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
+        self._flat = y.ndim == 1
+        return Task(step, y[0].size if y.ndim > 1 else 1, None)
+
+    def _encoder(self) -> _Encode:
+        return partial(check_array, ensure_2d=False, dtype=float, input_name="y")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
+    """An extreme learning machine for two or more classes. Its parameters are those of `Fit`."""
+
+    def __init__(
+        self,
+        neurons: int = 1000,
+        *,
+        activation: str = "auto",
+        weights: str = "auto",
+        scaling: str = "auto",
+        gamma: float | None = None,
+        linear: bool = True,
+        plasticity: str | float | None = None,
+        solver: str = "auto",
+        rank: int | str = 200,
+        penalty: float | None = None,
+        precision: str = "auto",
+        class_weights: str | Mapping[Any, float] | None = None,
+        probabilities: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._start(X, y, None, self._step(), wait=False)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        if classes is None and not self.__sklearn_is_fitted__():
+            raise InputError("The first call of partial_fit needs classes. List them all.")
+        if (
+            classes is not None
+            and self.__sklearn_is_fitted__()
+            and set(classes) != set(self.classes_)
+        ):
+            raise InputError("classes differs from that of the first call. Leave it out.")
+        return self._partial_fit(X, y, classes)
+
+    def predict(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._apply(X, partial(_labels, self.classes_))
+
+    def predict_proba(self, X: Any) -> Any:
+        return self._apply(X, Predictor.probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        return super().score(X, _unwrapped(y), sample_weight)
+
+    def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
+        check_classification_targets(y)
+        self.classes_ = np.unique(y if classes is None else _unwrapped(classes))
+        if not 2 <= (count := len(self.classes_)) <= MAX_CLASSES:
+            raise InputError(f"y has {count} class(es). Give it from 2 to {MAX_CLASSES:,}.")
+        if isinstance(given := self.class_weights, Mapping):
+            codes = self._encoder()(np.array(list(given), object))
+            step = replace(
+                step, class_weights=dict(zip(codes.tolist(), given.values(), strict=True))
+            )
+        return Task(step, 1, count)
+
+    def _encoder(self) -> _Encode:
+        return partial(_codes, self.classes_)
+
+
+def _partitioned(X: Any) -> Any:
+    """Once for each call, since finding a data frame's lengths computes all of it."""
+    return Partitions.of(X) if is_dask_collection(X) else X
+
+
+def _batches(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
+    if not isinstance(X, Partitions):
+        return iter([(X, y)])
+    return (compute(*pair) for pair in zip(X.parts, X.alongside(y), strict=True))
+
+
+def _distinct(X: Partitions, y: Any) -> HostArray:
+    parts = map(delayed(_unwrapped), X.alongside(y))
+    return np.concatenate(compute(*map(delayed(np.unique), parts)))
+
+
+def _unwrapped(y: Any) -> Any:
+    """Give pandas' labels their NumPy type. scikit-learn would make floats of nullable ones."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        return _unwrapped(y.iloc[:, 0])[:, None]
+    if not isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return y
+    if pd.isna(y).any():
+        raise InputError("Input y contains NaN or another missing value. Leave out those rows.")
+    labels = pd.Series(y)
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        labels = labels.astype(labels.cat.categories.dtype)
+    return labels.infer_objects().to_numpy()
+
+
+def _codes(classes: HostArray, y: HostArray) -> HostArray:
+    y = column_or_1d(_unwrapped(y), warn=True)
+    codes: HostArray = pd.Index(classes).get_indexer(y)
+    if (codes < 0).any():
+        raise InputError(
+            f"{y[codes.argmin()]} is not among the classes: {words.listed(classes.tolist())}."
+        )
+    return codes
+
+
+def _labels(classes: HostArray, predictor: Predictor, scores: HostArray) -> HostArray:
+    labels: HostArray = classes[predictor.predictions(scores)]
+    return labels
+
+
+def _answer(
+    predictor: Predictor, finish: Callable[[Predictor, HostArray], HostArray], X: Any
+) -> HostArray:
+    table = frames.table(X, Reading(), predictor.expected)
+    for note in predictor.unseen(table):
+        warnings.warn(printable(note), stacklevel=4)
+    return finish(predictor, predictor.scores(table.held))

@@ -1,0 +1,205 @@
+"""Fit rows that a program supplies, all at once or a batch at a time, by the workflows' solvers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.base import compute
+from dask.delayed import delayed
+from distributed import get_client
+
+from pipeline.api.collections import Partitions
+from pipeline.batch import selection
+from pipeline.batch.exact import Exact
+from pipeline.batch.press import Candidate
+from pipeline.cluster.runner import Runner
+from pipeline.cluster.workers import Workers
+from pipeline.data.blocks import Blocks
+from pipeline.data.cache import inventory, shards
+from pipeline.data.column import Column
+from pipeline.data.parsing import frames
+from pipeline.data.parsing.matching import Expected
+from pipeline.data.problem import Problem
+from pipeline.data.split import Split
+from pipeline.data.table import Segment, Table, joined
+from pipeline.errors import InputError
+from pipeline.fitting.fit import untested
+from pipeline.fitting.passes import InProcess, Passes, fold
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.model import datasets
+from pipeline.model.predictor import Predictor
+from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.settings import Fit, Reading
+from pipeline.system.storage import Place
+
+# Batches wait until there are enough rows to choose a layer on, and longer for a class to appear.
+_SETTLING_ROWS, _MOST_WAITING = 4096, 65_536
+_Encode = Callable[[HostArray], HostArray]
+
+
+@dataclass(frozen=True)
+class Task:
+    step: Fit
+    targets: int  # the last so many columns. A class is its position among the classes
+    classes: int | None
+
+    def read(self, x: Any, y: HostArray, like: Sequence[Column] | None) -> Table:
+        """`like` are the columns of earlier rows."""
+        forms = tuple(column.form for column in (like or ())[: -self.targets])
+        inputs = frames.table(x, Reading(), Expected(forms, "the first batch") if forms else None)
+        if y.size != inputs.rows * self.targets:
+            raise InputError(
+                f"y has the shape {y.shape}. Give {self.targets} for each row, as before."
+            )
+        # No input's name ends in a space.
+        columns = (*inputs.columns, *(Column(f"y{i} ") for i in range(self.targets)))
+        return Table(columns, held=np.column_stack([np.asarray(inputs.held), y]))
+
+    def learned_from(
+        self, x: Partitions, y: Any, encode: _Encode, like: Sequence[Column], cache: Place
+    ) -> "Learned":
+        """The workers write their rows into the cache, and fit them as they would a file's."""
+        ingest = delayed(partial(self._written, encode, like))
+        pairs = enumerate(zip(x.parts, x.alongside(y), strict=True))
+        with inventory.in_use(cache), inventory.scratch(cache) as folder:
+            table = joined(compute(*(ingest(*pair, folder / str(i)) for i, pair in pairs)))
+            try:
+                client = get_client()
+            except ValueError:
+                return self.learned(table, InProcess())
+            with Workers(client, cache) as workers:
+                workers.check_cache(folder)
+                return self.learned(
+                    table, Runner(workers.link, "estimator", workers.gpu), workers.gpu
+                )
+
+    def _written(
+        self, encode: _Encode, like: Sequence[Column], x: Any, y: Any, path: Place
+    ) -> Table:
+        read = self.read(x, encode(y), like)
+        shard = shards.write(path, [np.asarray(read.held)], len(like), first=False)
+        return Table(read.columns, (Segment.whole(shard),))
+
+    def problem(self, table: Table) -> Problem:
+        targets = tuple(range(len(table.columns))[-self.targets :])
+        classes = None if self.classes is None else tuple(range(self.classes))
+        return Problem(table, table.rows, targets, None, classes)
+
+    def learned(self, table: Table, passes: Passes, gpu: bool = False) -> "Learned":
+        if table.rows < 2:
+            raise InputError("X has 1 sample. Give it at least two.")
+        problem = self.problem(table.judged())
+        raw = Blocks(problem, problem.features(), _untested(table, self.step.seed), gpu=gpu)
+        fitted = next(untested(passes, [self.step], raw))
+        training, gram = fitted.training, None
+        if training.step.solver == "exact":
+            gram = passes.call("solve", _gram, fitted.candidates).result()
+        columns = problem.table.columns
+        blocks = _on(training.blocks, Table(columns))  # a model keeps no rows
+        predictor = self.predictor(
+            datasets.fitted(training.solution.model, blocks, fitted.calibration), columns
+        )
+        solver = Exact(training.solution.model.design)
+        task, doubts = replace(self, step=training.step), tuple(training.doubts())
+        return Learned(task, blocks, solver, gram, predictor, doubts)
+
+    def predictor(self, dataset: xr.Dataset, columns: Sequence[Column]) -> Predictor:
+        return Predictor.of(dataset, [column.form for column in columns[: -self.targets]], (), None)
+
+
+@dataclass(frozen=True)
+class Learned:
+    task: Task
+    blocks: ScaledBlocks
+    solver: Exact
+    gram: HostArray | None  # of all rows so far, if the solver made it
+    first: Predictor | None = None  # before any further batch
+    doubts: tuple[str, ...] = ()  # about the first rows, such as wild values
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.blocks.raw.problem.table.columns
+
+    def including(self, table: Table) -> "Learned":
+        """The scaling stays, but its bounds widen, which changes no earlier row."""
+        if self.gram is None:
+            raise InputError(
+                f"The {self.task.step.solver} solver keeps too little to go on from. "
+                "Set solver='exact', or start with partial_fit."
+            )
+        x, inputs = self.blocks.raw.features.of(table.held), self.blocks.inputs
+        low, high = np.fmin(inputs.low, np.fmin.reduce(x)), np.fmax(inputs.high, np.fmax.reduce(x))
+        blocks = replace(self.blocks, inputs=replace(inputs, low=low, high=high))
+        batch = _on(blocks, table)
+        gram = fold(list(batch.raw.holding(test=False)), self._summary, Exact.merge, batch)
+        return Learned(self.task, blocks, self.solver, self.gram + gram)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """Earlier rows are gone, so generalised cross-validation chooses the penalty."""
+        if self.first:
+            return self.first
+        spectrum = self.solver.finish(self.gram)
+        penalties = selection.penalties(self.task.step, spectrum)
+        errors = spectrum.cross_validated(penalties, spectrum)
+        tried = Candidate(self.solver.design, spectrum, penalties)
+        solution = selection.choose([tried], [errors], self.task.classes is not None)
+        return self.task.predictor(datasets.fitted(solution.model, self.blocks, None), self.columns)
+
+    def _summary(self, blocks: ScaledBlocks, block: range) -> HostArray:
+        summary: HostArray = self.solver.summarise(blocks.training(block))
+        return summary
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The first batches, which are fitted together when a prediction is wanted."""
+
+    task: Task
+    table: Table
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.table.columns
+
+    def including(self, table: Table) -> "Waiting | Learned":
+        columns = tuple(a + b for a, b in zip(self.table.columns, table.columns, strict=True))
+        rows = np.concatenate([np.asarray(self.table.held), np.asarray(table.held)])
+        return Waiting(self.task, Table(columns, held=rows)).settled()
+
+    def settled(self) -> "Waiting | Learned":
+        seen = len(np.unique(np.asarray(self.table.held)[:, -1]))
+        enough = _SETTLING_ROWS if seen >= (self.task.classes or 2) else _MOST_WAITING
+        return self._learned() if self.table.rows >= enough and seen > 1 else self
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return self._learned().predictor
+
+    def _learned(self) -> Learned:
+        return self.task.learned(self.table, InProcess())
+
+
+def _untested(table: Table, seed: int = 0) -> Split:
+    return Split(table.rows, 0, random=False, seed=seed)
+
+
+def _on(blocks: ScaledBlocks, table: Table) -> ScaledBlocks:
+    problem = replace(blocks.raw.problem, table=table, rows=table.rows)
+    return replace(
+        blocks, raw=replace(blocks.raw, problem=problem, split=_untested(table), gpu=False)
+    )
+
+
+def _gram(tried: Sequence[Candidate]) -> HostArray:
+    """The exact solver's summary, from its decomposition. Only the diagonal of yᵀy is known."""
+    s = tried[0].spectrum
+    basis, cross = to_host(s.basis), to_host(s.basis @ s.correlation)
+    hidden = basis * to_host(s.eigenvalues) @ basis.T
+    centred = np.block([[hidden, cross], [cross.T, np.diag(to_host(s.target_squares))]])
+    mean = np.r_[to_host(s.hidden_mean), to_host(s.target_mean), 1]
+    gram: HostArray = np.pad(centred, (0, 1)) + s.rows * np.outer(mean, mean)
+    return gram

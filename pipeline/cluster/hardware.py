@@ -1,0 +1,86 @@
+"""What the workers run on."""
+
+import os
+import platform
+from collections import Counter
+from importlib.util import find_spec
+from typing import Any
+
+from threadpoolctl import threadpool_info
+
+from pipeline.cluster.link import Link
+from pipeline.errors import InputError
+from pipeline.numerics import gpu
+from pipeline.system.files import release
+
+_INSTALL = "Install the gpu extra, or gpu-cuda12 for a CUDA 12 driver."
+
+
+def local_gpus() -> tuple[int, str]:
+    """How many this machine can use, and what to do if that is none."""
+    if not (find_spec("cupy") and find_spec("dask_cuda")):
+        return 0, f"CuPy or dask-cuda is missing. {_INSTALL}"
+    return gpu.count(), (
+        "CuPy finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that the extra suits "
+        "the driver: gpu for CUDA 13, or gpu-cuda12."
+    )
+
+
+def hardware(link: Link) -> list[dict[str, Any]]:
+    """What each worker says. All have the same `device`, and this release."""
+    _check_releases(link)
+    machines: list[dict[str, Any]] = []
+    while not machines:
+        machines = list(link.everywhere(_machine, workers=list(link.threads())).values())
+    if len({machine["device"] for machine in machines}) > 1:
+        raise InputError(
+            f"The cluster has {in_words(machines)}, and a job runs on one kind. "
+            "Stop the others, or give them their own scheduler."
+        )
+    return machines
+
+
+def in_words(machines: list[dict[str, Any]]) -> str:
+    kinds = Counter(machine.get("gpu", "CPU") for machine in machines)
+    return " and ".join(f"{n} {kind} worker{'s' * (n != 1)}" for kind, n in kinds.items())
+
+
+def _check_releases(link: Link) -> None:
+    def installed() -> str:
+        """An inner function travels by value, so it runs where this module is missing too."""
+        try:
+            from pipeline.cluster.tasks import RELEASE
+        except ImportError as error:
+            return f"no usable copy ({error})"
+        return RELEASE
+
+    link.threads()
+    found = {f"The worker {worker}": told for worker, told in link.everywhere(installed).items()}
+    found["The scheduler"] = link.ask(lambda: link.client.run_on_scheduler(installed))
+    for who, told in found.items():
+        if told != release():
+            raise InputError(
+                f"{who} has {told} of this package, and the job has {release()}. "
+                "Install the same one there, and start it again."
+            )
+
+
+def _machine(dask_worker: Any) -> dict[str, Any]:
+    blas = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    machine = {
+        "device": "cpu",
+        "platform": platform.platform(),
+        "processor": blas[0].get("architecture") if blas else platform.machine(),
+        "cores": os.cpu_count(),
+        "threads": dask_worker.state.nthreads,
+        "memory_limit": dask_worker.memory_manager.memory_limit,
+    }
+    # Plain workers may see a GPU too, but only dask-cuda gives each its own.
+    if not any(type(p).__module__.startswith("dask_cuda") for p in dask_worker.plugins.values()):
+        return machine
+    try:
+        return machine | gpu.description()
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"The worker {dask_worker.address} cannot use its GPU: {error}. {_INSTALL}"
+        ) from None

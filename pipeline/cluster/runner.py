@@ -1,0 +1,236 @@
+"""The shapes of a step's Dask graphs: one call, a tree, chains, or tasks side by side."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from dask.task_spec import TaskRef
+from distributed import Future
+
+from pipeline.cluster import tasks
+from pipeline.cluster.link import Link
+from pipeline.cluster.saving import Follower, Saving, settled
+from pipeline.cluster.tasks import Graph, Held
+from pipeline.errors import JobError
+from pipeline.fitting.passes import Source, fold, timed
+from pipeline.store.progress import Span
+from pipeline.system import console
+
+# In blocks. It bounds the wait for progress, and the work that is lost with a worker.
+_LONGEST_BRANCH = 128
+# Of a tree. Lower nodes are too small a share of the pass to be worth saving.
+_SAVED_LEVELS = 9
+# What a graph must give: a task's result, or a span's, which may have been saved.
+_Wanted = list[TaskRef | Span]
+
+
+class Runner:
+    """Runs the passes of one step on the cluster, and keeps their wall times."""
+
+    def __init__(self, link: Link, step: str, gpu: bool, saving: Saving | None = None) -> None:
+        self._link, self._step, self.gpu = link, step, gpu
+        self._saving, self._numbers = saving or Saving(), itertools.count()
+        self.seconds: dict[str, float] = {}
+
+    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Held:
+        graph = Graph(self._step, name, self.gpu)
+        with timed(self.seconds, name):
+            futures = graph.submitted(
+                self._link, [graph.add("", function, *graph.shared(arguments))]
+            )
+            settled(self._link, futures)
+        return Held(futures[0], self._link)
+
+    def map(
+        self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
+    ) -> list[Any]:
+        graph = Graph(self._step, name, self.gpu)
+        arguments = graph.shared(shared)
+        wanted = [graph.add("", function, *arguments, item) for item in graph.shared(items)]
+        with timed(self.seconds, name):
+            return self._link.gather(graph.submitted(self._link, wanted))
+
+    def reduce(
+        self,
+        name: str,
+        blocks: Mapping[range, int],
+        summarise: Callable[..., Any],
+        merge: Callable[[Any, Any], Any],
+        source: Source,
+        *shared: Any,
+    ) -> Held:
+        """The tree of `passes.tree`. A CPU task takes one block. A GPU is done with a block in
+        about the time that the scheduler needs for a task, so it takes a branch: the same in every
+        pass, as it keeps them.
+        """
+        listed = list(blocks)
+
+        def build(graph: Graph) -> _Wanted:
+            workers = sorted(self._link.threads()) if self.gpu else []
+            arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
+            most = _branch_size(len(listed), len(workers)) if self.gpu else 1
+
+            def node(start: int, stop: int, level: int) -> TaskRef:
+                span, half = Span(0, start, stop), start + (stop - start) // 2
+                if span in graph.saved:
+                    return graph.restored(span)
+                if stop - start > most:
+                    halves = node(start, half, level + 1), node(half, stop, level + 1)
+                    task = graph.add("-merge", merge, *halves)
+                else:
+                    branch = listed[start:stop]
+                    work = partial(fold, branch, summarise, merge)
+                    task = graph.counted(sum(map(blocks.__getitem__, branch)), work, *arguments)
+                    if self.gpu:
+                        graph.places[task.key] = next(turns)
+                return graph.marked(span, task) if level < _SAVED_LEVELS else task
+
+            return [node(0, len(listed), 0)]
+
+        with timed(self.seconds, name):
+            follower = self._follower(name, [listed, source, *shared])
+            root, marks = self._followed(name, follower, build, sum(blocks.values()), "rows")
+            whole = Span(0, 0, len(listed))
+            if whole in marks and follower.close({whole: marks[whole]}) and whole in follower.parts:
+                # From the copy, so that losing it in a later pass does not repeat this one.
+                graph = Graph(self._step, name, self.gpu, follower.parts)
+                root = graph.submitted(self._link, [graph.restored(whole)])
+                settled(self._link, root)
+        assert isinstance(root[0], Future)
+        return Held(root[0], self._link)
+
+    def chains(
+        self,
+        name: str,
+        partitions: Sequence[range],
+        starts: Sequence[Any],
+        advance: Callable[..., Any],
+        *shared: Any,
+        keep: Callable[[Any], Any] | None = None,
+        finish: Callable[[Any], Any] | None = None,
+    ) -> list[list[Any]]:
+        """Pass each start through advance(*shared, state, partition), in order.
+
+        Returns for each its last state, or `finish` of that, then what `keep` took from each state.
+        """
+
+        def chain(graph: Graph, arguments: list[TaskRef], lane: int, start: Any) -> _Wanted:
+            kept = [Span(-1 - lane, i, i + 1) for i in range(len(partitions))] if keep else []
+            done = max((span.stop for span in graph.saved if span.lane == lane), default=0)
+            done *= all(span in graph.saved for span in kept[: max(0, done - 1)])
+            graph.used.update(span for span in kept[:done] if span in graph.saved)
+            state = graph.restored(Span(lane, 0, done)) if done else graph.shared([start])[0]
+            for place in range(done, len(partitions) + 1):
+                # The next link waits for this, so no state is ever saved ahead of what is kept.
+                taken = None
+                if keep and place and kept[place - 1] not in graph.used:
+                    taken = graph.marked(kept[place - 1], graph.add("-keep", keep, state))
+                for rows in partitions[place : place + 1]:
+                    link = graph.counted(len(rows), advance, *arguments, state, rows, after=taken)
+                    state = graph.marked(Span(lane, 0, place + 1), link)
+            return [graph.add("-finish", finish, state) if finish else state, *kept]
+
+        def build(graph: Graph) -> _Wanted:
+            arguments = graph.shared(shared)
+            return [each for pair in enumerate(starts) for each in chain(graph, arguments, *pair)]
+
+        # A state has its own layer, so it depends on nothing else that an attempt has made.
+        total = len(starts) * sum(map(len, partitions))
+        inputs = [len(starts), *map(len, partitions)]
+        results = self._results(name, inputs, build, total, "rows")
+        size = len(results) // len(starts)
+        return [results[first : first + size] for first in range(0, len(results), size)]
+
+    def each(
+        self, name: str, groups: Sequence[Sequence[Any]], function: Callable[..., Any], *shared: Any
+    ) -> list[Any]:
+        """function(*shared, group) for every group. Progress counts their members as `name`."""
+
+        def build(graph: Graph) -> _Wanted:
+            arguments, spans = graph.shared(shared), [Span(0, i, i + 1) for i in range(len(groups))]
+            for span, group in zip(spans, groups, strict=True):
+                if span in graph.saved:
+                    graph.used.add(span)
+                else:
+                    graph.marked(span, graph.counted(len(group), function, *arguments, group))
+            return list(spans)
+
+        return self._results(name, [len(groups)], build, sum(map(len, groups)), name)
+
+    def ordered(
+        self, name: str, function: Callable[..., Any], items: Iterable[Any], *shared: Any
+    ) -> Iterator[Any]:
+        """function(*shared, item) for each, in order. Few results wait at any time."""
+        held = [self.call(f"{name}-input", _same, value) for value in shared]
+        waiting: deque[Future[Any]] = deque()
+        try:
+            for item in items:
+                graph = Graph(self._step, name, self.gpu)
+                task = graph.add("", function, *graph.shared([*held, item]))
+                waiting += graph.submitted(self._link, [task])
+                if len(waiting) > 2 * self.lanes():
+                    yield self._link.gather([waiting.popleft()])[0]
+            while waiting:
+                yield self._link.gather([waiting.popleft()])[0]
+        except JobError:
+            raise
+        except Exception:
+            for future in waiting:  # they may be writing where the caller is about to clear up
+                while not future.done():
+                    self._link.wait(future, 1)
+            raise
+
+    def lanes(self) -> int:
+        threads = self._link.threads()
+        return len(threads) if self.gpu else sum(threads.values())
+
+    def _follower(self, name: str, inputs: Sequence[Any]) -> Follower:
+        return Follower(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs)
+
+    def _results(
+        self, name: str, inputs: list[int], build: Callable[[Graph], _Wanted], total: int, unit: str
+    ) -> list[Any]:
+        with timed(self.seconds, name):
+            found, _ = self._followed(name, self._follower(name, inputs), build, total, unit)
+            fetched = iter(self._link.gather([f for f in found if isinstance(f, Future)]))
+            return [next(fetched) if isinstance(f, Future) else tasks.unpacked(f) for f in found]
+
+    def _followed(
+        self,
+        name: str,
+        follower: Follower,
+        build: Callable[[Graph], _Wanted],
+        total: int,
+        unit: str,
+    ) -> tuple[list[Any], dict[Span, Future[Any]]]:
+        """The future or the saved bytes of all that is wanted, and the marks that are left."""
+        label = f"{self._step}: {name}"
+        while True:
+            graph = Graph(self._step, name, self.gpu, follower.parts)
+            listed = build(graph)
+            follower.parts = {span: follower.parts[span] for span in graph.used}
+            names: list[Any] = [each if isinstance(each, Span) else each.key for each in listed]
+            asked = {each.key: each for each in listed if not isinstance(each, Span)} | graph.marks
+            with (
+                console.progress(label, total, unit, total - graph.total) as advance,
+                # Workers report through events, since most blocks have no future.
+                self._link.listening(graph.token, advance),
+            ):
+                made = dict(zip(asked, graph.submitted(self._link, [*asked.values()]), strict=True))
+                marks = {span: made[span] for span in graph.marks}
+                wanted = {each: made[each] for each in names if each in made}
+                del made
+                if follower.follow(marks, wanted):
+                    return [wanted.get(each) or follower.parts[each] for each in names], marks
+
+
+def _branch_size(blocks: int, workers: int) -> int:
+    """Branches come in powers of two. Where the workers do not, smaller ones share out better."""
+    branches = workers if workers.bit_count() == 1 else 4 * 2 ** workers.bit_length()
+    return min(-(-blocks // branches), _LONGEST_BRANCH)
+
+
+def _same(value: Any) -> Any:
+    return value

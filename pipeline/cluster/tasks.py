@@ -1,0 +1,178 @@
+"""A Dask graph for one pass, and what surrounds each of its tasks on a worker."""
+
+import pickle
+import uuid
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+from dask.base import annotate
+from dask.task_spec import DataNode, Task, TaskRef
+from dask.tokenize import normalize_token
+from distributed import Future, get_worker
+
+from pipeline.cluster.link import Link
+from pipeline.errors import JobError, OutOfMemory
+from pipeline.numerics import gpu
+from pipeline.numerics.arrays import Array, library
+from pipeline.store import packing
+from pipeline.store.progress import Span
+from pipeline.system.files import release
+
+_Key = tuple[str, int]
+RELEASE = release()  # now, since the files may be replaced under a worker that stays up
+
+
+class Pickled(bytes):
+    """A state with a user's learner in it. It stays in the runner's memory."""
+
+
+@dataclass(frozen=True)
+class Held:
+    """A value on a worker."""
+
+    future: Future[Any]
+    link: Link
+
+    def result(self) -> Any:
+        return self.link.gather([self.future])[0]
+
+
+class _Tasks(dict[_Key, Task | DataNode]):
+    """Every key is unique, so one names the graph. Dask would pickle and hash all of it."""
+
+
+normalize_token.register(_Tasks, lambda tasks: next(iter(tasks)))
+
+
+class Graph:
+    """The dashboard groups tasks by the words before the token, as in exact-gram-merge."""
+
+    def __init__(
+        self, step: str, name: str, gpu: bool, saved: Mapping[Span, bytes] | None = None
+    ) -> None:
+        self._prefix, self._gpu, self._tasks = f"{step}-{name}", gpu, _Tasks()
+        self.token, self.saved = uuid.uuid4().hex, saved or {}
+        self.places: dict[Any, str] = {}
+        self.marks: dict[Span, TaskRef] = {}  # the results that are worth saving
+        self.used: set[Span] = set()  # of those that were saved
+        self.total = 0
+
+    def add(self, suffix: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        key = self._key(suffix)
+        self._tasks[key] = Task(key, _perform, RELEASE, self._gpu, function, *arguments)
+        return TaskRef(key)
+
+    def counted(
+        self, amount: int, function: Callable[..., Any], *arguments: Any, after: Any = None
+    ) -> TaskRef:
+        """A task that reports `amount` of progress when it ends."""
+        self.total += amount
+        return self.add("", _report, self.token, amount, after, function, *arguments)
+
+    def marked(self, span: Span, task: TaskRef) -> TaskRef:
+        self.marks[span] = task
+        return task
+
+    def restored(self, span: Span) -> TaskRef:
+        self.used.add(span)
+        content = self.saved[span]
+        return self.add("-restore", _unpacker(content), *self.shared([bytes(content)]))
+
+    def shared(self, values: Sequence[Any]) -> list[TaskRef]:
+        """References to values that travel to a worker once, however many tasks use them."""
+        references = []
+        for value in values:
+            if isinstance(value, Held):
+                references.append(TaskRef(value.future.key))
+            else:
+                key = self._key("-input")
+                self._tasks[key] = DataNode(key, value)
+                references.append(TaskRef(key))
+        return references
+
+    def submitted(self, link: Link, wanted: Sequence[TaskRef]) -> list[Future[Any]]:
+        # Annotations that prefer a task's place, and still survive the loss of that worker.
+        workers = {key: [self.places[key]] if key in self.places else [] for key in self._tasks}
+        placing = {"workers": workers.get, "allow_other_workers": True} if self.places else {}
+        with annotate(**placing), warnings.catch_warnings():
+            # Saved parts go through the scheduler, so that it can hand them out again.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return link.submit(self._tasks, [task.key for task in wanted]) if wanted else []
+
+    def _key(self, suffix: str) -> _Key:
+        return f"{self._prefix}{suffix}-{self.token}", len(self._tasks)
+
+
+def unpacked(content: bytes) -> Any:
+    return _unpacker(content)(content)
+
+
+def copies(link: Link, futures: Sequence[Future[Any]]) -> dict[Any, bytes]:
+    """By key, of those that a worker still holds. They do not wait for its current task."""
+    found = _on_workers(link, _pack, futures)
+    return {key: content if plain else Pickled(content) for key, (plain, content) in found.items()}
+
+
+def digests(link: Link, futures: Sequence[Future[Any]]) -> dict[Any, str]:
+    return _on_workers(link, packing.digest, futures)
+
+
+def _on_workers(
+    link: Link, function: Callable[[Any], Any], futures: Sequence[Future[Any]]
+) -> dict[Any, Any]:
+    answers = link.everywhere(_of_held, function, [f.key for f in futures]) if futures else {}
+    return {key: value for answer in answers.values() for key, value in answer.items()}
+
+
+def _of_held(function: Callable[[Any], Any], keys: list[_Key], dask_worker: Any) -> dict[_Key, Any]:
+    data = dask_worker.data
+    return {key: function(_unboxed(data[key])) for key in keys if key in data}
+
+
+def _pack(value: Any) -> tuple[bool, bytes]:
+    try:
+        return True, packing.packed(value)
+    except packing.Foreign:
+        return False, cloudpickle.dumps(value)
+
+
+def _unpacker(content: bytes) -> Callable[[bytes], Any]:
+    return pickle.loads if isinstance(content, Pickled) else packing.unpacked
+
+
+@dataclass(frozen=True)
+class _Boxed:
+    """Dask would rebuild a bare CuPy array through RMM or Numba, outside CuPy's pool."""
+
+    array: Array
+
+
+def _unboxed(value: Any) -> Any:
+    return value.array if isinstance(value, _Boxed) else value
+
+
+def _perform(runner: str, on_gpu: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+    if runner != RELEASE:  # it joined after the check at the start
+        raise JobError(
+            f"The worker {get_worker().address} runs {RELEASE} of this package, and the job "
+            f"{runner}. Install the same one there."
+        )
+    try:
+        result = function(*map(_unboxed, arguments))
+        if not on_gpu:
+            return result
+        gpu.wait()
+        return _Boxed(result) if isinstance(result, library(True).ndarray) else result
+    except MemoryError as error:
+        message = str(error)
+    # Raised out here, or Dask would send CuPy's error along, to a runner that may lack CuPy.
+    raise OutOfMemory(message)
+
+
+def _report(topic: str, amount: int, _: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    result = function(*arguments)
+    get_worker().log_event(topic, amount)
+    return result

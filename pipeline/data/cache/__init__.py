@@ -1,0 +1,1 @@
+"""Ingested tables, kept as Zarr arrays so that each file is parsed only once."""

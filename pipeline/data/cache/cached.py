@@ -1,0 +1,126 @@
+"""Each file is ingested once, into an entry that is named after its content.
+
+Every array has a name that nobody else writes, and an entry counts only once its description lists
+them. So two runs cannot corrupt one entry. Its lock only spares the second the work.
+"""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.data.cache.shards import DESCRIPTION, Shard
+from pipeline.data.column import Column
+from pipeline.data.table import Segment, Table
+from pipeline.errors import InputError
+from pipeline.system import retries, storage
+from pipeline.system.lease import Lease
+from pipeline.system.storage import ZARR_MARK, Place
+
+# Raise it when a file would be read differently.
+_VERSION = 7
+TABLES, LOCKS = "tables", "locks"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Of an entry, or of one piece of it."""
+
+    shards: Sequence[Shard]
+    columns: Sequence[Column]
+    notes: Sequence[str] = ()
+    empty_rows: int = 0
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    def table(self) -> Table:
+        return Table(tuple(self.columns), tuple(Segment.whole(s) for s in self.shards if s.rows))
+
+
+def named(key: object) -> str:
+    return hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]
+
+
+def opened(entry: Place) -> Contents | None:
+    return _parsed(entry, entry / DESCRIPTION, lambda described: described)
+
+
+def filled(entry: Place, write: Callable[[], Contents]) -> Contents:
+    """Whole pieces outlast an interruption. A first attempt that is refused leaves none."""
+    with Lease(entry.parent.parent / LOCKS / entry.name) as lease:
+        if contents := opened(entry):
+            return contents
+        begun = storage.names(entry)
+        try:
+            contents = write()
+        except InputError:
+            lease.check()
+            if not begun:
+                storage.remove(entry)
+            raise
+        lease.check()
+        for name in set(storage.names(entry)) - {shard.path.name for shard in contents.shards}:
+            storage.remove(entry / name)
+        storage.write(entry / DESCRIPTION, json.dumps(_as_json(contents)).encode(), durable=False)
+    return contents
+
+
+def piece(entry: Place, key: object, write: Callable[[Place], Contents], source: str) -> Contents:
+    """One array: as an earlier attempt left it, if it is whole, or else written now."""
+    prefix = named(key)[:12]
+    for name in (name for name in storage.names(entry) if name.startswith(prefix)):
+        if contents := _parsed(entry, entry / name / ZARR_MARK, lambda array: array["attributes"]):
+            return contents
+
+    def written() -> Contents:
+        path = entry / f"{prefix}-{secrets.token_hex(4)}"
+        try:
+            return write(path)
+        except Exception:
+            storage.remove(path)
+            raise
+
+    contents = storage.attempt(entry, lambda: retries.retried(f"Ingesting {source}", written))
+    contents.shards[0].describe(_as_json(contents))
+    return contents
+
+
+def _as_json(contents: Contents) -> dict[str, Any]:
+    described = vars(contents) | {
+        "shards": [vars(shard) | {"path": shard.path.name} for shard in contents.shards],
+        "columns": [
+            vars(c) | {"levels": None if c.levels is None else [*c.levels.items()]}
+            for c in contents.columns
+        ],
+    }
+    return described | {"checksum": _checksum(described)}
+
+
+def _checksum(described: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(described).encode()).hexdigest()
+
+
+def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents | None:
+    """None also for a damaged description or a short array, which a loss of power can leave."""
+    content = storage.read(file)
+    try:
+        described = dict(pick(json.loads(content or b"")))
+        if described.pop("checksum") != _checksum(described):
+            return None
+        shards = [
+            Shard(**s | {"path": entry / s["path"], "edges": tuple(s["edges"])})
+            for s in described["shards"]
+        ]
+        columns = [
+            Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
+            for c in described["columns"]
+        ]
+        contents = Contents(**described | {"shards": shards, "columns": columns})
+    except (KeyError, TypeError, ValueError):
+        return None
+    sizes = storage.sizes(entry)
+    return contents if all(shard.is_among(sizes) for shard in shards) else None

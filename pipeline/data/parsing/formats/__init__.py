@@ -1,0 +1,43 @@
+"""A reader for each kind of file. All give columns as Arrow arrays, a batch of rows at a time."""
+
+from collections.abc import Callable, Sequence
+
+from pipeline.data.parsing.formats import (
+    arff,
+    arrays,
+    excel,
+    feather,
+    jsonl,
+    libsvm,
+    parquet,
+    root,
+    text,
+)
+from pipeline.data.parsing.formats.partitioned import with_folders
+from pipeline.data.parsing.formats.reader import Reader
+from pipeline.data.sources import listing
+from pipeline.data.sources.locate import File
+from pipeline.errors import InputError
+from pipeline.settings import Reading
+
+_OTHERS = (".xls", ".xlsb", ".ods", ".orc", ".avro", ".tar", ".tgz", ".npz", ".h5", ".pkl")
+
+
+def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader:
+    """`expected` are the names that a header would be likely to have."""
+    if not reading.format and (suffix := listing.suffix(file.path)) in _OTHERS:
+        raise InputError(f"{suffix} is not a format that is read. Save it as CSV or Parquet.")
+    kind = reading.format or file.format or ("libsvm" if libsvm.looks_so(file, reading) else "csv")
+    readers: dict[str, Callable[[], Reader]] = {
+        "csv": lambda: text.Text.opened(file, reading, expected),
+        "arff": lambda: arff.Arff.opened(file, reading),
+        "libsvm": lambda: libsvm.Libsvm.opened(file, reading),
+        "jsonl": lambda: jsonl.JsonLines.opened(file, reading),
+        "parquet": lambda: parquet.opened(file, expected),
+        "feather": lambda: feather.opened(file, expected),
+        "excel": lambda: excel.opened(file, reading, expected),
+        "root": lambda: root.opened(file, reading),
+        "npy": lambda: arrays.npy(file),
+        "zarr": lambda: arrays.from_zarr(file),
+    }
+    return with_folders(readers[kind](), file, expected)

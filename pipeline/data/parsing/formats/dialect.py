@@ -1,0 +1,47 @@
+"""How a text file separates and quotes its values."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pipeline.data.parsing.formats.lines import LONGEST_LINE, after_last_line
+
+Row = tuple[int, list[str]]  # the number of its first line, and its values
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str = '"'
+
+    def rows(self, lines: Iterable[str]) -> Iterator[Row]:
+        """The slow way to parse, which forgives most. Rows with no value at all are left out."""
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+        reader = csv.reader(
+            map(self._cleaned, lines),
+            delimiter=self.delimiter,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
+            skipinitialspace=True,
+        )
+        first = 1
+        for row in reader:
+            if "".join(row).strip(" \t\x1a\xa0") or (row == [""] and self.quote):
+                yield first, row
+            first = reader.line_num + 1
+
+    def _cleaned(self, line: str) -> str:
+        if line.isspace():
+            return "\n"
+        return " ".join(line.split()) + "\n" if self.delimiter == " " else line
+
+    def cut(self, text: str) -> int:
+        """The length of the whole rows at its start. A quoted value may hold line breaks."""
+        if not self.quote or self.quote not in text:
+            return after_last_line(text)
+        q, d = self.quote, re.escape(self.delimiter)
+        quoted = f" *+{q}(?:[^{q}]++|{q}{q})*+{q}"
+        value = f"(?:{quoted}|(?! *+{q}))[^{d}\n]*+"
+        whole = re.match(f"(?:{value}(?:{d}{value})*+\n)*+", text)
+        return whole.end() if whole else 0

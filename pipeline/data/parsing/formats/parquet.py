@@ -1,0 +1,44 @@
+"""Parquet, in pieces of whole row groups."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from pipeline.data.parsing.formats import indexes, typed
+from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.sources.locate import File
+
+
+def opened(file: File, expected: Sequence[str]) -> Typed:
+    with file.raw() as stream:
+        parquet = _reader(stream)
+        schema, metadata = parquet.schema_arrow, parquet.metadata
+    header, fields = indexes.arranged(schema, expected)
+    stored = schema.names
+    sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    slices = partial(_slices, file, [stored[field] for field in fields], sizes)
+    return Typed(header, typed.cuts(sizes, len(fields)), slices)
+
+
+def _reader(stream: Any) -> ParquetFile:
+    # In nanoseconds, which are the default, an INT96 date after 2262 or before 1677 wraps around.
+    return ParquetFile(
+        stream, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
+
+
+def _slices(
+    file: File,
+    names: Sequence[str],
+    sizes: Sequence[int],
+    rows: range,
+    positions: Sequence[int],
+    size: int,
+) -> Iterator[Sequence[pa.Array]]:
+    groups, names = typed.groups_in(rows, sizes), [names[position] for position in positions]
+    with file.raw() as stream:
+        for batch in _reader(stream).iter_batches(size, groups, names, use_threads=False):
+            yield [batch.column(name) for name in names]

@@ -1,0 +1,144 @@
+"""What every reader offers."""
+
+import csv
+import importlib
+import lzma
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from pipeline.data import words
+from pipeline.data.column import MAX_COLUMNS, Form
+from pipeline.data.sources.locate import File
+from pipeline.errors import InputError
+from pipeline.system import retries
+from pipeline.system.redaction import shown
+
+# Of the file, for one task.
+PIECE_BYTES = 2**27
+# The type of a column that holds no plain values. Like any list, it is ignored.
+UNREAD = pa.list_(pa.null())
+_DAMAGE = (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    named: bool = True  # or the names are made up
+    declared: Mapping[int, str] = field(default_factory=dict)  # kinds, by position
+    notes: tuple[str, ...] = ()
+    commas_likely: bool = False  # as decimal marks
+    sparse: bool = False  # a column that the file lacks is all zeros
+    added: int = 0  # the last so many columns come from the names of the file's folders
+    # Positions of columns that only label the rows. They are inputs only when asked for by name.
+    coordinates: frozenset[int] = frozenset()
+
+    def __post_init__(self) -> None:
+        if not any(self.names):
+            raise InputError("it has no columns. Check that it was saved whole.")
+        check_width(len(self.names))
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1 and name]:
+            raise InputError(f"two columns are named {repeated[0]!r}. Rename one of them.")
+
+    @classmethod
+    def lacking(cls, width: int, **known: Any) -> "Header":
+        check_width(width)
+        return cls(tuple(f"column_{i}" for i in range(width)), named=False, **known)
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: int
+    columns: Mapping[int, pa.Array]  # by position in the file
+    place: Callable[[int], str]  # such as "line 12"
+    empty_rows: int = 0  # that had separators and no values, and are not among `rows`
+
+
+class Reader(Protocol):
+    @property
+    def header(self) -> Header: ...
+
+    def sample(self) -> Batch:
+        """The first rows, or none."""
+
+    def pieces(self) -> Sequence[Any]:
+        """Stretches of the file that can be read side by side."""
+
+    def batches(self, piece: Any, wanted: Mapping[int, Form | None]) -> Iterator[Batch]:
+        """Of a piece, or for None of the whole file. With no form, text is left as it is."""
+
+
+class CutInQuotes(Exception):
+    """A piece ended inside a quoted value, so this file must be read from its start."""
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"it has {columns:,} columns. Keep at most {MAX_COLUMNS:,}.")
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a library that only the extra of this name installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"its format needs {module}. Install the extra, as with uv sync --extra {name}, "
+            "or save the table as CSV or Parquet."
+        ) from None
+
+
+def chosen(names: Sequence[str], wanted: str | None, setting: str) -> str:
+    """Pick the sheet or tree that the setting names, or else the file's only one."""
+    if not names:
+        raise InputError(f"it has no {setting} with rows. Check that it was saved whole.")
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is not None and (position := words.find(names, wanted)) is not None:
+        return names[position]
+    problem = f"{len(names)} {setting}s" if wanted is None else f"no {setting} {wanted!r}"
+    raise InputError(
+        f"it has {problem}. Add --read {setting}=NAME, with one of: {words.listed(names, 40)}."
+    )
+
+
+@contextmanager
+def understood(what: str) -> Iterator[None]:
+    """Whatever a library raises for a damaged file becomes a message."""
+    try:
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        raise InputError(f"it is not {what} ({error}). Save or copy it again.") from None
+
+
+@contextmanager
+def explained(file: File) -> Iterator[None]:
+    """Whatever goes wrong in reading becomes a message that names the file."""
+    try:
+        yield
+    except InputError as error:
+        cause = str(error)
+    except UnicodeError:
+        cause = (
+            "it is not UTF-8 text. Save it as UTF-8 CSV or as Parquet, or name its encoding, as in "
+            "--read encoding=cp1252 or --read encoding=utf-16."
+        )
+    except csv.Error as error:
+        cause = f"{error}. Look for a quotation mark left open."
+    except PermissionError as error:
+        cause = f"{error.strerror or 'access is denied'}. Check its permissions."
+    except _DAMAGE as error:
+        if retries.is_passing(error):
+            raise
+        cause = f"{shown(str(error)).rstrip('.')}. If it is damaged or cut short, copy it again."
+    else:
+        return
+    raise InputError(f"Cannot read {file.name}: {cause}")

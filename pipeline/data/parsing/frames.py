@@ -1,0 +1,80 @@
+"""NumPy arrays, and pandas or Arrow tables, read as files are."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pipeline.data import words
+from pipeline.data.parsing.formats.reader import Header
+from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.parsing.matching import Expected
+from pipeline.data.parsing.recipe import Recipe, Surprise
+from pipeline.data.table import Table
+from pipeline.errors import InputError
+from pipeline.settings import Reading
+from pipeline.system.redaction import printable
+
+
+def table(given: Any, reading: Reading, expected: Expected | None = None) -> Table:
+    try:
+        recipe = replace(Recipe.of(_reader(given), reading, expected), long=None)
+        for note in recipe.notes:
+            warnings.warn(printable(note), stacklevel=2)
+        while True:
+            seen = recipe.unread()
+            try:
+                blocks = [np.zeros((0, len(seen.columns))), *recipe.blocks(None, seen)]
+                return Table(tuple(seen.columns), held=np.ascontiguousarray(np.concatenate(blocks)))
+            except Surprise as surprise:
+                recipe = recipe.after(surprise)
+    except InputError as error:
+        # The options for files do not exist here.
+        cause = re.sub(r"\. [A-Z][^.]*--read .*", ". Convert that column first.", str(error))
+        raise InputError(f"Cannot read the table: {cause}") from None
+
+
+def _reader(given: Any) -> Typed:
+    if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
+        given = pd.DataFrame(given)
+    if isinstance(given, pa.Table):
+        columns = [column.combine_chunks() for column in given.columns]
+        header = Header(tuple(map(words.tidy, given.column_names)))
+    elif isinstance(given, pd.DataFrame):
+        columns = [_arrow(column) for _, column in given.items()]
+        counted = list(given.columns) == list(range(len(columns)))
+        header = Header(tuple(words.tidy(str(name)) for name in given.columns), named=not counted)
+    elif np.ndim(given) == 2:
+        # As objects, or pandas would round long whole numbers that stand beside a gap.
+        frame = pd.DataFrame(given, dtype=object if isinstance(given, list | tuple) else None)
+        columns = [_arrow(column) for _, column in frame.items()]
+        header = Header.lacking(len(columns))
+    else:
+        raise InputError("it is not rows × columns. Give a DataFrame or a matrix.")
+    return Typed(header, [0, len(columns[0])], partial(_slices, columns))
+
+
+def _arrow(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype == "interval":
+        column = column.cat.rename_categories(str)
+    try:
+        values = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # objects of several types
+        values = pa.array(column.astype("string"), from_pandas=True)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            values = values.dictionary_encode()
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _slices(
+    columns: Sequence[pa.Array], rows: range, positions: Sequence[int], size: int
+) -> Iterator[Sequence[pa.Array]]:
+    return ([columns[p].slice(start, size) for p in positions] for start in rows[::size])

@@ -1,0 +1,154 @@
+"""Tell each column's form from a sample of its values, and refuse to guess between two readings."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from pipeline.data import words
+from pipeline.data.column import FEW, Form
+from pipeline.data.parsing import dates, numerals, values
+from pipeline.errors import InputError
+from pipeline.settings import Reading
+
+# More different words than this are not slips among numbers.
+_STRAY_WORDS = 10
+
+
+class Ambiguous(InputError):
+    """The value, and after it the rest of the message. The reader adds where it is."""
+
+    def __init__(self, value: str, column: str, cure: str) -> None:
+        super().__init__(value, column, cure)
+        self.value, self.column, self.cure = value, column, cure
+
+
+@dataclass(frozen=True)
+class _Sample:
+    form: Form
+    marks: Mapping[str, str]  # for each distinct number, the decimal marks that can read it
+
+
+def forms(
+    known: Sequence[Form], samples: Sequence[pa.Array], reading: Reading, commas_likely: bool
+) -> list[Form]:
+    """A known kind is kept, unless it is "empty". A known pattern only settles a doubt."""
+    pairs = zip(known, samples, strict=True)
+    judged = [_judged(form, sample, reading, commas_likely) for form, sample in pairs]
+    marks = (item for sample in judged for item in sample.marks.items())
+    evidence = Counter(mark for word, mark in marks if mark in word)
+    return [_with_mark(sample, evidence, reading, commas_likely) for sample in judged]
+
+
+def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool) -> _Sample:
+    if form.kind == "empty" and (levels := values.declared(sample)):
+        form = replace(form, kind="cased", declared=levels)
+    if form.kind == "ignored" or form.text:
+        return _Sample(form, {})
+    if kind := by_type(sample.type):
+        if form.kind in ("empty", kind):
+            present = sample.null_count < len(sample) or kind == "ignored"
+            return _Sample(replace(form, kind=kind) if present else form, {})
+        if kind == "ignored":
+            raise InputError(
+                f"The column {form.name!r} holds {sample.type}. Save it as plain values."
+            )
+    texts, places = values.distinct(sample)
+    counts = Counter[str]()
+    for word, count in zip(texts, np.bincount(places).tolist(), strict=True):
+        if not words.is_missing(word, reading.missing):
+            counts[word] += count
+    marks = {word: mark for word in counts if (mark := numerals.marks(word))}
+    if not (commas_likely or reading.decimal or any("," in word for word in marks)):
+        marks = {word: mark for word, mark in marks.items() if mark != ","}  # as in 192.168.100.101
+    if counts and form.kind in ("empty", "date") and (form.kind == "date" or not marks):
+        if pattern := _date_pattern(form, list(counts), reading):
+            return _Sample(replace(form, kind="date", pattern=pattern), {})
+        if form.kind == "date":
+            return _Sample(replace(form, pattern=form.pattern or dates.ISO), {})
+    if counts and form.kind == "empty":
+        form = replace(form, kind=_by_words(counts, marks))
+    if form.kind != "number":
+        return _Sample(form, {})
+    units = Counter(filter(None, map(numerals.unit_of, marks)))
+    return _Sample(replace(form, unit=max(units, key=units.__getitem__, default=form.unit)), marks)
+
+
+def dtype(sample: pa.Array) -> str:
+    """Name the type that predictions of these labels get, where the values do not show it."""
+    kind = sample.type.value_type if types.is_dictionary(sample.type) else sample.type
+    if len(sample) and (types.is_integer(kind) or types.is_floating(kind)):
+        return np.dtype(kind.to_pandas_dtype()).name
+    return ""
+
+
+def by_type(kind: pa.DataType) -> str | None:
+    if types.is_dictionary(kind):
+        return "category" if values.is_numeric(kind.value_type) else None
+    if values.is_numeric(kind) or types.is_duration(kind):
+        return "number"
+    if values.is_moment(kind):
+        return "date"
+    binary = kind in (pa.binary(), pa.large_binary()) or types.is_fixed_size_binary(kind)
+    foreign = isinstance(kind, pa.BaseExtensionType)
+    return "ignored" if types.is_nested(kind) or binary or foreign else None
+
+
+def _by_words(counts: Counter[str], numbers: Mapping[str, str]) -> str:
+    """A few words among many numbers are slips or marks for a gap, and will be reported."""
+    if all(word.casefold() in values.BOOLEANS for word in counts):
+        return "boolean"
+    others = [count for word, count in counts.items() if word not in numbers]
+    like_doors = sum(others) >= max(3, counts.total() / 20)  # 2, 4, 5more
+    padded = (
+        any(len(word) > 1 and word[0] == "0" for word in counts) and "".join(counts).isdecimal()
+    )
+    codes = len(counts) <= FEW and (like_doors or padded)
+    return "category" if codes or len(others) > min(len(numbers), _STRAY_WORDS) else "number"
+
+
+def _date_pattern(form: Form, texts: Sequence[str], reading: Reading) -> str | None:
+    stated = reading.date_format
+    if stated and 2 * np.isfinite(dates.parse(texts, stated)).sum() > len(texts):
+        return stated
+    found = dates.patterns(texts)
+    if form.pattern in dates.EITHER.join(found).split(dates.EITHER) and found:
+        return form.pattern
+    if len(found) > 1:
+        one, other = (dates.parse(texts, pattern) for pattern in found[:2])
+        value = texts[int(np.argmax(np.nan_to_num(one) != np.nan_to_num(other)))]
+        raise Ambiguous(
+            value,
+            form.name,
+            "where the day or the month could come first. "
+            f"Add --read date_format={found[0]} or --read date_format={found[1]}.",
+        )
+    return next(iter(found), stated if form.stated else None)
+
+
+def _with_mark(
+    sample: _Sample, in_file: Counter[str], reading: Reading, commas_likely: bool
+) -> Form:
+    form, own = sample.form, Counter(sample.marks.values())
+    if form.kind != "number":
+        return form
+    if reading.decimal:
+        return replace(form, pattern=reading.decimal)
+    for evidence in (own, in_file):
+        if evidence["."] != evidence[","]:
+            return replace(form, pattern="." if evidence["."] > evidence[","] else ",")
+    doubtful = [
+        w for w, mark in sample.marks.items() if mark == ".," and (commas_likely or "," in w)
+    ]
+    # Another file's mark counts only if it is the one to expect with this file's delimiter.
+    if doubtful and form.pattern != ("," if commas_likely else "."):
+        raise Ambiguous(
+            doubtful[0],
+            form.name,
+            "which could hold thousands or decimals. "
+            "Name the decimal mark with --read decimal=. or --read decimal=,",
+        )
+    return form if doubtful else replace(form, pattern="")

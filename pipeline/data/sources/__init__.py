@@ -1,0 +1,1 @@
+"""Where rows come from: the catalog, files and folders, downloads and generators."""

@@ -1,0 +1,255 @@
+"""From what --data names to its files, and to an ingested table."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike, fspath
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+from pipeline.data.cache import cached, ingest, inventory
+from pipeline.data.cache.cached import Contents
+from pipeline.data.cache.ingest import Ingest, Ingested, Spread, here
+from pipeline.data.cache.inventory import DOWNLOADS
+from pipeline.data.parsing.matching import Expected
+from pipeline.data.sources import catalog, download, fingerprints, locate, synthetic
+from pipeline.data.sources.catalog import Entry
+from pipeline.data.sources.locate import File
+from pipeline.data.table import Table
+from pipeline.errors import InputError, JobError
+from pipeline.settings import Data, Reading
+from pipeline.system import storage
+from pipeline.system.redaction import shown
+from pipeline.system.storage import Place
+
+_SYNTHETIC_BYTES_PER_ROW = 80
+_WEB = ("http://", "https://")
+_Name = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Places:
+    cache: Place
+    data: Place | None = None
+    offline: bool = False
+    catalog: Path | None = None
+
+    @classmethod
+    def named(cls, cache: _Name, data: _Name | None, offline: bool, own: _Name | None) -> "Places":
+        if own and "://" in fspath(own):
+            raise InputError("A catalog must be a local file. Copy it here, and give that path.")
+        catalog = Path(own).expanduser().resolve() if own else None
+        return cls(storage.place(cache), storage.place(data) if data else None, offline, catalog)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows come from. Generated ones have no files."""
+
+    name: str
+    files: Sequence[File]
+    reading: Reading
+    entry: Entry | None = None
+    address: str = ""
+    rows: int = 0  # to generate
+
+    @property
+    def fingerprint(self) -> str:
+        if self.synthetic:
+            return synthetic.fingerprint(self.name, self.rows)
+        return fingerprints.joint(self.files)
+
+    @property
+    def is_download(self) -> bool:
+        return self.address.startswith(_WEB) or bool(self.entry and self.entry.url)
+
+    @property
+    def synthetic(self) -> bool:
+        return self.entry is not None and self.entry.layout == "generated"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The data of a workflow: known by its fingerprint, and not yet ingested."""
+
+    origin: Origin
+    test: Origin | None
+    cache: Place
+
+    @classmethod
+    def of(cls, data: Data, places: Places) -> "Source":
+        def known(source: object, rows: int | None = None) -> Origin:
+            origin = located(source, data.reading, places)
+            files = fingerprints.known(origin.files, places.cache)
+            return replace(origin, files=files, rows=origin.rows and (rows or origin.rows))
+
+        origin = known(data.source, data.rows)
+        test = None if data.test_data is None else known(data.test_data)
+        if test and test.fingerprint == origin.fingerprint:
+            raise InputError(
+                "test_data has the same rows as the training data. Give it other rows."
+            )
+        return cls(origin, test, places.cache)
+
+    @property
+    def fingerprint(self) -> str:
+        return " ".join(origin.fingerprint for origin in (self.origin, self.test) if origin)
+
+    def with_defaults(self, data: Data) -> Data:
+        """The catalog's target unless one is given, and the catalog's task for that target."""
+        entry = self.origin.entry
+        if entry is None or data.target not in (None, entry.target):
+            return data
+        return replace(
+            data, target=entry.target, task=entry.task if data.task == "auto" else data.task
+        )
+
+    def loaded(self, spread: Spread = here) -> "Loaded":
+        read = self._cached(self.origin, spread, None)
+        table, notes, test = read.table.judged(), list(read.notes), None
+        if self.test:
+            forms = tuple(column.form for column in table.columns)
+            expected = Expected(forms, "the training data", others_allowed=True)
+            tested = self._cached(self.test, spread, expected)
+            test = tested.table
+            notes += [f"test_data: {note}" for note in tested.notes if note not in notes]
+        return Loaded(table, notes, test)
+
+    def _cached(self, origin: Origin, spread: Spread, expected: Expected | None) -> Ingested:
+        read, root = ingested(origin, self.cache, spread, expected), self.cache
+        parts = [f"{cached.TABLES}/{name}" for name in read.entries]
+        downloads = storage.system(root / DOWNLOADS)[1] + "/"
+        for file in origin.files:
+            parts.append(f"{fingerprints.FOLDER}/{fingerprints.record_of(file)}")
+            if origin.is_download and file.path.startswith(downloads):
+                parts.append(f"{DOWNLOADS}/{file.path.removeprefix(downloads).partition('/')[0]}")
+        key = origin.address, origin.rows, origin.reading, bool(expected)
+        inventory.note(root, key, origin.name, origin.address, read.table.rows, parts)
+        return read
+
+
+@dataclass(frozen=True)
+class Loaded:
+    table: Table
+    notes: Sequence[str] = ()
+    test: Table | None = None
+
+
+def located(source: object, reading: Reading, places: Places) -> Origin:
+    entries, name = catalog.entries(places.catalog), str(source)
+    choices = f"Give --data a file, folder, glob or URL, or one of: {', '.join(entries)}."
+    if not source:
+        raise InputError(f"This workflow has no data of its own. {choices}")
+    if entry := entries.get(name):
+        reading = reading.over(entry.reading)
+        if entry.layout == "generated":
+            return Origin(name, (), reading, entry, name, entry.rows)
+        if not entry.path:
+            reading = replace(reading, header=False)
+            return Origin(name, [_catalog_file(entry, reading, places)], reading, entry, name)
+    path = entry.path if entry else name
+    if not (files := [_fetched(path, places)] if path.startswith(_WEB) else locate.files(path)):
+        raise InputError(f"{shown(path)!r} is neither a file nor a catalog name. {choices}")
+    address = shown(path) if "://" in path else str(Path(path).expanduser().absolute())
+    name = name if entry else PurePosixPath(shown(path)).name
+    return Origin(name, files, reading, entry, address)
+
+
+def ingested(
+    origin: Origin, folder: Place, spread: Spread = here, expected: Expected | None = None
+) -> Ingested:
+    if origin.synthetic:
+        return _generated(origin.name, origin.rows, folder)
+    entry = origin.entry
+    check = partial(_check_shape, entry) if entry and entry.rows else None
+    read = Ingest(folder, origin.reading, spread, check).files(origin.files, expected)
+    if not read.table.rows and not (expected and expected.targets):
+        raise InputError(
+            f"{origin.name} has no rows below its header. Check that it was saved whole."
+        )
+    if entry and entry.columns and not expected:
+        named = zip(read.table.columns, entry.columns, strict=True)
+        columns = tuple(replace(column, name=name) for column, name in named)
+        return replace(read, table=replace(read.table, columns=columns))
+    return read
+
+
+def _check_shape(entry: Entry, file: File, contents: Contents) -> None:
+    rows, width = contents.rows, len(contents.columns)
+    if (rows, width) != (entry.rows, entry.inputs + 1):
+        raise InputError(
+            f"{file.name} has {rows:,} rows and {width} columns, but {entry.name} has "
+            f"{entry.rows:,} and {entry.inputs + 1}. Replace it with a whole copy."
+        )
+
+
+def _generated(name: str, rows: int, folder: Place) -> Ingested:
+    if isinstance(folder, Path):
+        disk = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists()))
+        if (needed := rows * _SYNTHETIC_BYTES_PER_ROW) > disk.total:
+            raise InputError(
+                f"{rows:,} synthetic rows need {needed / 1e9:,.2f} GB, more than the disk of "
+                f"{folder} holds. Lower rows, or choose another --cache-dir."
+            )
+    return ingest.generated(name, rows, folder)
+
+
+def _fetched(url: str, places: Places) -> File:
+    """As a copy, since web servers seldom let a reader skip about."""
+    folder = places.cache / DOWNLOADS / hashlib.sha256(url.encode()).hexdigest()[:16]
+    copy = folder / (PurePosixPath(urlsplit(url).path).name.strip(".") or "table")
+    present, note = storage.exists(copy), folder / ".version"
+    if places.offline and not present:
+        raise InputError(f"--offline forbids downloading {shown(url)}. Leave it out.")
+    if places.offline:
+        return File.at(copy, shown(url))
+    advice = "Check the address, or fetch the file yourself and give its path."
+    with _advised(shown(url), advice):
+        if present and (held := storage.read(note)) and download.version(url) == held:
+            return File.at(copy, shown(url))
+    with storage.draft_of(copy) as draft:
+        with _advised(shown(url), advice):
+            version = download.download(url, None, draft)
+        storage.remove(note)
+        storage.publish(draft, copy)
+    if version:
+        storage.write(note, version)
+    return File.at(copy, shown(url))
+
+
+@contextmanager
+def _advised(name: str, advice: str) -> Iterator[None]:
+    """End the message of a download that fails with what the user can do instead."""
+    try:
+        yield
+    except (InputError, JobError) as error:
+        cause = shown(str(error)).split(". ")[0].rstrip(".")
+        raise type(error)(f"The download of {name} failed: {cause}. {advice}") from None
+
+
+def _catalog_file(entry: Entry, reading: Reading, places: Places) -> File:
+    downloaded = places.cache / DOWNLOADS / entry.file
+    by_hand = places.data / entry.file if places.data else downloaded
+    for file in (by_hand, downloaded):
+        if storage.exists(file):
+            return File.at(file, str(file))
+    origin = f" from {entry.url}" if entry.url else ""
+    advice = (
+        f"Put the file{origin} at {by_hand}, or name its folder with --data-dir. "
+        "To try the pipeline offline, use --data susy-synthetic."
+    )
+    if not entry.url:
+        raise InputError(f"{entry.file} was not found, and has no download address. {advice}")
+    if places.offline:
+        raise InputError(f"{entry.file} was not found, and --offline forbids a download. {advice}")
+    with storage.draft_of(downloaded) as draft:
+        with _advised(entry.name, advice):
+            download.download(entry.url, entry.sha256, draft)
+            # Ingest checks the shape, which is the only check for a file with no known hash.
+            fetched = fingerprints.hashed(File.at(draft, entry.file))
+            ingested(Origin(entry.name, [fetched], reading, entry), places.cache)
+        storage.publish(draft, downloaded)
+    return File.at(downloaded, str(downloaded))

@@ -1,0 +1,1 @@
+"""The order of a fit's passes over the rows, whatever runs them."""

@@ -1,0 +1,128 @@
+"""Settle what a fit left to `auto`: the layer, the size and the solver, each with a reason."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from pipeline.batch.costs import EXPECTED_PASSES, Shape
+from pipeline.data.blocks import Examples
+from pipeline.fitting import search, wild_values
+from pipeline.fitting.budget import Budget
+from pipeline.fitting.outliers import Outliers
+from pipeline.fitting.passes import Passes
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.settings import Fit
+from pipeline.settings.steps import MAX_NEURONS
+
+_MOST_PASSES = 40
+_SEARCH_SHARE = 1 / 3  # of a time budget
+
+
+@dataclass(frozen=True)
+class Choices:
+    step: Fit
+    blocks: ScaledBlocks
+    budget: Budget | None
+    free_precision: bool
+    passes: int = _MOST_PASSES  # after which the preconditioned solver gives up
+    reasons: tuple[str, ...] = ()
+    layer_errors: Mapping[str, float] = field(default_factory=dict)
+    outliers: Outliers = field(default_factory=Outliers)
+
+    @property
+    def shape(self) -> Shape:
+        raw, step = self.blocks.raw, self.step
+        features = len(raw.features)
+        width = step.neurons + step.linear * features
+        weighted = self.blocks.factors is not None
+        return Shape(raw.split.train_rows, features, raw.problem.outputs, width, weighted)
+
+    @property
+    def loo_rows(self) -> int:
+        rows, asked = self.blocks.raw.split.train_rows, self.step.loo_rows
+        return rows if asked == "all" else min(rows, int(asked))
+
+    def because(self, reason: str) -> "Choices":
+        return replace(self, reasons=(*self.reasons, reason))
+
+    def may_refine(self) -> bool:
+        """Whether the fit may be made again in float64, which takes twice as long."""
+        budget = self.budget
+        return self.free_precision and (
+            not budget or 2 * budget.seconds(self.shape, self.loo_rows) < budget.left()
+        )
+
+    def finer(self) -> "Choices":
+        blocks = replace(self.blocks, precision="float64")
+        step = replace(self.step, precision="float64")
+        chosen = replace(self, step=step, blocks=blocks, free_precision=False)
+        return chosen.because("Chose float64: in float32, rounding kept the penalty too large.")
+
+
+def settle(
+    passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
+) -> Choices:
+    free = step.solver == step.precision == "auto" and not step.tf32
+    outliers = wild_values.screen(passes, blocks, pilot)
+    if step.scaling == "robust" or (step.scaling == "auto" and step.searches):
+        blocks = wild_values.tamed(passes, blocks, pilot, outliers.inputs)
+        outliers = replace(outliers, bounded=True)
+    choices = Choices(replace(step, time_budget=None), blocks, budget, free, outliers=outliers)
+    if step.scaling == "robust":
+        choices = replace(choices, blocks=replace(blocks, warp=blocks.robust(pilot)))
+    if step.searches:
+        choices = _with_layer(passes, choices, pilot)
+    if budget:
+        choices = _with_size(choices, budget)
+    if step.solver == "auto":
+        choices = _with_solver(choices)
+    elif step.solver == "preconditioned" and choices.shape.sample_rows() == choices.shape.rows:
+        choices = replace(choices, step=replace(choices.step, solver="exact"))
+        choices = choices.because(
+            "Chose the exact solver: the preconditioner would take every row."
+        )
+    return replace(choices, step=choices.step.settled())
+
+
+def _with_layer(passes: Passes, choices: Choices, pilot: Examples) -> Choices:
+    step, shape, budget = choices.step, choices.shape, choices.budget
+    if not budget:
+        neurons = search.last_round(shape, step.neurons, shape.cheapest(choices.loo_rows))
+    elif search.least_cost(shape) < _SEARCH_SHARE * budget.operations():
+        neurons = search.last_round(shape, MAX_NEURONS, _SEARCH_SHARE * budget.operations())
+    else:
+        return choices.because("Chose the plain layer: comparing others would take too long.")
+    unwarped = replace(choices.blocks, warp=None)
+    tried = search.search(passes, step, unwarped, pilot, neurons)
+    if not budget:
+        tried = search.play_off(passes, unwarped, tried, step.neurons, neurons)
+    best, errors = tried[0].entrant, {str(trial.entrant): trial.error for trial in tried}
+    blocks = replace(choices.blocks, warp=best.warp)
+    chosen = replace(choices, step=best.step, blocks=blocks, layer_errors=errors)
+    return chosen.because(f"Chose the layer with the least leave-one-out error: {best}.")
+
+
+def _with_size(choices: Choices, budget: Budget) -> Choices:
+    neurons, why = budget.neurons(choices.shape, choices.step.linear, choices.loo_rows)
+    step = replace(choices.step, neurons=neurons)
+    return replace(choices, step=step).because(f"Chose {neurons:,} neurons: {why}.")
+
+
+def _with_solver(choices: Choices) -> Choices:
+    shape, exact = choices.shape, choices.shape.exact(choices.loo_rows)
+    size = f"for {shape.rows:,} rows and {shape.width:,} hidden columns"
+    share = shape.preconditioned() / exact
+    if choices.step.loo_rows == "all":
+        solver, why = "exact", "it alone gives the leave-one-out error of every row"
+    elif shape.weighted:
+        solver, why = "exact", "with weights, a sample of the rows may not stand for them all"
+    elif not shape.has_sample():
+        solver, why = "exact", f"{size}, a preconditioner would need most of the rows"
+    elif shape.favours_iterating(choices.loo_rows):
+        solver = "preconditioned"
+        why = f"{size}, {EXPECTED_PASSES} passes should cost {share:.0%} of the exact solver"
+    else:
+        solver, why = "exact", f"{size}, iterating would cost {share:.0%} of it"
+    # Giving up once iterating has cost as much as the way out bounds the loss at a factor of two.
+    passes = _MOST_PASSES if choices.budget else min(_MOST_PASSES, int(exact / shape.iteration()))
+    step = replace(choices.step, solver=solver, convergence=choices.step.allowed_excess)
+    return replace(choices, step=step, passes=passes).because(f"Chose the {solver} solver: {why}.")

@@ -1,0 +1,171 @@
+"""A fit as passes over the blocks: survey, choose, train, calibrate, test."""
+
+import operator
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.batch.calibration import Calibration
+from pipeline.batch.network import Model
+from pipeline.batch.press import Candidate
+from pipeline.batch.scores import ClassScore, Score, ValueScore
+from pipeline.batch.selection import Solution
+from pipeline.data import unseen
+from pipeline.data.blocks import Blocks, Examples
+from pipeline.errors import InputError
+from pipeline.fitting.budget import Budget
+from pipeline.fitting.choices import Choices, settle
+from pipeline.fitting.fit_result import FitResult
+from pipeline.fitting.passes import Handle, Passes
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.solvers.train import train
+from pipeline.fitting.training import Training
+from pipeline.numerics.arrays import Array, HostArray, library, to_host
+from pipeline.settings import Fit
+
+_CALIBRATION_CELLS = 2**22
+_CALIBRATION_ROWS = 2**16
+_SAMPLED_RESIDUALS = 2000
+# After a float64 preconditioner, a slighter fall in the error is not worth a second whole fit.
+_STEEP = 0.02
+_MOST_SHUFFLED = 512  # features
+
+
+@dataclass(frozen=True)
+class Fitted:
+    training: Training
+    calibration: Calibration | None
+    choices: Choices
+    candidates: Handle
+    pilot: Examples
+
+
+def fits(
+    passes: Passes, steps: Sequence[Fit], raw: Blocks, swept: bool = False
+) -> Iterator[FitResult]:
+    """Steps that nest, smallest first. They share the survey, the layer and the summary."""
+    for fitted in untested(passes, steps, raw):
+        trained, calibration, choices = fitted.training, fitted.calibration, fitted.choices
+        model = passes.call("test", _placed, trained.solution.model, raw.gpu)
+        shared = trained.blocks, model, calibration
+        scores = passes.reduce("test", raw.holding(test=True), _test, operator.add, *shared)
+        relevance, effects = _relevance(passes, trained, fitted.pilot, swept)
+        found = (
+            scores.result(),
+            relevance,
+            effects,
+            calibration,
+            choices.reasons,
+            choices.layer_errors,
+        )
+        overrun = -choices.budget.left() if choices.budget else 0
+        yield FitResult(trained, raw.features, *found, overrun)
+
+
+def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitted]:
+    started, asked, training = time.perf_counter(), steps[-1], raw.holding(test=False)
+    survey = passes.reduce("survey", training, Blocks.survey, operator.add, raw).result()
+    blocks, sample = ScaledBlocks.after(raw, survey, asked)
+    choices = settle(passes, asked, blocks, sample, Budget.measured(passes, asked, raw, started))
+    for tried, trained in train(passes, choices, sample, [step.settled() for step in steps[:-1]]):
+        limited = trained.solution.limited_by_rounding
+        if (limited(_STEEP) if trained.refined else limited()) and choices.may_refine():
+            choices = choices.finer()
+            tried, trained = next(train(passes, choices, sample))
+        elif trained.refined:
+            choices = choices.because(
+                "Chose float64 for the preconditioner, as rounding kept the penalty too large."
+            )
+        blocks, solution = trained.blocks, trained.solution
+        calibration = _calibrate(passes, blocks, tried, solution) if asked.probabilities else None
+        yield Fitted(trained, calibration, choices, tried, sample)
+
+
+def _relevance(
+    passes: Passes, trained: Training, sample: Examples, swept: bool
+) -> tuple[HostArray, HostArray | None]:
+    """The slides' measure, and the effects of shuffling where they are wanted and cheap."""
+    model, blocks, effects = trained.solution.model, trained.blocks, None
+    rbf = model.design.layer.activation == "rbf"  # these have no weights to judge an input by
+    if rbf or not (swept or len(blocks.raw.features) > _MOST_SHUFFLED):
+        effects = passes.call("relevance", _effects, model, blocks, sample).result()
+    if rbf and effects is not None:
+        return effects, effects
+    return model.relevance() * (blocks.warp.spread if blocks.warp else 1), effects
+
+
+def _effects(model: Model, blocks: ScaledBlocks, sample: Examples) -> HostArray:
+    return model.effects(blocks.rows(sample).x, blocks.raw.split.seed)
+
+
+def _calibrate(
+    passes: Passes, blocks: ScaledBlocks, tried: Handle, solution: Solution
+) -> Calibration:
+    if not np.isfinite(solution.loo_error).all():
+        raise InputError(
+            "This model passes through every training row, so it has no leave-one-out outputs to "
+            "calibrate on. Use fewer neurons, or solver=exact."
+        )
+    size = min(_CALIBRATION_ROWS, _CALIBRATION_CELLS // blocks.raw.problem.outputs)
+    winner = passes.call("calibrate", _winner, tried, solution.winner, solution.penalty)
+    training = blocks.raw.holding(test=False)
+    sample = passes.reduce("calibrate", training, _left_out, operator.add, blocks, winner, size)
+    calibration: Calibration = passes.call("calibrate", _calibration, sample).result()
+    return calibration
+
+
+def _winner(tried: list[Candidate], winner: int, penalty: HostArray) -> Candidate:
+    return replace(tried[winner], penalties=penalty)
+
+
+def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) -> Examples:
+    """Examples whose inputs are the leave-one-out outputs, weighted as in the fit."""
+    examples = blocks.sampled(block, size)
+    rows = blocks.rows(examples)
+    weight = examples.weight if rows.weight is None else rows.weight.astype("float64")
+    return Examples(blocks.unscaled(winner.left_out_outputs(rows)), examples.y, weight).moved(
+        to_host
+    )
+
+
+def _calibration(sample: Examples) -> Calibration:
+    return Calibration.fitted(sample.x, sample.y.argmax(axis=1), sample.weight)
+
+
+def _placed(model: Model, gpu: bool) -> Model:
+    return model.on(library(gpu))
+
+
+def _test(
+    blocks: ScaledBlocks, model: Model, calibration: Calibration | None, block: range
+) -> Score:
+    def predicted(table_rows: Array) -> Array:
+        return blocks.unscaled(model.outputs(blocks.scaled(raw.features.of(table_rows))))
+
+    raw, problem = blocks.raw, blocks.raw.problem
+    table_rows = raw.table_rows(block, test=True)
+    known = unseen.known_categories(raw.features, blocks.inputs.mean)
+    rows, outputs, ratios = (
+        raw.examples(table_rows),
+        unseen.averaged(predicted, table_rows, known),
+        {},
+    )
+    main: ClassScore | ValueScore
+    if problem.classes is None:
+        main = ValueScore.of(outputs, rows.y, -(-blocks.raw.split.test_rows // _SAMPLED_RESIDUALS))
+        name, values = "weighted_mse", ((outputs - rows.y) ** 2).mean(axis=1)
+    else:
+        labels = rows.y.argmax(axis=1)
+        # With a rare class the outputs crowd round its prior, so they are ranked relative to that.
+        margins = outputs[:, 1] - blocks.targets.mean[1]
+        if calibration:
+            outputs = calibration.log_probabilities(outputs)
+            margins = outputs[:, 1] - outputs[:, 0]
+            ratios["log_loss"] = np.array([-float((outputs * rows.y).sum()), len(outputs)])
+        main = ClassScore.of(outputs, labels, margins)
+        name, values = "weighted_accuracy", outputs.argmax(axis=1) == labels
+    if problem.weight is not None:
+        ratios[name] = np.array([float((rows.weight * values).sum()), float(rows.weight.sum())])
+    return Score(main, ratios)

@@ -1,0 +1,109 @@
+"""Blocks as the solvers take them: standardised and weighted, by the training rows alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.batch.design import Rows
+from pipeline.batch.warp import Warp
+from pipeline.data.blocks import Blocks, Examples, Survey
+from pipeline.errors import InputError
+from pipeline.numerics.arrays import Array, HostArray, library, namespace
+from pipeline.numerics.moments import Moments, within_reach
+from pipeline.settings import Fit
+
+# So many training ranges out, a value is a fault and says nothing of which way the truth lies.
+_REACH = 100
+
+
+@dataclass(frozen=True)
+class ScaledBlocks:
+    """Without the features that are constant on the training rows."""
+
+    raw: Blocks
+    inputs: Moments
+    targets: Moments
+    precision: str
+    # What multiplies a sample weight: a factor for each class, or one for all. None: no weights.
+    factors: HostArray | None
+    warp: Warp | None = None
+
+    @classmethod
+    def after(cls, raw: Blocks, survey: Survey, step: Fit) -> tuple["ScaledBlocks", Examples]:
+        """The blocks, and the pilot with the same features."""
+        kept, problem = survey.inputs.varies, raw.problem
+        if len(survey.pilot.x) < 2:
+            raise InputError("Nearly every training row has weight 0. Remove those rows.")
+        if not kept.any():
+            raise InputError("Every input is constant on the training rows. Check the columns.")
+        if not survey.targets.varies.any():
+            raise InputError(
+                f"The target {problem.target_names[0]!r} is the same in every training row. If "
+                "the file is sorted by it, split at random with test_fraction."
+            )
+        weighted = step.class_weights or problem.weight is not None
+        factors = _factors(step, raw, survey) if weighted else None
+        precision = step.settled().precision
+        blocks = cls(raw.keeping(kept), survey.inputs[kept], survey.targets, precision, factors)
+        return blocks, replace(survey.pilot, x=survey.pilot.x[:, kept])
+
+    @property
+    def target_scale(self) -> HostArray:
+        """Classes are only centred, so that the fit weighs every row's error alike."""
+        return self.targets.scale if self.raw.problem.classes is None else np.ones(1)
+
+    @property
+    def reach(self) -> HostArray:
+        """How far beyond its bounds an input may lie before a warped fit takes it for a gap."""
+        return _REACH * np.asarray(self.inputs.high - self.inputs.low)
+
+    def scaled(self, x: Array) -> Array:
+        if self.warp:
+            x = within_reach(x, self.inputs.low, self.inputs.high, self.reach)
+        z = self.inputs.standardise(x)
+        return (self.warp(z) if self.warp else z).astype(self.precision, copy=False)
+
+    def robust(self, pilot: Examples) -> Warp:
+        span = (self.inputs.high - self.inputs.low) / self.inputs.scale
+        return Warp.robust(self.inputs.standardise(pilot.x), span)
+
+    def unscaled(self, outputs: Array) -> Array:
+        xp = namespace(outputs)
+        return outputs * xp.asarray(self.target_scale) + xp.asarray(self.targets.mean)
+
+    def rows(self, examples: Examples) -> Rows:
+        """On the blocks' device, wherever the examples are."""
+        xp = library(self.raw.gpu)
+        examples = examples.moved(xp.asarray)
+        x, centred = self.scaled(examples.x), examples.y - xp.asarray(self.targets.mean)
+        y = (centred / xp.asarray(self.target_scale)).astype(self.precision)
+        if self.factors is None:
+            return Rows(x, y)
+        factors = xp.asarray(self.factors)
+        factor = factors if len(factors) == 1 else examples.y @ factors
+        return Rows(x, y, (examples.weight * factor).astype(self.precision))
+
+    def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
+        return self.raw.ahead(blocks)
+
+    def training(self, block: range) -> Rows:
+        return self.rows(self.raw.read(block, test=False).weighing())
+
+    def sampled(self, block: range, size: int, purpose: str = "leave-one-out") -> Examples:
+        """The block's part of `size` training rows."""
+        sample = self.raw.split.sample(block, size, purpose)
+        return self.raw.read(block, test=False, sample=sample).weighing()
+
+
+def _factors(step: Fit, raw: Blocks, survey: Survey) -> HostArray:
+    """Scaled so that weights average 1, which keeps the meaning of a penalty."""
+    rows, totals = survey.inputs.rows, survey.class_weight
+    if not step.class_weights:
+        return np.array([rows / survey.weight])
+    if isinstance(step.class_weights, Mapping):
+        factors = np.array([step.class_weights.get(str(c), 1) for c in raw.problem.classes or ()])
+    else:
+        factors = 1 / np.where(totals > 0, totals, np.inf)
+    scaled: HostArray = factors * (rows / (factors @ totals))
+    return scaled

@@ -1,0 +1,1 @@
+"""The solvers: the passes by which each finds the dense layer's coefficients."""

@@ -1,0 +1,84 @@
+"""How a fit's training ended, and what a user should be told about that."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import xarray as xr
+
+from pipeline.batch import mean_search
+from pipeline.batch.calibration import Calibration
+from pipeline.batch.missed import Missed
+from pipeline.batch.selection import Solution
+from pipeline.data import sentinels
+from pipeline.fitting.outliers import Outliers
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.model import datasets
+from pipeline.settings import Fit
+
+_UNCONVERGED = {
+    "exact": "The exact solver took over, so the model is sound. solver=exact would save the time.",
+    "preconditioned": "The model is its last one. Raise time_budget for a converged one.",
+}
+_COMPRESSIVE_ONLY = ("sketch", "tolerance", "oversampling", "power_iterations")
+
+
+@dataclass(frozen=True)
+class Training:
+    step: Fit  # as it ran, with nothing left to `auto`
+    blocks: ScaledBlocks
+    solution: Solution
+    means: mean_search.MeanSearch | None
+    missed: Missed | None = None
+    loo_rows: int = 0
+    # After each pass of the preconditioned solver, also where the exact one then took over.
+    excesses: Sequence[float] = ()
+    refined: bool = False  # whether its preconditioner was made again, in float64
+    outliers: Outliers = field(default_factory=Outliers)
+
+    @property
+    def cross_validation(self) -> str:
+        if self.step.solver == "preconditioned":
+            return "generalised cross-validation on all training rows"
+        rows = "all" if self.loo_rows == self.blocks.raw.split.train_rows else "a sample of"
+        kind = "approximate" if self.step.solver == "compressive" else "exact"
+        chosen = self.step.solver in ("pruned", "op", "trop")
+        doubt = ", optimistic since the neurons were chosen on them" * chosen
+        return f"{kind} PRESS on {rows} {self.loo_rows} training rows{doubt}"
+
+    def model(self, calibration: Calibration | None) -> xr.Dataset:
+        return datasets.fitted(self.solution.model, self.blocks, calibration)
+
+    def doubts(self) -> list[str]:
+        """What an estimator should warn of in its rows, which must still be readable."""
+        raw = self.blocks.raw
+        wild = self.outliers.notes(raw, from_file=False)
+        return [*wild, *sentinels.notes(raw.problem, from_file=False)]
+
+    def notes(self) -> Iterator[str]:
+        yield from self.outliers.notes(self.blocks.raw, from_file=True)
+        step, solution, rank = self.step, self.solution, len(self.solution.singular_values)
+        others = _COMPRESSIVE_ONLY + ("rank",) * (step.solver != "pruned")
+        unused = [name for name in sorted(others) if getattr(step, name) != getattr(Fit, name)]
+        if unused and step.solver != "compressive":
+            yield f"solver={step.solver} ignores {', '.join(unused)}. Set solver=compressive."
+        if (excesses := self.excesses) and not excesses[-1] <= step.allowed_excess:
+            yield (
+                f"The preconditioned solver had not converged after pass {len(excesses)}: its "
+                f"excess error was {excesses[-1]:.2g}, and convergence={step.allowed_excess:g}. "
+                + _UNCONVERGED[step.solver]
+            )
+        if step.solver == "preconditioned" and self.blocks.factors is not None and not step.penalty:
+            yield "With uneven weights this penalty may be too small. Compare with solver=exact."
+        if self.missed and self.missed.estimate > step.tolerance:
+            yield (
+                f"Rank {rank} misses {self.missed.estimate:.2g} of the hidden matrix, more than "
+                f"the tolerance {step.tolerance:g}. Raise it, or use solver=exact."
+            )
+        if step.solver == "compressive" and not self.missed and rank < int(step.rank):
+            yield f"The hidden matrix allows rank {rank}, not {step.rank}."
+        if solution.limited_by_rounding():
+            cure = "Set precision=float64" if step.precision == "float32" else "Use solver=pinv"
+            yield (
+                f"The penalty is as small as {step.precision} rounding allows, and the error was "
+                f"still falling. {cure} to see if that limits this model."
+            )

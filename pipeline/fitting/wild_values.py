@@ -1,0 +1,83 @@
+"""The passes that find wild values in the training rows. A table with no suspect takes none."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.batch.extremes import Extremes, Wild, suspects
+from pipeline.data.blocks import Blocks, Examples
+from pipeline.fitting.outliers import Outliers
+from pipeline.fitting.passes import Passes
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.numerics.moments import Moments
+
+# A mean that is so many typical deviations from the median would round the typical values away.
+_DISPLACED = 1e6
+
+
+def screen(passes: Passes, blocks: ScaledBlocks, pilot: Examples) -> Outliers:
+    raw = blocks.raw
+    inputs = suspects(blocks.inputs, pilot.x)
+    targets = [] if raw.problem.classes else suspects(blocks.targets, pilot.y)
+    if not (inputs or targets):
+        return Outliers()
+    training, shared = raw.holding(test=False), (raw, inputs, targets)
+    found = passes.reduce("screen", training, _extremes, _add_each, *shared).result()
+    return Outliers(
+        _wild(blocks.inputs, inputs, found[: len(inputs)]),
+        _wild(blocks.targets, targets, found[len(inputs) :]),
+    )
+
+
+def tamed(
+    passes: Passes, blocks: ScaledBlocks, pilot: Examples, wild: Mapping[int, Wild]
+) -> ScaledBlocks:
+    """The blocks with inputs that are scaled and bounded by the values that are not wild."""
+    inputs = blocks.inputs
+    if wild:
+        low, high = inputs.low.copy(), inputs.high.copy()
+        for feature, found in wild.items():
+            low[feature], high[feature] = found.bounds
+        training, shared = blocks.raw.holding(test=False), (blocks.raw, low, high)
+        others = passes.reduce("screen", training, _within, operator.add, *shared).result()
+        inputs = replace(others, low=low, high=high)
+    return replace(blocks, inputs=replace(inputs, mean=_centres(inputs, pilot.x)))
+
+
+def _wild(moments: Moments, columns: list[int], extremes: list[Extremes]) -> dict[int, Wild]:
+    return {
+        column: wild
+        for column, ends in zip(columns, extremes, strict=True)
+        if (wild := ends.wild(moments.present[column], moments.squares[column]))
+    }
+
+
+def _centres(inputs: Moments, sample: HostArray) -> HostArray:
+    """The means, but the median where huge values are too many to be wild."""
+    centres = inputs.mean.copy()
+    for feature in range(len(centres)):
+        if len(values := sample[~np.isnan(sample[:, feature]), feature]):
+            median = np.median(values)
+            if 0 < _DISPLACED * np.median(abs(values - median)) < abs(centres[feature] - median):
+                centres[feature] = median
+    return centres
+
+
+def _extremes(raw: Blocks, inputs: list[int], targets: list[int], block: range) -> list[Extremes]:
+    examples = raw.read(block, test=False)
+    rows = block.start + np.flatnonzero(~raw.split.is_test(block))[to_host(examples.weight) > 0]
+    kept = examples.weighing()
+    columns = [*(kept.x[:, i] for i in inputs), *(kept.y[:, i] for i in targets)]
+    return [Extremes.of(to_host(values), rows) for values in columns]
+
+
+def _add_each(left: list[Extremes], right: list[Extremes]) -> list[Extremes]:
+    return list(map(operator.add, left, right))
+
+
+def _within(raw: Blocks, low: HostArray, high: HostArray, block: range) -> Moments:
+    x = to_host(raw.read(block, test=False).weighing().x)
+    return Moments.of(np.where((x < low) | (x > high), np.nan, x))

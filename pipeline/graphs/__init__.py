@@ -1,1 +1,0 @@
-"""The cluster and the Dask graphs that run on it."""

@@ -1,0 +1,171 @@
+"""A request bound to its ingested data: the plans of its steps, and the running of each."""
+
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
+
+import xarray as xr
+from dask.utils import format_bytes
+
+from pipeline.cluster import hardware
+from pipeline.cluster.runner import Runner
+from pipeline.cluster.saving import Saving
+from pipeline.cluster.workers import Workers
+from pipeline.data import remarks
+from pipeline.data.problem import Problem
+from pipeline.data.sources.source import Loaded
+from pipeline.errors import JobError, OutOfMemory
+from pipeline.fitting.sweep_result import quotations
+from pipeline.jobs import memory, plan
+from pipeline.jobs.request import Request, cells
+from pipeline.model import datasets
+from pipeline.replaying import checkpoint
+from pipeline.replaying.replay_result import ReplayResult
+from pipeline.reporting import summary
+from pipeline.settings import Fit, Sweep
+from pipeline.store import digests
+from pipeline.system import console, storage
+from pipeline.system.storage import Place
+
+_LIBRARIES = ("random-feature-pipeline", "dask", "distributed", "numba", "numpy", "xarray", "zarr")
+
+
+@dataclass(frozen=True)
+class Job:
+    request: Request
+    workers: Workers
+    loaded: Loaded
+    problem: Problem
+    plans: Mapping[str, plan.Plan]
+
+    @classmethod
+    def planned(cls, request: Request, workers: Workers) -> "Job":
+        """Ingest is work too, so a step that no table could make fit is refused before it."""
+        source, stored, steps = request.source, request.stored, request.workflow.steps
+        for name, step in steps.items():
+            if fits := [cell for cell in cells(step) if isinstance(cell, Fit)]:
+                workers.check_memory(name, max(memory.of_fit(fit, 0) for fit in fits))
+        loaded, data = source.loaded(workers.spread), source.with_defaults(request.workflow.data)
+        earlier = [learner.classes for learner in stored.values()]
+        problem, entry = (
+            Problem.posed(loaded.table, data, earlier, loaded.test),
+            source.origin.entry,
+        )
+        if data.rows is None:
+            remarks.refuse_total(problem)
+        plans = {n: plan.plan(step, problem, entry, stored.get(n)) for n, step in steps.items()}
+        return cls(request, workers, loaded, problem, plans)
+
+    def data(self) -> dict[str, Any]:
+        problem, origin = self.problem, self.request.source.origin
+        return {
+            "name": origin.name,
+            "rows": problem.rows,
+            "inputs": len(problem.inputs()),
+            "target": ", ".join(problem.target_names),
+            "task": problem.task,
+            "classes": problem.class_count,
+            "synthetic": origin.synthetic,
+            "fingerprint": self.request.source.fingerprint,
+            "credit": origin.entry and origin.entry.credit,
+        }
+
+    def announce(self) -> None:
+        console.say(summary.describe(self.data()))
+        for line in [*remarks.reading(self.problem), *self._doubts]:
+            console.say(f"  {line}")
+        inferred = self.request.source.with_defaults(self.request.workflow.data).task == "auto"
+        if inferred and len(self.problem.targets) == 1:
+            console.say("The task was inferred from the target. To choose it, set task.")
+        for name, planned in self.plans.items():
+            console.say(f"{name}: {planned}")
+
+    def forecast(self) -> dict[str, Any]:
+        """What a dry run tells. It refuses what the run would."""
+        steps, table = {}, self.problem.table
+        if self.workers.are_running:
+            self.workers.check_cache(table.segments[0].shard.path)
+        for name, planned in self.plans.items():
+            need, passes = planned.memory(self.workers.expected()), planned.passes()
+            total = need.total(table)
+            console.say(f"{name}: passes: {', '.join(passes)}")
+            console.say(f"{name}: about {format_bytes(total)} of memory for a worker")
+            self.workers.check_memory(name, need, table)
+            steps[name] = {"plan": str(planned), "passes": passes, "worker_memory": total}
+        size = sum(each.stored_bytes for each in (self.loaded.table, self.loaded.test) if each)
+        console.say(f"Cache: {format_bytes(size)} for this data in {self.request.source.cache}")
+        return {"store": None, "data": self.data(), "cache_bytes": size, "steps": steps}
+
+    def prepare(self, names: list[str]) -> None:
+        """Before the first of these steps, so that none is refused after another has run."""
+        workers = self.workers
+        workers.check_cache(self.problem.table.segments[0].shard.path)
+        for name in names:
+            workers.check_memory(
+                name, self.plans[name].memory(workers.expected()), self.problem.table
+            )
+        for name in names:
+            self.plans[name].prepare(workers.link, workers.gpu)
+
+    def step(self, name: str, saving: Saving) -> dict[str, xr.Dataset]:
+        """The step's groups in the store, by path."""
+        link, planned = self.workers.link, self.plans[name]
+        runner = Runner(link, name, self.workers.gpu, saving)
+        link.everywhere(memory.forget_peak)
+        try:
+            result = planned.run(runner)
+        except OutOfMemory as error:
+            raise JobError(
+                f"Step {name!r} ran out of memory: {str(error).rstrip('.')}. "
+                f"Lower neurons, or {planned.memory(1).cure}."
+            ) from None
+        seconds, dataset = saving.seconds(), result.dataset()
+        earlier = {"earlier attempts": saving.earlier_seconds} if saving.earlier_seconds else {}
+        stages = earlier | runner.seconds
+        passes = xr.DataArray(list(stages.values()), {"stage": datasets.labels(list(stages))})
+        for note in [*dataset.attrs.get("reasons", ()), *dataset.attrs["notes"]]:
+            console.say(f"{name}: {note}")
+        peak = max(filter(None, link.everywhere(memory.peak).values()), default=None)
+        used = f", and at most {format_bytes(peak)} on a worker" if peak else ""
+        console.say(f"{name}: took {seconds:.1f} s{used}")
+        dataset.attrs |= {"peak_memory": peak, "workers": hardware.in_words(self.workers.machines)}
+        if "beta" in dataset:
+            dataset.attrs["digest"] = digests.of_model(dataset)
+        groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}
+        if isinstance(step := self.request.workflow.steps[name], Sweep):
+            groups[name].update(quotations(step, self.request.source.origin.name))
+        if isinstance(result, ReplayResult) and result.run.setup.step.is_ours:
+            groups[f"{name}/{checkpoint.GROUP}"] = checkpoint.dataset(result.run, self.problem)
+        return groups
+
+    def draw(self, name: str, sweep: xr.Dataset, path: Place) -> None:
+        from pipeline.reporting import figure  # Matplotlib takes a second to import
+
+        step, origin = self.request.workflow.steps[name], self.request.source.origin
+        assert isinstance(step, Sweep)
+        with storage.draft_of(path) as draft:
+            figure.draw(
+                sweep, step.plots, origin.name + " (synthetic data)" * origin.synthetic, draft
+            )
+            storage.publish(draft, path)
+
+    def attributes(self) -> dict[str, Any]:
+        """Of the store's root."""
+        steps = self.request.workflow.steps.items()
+        return self.request.attributes | {
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "data": self.data(),
+            "columns": remarks.described(self.problem),
+            "notes": self._doubts,
+            "seeds": {name: sorted({cell.seed for cell in cells(step)}) for name, step in steps},
+            "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+            "hardware": self.workers.machines,
+        }
+
+    @cached_property
+    def _doubts(self) -> list[str]:
+        return [*self.loaded.notes, *remarks.doubts(self.problem)]

@@ -1,0 +1,139 @@
+"""A step bound to its data. Whatever can be refused is refused here, before a cluster starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.batch import sketches
+from pipeline.cluster.link import Link
+from pipeline.cluster.runner import Runner
+from pipeline.data.blocks import Blocks
+from pipeline.data.problem import Problem
+from pipeline.data.sources.catalog import Entry
+from pipeline.errors import InputError
+from pipeline.fitting import families, fit
+from pipeline.fitting.fit_result import FitResult
+from pipeline.fitting.sweep_result import SweepResult, check_names
+from pipeline.hidden import exponential, fused
+from pipeline.jobs.memory import Need, with_outputs
+from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
+from pipeline.numerics import kernels
+from pipeline.replaying.checkpoint import Checkpoint
+from pipeline.settings import Fit, Replay, Sweep
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    step: Fit
+    blocks: Blocks
+
+    def __post_init__(self) -> None:
+        step, classes = self.step, self.blocks.problem.classes
+        if classes is None and (step.class_weights or step.probabilities):
+            raise InputError(
+                "class_weights and probabilities are for classification, and this is regression. "
+                "Leave them out, or set task=classification."
+            )
+        if isinstance(step.class_weights, Mapping):
+            names = [str(label) for label in classes or ()]
+            if unknown := [label for label in step.class_weights if label not in names]:
+                raise InputError(
+                    f"class_weights names {unknown[0]!r}, which is not a class. "
+                    f"Choose from: {', '.join(names[:40])}."
+                )
+
+    def __str__(self) -> str:
+        split, step = self.blocks.split, self.step
+        rank = f" at rank {step.rank}" if step.solver in ("compressive", "pruned") else ""
+        kind = "" if step.searches else f"{step.settled().activation} "
+        size = f"within {step.time_budget:g} s" if step.time_budget else ""
+        return f"{step.solver} fit{rank}, {size or f'{step.neurons:,} {kind}neurons'}, {split}"
+
+    def memory(self, _workers: int) -> Need:
+        return with_outputs(self.step, self.blocks)
+
+    def passes(self) -> list[str]:
+        """Over the rows, by the names that the log and the dashboard give them."""
+        step = self.step
+        iterating = ["sample", "iterate (a few times)"]
+        sketching = ["sketch", *["power"] * step.power_iterations]
+        solving = {
+            "auto": [f"either gram and leave-one-out, or {' and '.join(iterating)}"],
+            "preconditioned": iterating,
+            "compressive": sketching
+            + ["probe (both again until the rank is enough)"] * (step.rank == "auto"),
+            "pruned": ["sample", "gram"],
+            "pinv": ["qr"],
+        }.get(step.solver, ["gram"])
+        left_out = ["leave-one-out"] * (step.solver not in ("auto", "preconditioned"))
+        return ["survey", *solving, *left_out, *["calibrate"] * step.probabilities, "test"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
+        link.everywhere(_compile, {_kind(self.step)}, gpu)
+
+    def run(self, runner: Runner) -> FitResult:
+        return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    step: Sweep
+    problem: Problem
+    entry: Entry | None
+
+    def __post_init__(self) -> None:
+        self._points()
+
+    def __str__(self) -> str:
+        return str(self.step)
+
+    def memory(self, workers: int) -> Need:
+        return max(point.memory(workers) for point in self._points())
+
+    def passes(self) -> list[str]:
+        return [f"fits ({len(list(self.step.cells())):,}, each with its own passes in one task)"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
+        steps = [point.step for point in self._points()]
+        link.everywhere(_compile, set(map(_kind, steps)), gpu)
+
+    def run(self, runner: Runner) -> SweepResult:
+        return families.sweep(runner, self.step, self.problem, self.entry)
+
+    def _points(self) -> list[FitPlan]:
+        points = list(self.step.cells())[:: self.step.repetitions]
+        return [FitPlan(point, Blocks.of(point, self.problem, self.entry)) for point in points]
+
+
+Plan = FitPlan | SweepPlan | ReplayPlan | ReplaySweepPlan
+
+
+def plan(
+    step: Fit | Replay | Sweep, problem: Problem, entry: Entry | None, stored: Checkpoint | None
+) -> Plan:
+    if isinstance(step, Replay):
+        return ReplayPlan.of(step, problem, entry, stored)
+    if isinstance(step, Fit):
+        return FitPlan(step, Blocks.of(step, problem, entry))
+    check_names(step, problem)
+    if isinstance(step.step, Replay):
+        return ReplaySweepPlan.of(step, problem, entry)
+    return SweepPlan(step, problem, entry)
+
+
+def _kind(step: Fit) -> tuple[str, str]:
+    return step.sketch, step.settled().precision
+
+
+def _compile(kinds: set[tuple[str, str]], gpu: bool) -> None:
+    """Use each compiled loop once, so that a fit's time is not that of the compiler."""
+    for sketch, precision in kinds:
+        tile = np.zeros((2, 4), precision)
+        if gpu:
+            kernels.compiled(fused.KERNEL, tile.dtype).compile()
+        else:
+            exponential.warm_up()
+        if isinstance(omega := sketches.draw(sketch, 4, 2, 0), sketches.Structured):
+            omega.apply(tile)
+            omega.dense()

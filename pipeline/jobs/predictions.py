@@ -1,0 +1,109 @@
+"""Predict new rows on a cluster, and write them in order. Only a few blocks are held at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.cluster.runner import Runner
+from pipeline.cluster.workers import Workers
+from pipeline.data.cache import inventory
+from pipeline.data.cache.ingest import Spread
+from pipeline.data.parsing.carried import Carried
+from pipeline.data.parsing.formats.reader import Header
+from pipeline.data.parsing.matching import matched
+from pipeline.data.sources import source
+from pipeline.data.sources.source import Origin
+from pipeline.data.table import Table
+from pipeline.errors import InputError
+from pipeline.model.predictor import Predictor
+from pipeline.numerics.arrays import HostArray, library
+from pipeline.store import writers, zarr_tree
+from pipeline.system import console, storage
+from pipeline.system.storage import Place
+
+_BLOCK_CELLS = 2**22
+
+
+def check_free(out: Place, origin: Origin, overwrite: bool) -> None:
+    writers.writer(Path(out.name))
+    own = storage.system(out)[1]
+    if any(own in (file.path, Path(file.path).resolve().as_posix()) for file in origin.files):
+        raise InputError(f"{out} is one of the input's files. Choose another --out.")
+    if storage.is_folder(out) and not zarr_tree.is_marked(out, writers.ZARR_MARK):
+        raise InputError(f"{out} is a folder of something else. Choose another --out.")
+    if storage.exists(out) and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
+
+
+@dataclass(frozen=True)
+class Predictions:
+    predictor: Predictor
+    table: Table
+    carried: Carried | None
+
+    @classmethod
+    @contextmanager
+    def planned(
+        cls, predictor: Predictor, origin: Origin, keep: Sequence[str], cache: Place, spread: Spread
+    ) -> Iterator["Predictions"]:
+        """New rows are seldom read twice, so they do not stay in the cache."""
+        if origin.reading.missing is None:
+            origin = replace(origin, reading=replace(origin.reading, missing=predictor.missing))
+        carried = Carried(origin, predictor.expected, keep) if keep else None
+        with inventory.in_use(cache), inventory.scratch(cache) as scratch:
+            read = source.ingested(origin, scratch, spread, predictor.expected)
+            table = read.table
+            if origin.synthetic:
+                places = matched(Header(tuple(table.names)), predictor.expected)
+                columns = np.array([places[column] for column in predictor.features.column])
+                predictor = replace(predictor, features=replace(predictor.features, column=columns))
+            for note in [*read.notes, *predictor.unseen(table), *predictor.gaps(table)]:
+                console.say(note)
+            if predictor.link == "linear":
+                console.say("Probabilities are calibrated only by a fit with probabilities=true.")
+            yield cls(predictor, table, carried)
+
+    def write(self, workers: Workers, out: Place) -> None:
+        empty = _columns(self.predictor, np.zeros((0, len(self.predictor.outputs))))
+        fields = [pa.field(name, array.type, nullable=False) for name, array in empty.items()]
+        kept = list(self.carried.schema) if self.carried else []
+        if taken := [field.name for field in kept if field.name in empty]:
+            raise InputError(f"The output has its own {taken[0]!r}. Leave it out of --keep.")
+        schema = pa.schema(kept + fields)
+        with storage.draft_of(out) as draft:
+            tables = self._tables(workers, schema) if self.table.rows else ()
+            writers.writer(draft)(draft, schema, tables)
+            storage.publish(draft, out)
+
+    def _tables(self, workers: Workers, schema: pa.Schema) -> Iterator[pa.Table]:
+        workers.check_cache(self.table.segments[0].shard.path)
+        gpu, rows = workers.gpu, range(self.table.rows)
+        cells = len(self.predictor.features) + len(self.predictor.outputs)
+        size = min(self.table.chunk_rows, max(1, _BLOCK_CELLS // cells))
+        blocks = (rows[start : start + size] for start in rows[::size])
+        shared = self.predictor, Table((), self.table.segments), gpu
+        with console.progress("predict", len(rows)) as advance:
+            for scores in Runner(workers.link, "predict", gpu).ordered(
+                "rows", _scores, blocks, *shared
+            ):
+                kept = self.carried.take(len(scores)).columns if self.carried else []
+                yield pa.table([*kept, *_columns(self.predictor, scores).values()], schema=schema)
+                advance(len(scores))
+
+
+def _scores(predictor: Predictor, table: Table, gpu: bool, block: range) -> HostArray:
+    return predictor.scores(library(gpu).asarray(table.read(block)))
+
+
+def _columns(predictor: Predictor, scores: HostArray) -> dict[str, pa.Array]:
+    outputs = predictor.outputs.tolist()
+    if not predictor.link:
+        names = [f"prediction_{name}" for name in outputs] if outputs[1:] else ["prediction"]
+        return dict(zip(names, map(pa.array, scores.T), strict=True))
+    names = [f"probability_{str(o).lower() if isinstance(o, bool) else o}" for o in outputs]
+    shares = dict(zip(names, map(pa.array, predictor.probabilities(scores).T), strict=True))
+    return {"prediction": pa.array(predictor.labels).take(predictor.likeliest(scores)), **shares}

@@ -1,0 +1,164 @@
+"""A replay, or a sweep of replays, bound to its data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pipeline.cluster.link import Link
+from pipeline.cluster.runner import Runner
+from pipeline.data.problem import Problem
+from pipeline.data.sources.catalog import Entry
+from pipeline.errors import InputError
+from pipeline.fitting.sweep_result import SweepResult
+from pipeline.jobs.memory import Need
+from pipeline.replaying import chains
+from pipeline.replaying.checkpoint import Checkpoint
+from pipeline.replaying.replay_result import ReplayResult, Run, Setup
+from pipeline.settings import Replay, Sweep
+from pipeline.stream import growth
+from pipeline.stream.heads import recent
+from pipeline.stream.heads.bank import WIDEST_RIDGE
+
+_MAX_PARTITIONS = 100_000
+_WARM_UP = 1000
+
+
+@dataclass(frozen=True)
+class ReplayPlan:
+    setup: Setup
+    problem: Problem
+    earlier: Run | None
+
+    @classmethod
+    def of(
+        cls, step: Replay, problem: Problem, entry: Entry | None, stored: Checkpoint | None
+    ) -> "ReplayPlan":
+        _check(step, problem)
+        if stored:
+            earlier = stored.resumed(step, problem)
+            return cls(earlier.setup, problem, earlier)
+        return cls(_setup(step, problem, entry), problem, None)
+
+    def __str__(self) -> str:
+        setup, step = self.setup, self.setup.step
+        words = [f"replay of {self.problem.rows - setup.first_row:,} rows in order"]
+        if self.earlier:
+            where = (
+                f"{setup.first_row:,} of them at the start of this table"
+                if setup.first_row
+                else "in earlier data"
+            )
+            words.append(f"after {self.earlier.tally.rows:,} that were learned, {where}")
+        words.append(f"{len(set(setup.features.sources))} inputs")
+        if step.is_ours:
+            budget = f" growing to at most {step.max_neurons:,}" if step.max_neurons else ""
+            words.append(f"{step.neurons:,} {step.activation} neurons{budget}")
+        words.append(f"learner {step.learner_name}")
+        if setup.warm_up and not self.earlier:
+            words.append(f"the first {setup.warm_up:,} rows not scored")
+        return ", ".join(words)
+
+    def memory(self, _workers: int) -> Need:
+        return Need(_memory(self.setup, self.problem), "lower delay")
+
+    def passes(self) -> list[str]:
+        return ["prequential"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
+        _compile(link, [self.setup], self.problem, gpu)
+
+    def run(self, runner: Runner) -> ReplayResult:
+        return chains.replay(runner, self.setup, self.problem, self.earlier)
+
+
+@dataclass(frozen=True)
+class ReplaySweepPlan:
+    step: Sweep
+    problem: Problem
+    setups: Sequence[Setup]
+
+    @classmethod
+    def of(cls, step: Sweep, problem: Problem, entry: Entry | None) -> "ReplaySweepPlan":
+        setups = []
+        for cell in step.cells():
+            _check(cell, problem)
+            setups.append(_setup(cell, problem, entry))
+        return cls(step, problem, setups)
+
+    def __str__(self) -> str:
+        return f"{self.step}, each a replay of {self.problem.rows:,} rows"
+
+    def memory(self, workers: int) -> Need:
+        """A worker holds its whole share of the learners at once."""
+        sizes = [_memory(setup, self.problem) for setup in self.setups]
+        return Need(max(*sizes, sum(sizes) // workers), "split the sweep")
+
+    def passes(self) -> list[str]:
+        return ["prequential (once for each worker)"]
+
+    def prepare(self, link: Link, gpu: bool) -> None:
+        _compile(link, self.setups, self.problem, gpu)
+
+    def run(self, runner: Runner) -> SweepResult:
+        return SweepResult(self.step, chains.sweep(runner, self.setups, self.problem))
+
+
+def _check(step: Replay, problem: Problem) -> None:
+    if len(problem.targets) > 1 or problem.weight is not None:
+        raise InputError("A replay takes one target and no weights. Run it in its own workflow.")
+    if problem.groups is not None or problem.test:
+        raise InputError("A replay tests every row, in order. Leave out groups and test_data.")
+    if step.loss == "cross_entropy" and problem.classes is None:
+        raise InputError(
+            "loss=cross_entropy is for classification, and this is regression. "
+            "Leave it out, or set task=classification."
+        )
+    if step.partition_rows and problem.rows > step.partition_rows * _MAX_PARTITIONS:
+        raise InputError(
+            f"partition_rows={step.partition_rows} cuts {problem.rows:,} rows into more than "
+            f"{_MAX_PARTITIONS:,} tasks. Raise it: it changes no prediction."
+        )
+
+
+def _setup(step: Replay, problem: Problem, entry: Entry | None) -> Setup:
+    features, rows = problem.features(step.inputs), problem.rows
+    stated = entry.range if entry and step.needs_range and step.warm_up is None else None
+    usual = _WARM_UP if step.needs_range and not stated else 0
+    warm_up = usual if step.warm_up is None else step.warm_up
+    if rows < step.lag + 2:
+        raise InputError(
+            f"With delay={step.delay:,}, no label arrives before the last of {rows:,} rows is "
+            "predicted. Lower delay, or use more rows."
+        )
+    if rows <= warm_up:
+        raise InputError(
+            f"A warm-up of {warm_up:,} rows leaves none of {rows:,} to score. Lower warm_up."
+        )
+    return Setup(step, features, warm_up, stated)
+
+
+def _memory(setup: Setup, problem: Problem) -> int:
+    """A task holds about three copies of the state."""
+    step, features, outputs = setup.step, len(setup.features), problem.outputs
+    width = step.budget + features
+    cells = width * (features + 5 * outputs) + step.lag * features + 7 * step.window
+    if step.learner == "auto":
+        cells += min(width, WIDEST_RIDGE) ** 2 + recent.ROWS * features + 13 * step.lag * outputs
+    if step.max_neurons:
+        cells += (width + step.budget) * (growth.WINDOW + 2 * width) // 2
+    return 3 * 8 * cells
+
+
+def _compile(link: Link, setups: Sequence[Setup], problem: Problem, gpu: bool) -> None:
+    steps = {
+        Replay(neurons=1, activation=step.activation, precision=step.precision, learner=learner)
+        for step in (setup.step for setup in setups)
+        for learner in [step.learner if step.is_ours else "poster"]
+    }
+    compiling = partial(
+        link.everywhere, chains.compile_loops, list(steps), problem.classes and 2, gpu
+    )
+    # One worker on each host fills Numba's cache, from which the others then load.
+    by_host = {address.rpartition(":")[0]: address for address in link.threads()}
+    compiling(workers=list(by_host.values()))
+    compiling()

@@ -1,0 +1,1 @@
+"""A trained model: how it predicts, and the arrays in which it is stored."""

@@ -1,0 +1,100 @@
+"""The arrays of a stored model that both methods share. docs/store.md gives the formula."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pipeline.batch.calibration import Calibration
+from pipeline.batch.network import Model
+from pipeline.data.column import Form
+from pipeline.data.features import Feature, Features
+from pipeline.data.problem import Problem
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.hidden.layer import Layer
+from pipeline.numerics.arrays import HostArray
+
+
+def labels(values: Sequence[Any]) -> HostArray:
+    """Zarr 3 has a stable type for text only through the object dtype."""
+    unsigned = isinstance(values[0], int) and max(values) >= 2**63
+    return np.array(values, object if isinstance(values[0], str) else "u8" if unsigned else None)
+
+
+def outputs(problem: Problem) -> HostArray:
+    return labels(problem.classes or problem.target_names)
+
+
+def network(
+    layer: Layer, beta: HostArray, intercept: HostArray, features: Features, outputs: HostArray
+) -> xr.Dataset:
+    inputs, neurons = layer.weights.shape
+    linear = np.zeros((inputs, len(outputs)))
+    linear[layer.linear] = beta[neurons:]
+    return xr.Dataset(
+        {
+            "weights": (("feature", "neuron"), layer.weights),
+            "bias": ("neuron", layer.bias),
+            "beta": (("neuron", "output"), beta[:neurons]),
+            "linear_beta": (("feature", "output"), linear),
+            "intercept": ("output", intercept),
+        },
+        coords={
+            "feature": features.names,
+            "feature_column": ("feature", features.sources),
+            "feature_part": ("feature", features.parts),
+            "feature_category": ("feature", features.levels),
+            "output": outputs,
+        },
+        attrs={"activation": layer.activation, "gamma": layer.gamma},
+    )
+
+
+def fitted(model: Model, blocks: ScaledBlocks, calibration: Calibration | None) -> xr.Dataset:
+    """With the shift of H and the scaling of the targets folded in."""
+    dataset = network(
+        model.design.layer,
+        model.beta * blocks.target_scale,
+        blocks.unscaled(model.intercept - model.design.shift @ model.beta),
+        blocks.raw.features,
+        outputs(blocks.raw.problem),
+    ).assign(
+        input_mean=("feature", blocks.inputs.mean),
+        input_scale=("feature", blocks.inputs.scale),
+        input_min=("feature", blocks.inputs.low),
+        input_max=("feature", blocks.inputs.high),
+    )
+    if blocks.warp:
+        dataset["input_gain"] = "feature", blocks.warp.gain
+        dataset["input_reach"] = "feature", blocks.reach
+        if blocks.warp.bend is not None:
+            for part, values in zip(("centre", "width", "mean"), blocks.warp.bend, strict=True):
+                dataset[f"bend_{part}"] = "feature", values
+    if blocks.raw.problem.classes:
+        dataset.attrs["link"] = "calibrated" if calibration else "linear"
+    if calibration:
+        terms = {"term": labels(["linear", "log"])}
+        dataset["calibration_slope"] = xr.DataArray(calibration.slopes, terms)
+        dataset["calibration_bias"] = "output", calibration.bias
+    return dataset
+
+
+def stored_features(step: xr.Dataset) -> list[Feature]:
+    parts = (step[f"feature_{name}"].values.tolist() for name in ("column", "part", "category"))
+    return list(zip(*parts, strict=True))
+
+
+def stored_forms(root: xr.DataTree) -> list[Form]:
+    """Read the columns' forms. A field that an older store lacks gets its default."""
+    names = {field.name for field in fields(Form)}
+    return [
+        Form(**{name: column[name] for name in names & column.keys()})
+        for column in root.attrs["columns"]
+    ]
+
+
+def confusion(counts: HostArray, problem: Problem) -> xr.DataArray:
+    classes = outputs(problem)
+    return xr.DataArray(counts, coords={"true": classes, "predicted": classes})

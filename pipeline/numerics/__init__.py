@@ -1,0 +1,1 @@
+"""What the numerical packages share: arrays on either device, seeds, moments and kernels."""

@@ -1,0 +1,204 @@
+"""A replay from its set-up to its group in the store."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pipeline.data.features import MOST_CATEGORIES, Features
+from pipeline.data.problem import Problem
+from pipeline.model import datasets
+from pipeline.numerics.arrays import HostArray
+from pipeline.settings import Replay
+from pipeline.stream.codes import ClassCodes
+from pipeline.stream.extent import WILD_COUNT
+from pipeline.stream.guest import Guest
+from pipeline.stream.heads.bank import Bank
+from pipeline.stream.learner import Answers, Learner, State
+from pipeline.stream.ledger import Ledger
+from pipeline.stream.prequential import Tally
+
+_HARDLY_ANY_SKILL = 0.05  # Cohen's kappa
+_MOST_WILD_NOTES = 5
+
+
+@dataclass(frozen=True)
+class Setup:
+    step: Replay
+    features: Features
+    warm_up: int
+    stated_range: Sequence[float] | None = None  # of every input, from the catalog
+    first_row: int = 0  # of the table
+    notes: Sequence[str] = ()
+    # The rows before `first_row` whose labels have come since they were predicted.
+    late: HostArray = field(default_factory=lambda: np.zeros(0, int))
+    average: HostArray | None = None  # of each feature, for a category that has none
+
+    def inputs(self, block: HostArray) -> HostArray:
+        """Make the features of these rows, with the average category for an unknown one."""
+        features, x = self.features, np.asarray(self.features.of(block))
+        if self.average is None:
+            return x
+        categories = features.parts == "category"
+        for column in np.unique(features.column[categories]):
+            own = np.flatnonzero(categories & (features.column == column))
+            if len(own) < MOST_CATEGORIES:  # else the learner has met rows without any
+                unknown = ~np.isnan(block[:, column]) & ~(x[:, own] == 1).any(axis=1)
+                x[np.ix_(unknown, own)] = self.average[own]
+        return x
+
+
+@dataclass(frozen=True)
+class Run:
+    """A replay so far."""
+
+    setup: Setup
+    learner: Learner | Guest
+    state: Any
+    tally: Tally
+    answers: Sequence[Answers] = ()  # in the last partition, if they are wanted
+    seconds: float = 0.0
+    diverged_at: int | None = None
+    ledger: Ledger | None = None  # if it will be stored
+
+    def figures(self) -> dict[str, float]:
+        tally, state = self.tally, self.state
+        figures = tally.metrics() | {
+            "scored_rows": tally.scored,
+            "warm_up_rows": tally.warm_up,
+            "drifts": len(tally.drifts.found),
+        }
+        if isinstance(state, State):
+            figures["kept_neurons"] = len(state.layer.bias)
+            if isinstance(state.heads, Bank):
+                figures["led_by_recent_labels"] = state.heads.recent_share()
+        return figures
+
+    def notes(self) -> Iterator[str]:
+        yield from self.setup.notes
+        figures = self.tally.metrics()
+        if not self.tally.scored:
+            yield "No row was scored: each lacked a label, or came before any label had arrived."
+        # Bounded gradients cannot overflow, so a classifier's steps can be far too large unseen.
+        if self.setup.step.learner == "poster" and (
+            figures.get("kappa", 1) < _HARDLY_ANY_SKILL or figures.get("r2", 0) < -1
+        ):
+            yield (
+                "The learner did hardly better than chance, so it may have diverged. "
+                "Lower rate, or use learner=auto."
+            )
+
+
+@dataclass(frozen=True)
+class ReplayResult:
+    problem: Problem
+    run: Run
+    answers: Sequence[Answers]
+    earlier: Tally | None  # where the replay started from a stored one
+
+    def dataset(self) -> xr.Dataset:
+        run, tally, setup = self.run, self.run.tally, self.run.setup
+        rows_seen, curves = tally.curves()
+        dataset = xr.Dataset(
+            coords={"rows_seen": rows_seen, "output": datasets.outputs(self.problem)}
+        )
+        dataset.update(run.figures())
+        dataset.update({name: ("rows_seen", curve) for name, curve in curves.items()})
+        dataset["drift_row"] = ("drift", tally.drifts.found[:, 0].astype(int))
+        dataset["recovery_rows"] = ("drift", tally.drifts.found[:, 1])
+        if tally.classify:
+            dataset["confusion"] = datasets.confusion(tally.confusion, self.problem)
+        if self.earlier:
+            dataset.update(tally.since(self.earlier))
+        if self.answers:
+            dataset.update(self._answers())
+        if isinstance(run.state, State):
+            dataset = self._learner(run.state).assign(dataset)
+        source = "catalog" if setup.stated_range else "warm-up"
+        return dataset.assign_attrs(
+            method="replay",
+            learner=setup.step.learner_name,
+            range_from=source if setup.step.needs_range else None,
+            notes=[*run.notes(), *self._wild_values()],
+        )
+
+    def _wild_values(self) -> Iterator[str]:
+        """Name the first wild value of each column, counting the table's rows from 1."""
+        state, setup, rows = self.run.state, self.run.setup, self.problem.rows
+        if not isinstance(state, State):
+            return
+        found = [
+            (name, count, rows - (state.rows - 1 - row), value, "left out of the scale")
+            for name, part, (count, row, value) in zip(
+                setup.features.names,
+                setup.features.parts,
+                state.scaling.extent.columns[:, WILD_COUNT:],
+                strict=True,
+            )
+            if part == "value"
+        ]
+        if not isinstance(state.codes, ClassCodes):
+            count, since, value = state.codes.wild
+            fate = "bounded for learning, but scored in full"
+            if self.run.tally.warm_up > setup.warm_up:
+                fate = f"not learned, and the first {self.run.tally.warm_up:,} rows are not scored"
+            found.insert(0, (self.problem.target_names[0], count, rows - since, value, fate))
+        found = [each for each in found if each[1] and each[2] > setup.first_row]
+        for name, count, row, value, fate in found[:_MOST_WILD_NOTES]:
+            more = f", as are {count - 1:,.0f} more" * bool(count > 1)
+            yield (
+                f"In row {row:,.0f}, {name!r} is {value:g}, which is far from its other values"
+                f"{more}. It was {fate}. If it stands for a gap, add --read missing={value:g}."
+            )
+
+    def _answers(self) -> xr.Dataset:
+        predictions = np.concatenate([answers.predictions for answers in self.answers])
+        rows = self.run.tally.rows - len(predictions) + np.arange(len(predictions))
+        dataset = xr.Dataset({"prediction": ("row", predictions)}, {"row": rows})
+        if given := [a.probabilities for a in self.answers if a.probabilities is not None]:
+            shares = np.concatenate(given)
+            shares[np.isnan(predictions)] = np.nan
+            dataset["probability"] = (("row", "output"), shares)
+        return dataset
+
+    def _learner(self, state: State) -> xr.Dataset:
+        step, dataset = self.run.setup.step, self._model(state)
+        if isinstance(state.heads, Bank):
+            heads = {"head": datasets.labels(state.heads.names())}
+            dataset["lead_share"] = xr.DataArray(state.heads.lead_shares(), heads)
+        if step.needs_range:
+            dataset.update({"range_low": ("feature", state.low)})
+            dataset.update({"range_high": ("feature", state.high)})
+        if step.max_neurons:
+            rows, added, pruned = state.changes.T
+            dataset["added_neurons"] = xr.DataArray(added, {"change_row": rows})
+            dataset["pruned_neurons"] = xr.DataArray(pruned, {"change_row": rows})
+        return dataset
+
+    def _model(self, state: State) -> xr.Dataset:
+        """The last layer after the last row, in the form of a fit's model."""
+        layer, scaling, codes = state.layer, state.scaling, state.codes
+        coded = state.heads.best_weights()[:, : layer.width + 1].T.astype(float)
+        if isinstance(codes, ClassCodes):
+            weights = np.zeros(coded.shape)
+            weights[-1] = -np.inf  # a class that never arrived is never predicted
+            weights[:, codes.order[: state.seen]] = coded[:, : state.seen]
+        else:
+            weights = coded * codes.unit
+            weights[-1] += codes.origin
+        features, outputs = self.run.setup.features, datasets.outputs(self.problem)
+        low, high = scaling.bounds(self.run.setup.step)
+        dataset = datasets.network(layer, weights[:-1], weights[-1], features, outputs).assign(
+            input_mean=("feature", scaling.offset),
+            input_scale=("feature", np.where(scaling.scale > 0, scaling.scale, 1)),
+            input_min=("feature", low),
+            input_max=("feature", high),
+        )
+        if isinstance(codes, ClassCodes):
+            dataset.attrs["link"] = state.heads.link(self.run.setup.step)
+        if layer.activation == "incremental_relu":
+            mean = scaling.total / state.rows
+            dataset["threshold"] = ("neuron", mean @ layer.weights + layer.bias)
+        return dataset

@@ -1,0 +1,1 @@
+"""What people read: the printed summary, the figures and the HTML report."""

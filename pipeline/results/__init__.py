@@ -1,1 +1,0 @@
-"""The result store and what each step puts in it."""

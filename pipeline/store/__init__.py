@@ -1,0 +1,1 @@
+"""The result store: its format, its checks, and the progress that is saved beside it."""

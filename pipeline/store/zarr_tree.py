@@ -1,0 +1,173 @@
+"""The result store: one Zarr 3 tree for a run, which opens only when it is whole."""
+
+import hashlib
+import json
+import re
+import secrets
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+import zarr
+from zarr.buffer.cpu import Buffer
+from zarr.storage import MemoryStore
+
+from pipeline.errors import InputError
+from pipeline.system import storage
+from pipeline.system.storage import ZARR_MARK, Place
+
+FORMAT = "random-feature-pipeline"
+FORMAT_VERSION = 1
+# A store or a part of one, by the paths inside it. Zarr probes a store many times for each small
+# array, so it is made and opened in memory.
+Files = dict[str, bytes]
+# The metadata and the chunks below the root. A desktop or a user may leave other files among them.
+_ZARR_FILE = re.compile(r"[^/]+(/[^./][^/]*)*/(zarr\.json|c(/\d+)*)")
+_CONSOLIDATED = "consolidated_metadata"
+# The root's attributes under the checksum. A user may add others.
+_ROOT_KEYS = (
+    *("format", "format_version", "complete", "created", "data", "columns", "notes"),
+    *("settings", "seeds", "depends_on", "versions", "hardware"),
+)
+_DATA_KEYS = {
+    *("name", "rows", "inputs", "target", "task", "classes"),
+    *("synthetic", "fingerprint", "credit"),
+}
+_COLUMN_KEYS = {"name", "kind", "pattern", "unit", "stated", "use", "missing"}
+
+
+def fresh_path(workflow: str) -> Path:
+    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
+    return Path("results", f"{workflow}-{stamp}-{secrets.token_hex(2)}.zarr")
+
+
+def check_replaceable(path: Place) -> None:
+    """Refuse a place that holds anything but one of our stores."""
+    is_empty = isinstance(path, Path) and path.is_dir() and not storage.names(path)
+    if storage.exists(path) and not is_empty and not is_marked(path, FORMAT):
+        raise InputError(
+            f"{path} exists and is not a result store, so it is never replaced. "
+            "Choose another --out."
+        )
+
+
+def encoded(groups: Mapping[str, xr.Dataset]) -> Files:
+    """Without the root."""
+    held: dict[str, Any] = {}
+    xr.DataTree.from_dict(groups).to_zarr(MemoryStore(held), zarr_format=3, consolidated=False)
+    return {name: content.to_bytes() for name, content in held.items() if name != ZARR_MARK}
+
+
+def completed(attributes: Mapping[str, Any], groups: Files) -> Files:
+    marks = {"format": FORMAT, "format_version": FORMAT_VERSION, "complete": True}
+    held = _buffers({name: content for name, content in groups.items() if name.endswith(ZARR_MARK)})
+    zarr.create_group(MemoryStore(held), zarr_format=3, attributes={**marks, **attributes})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        zarr.consolidate_metadata(MemoryStore(held), zarr_format=3)
+    node = json.loads(held[ZARR_MARK].to_bytes())
+    node["attributes"]["checksum"] = _checksum(node, _groups_checksum(groups))
+    return groups | {ZARR_MARK: json.dumps(node, indent=2).encode()}
+
+
+def opened(files: Files) -> xr.DataTree:
+    held = {ZARR_MARK: b'{"zarr_format": 3, "node_type": "group"}'} | files
+    for name in [name for name in held if name.endswith(ZARR_MARK)]:
+        node = json.loads(held[name])
+        # Metadata of Zarr 2 may name a pickle as an array's codec.
+        node.pop(_CONSOLIDATED, None)
+        if node["zarr_format"] != 3:
+            raise ValueError(name)
+        held[name] = json.dumps(node).encode()
+    memory: Any = MemoryStore(_buffers(held))
+    return xr.open_datatree(memory, engine="zarr", zarr_format=3, consolidated=False).load()
+
+
+def read(path: Place, setting: str) -> xr.DataTree:
+    """Open a store that is as its run wrote it. `setting` is what named it, for messages."""
+    _check_format(path, setting)
+    found = storage.read_all(path)
+    groups = {name: content for name, content in found.items() if _ZARR_FILE.fullmatch(name)}
+    with suppress(OSError, ValueError, KeyError, TypeError, RuntimeError):
+        if _is_whole(json.loads(found[ZARR_MARK]), groups):
+            return opened(groups | {ZARR_MARK: found[ZARR_MARK]})
+    raise _damage(path, setting)
+
+
+def _check_format(path: Place, setting: str) -> None:
+    """Refuse all but a finished store, in a format that this release reads."""
+    root = _attributes(path)
+    if root.get("format") != FORMAT:
+        unfinished = storage.exists(progress_folder(path))
+        what = "is unfinished: its run was cut short, or is still going" if unfinished else None
+        raise InputError(
+            f"{path} {what or 'is not a result store'}. Give {setting} a finished run's --out."
+        )
+    version = root.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, from a newer release, and this one reads up to "
+            f"{FORMAT_VERSION}. Upgrade this package."
+        )
+    if not (version and root.get("complete")):
+        raise _damage(path, setting)
+
+
+def is_marked(path: Place, mark: str) -> bool:
+    return _attributes(path).get("format") == mark
+
+
+def progress_folder(path: Place) -> Place:
+    """Beside the store, which must not exist until it is whole."""
+    return path.with_name(f"{path.name}.progress")
+
+
+def _damage(path: Place, setting: str) -> InputError:
+    cure = "Add --overwrite to run again" if setting == "--out" else f"Give {setting} a whole copy"
+    return InputError(f"{path} is damaged or unfinished. {cure}.")
+
+
+def _attributes(path: Place) -> dict[str, Any]:
+    """Read the root's attributes. There are none if the place is no Zarr group."""
+    content = storage.read(path / ZARR_MARK)
+    try:
+        return dict(json.loads(content or b"")["attributes"])
+    except (ValueError, KeyError, TypeError):
+        return {}
+
+
+def _is_whole(node: Mapping[str, Any], groups: Files) -> bool:
+    """Compare a store with its checksum, since Zarr reads a lost chunk as its fill value."""
+    root, of_groups = node["attributes"], _groups_checksum(groups)
+    if root["checksum"] != of_groups:
+        return bool(root["checksum"] == _checksum(node, of_groups))
+    # An older store's checksum leaves out the root, of which only the outline can be checked.
+    steps = {name.partition("/")[0] for name in groups}
+    return (
+        root.keys() >= set(_ROOT_KEYS)
+        and set(root["data"]) >= _DATA_KEYS
+        and all(set(column) >= _COLUMN_KEYS for column in root["columns"])
+        and set(root["settings"]["steps"]) == steps
+        and "source" in root["settings"]["data"]
+        and "missing" in root["settings"]["data"]["reading"]
+    )
+
+
+def _checksum(node: Mapping[str, Any], of_groups: str) -> str:
+    parts = [of_groups, node.get(_CONSOLIDATED), *map(node["attributes"].get, _ROOT_KEYS)]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _groups_checksum(files: Files) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(filter(_ZARR_FILE.fullmatch, files)):
+        digest.update(name.encode() + hashlib.sha256(files[name]).digest())
+    return digest.hexdigest()
+
+
+def _buffers(files: Files) -> dict[str, Any]:
+    return {name: Buffer.from_bytes(content) for name, content in files.items()}

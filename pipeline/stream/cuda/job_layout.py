@@ -1,0 +1,155 @@
+"""A learner's heads as the kernels take them: one run of bytes, and a Job that maps it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipeline.numerics import kernels
+from pipeline.numerics.arrays import HostArray
+from pipeline.settings import Replay
+from pipeline.stream import loops, tile
+from pipeline.stream.heads import bank, contest, online_ridge, poster, recent
+from pipeline.stream.heads.bank import Bank
+from pipeline.stream.heads.poster import Poster
+from pipeline.stream.learner import State
+
+_WARPS = 8
+KERNELS = {
+    "poster": kernels.Kernel(
+        "poster", ["job", "warp", "poster"], 32, {"TINY": loops.TINY, "ASTRAY": poster.ASTRAY}
+    ),
+    "auto": kernels.Kernel(
+        "bank",
+        ["job", "warp", "recent", "contest", "ridge", "bank"],
+        32 * _WARPS,
+        {
+            "TINY": loops.TINY,
+            "GRADIENT": bank.GRADIENT,
+            "SETTLED": bank.SETTLED,
+            "TRAILING": bank.TRAILING,
+            "SHEDDING": bank.SHEDDING,
+            "FADING": contest.FADING,
+            "BLEND_PENALTY": contest.PENALTY,
+            "DOUBT": contest.DOUBT,
+            "RING_ROWS": recent.ROWS,
+            "NEIGHBOURS": recent.NEIGHBOURS,
+            "TOUCHING": recent.TOUCHING,
+            "LABEL_FADING": recent.LABEL_FADING,
+            "SUCCESSOR_FADING": recent.SUCCESSOR_FADING,
+            "RIDGE_FADING": online_ridge.FADING,
+            "RIDGE_PENALTY": online_ridge.PENALTY,
+            "STALE": online_ridge.STALE,
+            "MOST_NOISE": online_ridge.MOST_NOISE,
+            "LEAST_PENALTY": online_ridge.LEAST_PENALTY,
+            "SHORT_UNTIL": tile.SHORT_UNTIL,
+            "SHORTEST_TILE": tile.SHORTEST,
+        },
+    ),
+}
+_STRUCT = kernels.text("job").partition("struct Job {")[2].partition("};")[0]
+_TYPES = {name: kind for kind, name in re.findall(r"^ +(\w.*?) (\w+);", _STRUCT, re.MULTILINE)}
+JOB = np.dtype([(name, "f8" if kind == "double" else "i8") for name, kind in _TYPES.items()])
+
+
+@dataclass(frozen=True)
+class _Field:
+    """Of the CPU's state."""
+
+    owner: object
+    name: str
+
+
+# By their names in the Job, the most used first. The kernel's own arrays are given by value.
+_Parts = dict[str, _Field | HostArray]
+
+
+@dataclass(frozen=True)
+class Packed:
+    job: dict[str, float]
+    data: HostArray
+    _places: list[tuple[_Field, slice, np.dtype[Any]]]
+
+    @classmethod
+    def of(cls, step: Replay, state: State, shared_bytes: int) -> "Packed":
+        """The parts that fit in `shared_bytes` come first."""
+        heads, dtypes = state.heads, {"At<real>": step.precision, "At<double>": "f8"}
+        settings, parts = (
+            _bank(step, heads, len(state.low)) if isinstance(heads, Bank) else _poster(step, heads)
+        )
+        job = settings | {
+            "lag": step.lag,
+            "inputs": len(state.low),
+            "input_stride": state.past.shape[1],
+            "neurons": len(state.layer.bias),
+            "width": state.layer.width,
+            "columns": heads.weights.shape[-1],
+            "outputs": heads.weights.shape[-2],
+        }
+        hot, cold, room = {}, {}, shared_bytes
+        for name, part in parts.items():
+            value = getattr(part.owner, part.name) if isinstance(part, _Field) else part
+            array = np.asarray(value, dtypes.get(_TYPES[name], "i8")).ravel()
+            if _padded(array) <= room:
+                hot[name], room = array, room - _padded(array)
+            else:
+                cold[name] = array
+        arrays, places, offset = hot | cold, [], 0
+        data = np.zeros(sum(map(_padded, arrays.values())), np.uint8)
+        for name, array in arrays.items():
+            job[name], span = offset, slice(offset, offset + array.nbytes)
+            data[span], offset = array.view(np.uint8), offset + _padded(array)
+            if isinstance(part := parts[name], _Field):
+                places.append((part, span, array.dtype))
+        return cls(job | {"hot_bytes": shared_bytes - room}, data, places)
+
+    def unpack(self, data: HostArray) -> None:
+        """Into the state that was packed."""
+        for field, span, dtype in self._places:
+            old, new = getattr(field.owner, field.name), data[span].view(dtype)
+            value = new.reshape(old.shape).copy() if np.ndim(old) else new.item()
+            setattr(field.owner, field.name, value)
+
+
+def _poster(step: Replay, heads: Poster) -> tuple[dict[str, float], _Parts]:
+    (rate, normalised), (kept_weight, kept_velocity) = poster.rule(step)
+    settings = {
+        "rate": rate,
+        "normalised": normalised,
+        "kept_weight": kept_weight,
+        "kept_velocity": kept_velocity,
+        "squared": step.loss == "squared",
+    }
+    parts: _Parts = {"scores": np.zeros(len(heads.weights))}
+    return settings, parts | _fields(heads, "weights", "velocity", "largest_target")
+
+
+def _bank(step: Replay, heads: Bank, inputs: int) -> tuple[dict[str, float], _Parts]:
+    blends, outputs = heads.contest.blends, heads.weights.shape[1]
+    rows = tile.usual_rows(step.budget + inputs)
+    parts: _Parts = {"scores": np.zeros((_WARPS, outputs)), "rates": np.array(heads.rates)}
+    parts |= _fields(heads.contest, "losses", "led", "faded_rows")
+    parts |= _fields(heads.contest, "gram", "cross", "weights", prefix="blend_")
+    parts |= _fields(heads, "weights") | _fields(heads.contest, "pending")
+    if heads.recent:
+        parts |= {"distances": np.zeros(recent.ROWS), "ring": _Field(heads.recent, "inputs")}
+        parts |= _fields(heads.recent, "labels", "count", prefix="ring_")
+        parts |= _fields(heads.recent, "faded", "successors")
+    parts["opinions"] = np.zeros((rows, blends[-1], outputs))
+    if heads.ridge:
+        size = len(heads.ridge.gram)
+        parts |= {"sums": np.zeros(2 * _WARPS), "pivots": np.zeros(size + outputs)}
+        parts |= _fields(heads.ridge, "weights", prefix="ridge_")
+        parts |= _fields(heads.ridge, "solved_outputs", "squared_error", "squared_goal", "new_rows")
+        parts |= _fields(heads.ridge, "cross", "gram")
+        parts["system"] = np.zeros((size + outputs, size))
+    return {"tile_rows": rows, "plain_heads": blends[0], "heads": blends[-1]}, parts
+
+
+def _fields(owner: object, *names: str, prefix: str = "") -> _Parts:
+    return {prefix + name: _Field(owner, name) for name in names}
+
+
+def _padded(array: HostArray) -> int:
+    return -(-array.nbytes // 8) * 8

@@ -1,0 +1,150 @@
+"""learner="auto": heads that share one layer and compete. The recent best answers.
+
+Each head gives an opinion on a row: a share for each class, or a value.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
+from pipeline.settings import Replay
+from pipeline.stream.growth import Change
+from pipeline.stream.heads import recent
+from pipeline.stream.heads.contest import FADING, Contest
+from pipeline.stream.heads.online_ridge import Ridge
+from pipeline.stream.heads.recent import Recent
+from pipeline.stream.loops import add_multiple, dot, goal, inlined, loop, softmax
+from pipeline.stream.tile import Tile
+
+# The first head sees only the linear neurons: with few weights, it follows a drift soonest.
+# Above 4, a softmax step can enlarge a difference in the weights, so rounding would grow.
+_CLASS_RATES = (0.06, 0.06, 0.25, 1.0, 4.0)
+_TARGET_RATES = (0.01, 0.01, 0.05, 0.25, 1.0)  # at 1, a step removes the row's whole error
+GRADIENT = len(_CLASS_RATES)
+# A class whose probability is this close to right is not worth a step.
+SETTLED = 1e-4
+# The ridge head costs width² a row, and the others only width.
+WIDEST_RIDGE = 1100
+# It forgets while its recent loss is this many times a gradient head's, or its own usual one.
+TRAILING = 1.1
+SHEDDING = 0.995
+
+
+@dataclass
+class Bank:
+    weights: HostArray  # gradient heads × outputs × columns of [H | 1 | 0]
+    ridge: Ridge | None
+    recent: Recent | None
+    contest: Contest
+
+    @classmethod
+    def start(cls, step: Replay, inputs: int, width: int, outputs: int) -> "Bank":
+        weights = padded_zeros(GRADIENT * outputs, width + 1, step.precision)
+        widest = width - step.neurons + step.budget
+        ridge = Ridge.start(width + 1, outputs, step.precision) if widest <= WIDEST_RIDGE else None
+        memory = Recent.start(inputs, outputs, step.precision) if step.recent_labels else None
+        plain = GRADIENT + bool(ridge)
+        blends = [plain, plain + len(recent.NAMES)] if memory else [plain]
+        contest = Contest.start(blends, outputs, step.lag)
+        return cls(weights.reshape(GRADIENT, outputs, -1), ridge, memory, contest)
+
+    def names(self) -> list[str]:
+        single = ["linear", *(f"gradient {rate:g}" for rate in self.rates[1:])]
+        single += ["ridge"] * bool(self.ridge)
+        if not self.recent:
+            return [*single, "blend"]
+        return [*single, *recent.NAMES, "blend", "blend with recent labels"]
+
+    def lead_shares(self) -> HostArray:
+        shares: HostArray = self.contest.led / max(self.contest.led.sum(), 1)
+        return shares
+
+    def recent_share(self) -> float:
+        """How often the answer came from a head that sees recent labels."""
+        shares, blends = self.lead_shares(), self.contest.blends
+        return float(shares[blends[0] : blends[-1]].sum() + shares[blends[-1] + 1 :].sum())
+
+    def advance(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
+        opinions = np.zeros((len(outputs), self.contest.blends[-1], outputs.shape[1]))
+        rows = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels
+        _descend(*rows, step.lag > 0, tile.neurons, self.weights, np.array(self.rates), opinions)
+        if self.ridge:
+            self.ridge.ask(tile, opinions[:, GRADIENT])
+        if self.recent:
+            self.recent.advance(tile, opinions, self.contest.blends[0])
+        self.contest.advance(tile, opinions, guesses, outputs)
+        if self.ridge and tile.fresh.stop == len(tile.labels):
+            self.ridge.learn(tile, self._ridge_fading(self.ridge))
+
+    def align(self) -> None:
+        self.weights = aligned(self.weights)
+        if self.recent:
+            self.recent.inputs = aligned(self.recent.inputs)
+
+    def follow(self, change: Change) -> None:
+        self.weights = change.carried(self.weights)
+        if self.ridge:
+            self.ridge.follow(change)
+
+    def best_weights(self) -> HostArray:
+        """Of the best head that is a last layer and nothing more."""
+        best = self.contest.losses[: self.contest.blends[0]].argmin()
+        return self.ridge.weights if self.ridge and best == GRADIENT else self.weights[best]
+
+    def link(self, step: Replay) -> str:
+        """What turns the outputs of `best_weights` into probabilities."""
+        return "linear" if self.ridge and self.best_weights() is self.ridge.weights else "softmax"
+
+    def _ridge_fading(self, ridge: Ridge) -> float | None:
+        losses, rows = self.contest.losses, self.contest.faded_rows
+        if ridge.rows > 2 * rows and losses[GRADIENT] > TRAILING * rows * ridge.usual_loss:
+            return SHEDDING
+        return FADING if losses[GRADIENT] > TRAILING * losses[:GRADIENT].min() else None
+
+    @property
+    def rates(self) -> tuple[float, ...]:
+        return _CLASS_RATES if self.weights.shape[1] > 1 else _TARGET_RATES
+
+
+@loop
+def _descend(
+    asked: HostArray,
+    taught: HostArray,
+    labels: HostArray,
+    seen: HostArray,
+    delayed: bool,
+    neurons: int,
+    weights: HostArray,
+    rates: HostArray,
+    opinions: HostArray,
+) -> None:
+    """w ← w + η e h / ‖h‖², where e is the error of a softmax or of a linear output."""
+    prefer_wide_vectors()
+    classify, scores = weights.shape[1] > 1, np.zeros(weights.shape[1])
+    for i in range(len(asked)):
+        for head in range(len(rates)):
+            first = 0 if head else neurons
+            h = taught[i, first:]
+            if head < 2:
+                squared_length = dot(h, h)
+            _opine(weights[head], first, seen[i], asked[i, first:], scores)
+            for k in range(seen[i]):
+                opinions[i, head, k] = scores[k]
+            if np.isnan(labels[i]):
+                continue
+            if delayed or seen[i + 1] > seen[i]:
+                _opine(weights[head], first, seen[i + 1], h, scores)
+            for k in range(seen[i + 1]):
+                error = goal(labels[i], k, classify) - scores[k]
+                if abs(error) > SETTLED * classify:
+                    add_multiple(weights[head, k, first:], rates[head] * error / squared_length, h)
+
+
+@inlined
+def _opine(weights: HostArray, first: int, count: int, h: HostArray, scores: HostArray) -> None:
+    for k in range(count):
+        scores[k] = dot(weights[k, first:], h)
+    if len(weights) > 1:
+        softmax(scores, count)

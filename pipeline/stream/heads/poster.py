@@ -1,0 +1,164 @@
+"""The poster's learner: one last layer, trained by gradient descent with a rate and a momentum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
+from pipeline.settings import Replay
+from pipeline.stream.growth import Change
+from pipeline.stream.loops import TINY, dot, goal, inlined, loop, softmax, vectorised
+from pipeline.stream.tile import Tile
+
+_NORMALISED_RATE = 0.1
+_MOMENTUM = {"classical": 0.3, "decay": 1.0}
+# An output this many times beyond every target so far is lost long before it overflows.
+ASTRAY = 1e3
+
+
+@dataclass
+class Poster:
+    weights: HostArray  # outputs × columns of [H | 1 | 0]
+    velocity: HostArray
+    largest_target: float = 1.0
+
+    @classmethod
+    def start(cls, step: Replay, width: int, outputs: int) -> "Poster":
+        weights = padded_zeros(outputs, width + 1, step.precision)
+        return cls(weights, aligned(weights))
+
+    def advance(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
+        self.largest_target = _test_then_train(
+            tile.asked[tile.fresh],
+            tile.taught[tile.fresh],
+            *tile.fresh_labels,
+            step.lag > 0,
+            self.weights,
+            self.velocity,
+            *rule(step),
+            step.loss == "squared",
+            self.largest_target,
+            guesses,
+            outputs,
+        )
+
+    def align(self) -> None:
+        self.weights, self.velocity = aligned(self.weights), aligned(self.velocity)
+
+    def follow(self, change: Change) -> None:
+        self.weights, self.velocity = change.carried(self.weights), change.carried(self.velocity)
+
+    def best_weights(self) -> HostArray:
+        return self.weights
+
+    def link(self, step: Replay) -> str:
+        return "logistic" if step.loss == "squared" else "softmax"
+
+
+def rule(step: Replay) -> tuple[tuple[float, bool], tuple[float, float]]:
+    """η and whether to divide it by ‖h‖²; and what a step keeps of the weights and the velocity."""
+    momentum = float(_MOMENTUM[step.update] if step.momentum is None else step.momentum)
+    kept = (1.0, momentum) if step.update == "classical" else (momentum, 0.0)
+    return (step.rate or _NORMALISED_RATE, step.rate is None), kept
+
+
+@loop
+def _test_then_train(
+    asked: HostArray,
+    taught: HostArray,
+    labels: HostArray,
+    seen: HostArray,
+    delayed: bool,
+    weights: HostArray,
+    velocity: HostArray,
+    rate: tuple[float, bool],
+    kept: tuple[float, float],
+    squared: bool,
+    largest: float,
+    guesses: HostArray,
+    outputs: HostArray,
+) -> float:
+    """A guess is infinite after divergence."""
+    prefer_wide_vectors()
+    classify, scores = len(weights) > 1, np.zeros(len(weights))
+    # Softmax gradients sum to zero, so of two classes only the second needs training.
+    paired = classify and not squared
+    for i in range(len(asked)):
+        count, h = seen[i], asked[i]
+        if count:
+            best = _score(weights, count, paired, h, scores)
+            if not abs(scores[best]) < (np.inf if classify else ASTRAY * largest):
+                guesses[i:] = np.inf
+                break
+            guesses[i] = best if classify else scores[0]
+            total = _activate(scores, count, classify, squared)
+            for k in range(count):
+                outputs[i, k] = scores[k] / total
+        if np.isnan(labels[i]):
+            continue
+        if delayed or seen[i + 1] > count:
+            _mirror(weights, velocity, paired and count == 2 < seen[i + 1])
+            count, h = seen[i + 1], taught[i]
+            _score(weights, count, paired, h, scores)
+            _activate(scores, count, classify, squared)
+        largest = max(largest, abs(labels[i]))
+        size = rate[0] / dot(h, h) if rate[1] else rate[0]
+        for k in range(int(paired and count == 2), count):
+            slope = scores[k] * (1 - scores[k]) if classify and squared else 1.0
+            error = goal(labels[i], k, classify) - scores[k]
+            _descend(weights[k], velocity[k], h, size * slope * error, kept)
+    _mirror(weights, velocity, paired and seen[-1] == 2)
+    return largest
+
+
+@vectorised
+def _score(weights: HostArray, count: int, paired: bool, h: HostArray, scores: HostArray) -> int:
+    """Fill `scores` and return the best output, or one whose score is not finite."""
+    if paired and count == 2:
+        scores[1] = dot(weights[1], h)
+        scores[0] = -scores[1]
+        return int(scores[1] > 0)
+    best = 0
+    for k in range(count):
+        scores[k] = dot(weights[k], h)
+        if scores[k] > scores[best] or not np.isfinite(scores[k]):
+            best = k
+    return best
+
+
+@inlined
+def _activate(scores: HostArray, count: int, classify: bool, squared: bool) -> float:
+    """In place: softmax, a sigmoid for each class, or nothing. Returns what makes them sum to 1."""
+    total = 1.0
+    if classify and squared:
+        total = 0.0
+        for k in range(count):
+            scores[k] = 1 / (1 + np.exp(-max(scores[k], -100.0)))
+            total += scores[k]
+    elif classify:
+        softmax(scores, count)
+    return total
+
+
+@vectorised
+def _descend(
+    weights: HostArray, velocity: HostArray, h: HostArray, step: float, kept: tuple[float, float]
+) -> None:
+    """v ← b v + step · h, then w ← a w + v, for `kept` = (a, b)."""
+    prefer_wide_vectors()
+    cast = weights.dtype.type
+    push, tiny = cast(step if abs(step) > TINY else 0), cast(TINY)
+    a, b = cast(kept[0]), cast(kept[1])
+    for j in range(len(h)):
+        moved = b * velocity[j] + push * h[j]
+        velocity[j] = cast(0) if abs(moved) < tiny else moved
+        weight = a * weights[j] + moved
+        weights[j] = cast(0) if abs(weight) < tiny else weight
+
+
+@inlined
+def _mirror(weights: HostArray, velocity: HostArray, wanted: bool) -> None:
+    if wanted:
+        for j in range(weights.shape[1]):
+            weights[0, j], velocity[0, j] = -weights[1, j], -velocity[1, j]

@@ -1,0 +1,1 @@
+"""Files, locks, retries and the terminal."""

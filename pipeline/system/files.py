@@ -1,0 +1,23 @@
+"""The files that come with the package."""
+
+import hashlib
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def bundled(name: str) -> Path:
+    """A wheel carries it inside the package. A checkout has it at the top."""
+    return _PACKAGE / name if (_PACKAGE / name).exists() else _PACKAGE.parent / name
+
+
+@cache
+def release() -> str:
+    """The version with a digest of the code, since checkouts differ under one number."""
+    digest = hashlib.sha256()
+    for file in sorted(_PACKAGE.rglob("*")):
+        if file.suffix in (".py", ".cu") and _PACKAGE / "workflows" not in file.parents:
+            digest.update(file.read_text("utf-8").encode())
+    return f"{version('random-feature-pipeline')}+{digest.hexdigest()[:12]}"
