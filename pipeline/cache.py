@@ -32,7 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _list(options: argparse.Namespace) -> None:
-    from dask.utils import format_bytes
 
     from pipeline.data.cache import inventory
     from pipeline.system import storage
@@ -51,14 +50,13 @@ def _list(options: argparse.Namespace) -> None:
         return
     rows = []
     for s in sources:
-        figures = f"{s['rows']:,}", format_bytes(s["bytes"]), f"{s['files']:,}"
+        figures = f"{s['rows']:,}", console.size(s["bytes"]), f"{s['files']:,}"
         rows.append([s["name"], *figures, s["used"], s["address"]])
     table = console.table(["source", "rows", "size", "files", "last used", "address"], rows)
-    console.show(table, f"Outdated or unfinished: {format_bytes(unneeded)}", f"Cache: {root}")
+    console.show(table, f"Outdated or unfinished: {console.size(unneeded)}", f"Cache: {root}")
 
 
 def _clean(options: argparse.Namespace) -> None:
-    from dask.utils import format_bytes
 
     from pipeline.data.cache import inventory
     from pipeline.system import storage
@@ -80,7 +78,7 @@ def _clean(options: argparse.Namespace) -> None:
     if options.json:
         print(json.dumps({"removed": names, "freed_bytes": freed}))
     else:
-        console.show(*(f"Removed {name}" for name in names), f"Freed {format_bytes(freed)}")
+        console.show(*(f"Removed {name}" for name in names), f"Freed {console.size(freed)}")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ from pipeline.errors import InputError
 from pipeline.fitting.fit import untested
 from pipeline.fitting.passes import InProcess, Passes, fold
 from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.model import datasets
+from pipeline.fitting.training import model_arrays
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.settings import Fit, Reading
@@ -100,7 +100,7 @@ class Task:
         columns = problem.table.columns
         blocks = _on(training.blocks, Table(columns))  # a model keeps no rows
         predictor = self.predictor(
-            datasets.fitted(training.solution.model, blocks, fitted.calibration), columns
+            model_arrays(training.solution.model, blocks, fitted.calibration), columns
         )
         solver = Exact(training.solution.model.design)
         task, doubts = replace(self, step=training.step), tuple(training.doubts())
@@ -147,7 +147,7 @@ class Learned:
         errors = spectrum.cross_validated(penalties, spectrum)
         tried = Candidate(self.solver.design, spectrum, penalties)
         solution = selection.choose([tried], [errors], self.task.classes is not None)
-        return self.task.predictor(datasets.fitted(solution.model, self.blocks, None), self.columns)
+        return self.task.predictor(model_arrays(solution.model, self.blocks, None), self.columns)
 
     def _summary(self, blocks: ScaledBlocks, block: range) -> HostArray:
         summary: HostArray = self.solver.summarise(blocks.training(block))

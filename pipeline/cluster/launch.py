@@ -19,11 +19,10 @@ from dask.utils import parse_bytes
 from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
-from pipeline.cluster import forks, hardware, signals
+from pipeline.cluster import forks, hardware, memory, signals
 from pipeline.cluster.link import PATIENCE, Link
 from pipeline.cluster.slurm import Jobs
 from pipeline.errors import InputError, JobError
-from pipeline.jobs import memory
 from pipeline.system import console
 
 _CONNECT_SECONDS = 10

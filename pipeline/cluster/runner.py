@@ -1,6 +1,7 @@
 """The shapes of a step's Dask graphs: one call, a tree, chains, or tasks side by side."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 from dask.task_spec import TaskRef
 from distributed import Future
 
-from pipeline.cluster import tasks
+from pipeline.cluster import memory, tasks
 from pipeline.cluster.link import Link
 from pipeline.cluster.saving import Follower, Saving, settled
 from pipeline.cluster.tasks import Graph, Held
@@ -185,6 +186,9 @@ class Runner:
     def lanes(self) -> int:
         threads = self._link.threads()
         return len(threads) if self.gpu else sum(threads.values())
+
+    def worker_memory(self) -> float:
+        return float(min(self._link.everywhere(memory.limit).values(), default=math.inf))
 
     def _follower(self, name: str, inputs: Sequence[Any]) -> Follower:
         return Follower(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs)

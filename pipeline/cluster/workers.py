@@ -3,6 +3,7 @@
 Most refusals come before any work, so a cluster starts only when it is first needed.
 """
 
+import importlib
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -10,10 +11,9 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import Any
 
-from dask.utils import format_bytes
 from distributed import Client
 
-from pipeline.cluster import hardware
+from pipeline.cluster import hardware, memory
 from pipeline.cluster.launch import Cluster
 from pipeline.cluster.link import Link
 from pipeline.cluster.runner import Runner
@@ -22,8 +22,8 @@ from pipeline.data.cache import inventory
 from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
-from pipeline.jobs import memory
-from pipeline.system import storage
+from pipeline.fitting import needs
+from pipeline.system import console, storage
 from pipeline.system.storage import Place
 
 
@@ -85,20 +85,20 @@ class Workers(ExitStack):
         cure = "Give --cache-dir a place that every worker has"
         self._check_sight(partial(_sees, path), f"the cache {self._cache}", cure)
 
-    def check_memory(self, step: str, need: memory.Need, table: Table | None = None) -> None:
+    def check_memory(self, step: str, need: needs.Need, table: Table | None = None) -> None:
         if (total := need.total(table)) <= memory.LEAST_LIMIT and not self._link:
             return
         known = None if self._link or isinstance(self._cluster, Client) else self._cluster.limit()
         machines = [{"memory_limit": known}] if known else self.machines
         if need.matrices > (card := min(m.get("gpu_memory", math.inf) for m in machines)):
             raise InputError(
-                f"Step {step!r} needs about {format_bytes(need.matrices)} on one GPU, which has "
-                f"{format_bytes(int(card))}. Lower neurons, or {need.cure}."
+                f"Step {step!r} needs about {console.size(need.matrices)} on one GPU, which has "
+                f"{console.size(int(card))}. Lower neurons, or {need.cure}."
             )
         if total > (limit := min(m["memory_limit"] or math.inf for m in machines)):
             raise InputError(
-                f"Step {step!r} needs about {format_bytes(total)} on one worker, which has "
-                f"{format_bytes(int(limit))}. Lower neurons, {need.cure}, or give fewer --workers "
+                f"Step {step!r} needs about {console.size(total)} on one worker, which has "
+                f"{console.size(int(limit))}. Lower neurons, {need.cure}, or give fewer --workers "
                 "a larger --memory-limit."
             )
 
@@ -118,8 +118,7 @@ class Workers(ExitStack):
 
 def _sees(path: Place) -> bool:
     """Run on a worker. It also imports every module that the worker's tasks will need."""
-    from pipeline.jobs import plan  # noqa: F401
-
+    importlib.import_module("pipeline.jobs.plan")
     try:
         return storage.exists(path)
     except InputError:

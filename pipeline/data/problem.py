@@ -309,7 +309,7 @@ def _classes(column: Column, task: str) -> _Classes:
     if column.kind == "boolean":
         return False, True
     whole = all(
-        isinstance(level, int) or (level.is_integer() and abs(level) < integers.EXACT)
+        isinstance(level, int) or (float(level).is_integer() and abs(float(level)) < integers.EXACT)
         for level in levels
     )
     if task == "auto" and not (whole and len(levels) <= FEW):

@@ -4,6 +4,7 @@ Such a row has 0 in all of its column's features. No training row lay there, so 
 may give anything, and it may at the features' means too. Only the known categories are safe.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ def averaged(
     affected = np.flatnonzero(lacking.any(axis=1))
     patterns, which = np.unique(lacking[affected], axis=0, return_inverse=True)
     for number, pattern in enumerate(patterns):
-        unseen = [columns[i] for i in np.flatnonzero(pattern)]
+        unseen = list(itertools.compress(columns, pattern))
         codes, shares = map(xp.asarray, _combinations(unseen))
         rows = affected[which.ravel() == number]
         width = block.shape[1] + sum(len(column.codes) for column in columns) + result.shape[1]

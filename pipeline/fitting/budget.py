@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from distributed import get_worker
-
 from pipeline.batch import costs
 from pipeline.batch.costs import EXPECTED_PASSES, Shape
 from pipeline.data.blocks import Blocks
@@ -36,7 +34,8 @@ class Budget:
         """After the survey, whose time stands for that of reading the table."""
         if step.time_budget is None:
             return None
-        rate, memory = passes.call("measure", _probe, raw.gpu, step.settled().precision).result()
+        rate, card = passes.call("measure", _probe, raw.gpu, step.settled().precision).result()
+        memory = card or passes.worker_memory()
         lanes = min(passes.lanes(), len(raw.holding(test=False)))
         deadline, reading = started + step.time_budget, passes.seconds["survey"]
         return cls(deadline, rate, lanes, memory, reading, raw.split.test_rows)
@@ -91,12 +90,11 @@ class Budget:
 
 
 def _probe(on_gpu: bool, precision: str) -> tuple[float, float]:
-    """The rate of a matrix product, and the memory."""
+    """Measure the rate of a matrix product, and the free memory of the GPU if there is one."""
     size = 4096 if on_gpu else 512
     square, quickest = library(on_gpu).ones((size, size), precision), math.inf
     end = time.perf_counter() + _PROBE_SECONDS
     while (started := time.perf_counter()) < end or quickest == math.inf:
         float((square @ square)[0, 0])
         quickest = min(quickest, time.perf_counter() - started)
-    memory = gpu.free_bytes() if on_gpu else get_worker().memory_manager.memory_limit
-    return 2 * size**3 / quickest, memory or math.inf
+    return 2 * size**3 / quickest, gpu.free_bytes() if on_gpu else 0

@@ -1,5 +1,6 @@
 """What a fit needs from whatever runs it, and the way to run it inside a single task."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,9 @@ class Passes(Protocol):
 
     def lanes(self) -> int:
         """How many tasks can compute at once."""
+
+    def worker_memory(self) -> float:
+        """Give the bytes that the smallest worker may use."""
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle: ...
 
@@ -95,6 +99,9 @@ class InProcess:
 
     def lanes(self) -> int:
         return 1
+
+    def worker_memory(self) -> float:
+        return math.inf
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
         with timed(self.seconds, name):

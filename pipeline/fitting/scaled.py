@@ -56,7 +56,7 @@ class ScaledBlocks:
     @property
     def reach(self) -> HostArray:
         """How far beyond its bounds an input may lie before a warped fit takes it for a gap."""
-        return _REACH * np.asarray(self.inputs.high - self.inputs.low)
+        return np.asarray(_REACH * (self.inputs.high - self.inputs.low))
 
     def scaled(self, x: Array) -> Array:
         if self.warp:

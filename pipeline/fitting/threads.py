@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from dask.system import CPU_COUNT
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 # A smaller matrix takes a few seconds at most, which a sweep's other tasks can use as well.
@@ -15,5 +15,5 @@ def decomposing(width: int, function: Callable[..., Any], *arguments: Any) -> An
     """The threads depend on the machine and not on the workers, and so does the rounding."""
     if width < _LARGE:
         return function(*arguments)
-    with threadpool_limits(min(CPU_COUNT, _MOST_THREADS), "blas"):
+    with threadpool_limits(min(cpu_count(), _MOST_THREADS), "blas"):
         return function(*arguments)

@@ -8,6 +8,7 @@ import xarray as xr
 from pipeline.batch import mean_search
 from pipeline.batch.calibration import Calibration
 from pipeline.batch.missed import Missed
+from pipeline.batch.network import Model
 from pipeline.batch.selection import Solution
 from pipeline.data import sentinels
 from pipeline.fitting.outliers import Outliers
@@ -46,7 +47,7 @@ class Training:
         return f"{kind} PRESS on {rows} {self.loo_rows} training rows{doubt}"
 
     def model(self, calibration: Calibration | None) -> xr.Dataset:
-        return datasets.fitted(self.solution.model, self.blocks, calibration)
+        return model_arrays(self.solution.model, self.blocks, calibration)
 
     def doubts(self) -> list[str]:
         """What an estimator should warn of in its rows, which must still be readable."""
@@ -82,3 +83,32 @@ class Training:
                 f"The penalty is as small as {step.precision} rounding allows, and the error was "
                 f"still falling. {cure} to see if that limits this model."
             )
+
+
+def model_arrays(model: Model, blocks: ScaledBlocks, calibration: Calibration | None) -> xr.Dataset:
+    """Lay out a fitted model for the store, with H's shift and the targets' scale folded in."""
+    dataset = datasets.network(
+        model.design.layer,
+        model.beta * blocks.target_scale,
+        blocks.unscaled(model.intercept - model.design.shift @ model.beta),
+        blocks.raw.features,
+        datasets.outputs(blocks.raw.problem),
+    ).assign(
+        input_mean=("feature", blocks.inputs.mean),
+        input_scale=("feature", blocks.inputs.scale),
+        input_min=("feature", blocks.inputs.low),
+        input_max=("feature", blocks.inputs.high),
+    )
+    if blocks.warp:
+        dataset["input_gain"] = "feature", blocks.warp.gain
+        dataset["input_reach"] = "feature", blocks.reach
+        if blocks.warp.bend is not None:
+            for part, values in zip(("centre", "width", "mean"), blocks.warp.bend, strict=True):
+                dataset[f"bend_{part}"] = "feature", values
+    if blocks.raw.problem.classes:
+        dataset.attrs["link"] = "calibrated" if calibration else "linear"
+    if calibration:
+        terms = {"term": datasets.labels(["linear", "log"])}
+        dataset["calibration_slope"] = xr.DataArray(calibration.slopes, terms)
+        dataset["calibration_bias"] = "output", calibration.bias
+    return dataset

@@ -9,9 +9,8 @@ from importlib.metadata import version
 from typing import Any
 
 import xarray as xr
-from dask.utils import format_bytes
 
-from pipeline.cluster import hardware
+from pipeline.cluster import hardware, memory
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.saving import Saving
 from pipeline.cluster.workers import Workers
@@ -19,8 +18,8 @@ from pipeline.data import remarks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Loaded
 from pipeline.errors import JobError, OutOfMemory
-from pipeline.fitting.sweep_result import quotations
-from pipeline.jobs import memory, plan
+from pipeline.fitting import needs
+from pipeline.jobs import plan
 from pipeline.jobs.request import Request, cells
 from pipeline.model import datasets
 from pipeline.replaying import checkpoint
@@ -28,6 +27,7 @@ from pipeline.replaying.replay_result import ReplayResult
 from pipeline.reporting import summary
 from pipeline.settings import Fit, Sweep
 from pipeline.store import digests
+from pipeline.sweeping.sweep_result import quotations
 from pipeline.system import console, storage
 from pipeline.system.storage import Place
 
@@ -48,7 +48,7 @@ class Job:
         source, stored, steps = request.source, request.stored, request.workflow.steps
         for name, step in steps.items():
             if fits := [cell for cell in cells(step) if isinstance(cell, Fit)]:
-                workers.check_memory(name, max(memory.of_fit(fit, 0) for fit in fits))
+                workers.check_memory(name, max(needs.of_fit(fit, 0) for fit in fits))
         loaded, data = source.loaded(workers.spread), source.with_defaults(request.workflow.data)
         earlier = [learner.classes for learner in stored.values()]
         problem, entry = (
@@ -93,11 +93,11 @@ class Job:
             need, passes = planned.memory(self.workers.expected()), planned.passes()
             total = need.total(table)
             console.say(f"{name}: passes: {', '.join(passes)}")
-            console.say(f"{name}: about {format_bytes(total)} of memory for a worker")
+            console.say(f"{name}: about {console.size(total)} of memory for a worker")
             self.workers.check_memory(name, need, table)
             steps[name] = {"plan": str(planned), "passes": passes, "worker_memory": total}
         size = sum(each.stored_bytes for each in (self.loaded.table, self.loaded.test) if each)
-        console.say(f"Cache: {format_bytes(size)} for this data in {self.request.source.cache}")
+        console.say(f"Cache: {console.size(size)} for this data in {self.request.source.cache}")
         return {"store": None, "data": self.data(), "cache_bytes": size, "steps": steps}
 
     def prepare(self, names: list[str]) -> None:
@@ -130,7 +130,7 @@ class Job:
         for note in [*dataset.attrs.get("reasons", ()), *dataset.attrs["notes"]]:
             console.say(f"{name}: {note}")
         peak = max(filter(None, link.everywhere(memory.peak).values()), default=None)
-        used = f", and at most {format_bytes(peak)} on a worker" if peak else ""
+        used = f", and at most {console.size(peak)} on a worker" if peak else ""
         console.say(f"{name}: took {seconds:.1f} s{used}")
         dataset.attrs |= {"peak_memory": peak, "workers": hardware.in_words(self.workers.machines)}
         if "beta" in dataset:

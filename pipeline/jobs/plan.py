@@ -12,15 +12,16 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.fitting import families, fit
+from pipeline.fitting import fit
 from pipeline.fitting.fit_result import FitResult
-from pipeline.fitting.sweep_result import SweepResult, check_names
+from pipeline.fitting.needs import Need, with_outputs
 from pipeline.hidden import exponential, fused
-from pipeline.jobs.memory import Need, with_outputs
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import kernels
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.settings import Fit, Replay, Sweep
+from pipeline.sweeping import families
+from pipeline.sweeping.sweep_result import SweepResult, check_names
 
 
 @dataclass(frozen=True)

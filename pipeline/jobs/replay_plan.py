@@ -9,8 +9,7 @@ from pipeline.cluster.runner import Runner
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.fitting.sweep_result import SweepResult
-from pipeline.jobs.memory import Need
+from pipeline.fitting.needs import Need
 from pipeline.replaying import chains
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
@@ -18,6 +17,7 @@ from pipeline.settings import Replay, Sweep
 from pipeline.stream import growth
 from pipeline.stream.heads import recent
 from pipeline.stream.heads.bank import WIDEST_RIDGE
+from pipeline.sweeping.sweep_result import Cell, SweepResult
 
 _MAX_PARTITIONS = 100_000
 _WARM_UP = 1000
@@ -100,7 +100,9 @@ class ReplaySweepPlan:
         _compile(link, self.setups, self.problem, gpu)
 
     def run(self, runner: Runner) -> SweepResult:
-        return SweepResult(self.step, chains.sweep(runner, self.setups, self.problem))
+        return SweepResult(
+            self.step, chains.sweep(runner, self.setups, self.problem, Cell.of_replay)
+        )
 
 
 def _check(step: Replay, problem: Problem) -> None:

@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pipeline.batch.calibration import Calibration
-from pipeline.batch.network import Model
 from pipeline.data.column import Form
 from pipeline.data.features import Feature, Features
 from pipeline.data.problem import Problem
-from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.hidden.layer import Layer
 from pipeline.numerics.arrays import HostArray
 
@@ -50,35 +47,6 @@ def network(
         },
         attrs={"activation": layer.activation, "gamma": layer.gamma},
     )
-
-
-def fitted(model: Model, blocks: ScaledBlocks, calibration: Calibration | None) -> xr.Dataset:
-    """With the shift of H and the scaling of the targets folded in."""
-    dataset = network(
-        model.design.layer,
-        model.beta * blocks.target_scale,
-        blocks.unscaled(model.intercept - model.design.shift @ model.beta),
-        blocks.raw.features,
-        outputs(blocks.raw.problem),
-    ).assign(
-        input_mean=("feature", blocks.inputs.mean),
-        input_scale=("feature", blocks.inputs.scale),
-        input_min=("feature", blocks.inputs.low),
-        input_max=("feature", blocks.inputs.high),
-    )
-    if blocks.warp:
-        dataset["input_gain"] = "feature", blocks.warp.gain
-        dataset["input_reach"] = "feature", blocks.reach
-        if blocks.warp.bend is not None:
-            for part, values in zip(("centre", "width", "mean"), blocks.warp.bend, strict=True):
-                dataset[f"bend_{part}"] = "feature", values
-    if blocks.raw.problem.classes:
-        dataset.attrs["link"] = "calibrated" if calibration else "linear"
-    if calibration:
-        terms = {"term": labels(["linear", "log"])}
-        dataset["calibration_slope"] = xr.DataArray(calibration.slopes, terms)
-        dataset["calibration_bias"] = "output", calibration.bias
-    return dataset
 
 
 def stored_features(step: xr.Dataset) -> list[Feature]:

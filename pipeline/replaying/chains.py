@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from pipeline.cluster.runner import Runner
 from pipeline.data.problem import Problem
-from pipeline.fitting.sweep_result import Cell
 from pipeline.numerics.arrays import HostArray
 from pipeline.replaying import continuing
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
@@ -31,6 +32,7 @@ _READ_CELLS = 2**22
 # With the answers of all the learners, which a GPU gives at once.
 _GPU_READ_CELLS = 2**25
 
+_T = TypeVar("_T")
 _Inputs = dict[object, HostArray]
 _Rows = tuple[_Inputs, HostArray, Marks | None]
 
@@ -46,15 +48,22 @@ def replay(runner: Runner, setup: Setup, problem: Problem, earlier: Run | None) 
     return ReplayResult(problem, run, answers, earlier.tally if earlier else None)
 
 
-def sweep(runner: Runner, setups: Sequence[Setup], problem: Problem) -> list[Cell]:
-    """One chain for each worker. Replays of like cost are dealt round, as cards are."""
+def sweep(
+    runner: Runner, setups: Sequence[Setup], problem: Problem, finish: Callable[[Run], _T]
+) -> list[_T]:
+    """Run many replays on one chain for each worker, and give `finish` of each.
+
+    Replays of like cost are dealt round, as cards are.
+    """
     steps = [setup.step for setup in setups]
     order = sorted(range(len(steps)), key=lambda i: (steps[i].learner_name, steps[i].budget))
     count = min(runner.lanes(), len(order))
     hands = [order[first::count] for first in range(count)]
     starts = [[setups[i] for i in hand] for hand in hands]
     partitions, shared = _partitions(starts, problem, runner.gpu), (problem, runner.gpu, True)
-    ends = runner.chains("prequential", partitions, starts, _advance, *shared, finish=_cells)
+    ends = runner.chains(
+        "prequential", partitions, starts, _advance, *shared, finish=partial(_each, finish)
+    )
     placed = {i: c for h, [e] in zip(hands, ends, strict=True) for i, c in zip(h, e, strict=True)}
     return [placed[i] for i in range(len(setups))]
 
@@ -194,8 +203,8 @@ def _answers(runs: Sequence[Run]) -> Sequence[Answers]:
     return runs[0].answers
 
 
-def _cells(runs: Sequence[Run]) -> list[Cell]:
-    return [Cell.of_replay(run) for run in runs]
+def _each(finish: Callable[[Run], _T], runs: Sequence[Run]) -> list[_T]:
+    return [finish(run) for run in runs]
 
 
 def _read_ahead(

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from pipeline.fitting.sweep_result import mean_and_error
 from pipeline.numerics.arrays import HostArray
+from pipeline.sweeping.sweep_result import mean_and_error
 
 _MARKERS = "osD^vPX"
 

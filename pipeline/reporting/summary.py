@@ -8,7 +8,7 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.fitting.sweep_result import mean_and_error
+from pipeline.sweeping.sweep_result import mean_and_error
 from pipeline.system import console
 
 _SHOWN = {

@@ -24,6 +24,12 @@ class Advance(Protocol):
         """Count finished work. Where no total is known, `share` is its part of the whole."""
 
 
+def size(count: float) -> str:
+    """Write a number of bytes for people, as in 1.50 GiB."""
+    power = min(5, max(0, int(count).bit_length() - 1) // 10)
+    return f"{count / 1024**power:.2f} {' kMGTP'[power]}iB" if power else f"{count:.0f} B"
+
+
 def say(message: str) -> None:
     stamp = datetime.now().astimezone().isoformat(timespec="seconds")
     _console.print(_safe(message if _console.is_terminal else f"{stamp} {message}"))

@@ -119,7 +119,7 @@ def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents |
             Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
             for c in described["columns"]
         ]
-        contents = Contents(**described | {"shards": shards, "columns": columns})
+        contents = Contents(shards, columns, described["notes"], described["empty_rows"])
     except (KeyError, TypeError, ValueError):
         return None
     sizes = storage.sizes(entry)

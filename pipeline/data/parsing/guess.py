@@ -81,7 +81,7 @@ def dtype(sample: pa.Array) -> str:
     """Name the type that predictions of these labels get, where the values do not show it."""
     kind = sample.type.value_type if types.is_dictionary(sample.type) else sample.type
     if len(sample) and (types.is_integer(kind) or types.is_floating(kind)):
-        return np.dtype(kind.to_pandas_dtype()).name
+        return str(np.dtype(kind.to_pandas_dtype()).name)
     return ""
 
 

@@ -178,7 +178,7 @@ class Recipe:
             raise Rounded(rounded)
 
     def unread(self) -> Seen:
-        forms = (vars(form) | {"declared": None} for form in self.forms)
+        forms = (vars(replace(form, declared=None)) for form in self.forms)
         return Seen([Column(**form, levels={}, whole=True) for form in forms])
 
     def _column(self, batch: Batch, column: int) -> pa.Array:

@@ -36,7 +36,7 @@ class JsonLines:
         """Only the whole file tells which keys there are, and what they hold."""
         lines, seen = Lines(file, reading.encoding), defaultdict(set)
         # Writers leave out the keys of gaps, so the fullest row tells the order best.
-        fullest = list(max(_objects(_start(lines)), key=len, default={}))
+        fullest = max([[], *map(list, _objects(_start(lines)))], key=len)
         for chunk in lines.chunks(None):
             for name, column in _columns(chunk)[1].items():
                 seen[name].add(column.type)

@@ -1,8 +1,5 @@
-"""The memory that a step should need on one worker, and the most that it did."""
+"""The memory that a step should need on one worker."""
 
-import re
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.batch import costs
@@ -18,7 +15,6 @@ _PROCESS = 300 * 2**20
 _BLOCK_COPIES = 5
 # Of the outputs that are calibrated, and of the targets in the search's sample.
 _CALIBRATION_CELLS, _CALIBRATION_COPIES, _SAMPLE_COPIES = 2**22, 10, 3
-LEAST_LIMIT = 400 * 2**20
 
 
 class Need(NamedTuple):
@@ -55,16 +51,3 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
     need = of_fit(step, features)
     cure = "use fewer classes or targets" if extra > need.matrices and outputs > 2 else need.cure
     return Need(need.matrices + extra, cure)
-
-
-def forget_peak() -> None:
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
-
-
-def peak() -> int | None:
-    """This process's largest resident size, on Linux. `getrusage` would count the parent's too."""
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
-            return int(found[1]) * 1024
-    return None

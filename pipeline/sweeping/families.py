@@ -10,8 +10,8 @@ from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.fitting.fit import fits
 from pipeline.fitting.passes import InProcess
-from pipeline.fitting.sweep_result import Cell, SweepResult
 from pipeline.settings import Fit, Sweep
+from pipeline.sweeping.sweep_result import Cell, SweepResult
 
 # A table up to this size is read once for a task, before the clock starts.
 _HELD_CELLS = 2**22

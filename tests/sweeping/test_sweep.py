@@ -6,7 +6,7 @@ import pytest
 
 from pipeline import InputError, Sweep
 from pipeline.cli import workflow_file
-from pipeline.fitting.families import families
+from pipeline.sweeping.families import families
 from tests import reference
 from tests.steps import plain_fit
 
