@@ -1,7 +1,5 @@
 """Trace a row of a sifted table back to its place in the table that the user gave."""
 
-import numpy as np
-
 from pipeline.data.cache.shards import Shard
 from pipeline.data.table import Table
 
@@ -10,9 +8,7 @@ def origin(table: Table, row: int) -> tuple[Shard, int]:
     """The array that holds a table's row, and the row's place in that array."""
     for segment in table.segments:
         if row < segment.rows:
-            if segment.sieve:
-                row = int(np.flatnonzero(segment.sieve(segment.shard.read(segment.span)))[row])
-            return segment.shard, segment.span[row]
+            return segment.shard, int(segment.places()[row]) if segment.sieve else segment.span[row]
         row -= segment.rows
     raise IndexError(row)
 

@@ -15,8 +15,9 @@ from pipeline.data.column import Column
 from pipeline.numerics.arrays import HostArray
 
 _SIFTERS = 4
-# From a block to which of its rows are kept. It is hashable, and travels to the workers.
-Sieve = Callable[[HostArray], HostArray]
+# From a block and the number of its first row to which of its rows are kept.
+# It is hashable, and travels to the workers.
+Sieve = Callable[[HostArray, int], HostArray]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Segment:
     # The table's columns whose codes come last in the array, and those read as their codes.
     long: tuple[int, ...] = ()
     coded: tuple[int, ...] = ()
+    first_row: int = 0  # the number of the span's first row in the table that was sifted
 
     @classmethod
     def whole(cls, shard: Shard) -> "Segment":
@@ -39,13 +41,24 @@ class Segment:
         return replace(self, span=span, rows=len(span))
 
     def read(self, rows: slice) -> HostArray:
-        block = self.shard.read(self.span if self.sieve else self.span[rows])
+        if self.sieve is None:
+            return self._read(self.span[rows])
+        block = self._read(self.span)
+        return block[self.sieve(block, self.first_row)][rows]
+
+    def places(self) -> HostArray:
+        """Give the place in the array of each of the segment's rows."""
+        places = np.arange(self.span.start, self.span.stop)
+        return places[self.sieve(self._read(self.span), self.first_row)] if self.sieve else places
+
+    def _read(self, span: range) -> HostArray:
+        block = self.shard.read(span)
         if self.long:
             block, codes = np.hsplit(block, [-len(self.long)])
             for column in set(self.coded) & set(self.long):
                 block[:, column] = codes[:, self.long.index(column)]
             block = np.ascontiguousarray(block)
-        return block[self.sieve(block)][rows] if self.sieve else block
+        return block
 
 
 @dataclass(frozen=True)
@@ -106,12 +119,15 @@ class Table:
         """The rows that each keeps, at the cost of reading the table once."""
         size = self.chunk_rows
         spans = [
-            s.part(s.span[i : i + size]) for s in self.segments for i in range(0, s.rows, size)
+            replace(segment.part(segment.span[i : i + size]), first_row=start + i)
+            for segment, start in zip(self.segments, self._starts, strict=False)
+            for i in range(0, segment.rows, size)
         ]
 
         def kept(part: Segment) -> list[Segment]:
             block = part.read(slice(None))
-            return [replace(part, rows=int(sieve(block).sum()), sieve=sieve) for sieve in sieves]
+            counts = ((sieve, int(sieve(block, part.first_row).sum())) for sieve in sieves)
+            return [replace(part, rows=rows, sieve=sieve) for sieve, rows in counts]
 
         with ThreadPoolExecutor(_SIFTERS) as threads:
             found = zip(*threads.map(kept, spans), strict=True)

@@ -10,10 +10,10 @@ import pytest
 
 from pipeline import Data, ELMClassifier, ELMRegressor, Reading, Replay, StoredModel
 from pipeline.data.column import Column, Form
+from pipeline.data.lottery import GroupLottery
 from pipeline.data.parsing import frames, integers, matching
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.problem import Problem
-from pipeline.data.sieves import Groups
 from pipeline.data.sources.source import Places
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -46,8 +46,8 @@ def test_long_labels_and_groups_keep_every_digit(tmp_path, labels):
     block = problem.table.read(range(90))
     assert list(map(int, problem.classes)) == list(map(int, labels.to_pylist()))
     assert problem.labels(block).tolist() == WHICH.tolist()
-    groups = Groups.share(0.3, problem.table.columns[1], 1, 0)
-    assert (groups.lots(block[:, 1]) <= groups.highest_tested).sum() == 30
+    groups = GroupLottery.share(1e-9, problem.table.columns[1], 1, 0)
+    assert groups.is_test(block).sum() == 30
     amounts = posed(path, task="regression").table.read(range(3))[:, 2]
     assert amounts == pytest.approx(list(map(float, labels.to_pylist())))
 

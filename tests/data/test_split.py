@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Fit
+from pipeline.data.lottery import RowLottery
 from pipeline.data.sources import catalog
 from pipeline.data.split import Split
 
@@ -27,5 +28,5 @@ def test_a_random_split_follows_its_seed():
 def test_the_official_split_applies_to_the_whole_set_only():
     susy = catalog.entries()["susy"]
     assert Split.of(Fit(), 5_000_000, susy) == Split(5_000_000, 500_000, False, 0)
-    assert Split.of(Fit(), 1000, susy) == Split(1000, 200, True, 0)
+    assert Split.of(Fit(), 1000, susy) == Split(1000, 200, True, 0, lottery=RowLottery(0.2, 0))
     assert Split.of(Fit(test_fraction=0.5), 5_000_000, susy).test_rows == 2_500_000
