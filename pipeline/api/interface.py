@@ -53,7 +53,7 @@ class StoredModel:
     @property
     def inputs(self) -> Sequence[str]:
         """The columns that it needs."""
-        return list(dict.fromkeys(self._predictor.features.sources))
+        return self._predictor.inputs
 
     @property
     def classes(self) -> HostArray | None:

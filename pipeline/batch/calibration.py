@@ -28,7 +28,7 @@ class Calibration:
         share = weight[:, None] / weight.sum()
 
         def loss(parameters: HostArray) -> tuple[float, HostArray]:
-            logs = _log_softmax(terms @ parameters[:2] + parameters[2:])
+            logs = log_softmax(terms @ parameters[:2] + parameters[2:])
             excess = share * (np.exp(logs) - truth)
             gradient = np.r_[np.einsum("ij,ijk->k", excess, terms), excess.sum(axis=0)]
             prior = _PRIOR_PRECISION / len(outputs) * parameters
@@ -40,7 +40,7 @@ class Calibration:
 
     def log_probabilities(self, outputs: Array) -> Array:
         xp = namespace(outputs)
-        return _log_softmax(
+        return log_softmax(
             (_terms(outputs) * xp.asarray(self.slopes)).sum(axis=2) + xp.asarray(self.bias)
         )
 
@@ -50,6 +50,6 @@ def _terms(outputs: Array) -> Array:
     return xp.stack([outputs, xp.log(xp.maximum(outputs, FLOOR))], axis=2)
 
 
-def _log_softmax(scores: Array) -> Array:
+def log_softmax(scores: Array) -> Array:
     xp, gaps = namespace(scores), scores - scores.max(axis=1, keepdims=True)
     return gaps - xp.log(xp.exp(gaps).sum(axis=1, keepdims=True))

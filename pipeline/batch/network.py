@@ -1,4 +1,4 @@
-"""A trained machine, on standardised inputs and targets."""
+"""A random layer with its trained output weights, on standardised inputs and targets."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,16 +15,16 @@ _SHUFFLED_WORK = 2**26
 
 
 @dataclass(frozen=True)
-class Model:
+class Network:
     """Outputs are (H - shift) @ beta + intercept."""
 
     design: Design
     beta: Array
     intercept: Array
 
-    def on(self, xp: Any) -> "Model":
+    def on(self, xp: Any) -> "Network":
         design = replace(self.design, shift=xp.asarray(self.design.shift))
-        return Model(design, xp.asarray(self.beta), xp.asarray(self.intercept))
+        return Network(design, xp.asarray(self.beta), xp.asarray(self.intercept))
 
     def outputs(self, x: Array) -> Array:
         return self.design.project(x, self.beta) + self.intercept

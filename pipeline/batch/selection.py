@@ -10,7 +10,7 @@ from pipeline.batch import lars
 from pipeline.batch.compressive import Compressive
 from pipeline.batch.design import Design
 from pipeline.batch.exact import Exact
-from pipeline.batch.network import Model
+from pipeline.batch.network import Network
 from pipeline.batch.pinv import PseudoInverse
 from pipeline.batch.press import Candidate
 from pipeline.batch.ridge import Spectrum, best_penalties
@@ -27,7 +27,7 @@ _COUNT_RATIO = 1.2
 class Solution:
     """The chosen model, and the evidence for it. All on the host."""
 
-    model: Model
+    model: Network
     singular_values: HostArray
     penalty_floor: float
     penalties: HostArray
@@ -77,7 +77,7 @@ def choose(tried: Sequence[Candidate], errors: Sequence[HostArray], pooled: bool
     best, spectrum = tried[winner], tried[winner].spectrum
     beta, intercept = map(to_host, spectrum.solve(best_penalties(best.penalties, errors[winner])))
     return Solution(
-        model=Model(replace(best.design, shift=to_host(best.design.shift)), beta, intercept),
+        model=Network(replace(best.design, shift=to_host(best.design.shift)), beta, intercept),
         singular_values=to_host(spectrum.eigenvalues) ** 0.5,
         penalty_floor=spectrum.floor,
         penalties=best.penalties,

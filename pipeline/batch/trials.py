@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pipeline.batch import selection
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.exact import Exact
-from pipeline.batch.network import Model
+from pipeline.batch.network import Network
 from pipeline.batch.press import Candidate
 from pipeline.batch.warp import Warp
 from pipeline.hidden.draw import piloted_layer
@@ -54,7 +54,7 @@ class Entrant:
 class Trial:
     entrant: Entrant
     error: float
-    model: Model
+    model: Network
 
     def weighted(self, sample: Rows, unweighted: Warp) -> Entrant:
         """With each input times the root of its effect, so that neurons go where they matter."""

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.batch.calibration import Calibration
-from pipeline.batch.network import Model
+from pipeline.batch.network import Network
 from pipeline.batch.press import Candidate
-from pipeline.batch.scores import ClassScore, Score, ValueScore
 from pipeline.batch.selection import Solution
 from pipeline.data import unseen
 from pipeline.data.blocks import Blocks, Examples
 from pipeline.errors import InputError
+from pipeline.fitting import scoring
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.choices import Choices, settle
 from pipeline.fitting.fit_result import FitResult
@@ -22,12 +22,14 @@ from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.solvers.train import train
 from pipeline.fitting.training import Training
-from pipeline.numerics.arrays import Array, HostArray, library, to_host
+from pipeline.model.additive import Model
+from pipeline.model.dense import Dense, Preprocessing
+from pipeline.model.links import Link
+from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.settings import Fit
 
 _CALIBRATION_CELLS = 2**22
 _CALIBRATION_ROWS = 2**16
-_SAMPLED_RESIDUALS = 2000
 # After a float64 preconditioner, a slighter fall in the error is not worth a second whole fit.
 _STEEP = 0.02
 _MOST_SHUFFLED = 512  # features
@@ -35,25 +37,38 @@ _MOST_SHUFFLED = 512  # features
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fit that is trained, and not yet tested."""
+
     training: Training
     calibration: Calibration | None
     choices: Choices
     candidates: Handle
     pilot: Examples
 
+    def model(self) -> Model:
+        """Assemble the model, in the precision in which it was trained."""
+        blocks, link = self.training.blocks, None
+        inputs, features = blocks.inputs, blocks.raw.features
+        reach = [blocks.reach] if blocks.warp else []
+        statistics = np.stack([inputs.low, inputs.high, inputs.mean, inputs.scale, *reach])
+        preprocessing = Preprocessing(features, statistics, blocks.warp, blocks.precision)
+        network = self.training.solution.model
+        dense = Dense(preprocessing, network, blocks.target_scale, blocks.targets.mean)
+        if blocks.raw.problem.classes:
+            link = Link("calibrated" if self.calibration else "linear", self.calibration)
+        return Model((dense,), link, unseen.known_categories(features, inputs.mean))
+
 
 def fits(
     passes: Passes, steps: Sequence[Fit], raw: Blocks, swept: bool = False
 ) -> Iterator[FitResult]:
-    """Steps that nest, smallest first. They share the survey, the layer and the summary."""
+    """Train and test steps that nest, smallest first. They share the survey, layer and summary."""
     for fitted in untested(passes, steps, raw):
         trained, calibration, choices = fitted.training, fitted.calibration, fitted.choices
-        model = passes.call("test", _placed, trained.solution.model, raw.gpu)
-        shared = trained.blocks, model, calibration
-        scores = passes.reduce("test", raw.holding(test=True), _test, operator.add, *shared)
+        score = scoring.score(passes, trained.blocks, fitted.model())
         relevance, effects = _relevance(passes, trained, fitted.pilot, swept)
         found = (
-            scores.result(),
+            score,
             relevance,
             effects,
             calibration,
@@ -86,7 +101,7 @@ def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitt
 def _relevance(
     passes: Passes, trained: Training, sample: Examples, swept: bool
 ) -> tuple[HostArray, HostArray | None]:
-    """The slides' measure, and the effects of shuffling where they are wanted and cheap."""
+    """Measure each feature's Σ|βw|, and its effect when shuffled if that is wanted and cheap."""
     model, blocks, effects = trained.solution.model, trained.blocks, None
     rbf = model.design.layer.activation == "rbf"  # these have no weights to judge an input by
     if rbf or not (swept or len(blocks.raw.features) > _MOST_SHUFFLED):
@@ -96,7 +111,7 @@ def _relevance(
     return model.relevance() * (blocks.warp.spread if blocks.warp else 1), effects
 
 
-def _effects(model: Model, blocks: ScaledBlocks, sample: Examples) -> HostArray:
+def _effects(model: Network, blocks: ScaledBlocks, sample: Examples) -> HostArray:
     return model.effects(blocks.rows(sample).x, blocks.raw.split.seed)
 
 
@@ -121,7 +136,7 @@ def _winner(tried: list[Candidate], winner: int, penalty: HostArray) -> Candidat
 
 
 def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) -> Examples:
-    """Examples whose inputs are the leave-one-out outputs, weighted as in the fit."""
+    """Give a sample of rows with their leave-one-out outputs as inputs, weighted as in the fit."""
     examples = blocks.sampled(block, size)
     rows = blocks.rows(examples)
     weight = examples.weight if rows.weight is None else rows.weight.astype("float64")
@@ -132,40 +147,3 @@ def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) 
 
 def _calibration(sample: Examples) -> Calibration:
     return Calibration.fitted(sample.x, sample.y.argmax(axis=1), sample.weight)
-
-
-def _placed(model: Model, gpu: bool) -> Model:
-    return model.on(library(gpu))
-
-
-def _test(
-    blocks: ScaledBlocks, model: Model, calibration: Calibration | None, block: range
-) -> Score:
-    def predicted(table_rows: Array) -> Array:
-        return blocks.unscaled(model.outputs(blocks.scaled(raw.features.of(table_rows))))
-
-    raw, problem = blocks.raw, blocks.raw.problem
-    table_rows = raw.table_rows(block, test=True)
-    known = unseen.known_categories(raw.features, blocks.inputs.mean)
-    rows, outputs, ratios = (
-        raw.examples(table_rows),
-        unseen.averaged(predicted, table_rows, known),
-        {},
-    )
-    main: ClassScore | ValueScore
-    if problem.classes is None:
-        main = ValueScore.of(outputs, rows.y, -(-blocks.raw.split.test_rows // _SAMPLED_RESIDUALS))
-        name, values = "weighted_mse", ((outputs - rows.y) ** 2).mean(axis=1)
-    else:
-        labels = rows.y.argmax(axis=1)
-        # With a rare class the outputs crowd round its prior, so they are ranked relative to that.
-        margins = outputs[:, 1] - blocks.targets.mean[1]
-        if calibration:
-            outputs = calibration.log_probabilities(outputs)
-            margins = outputs[:, 1] - outputs[:, 0]
-            ratios["log_loss"] = np.array([-float((outputs * rows.y).sum()), len(outputs)])
-        main = ClassScore.of(outputs, labels, margins)
-        name, values = "weighted_accuracy", outputs.argmax(axis=1) == labels
-    if problem.weight is not None:
-        ratios[name] = np.array([float((rows.weight * values).sum()), float(rows.weight.sum())])
-    return Score(main, ratios)

@@ -8,7 +8,7 @@ import xarray as xr
 from pipeline.batch import mean_search
 from pipeline.batch.calibration import Calibration
 from pipeline.batch.missed import Missed
-from pipeline.batch.network import Model
+from pipeline.batch.network import Network
 from pipeline.batch.selection import Solution
 from pipeline.data import sentinels
 from pipeline.fitting.outliers import Outliers
@@ -85,7 +85,9 @@ class Training:
             )
 
 
-def model_arrays(model: Model, blocks: ScaledBlocks, calibration: Calibration | None) -> xr.Dataset:
+def model_arrays(
+    model: Network, blocks: ScaledBlocks, calibration: Calibration | None
+) -> xr.Dataset:
     """Lay out a fitted model for the store, with H's shift and the targets' scale folded in."""
     dataset = datasets.network(
         model.design.layer,

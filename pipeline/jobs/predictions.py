@@ -59,8 +59,7 @@ class Predictions:
             table = read.table
             if origin.synthetic:
                 places = matched(Header(tuple(table.names)), predictor.expected)
-                columns = np.array([places[column] for column in predictor.features.column])
-                predictor = replace(predictor, features=replace(predictor.features, column=columns))
+                predictor = replace(predictor, places=tuple(place or 0 for place in places))
             for note in [*read.notes, *predictor.unseen(table), *predictor.gaps(table)]:
                 console.say(note)
             if predictor.link == "linear":

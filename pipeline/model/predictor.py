@@ -1,4 +1,4 @@
-"""A stored model, ready for new rows."""
+"""A stored model, with what is needed to read new rows for it and to label its answers."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,27 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
-from scipy.special import log_expit, softmax
+from scipy.special import softmax
 
 from pipeline.batch.calibration import Calibration
-from pipeline.batch.design import Design
-from pipeline.batch.network import Model
-from pipeline.batch.warp import Warp
 from pipeline.data import unseen, words
 from pipeline.data.column import Form
 from pipeline.data.features import Features
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.hidden.layer import Layer
 from pipeline.model import datasets
+from pipeline.model.additive import Model
+from pipeline.model.dense import Dense
+from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.numerics.moments import standardised
 from pipeline.store import digests, zarr_tree
 from pipeline.system.storage import Place
-
-# The least share that a class gets from outputs that were not calibrated.
-_LEAST_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,17 +30,14 @@ class Predictor:
 
     expected: Expected
     missing: Sequence[str] | None
-    features: Features
-    statistics: HostArray
-    warp: Warp | None
-    network: Model
+    model: Model
     outputs: HostArray  # the classes, or the targets' names
-    link: str | None  # None for regression
-    calibration: Calibration | None
+    # Where each expected column stands in the blocks, if they have another order.
+    places: tuple[int, ...] | None = None
 
     @classmethod
     def stored(cls, path: Place, step: str | None) -> tuple[str, "Predictor"]:
-        """Of that step, or else of the first that has a model; and the step's name."""
+        """Open that step's model, or else the first in the store. Returns the step's name too."""
         tree = zarr_tree.read(path, "it")
         steps = [name for name in tree.attrs["settings"]["steps"] if "beta" in tree[name].data_vars]
         if not steps:
@@ -71,28 +63,39 @@ class Predictor:
         targets: Sequence[str],
         missing: Sequence[str] | None,
     ) -> "Predictor":
-        listed, used = datasets.stored_features(step), set(step["feature_column"].values)
+        used = set(step["feature_column"].values)
         if lacking := used - {form.name for form in forms}:
             raise InputError(
                 f"The model takes {min(lacking)!r}, which no table has. Fit without noise_inputs."
             )
         needed = tuple(f if f.name in used else replace(f, kind="ignored") for f in forms)
-        v = {str(name): array.values for name, array in step.data_vars.items()}
-        bend = [v[f"bend_{part}"] for part in ("centre", "width", "mean") if "bend_width" in v]
-        parts = ["min", "max", "mean", "scale", *["reach"] * ("input_reach" in v)]
-        gain = v.get("input_gain")
-        slopes = v.get("calibration_slope")
-        return cls(
-            Expected(needed, "the model", tuple(targets), others_allowed=True),
-            missing,
-            Features.bound(listed, needed),
-            np.stack([v[f"input_{part}"] for part in parts]),
-            None if gain is None else Warp(gain, gain, np.stack(bend) if bend else None),
-            _network(v, step.attrs["activation"], step.attrs["gamma"]),
-            step["output"].values,
-            step.attrs.get("link"),
-            None if slopes is None else Calibration(slopes, v["calibration_bias"]),
-        )
+        dense, link, calibration = Dense.stored(step, needed), None, None
+        if "calibration_slope" in step:
+            calibration = Calibration(
+                step["calibration_slope"].values, step["calibration_bias"].values
+            )
+        if name := step.attrs.get("link"):
+            link = Link(name, calibration)
+        known = unseen.known_categories(dense.preprocessing.features, dense.preprocessing.means)
+        expected = Expected(needed, "the model", tuple(targets), others_allowed=True)
+        return cls(expected, missing, Model((dense,), link, known), step["output"].values)
+
+    @property
+    def link(self) -> str | None:
+        """The name of what turns scores into probabilities, or None for regression."""
+        return self.model.link.name if self.model.link else None
+
+    @property
+    def features(self) -> Features:
+        """The inputs of the dense layer."""
+        dense = self.model.terms[0]
+        assert isinstance(dense, Dense)
+        return dense.preprocessing.features
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the columns that it reads."""
+        return [self.expected.forms[position].name for position in self.model.positions]
 
     @property
     def labels(self) -> HostArray:
@@ -106,52 +109,36 @@ class Predictor:
         return self.outputs
 
     def unseen(self, table: Table) -> list[str]:
-        """A note, if the table has categories that the model does not tell apart."""
-        new = unseen.names(self.features, table)
-        return [
-            f"New to the model, and predicted as the average category: {words.listed(new)}"
-        ] * bool(new)
+        """Give a note if the table has categories that the model does not tell apart."""
+        new = unseen.names(self.features, self._arranged(table))
+        note = f"New to the model, and predicted as the average category: {words.listed(new)}"
+        return [note] * bool(new)
 
     def gaps(self, table: Table) -> list[str]:
-        used = (table.columns[position] for position in set(self.features.column.tolist()))
+        """Give a note if the table lacks values that the model reads."""
+        used = map(self._arranged(table).columns.__getitem__, sorted(self.model.positions))
         gaps = [f"{column.name} ({column.gaps:,})" for column in used if column.gaps]
-        return [
-            f"Missing, and taken for the mean or the average category: {words.listed(gaps)}"
-        ] * bool(gaps)
+        note = f"Missing, and taken for the mean or the average category: {words.listed(gaps)}"
+        return [note] * bool(gaps)
 
     def scores(self, block: Array) -> HostArray:
-        """A column for each output."""
-        known = unseen.known_categories(self.features, self.statistics[2])
-        return to_host(unseen.averaged(self._outputs, block, known))
-
-    def _outputs(self, block: Array) -> Array:
-        z = standardised(self.features.of(block), self.statistics)
-        return self.network.on(namespace(z)).outputs(self.warp(z) if self.warp else z)
+        """Map a block of rows to rows × outputs, before the link."""
+        xp = namespace(block)
+        block = block if self.places is None else block.take(xp.asarray(self.places), axis=1)
+        return to_host(self.model.on(xp).scores(block))
 
     def likeliest(self, scores: HostArray) -> HostArray:
-        """Find each row's position in `outputs`. A calibration may reorder the scores."""
-        return np.asarray((self.probabilities(scores) if self.calibration else scores).argmax(1))
+        """Find the position in `outputs` of each row's likeliest class."""
+        assert self.model.link
+        return np.asarray(self.model.link.likeliest(scores))
 
     def predictions(self, scores: HostArray) -> HostArray:
-        """The original labels, or a column for each target."""
+        """Give each row's label, or a column for each target."""
         return self.labels[self.likeliest(scores)] if self.link else scores
 
     def probabilities(self, scores: HostArray) -> HostArray:
-        if self.calibration:
-            logs = self.calibration.log_probabilities(scores)
-        elif self.link == "linear":
-            logs = np.log(np.maximum(scores, _LEAST_SHARE / scores.shape[1]))
-        else:
-            logs = log_expit(scores) if self.link == "logistic" else scores
-        shares: HostArray = softmax(logs, axis=1)
-        return shares
+        assert self.model.link
+        return np.asarray(softmax(self.model.link.logits(scores), axis=1))
 
-
-def _network(v: dict[str, HostArray], activation: str, gamma: float) -> Model:
-    bias, intercept = v["bias"], v["intercept"]
-    if activation == "incremental_relu":  # max(d, t) = t + max(d - t, 0)
-        activation, bias = "relu", bias - v["threshold"]
-        intercept = intercept + v["threshold"] @ v["beta"]
-    layer = Layer(activation, v["weights"], bias, gamma, np.arange(len(v["weights"])))
-    beta = np.vstack([v["beta"], v["linear_beta"]])
-    return Model(Design(layer, np.zeros(layer.width)), beta, intercept)
+    def _arranged(self, table: Table) -> Table:
+        return Table(tuple(table.columns[place] for place in self.places)) if self.places else table
