@@ -1,4 +1,4 @@
-"""What each solver costs, in float32 operations at the rate of a large matrix product.
+"""Estimate what solving costs, in float32 operations at the rate of a large matrix product.
 
 The constants were measured on CPUs. Choices made from them depend on the problem alone, never on
 the cluster or its load, so a run can be repeated.
@@ -17,10 +17,14 @@ _DRAW = 8e6  # for a neuron, with its plasticity
 EXPECTED_PASSES = 3
 # Iterating must promise to take less than this share of the exact solver's time.
 _WORTH = 0.75
+# Rows of the pilot, and of a tile; and how many copies of their targets are held.
+_PILOT_ROWS, _PILOT_COPIES = 4096, 4
 
 
 @dataclass(frozen=True)
 class Shape:
+    """A shape is the size of a least-squares problem. Its methods count operations."""
+
     rows: int  # for training
     features: int
     outputs: int
@@ -28,26 +32,26 @@ class Shape:
     weighted: bool = False
 
     def sample_rows(self) -> int:
-        """For a preconditioner. More would cost more than the passes that they save."""
+        """Size the preconditioner's sample. More rows would cost more than the passes saved."""
         return min(self.rows, max(16 * self.width, min(self.rows // 16, 256 * self.width)))
 
     def has_sample(self) -> bool:
-        """Whether the preconditioner would take only a small part of the rows."""
+        """Say whether the preconditioner would take only a small part of the rows."""
         return 2 * self.sample_rows() <= self.rows
 
     def reading(self, rows: int) -> float:
         return rows * _READ * (self.features + self.outputs)
 
     def multiplying(self, rows: int, columns: float) -> float:
-        """Making so many rows of H, and their product with so many columns."""
+        """Count the cost of making so many rows of H, and multiplying them by so many columns."""
         return rows * self.width * (2 * (self.features + 2) + _ACTIVATION + 2 * columns)
 
     def gram(self, rows: int) -> float:
-        """It reads all rows, however few it uses."""
+        """Count the cost of the Gram matrix of so many rows, whose pass still reads all rows."""
         return self.reading(self.rows) + self.multiplying(rows, _GRAM * self.width / 2)
 
     def serial(self) -> float:
-        """Drawing the layer and decomposing, which one task does alone."""
+        """Count the cost of drawing the layer and decomposing, which one task does alone."""
         return _DRAW * self.width + _EIGEN * float(self.width) ** 3
 
     def iteration(self) -> float:
@@ -55,7 +59,7 @@ class Shape:
         return self.reading(self.rows) + self.multiplying(self.rows, 2 * columns)
 
     def exact(self, loo_rows: int) -> float:
-        """Without the serial part, which both solvers have."""
+        """Count the exact solver's cost, without the serial part that every solver has."""
         left_out = self.multiplying(min(self.rows, loo_rows), self.width + 100 * (self.outputs + 1))
         return self.gram(self.rows) + self.reading(self.rows) + left_out
 
@@ -71,27 +75,23 @@ class Shape:
         return possible and self.preconditioned() < _WORTH * self.exact(loo_rows)
 
 
-# How many width × width float64 matrices a solver holds on one worker at its peak.
-_SQUARES = {"pinv": 10, "op": 12, "trop": 12}
+@dataclass(frozen=True)
+class Footprint:
+    """A footprint counts the float64 matrices that a solver holds on one worker at its peak."""
 
+    squares: int = 6  # width × width
+    sketches: int = 0  # width × the columns of Ω
+    solutions: int = 4  # width × outputs
+    output_squares: int = 0  # outputs × outputs
 
-# Rows of the pilot, and of a tile; and how many copies of their targets are held.
-_PILOT_ROWS, _PILOT_COPIES = 4096, 4
-# Matrices of width × outputs: the solutions, or the directions and span of the passes.
-_SOLUTIONS = {"preconditioned": 40, "compressive": 6, "op": 14, "trop": 14}
+    def of_layer(self, width: int, features: int, sketch: int = 0, layers: int = 3) -> int:
+        """Count the bytes, for an Ω of `sketch` columns and with so many layers' weights held."""
+        return 8 * width * (self.squares * width + self.sketches * sketch + layers * features)
 
-
-def output_memory(solver: str, width: int, outputs: int, rows: int) -> int:
-    """The bytes that the outputs add to `memory`, with so many training rows."""
-    pilot = _PILOT_COPIES * min(rows, _PILOT_ROWS) * outputs
-    summary = 0 if solver == "compressive" else _SQUARES.get(solver, 6) * (2 * width + outputs)
-    solutions = _SOLUTIONS.get(solver, 4) * width
-    if solver == "preconditioned":
-        solutions += 16 * outputs
-    return 8 * (pilot + (summary + solutions) * outputs)
-
-
-def memory(solver: str, width: int, features: int, sketch: int = 0, layers: int = 3) -> int:
-    """Bytes on one worker. `sketch` is the width of Ω, and `layers` how many of those are held."""
-    columns = 10 * sketch if solver == "compressive" else _SQUARES.get(solver, 6) * width
-    return 8 * width * (columns + layers * features)
+    def of_outputs(self, shape: Shape) -> int:
+        """Count the bytes that the outputs add to those of the layer."""
+        width, outputs = shape.width, shape.outputs
+        pilot = _PILOT_COPIES * min(shape.rows, _PILOT_ROWS)
+        summary = self.squares * (2 * width + outputs)
+        solutions = self.solutions * width + self.output_squares * outputs
+        return 8 * outputs * (pilot + summary + solutions)

@@ -15,6 +15,7 @@ from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
 
 _PROBES = 10
+MOST_RANK = 4096  # that rank="auto" tries
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ _DEPENDENT = 1e-6
 
 
 @dataclass(frozen=True)
-class Question:
-    """What the next pass multiplies by AᵀA, for A = [H | y | 1]."""
+class GramProduct:
+    """One pass computes this product AᵀA @ columns, for A = [H | y | 1], a block at a time."""
 
     design: Design
     columns: Array
@@ -73,20 +73,20 @@ class Iteration:
         sample = replace(sample, floor=max(sample.floor, 10 * noise))
         return replace(self, sample=sample, penalties=selection.penalties(step, sample))._aimed()
 
-    def question(self) -> Question:
+    def next_product(self) -> GramProduct:
         xp, (width, count) = namespace(self.pending), self.pending.shape
         others = len(self.sample.target_mean) + 1
         columns = xp.zeros((width + others, count + others * (self.sides is None)))
         columns[:width, :count] = self.pending
         if self.sides is None:
             columns[width:, count:] = xp.eye(others)
-        return Question(self.design, columns.astype(self.design.shift.dtype))
+        return GramProduct(self.design, columns.astype(self.design.shift.dtype))
 
-    def after(self, answer: Array) -> "Iteration":
-        xp, (width, count) = namespace(answer), self.pending.shape
-        sides = answer[:, count:] if self.sides is None else self.sides
+    def after(self, multiplied: Array) -> "Iteration":
+        xp, (width, count) = namespace(multiplied), self.pending.shape
+        sides = multiplied[:, count:] if self.sides is None else self.sides
         mean = sides[:width, -1] / sides[-1, -1]
-        centred = answer[:width, :count] - xp.outer(mean, answer[-1, :count])
+        centred = multiplied[:width, :count] - xp.outer(mean, multiplied[-1, :count])
         grown = replace(
             self,
             span=xp.concatenate([self.span, self.pending], axis=1),

@@ -1,13 +1,12 @@
-"""From a summary to the models worth comparing, and from their leave-one-out errors to one."""
+"""Make the models worth comparing from a summary, and choose one by leave-one-out error."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from pipeline.batch import lars
-from pipeline.batch.compressive import Compressive
 from pipeline.batch.design import Design
 from pipeline.batch.exact import Exact
 from pipeline.batch.network import Network
@@ -15,17 +14,17 @@ from pipeline.batch.pinv import PseudoInverse
 from pipeline.batch.press import Candidate
 from pipeline.batch.ridge import Spectrum, best_penalties
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.numerics.arrays import Array, HostArray, to_host
 from pipeline.settings import Fit
 
-Solver = Exact | PseudoInverse | Compressive
+_Whole = TypeVar("_Whole", Exact, PseudoInverse)
 # Each count of neurons that a pruned model tries is this much larger than the last.
 _COUNT_RATIO = 1.2
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The chosen model, and the evidence for it. All on the host."""
+    """A solution is the chosen model and the evidence for it, all on the host."""
 
     model: Network
     singular_values: HostArray
@@ -42,30 +41,32 @@ class Solution:
         return best_penalties(self.penalties, self.loo_error)
 
     def limited_by_rounding(self, fall: float = 0.001) -> bool:
-        """Whether the floor hides directions of H, and the error still fell by this share there."""
+        """Say whether the least penalty hides directions of H while the error still falls."""
         if len(self.penalties) < 3 or self.singular_values[-1] ** 2 >= self.penalty_floor:
             return False
         falling = self.loo_error[0] < (1 - fall) * self.loo_error[2]
         return bool((falling & (self.penalty == self.penalties[0])).any())
 
 
-def candidates(step: Fit, solver: Any, summary: Any) -> list[Candidate]:
-    """`summary` may be that of a larger layer or rank, with which the step's nests."""
-    if isinstance(solver, Compressive):
-        solver, summary = solver.only(summary, int(step.rank) + step.oversampling)
-        return [_candidate(step, solver.design, solver.finish(summary).leading(int(step.rank)))]
-    layer = solver.design.layer
-    if step.neurons < len(layer.bias):
-        solver, summary = solver.only(summary, np.r_[: step.neurons, len(layer.bias) : layer.width])
-    if step.solver not in ("op", "trop"):
-        return [_candidate(step, solver.design, solver.finish(summary))]
-    width, centred = solver.design.layer.width, to_host(solver.centred(summary))
+def nested(step: Fit, summariser: _Whole, summary: Array) -> tuple[_Whole, Array]:
+    """Cut the summary of a layer down to the step's neurons, which are its first ones."""
+    layer = summariser.design.layer
+    if step.neurons >= len(layer.bias):
+        return summariser, summary
+    return summariser.only(summary, np.r_[: step.neurons, len(layer.bias) : layer.width])
+
+
+def ranked(step: Fit, exact: Exact, gram: Array) -> Iterator[tuple[Design, Spectrum]]:
+    """Rank the step's neurons by least angle regression, and decompose ever more of the best."""
+    exact, gram = nested(step, exact, gram)
+    width, centred = exact.design.layer.width, to_host(exact.centred(gram))
     eps = float(np.finfo(step.precision).eps)
     order = lars.ranking(centred[:width, :width], centred[:width, width:], eps)
     if not len(order):
         raise InputError("Every neuron is constant on the training rows. Keep linear=true.")
-    pruned = (solver.only(summary, np.sort(order[:count])) for count in _counts(len(order)))
-    return [_candidate(step, part.design, part.finish(gram)) for part, gram in pruned]
+    for count in _counts(len(order)):
+        part, summary = exact.only(gram, np.sort(order[:count]))
+        yield part.design, part.finish(summary)
 
 
 def choose(tried: Sequence[Candidate], errors: Sequence[HostArray], pooled: bool) -> Solution:
@@ -100,10 +101,14 @@ def penalties(step: Fit, spectrum: Spectrum) -> HostArray:
     return np.array([step.penalty])
 
 
-def _candidate(step: Fit, design: Design, spectrum: Spectrum) -> Candidate:
-    if step.solver in ("pinv", "op"):
-        return Candidate(design, spectrum.leading(spectrum.sound_rank), np.zeros(1))
+def penalised(step: Fit, design: Design, spectrum: Spectrum) -> Candidate:
+    """Make a ridge model, with the step's penalty or else a range of them to choose from."""
     return Candidate(design, spectrum, penalties(step, spectrum))
+
+
+def unpenalised(design: Design, spectrum: Spectrum) -> Candidate:
+    """Make a least-squares model on the directions that stand out from rounding error."""
+    return Candidate(design, spectrum.leading(spectrum.sound_rank), np.zeros(1))
 
 
 def _counts(most: int) -> list[int]:

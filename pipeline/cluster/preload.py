@@ -1,13 +1,16 @@
-"""Imported only by the server in `forks.py`: all that a worker would load before its first task."""
+"""The server in `forks.py` imports this, to load all that a worker needs for its first task."""
 
 import gc
 import importlib
 
 from pipeline.hidden import exponential
+from pipeline.settings.kinds import SOLVERS
 
 gc.disable()
 for module in "pipeline.jobs.plan", "pipeline.cluster.hardware":
     importlib.import_module(module)
+for entry in SOLVERS.values():
+    importlib.import_module(f"pipeline.fitting.solvers.{entry.module}")
 exponential.warm_up()
 # What is frozen is never scanned again: not in each fork, and not at exit.
 gc.freeze()

@@ -1,14 +1,14 @@
-"""time_budget: measure how fast this cluster is now, and find the largest layer that should fit."""
+"""Meet a time budget: measure the cluster's speed, and find the largest layer that should fit."""
 
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pipeline.batch import costs
 from pipeline.batch.costs import EXPECTED_PASSES, Shape
 from pipeline.data.blocks import Blocks
 from pipeline.fitting.passes import Passes
+from pipeline.fitting.solvers.solver import Solver
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import library
 from pipeline.settings import Fit
@@ -31,7 +31,7 @@ class Budget:
 
     @classmethod
     def measured(cls, passes: Passes, step: Fit, raw: Blocks, started: float) -> "Budget | None":
-        """After the survey, whose time stands for that of reading the table."""
+        """Measure the cluster after the survey, whose time stands for that of reading the table."""
         if step.time_budget is None:
             return None
         rate, card = passes.call("measure", _probe, raw.gpu, step.settled().precision).result()
@@ -44,22 +44,21 @@ class Budget:
         return self.deadline - time.perf_counter()
 
     def operations(self) -> float:
-        """As many as there is still time for."""
+        """Count the operations that there is still time for."""
         return self.left() * self.rate * self.lanes
 
     def allows_pass(self, shape: Shape) -> bool:
-        """One more of the preconditioned solver's, and the test after it."""
+        """Say whether there is time for another conjugate gradient pass, and then the test."""
         return self._passes(shape, shape.iteration(), 1) + self._testing(shape) < self.left()
 
     def neurons(self, shape: Shape, with_linear: bool, loo_rows: int) -> tuple[int, str]:
-        """And what kept them from being more."""
+        """Give the most neurons that the budget allows, and what kept them from being more."""
         linear, seconds = shape.features * with_linear, _PLANNED * self.left()
+        exact = Solver.named("exact").memory
         limits: dict[str, Callable[[Shape], bool]] = {
             "more would outnumber the training rows": lambda s: s.width - linear > s.rows,
             "more would not fit in a worker's memory": lambda s: (
-                costs.memory("exact", s.width, s.features)
-                + costs.output_memory("exact", s.width, s.outputs, s.rows)
-                > 0.7 * self.memory
+                exact.of_layer(s.width, s.features) + exact.of_outputs(s) > 0.7 * self.memory
             ),
             "the most that should finish within time_budget": lambda s: (
                 self.seconds(s, loo_rows) > seconds
@@ -81,7 +80,7 @@ class Budget:
         return solving + shape.serial() / self.rate + self._testing(shape)
 
     def _passes(self, shape: Shape, operations: float, count: int) -> float:
-        """With the measured time of reading in place of the estimated one."""
+        """Estimate the seconds of `count` passes, using the measured time of reading."""
         arithmetic = operations - count * shape.reading(shape.rows)
         return arithmetic / (self.rate * self.lanes) + count * self.pass_seconds
 

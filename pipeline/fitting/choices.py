@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from pipeline.batch.costs import EXPECTED_PASSES, Shape
+from pipeline.batch.costs import Shape
 from pipeline.data.blocks import Examples
 from pipeline.fitting import search, wild_values
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.outliers import Outliers
 from pipeline.fitting.passes import Passes
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.solvers.solver import Solver
 from pipeline.settings import Fit
 from pipeline.settings.steps import MAX_NEURONS
 
@@ -19,6 +20,8 @@ _SEARCH_SHARE = 1 / 3  # of a time budget
 
 @dataclass(frozen=True)
 class Choices:
+    """These are a fit's settings once nothing is left to `auto`, with the reasons for them."""
+
     step: Fit
     blocks: ScaledBlocks
     budget: Budget | None
@@ -44,8 +47,11 @@ class Choices:
     def because(self, reason: str) -> "Choices":
         return replace(self, reasons=(*self.reasons, reason))
 
+    def solved_by(self, solver: str) -> "Choices":
+        return replace(self, step=replace(self.step, solver=solver))
+
     def may_refine(self) -> bool:
-        """Whether the fit may be made again in float64, which takes twice as long."""
+        """Say whether the fit may be made again in float64, which takes twice as long."""
         budget = self.budget
         return self.free_precision and (
             not budget or 2 * budget.seconds(self.shape, self.loo_rows) < budget.left()
@@ -61,6 +67,7 @@ class Choices:
 def settle(
     passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
 ) -> Choices:
+    """Choose the scaling, the layer, the size and the solver, in that order."""
     free = step.solver == step.precision == "auto" and not step.tf32
     outliers = wild_values.screen(passes, blocks, pilot)
     if step.scaling == "robust" or (step.scaling == "auto" and step.searches):
@@ -73,13 +80,7 @@ def settle(
         choices = _with_layer(passes, choices, pilot)
     if budget:
         choices = _with_size(choices, budget)
-    if step.solver == "auto":
-        choices = _with_solver(choices)
-    elif step.solver == "preconditioned" and choices.shape.sample_rows() == choices.shape.rows:
-        choices = replace(choices, step=replace(choices.step, solver="exact"))
-        choices = choices.because(
-            "Chose the exact solver: the preconditioner would take every row."
-        )
+    choices = Solver.named(step.solver).settle(choices)
     return replace(choices, step=choices.step.settled())
 
 
@@ -105,24 +106,3 @@ def _with_size(choices: Choices, budget: Budget) -> Choices:
     neurons, why = budget.neurons(choices.shape, choices.step.linear, choices.loo_rows)
     step = replace(choices.step, neurons=neurons)
     return replace(choices, step=step).because(f"Chose {neurons:,} neurons: {why}.")
-
-
-def _with_solver(choices: Choices) -> Choices:
-    shape, exact = choices.shape, choices.shape.exact(choices.loo_rows)
-    size = f"for {shape.rows:,} rows and {shape.width:,} hidden columns"
-    share = shape.preconditioned() / exact
-    if choices.step.loo_rows == "all":
-        solver, why = "exact", "it alone gives the leave-one-out error of every row"
-    elif shape.weighted:
-        solver, why = "exact", "with weights, a sample of the rows may not stand for them all"
-    elif not shape.has_sample():
-        solver, why = "exact", f"{size}, a preconditioner would need most of the rows"
-    elif shape.favours_iterating(choices.loo_rows):
-        solver = "preconditioned"
-        why = f"{size}, {EXPECTED_PASSES} passes should cost {share:.0%} of the exact solver"
-    else:
-        solver, why = "exact", f"{size}, iterating would cost {share:.0%} of it"
-    # Giving up once iterating has cost as much as the way out bounds the loss at a factor of two.
-    passes = _MOST_PASSES if choices.budget else min(_MOST_PASSES, int(exact / shape.iteration()))
-    step = replace(choices.step, solver=solver, convergence=choices.step.allowed_excess)
-    return replace(choices, step=step, passes=passes).because(f"Chose the {solver} solver: {why}.")

@@ -1,12 +1,13 @@
-"""The memory that a step should need on one worker."""
+"""Estimate the memory that a step needs on one worker."""
 
 from typing import NamedTuple
 
-from pipeline.batch import costs
+from pipeline.batch import costs, missed
 from pipeline.data.blocks import Blocks
 from pipeline.data.table import Table
 from pipeline.fitting import search
-from pipeline.fitting.solvers.summarise import MOST_AUTOMATIC_RANK
+from pipeline.fitting.solvers import auto
+from pipeline.fitting.solvers.solver import Solver
 from pipeline.settings import Fit
 
 # Python, the libraries and the compiled loops.
@@ -27,27 +28,29 @@ class Need(NamedTuple):
 
 
 def of_fit(step: Fit, features: int) -> Need:
+    """Estimate the need of a fit from its settings alone, before its targets are known."""
     width = step.neurons * (not step.time_budget) + step.linear * features
-    rank = MOST_AUTOMATIC_RANK if step.rank == "auto" else int(step.rank)
+    rank = missed.MOST_RANK if step.rank == "auto" else int(step.rank)
     columns, layers = min(width, rank + step.oversampling), 3 + 20 * (step.plasticity == "cv")
-    cure = "set a lower rank" if step.solver == "compressive" else "use solver=compressive"
-    return Need(costs.memory(step.solver, width, features, columns, layers), cure)
+    solver = Solver.named(step.solver)
+    return Need(solver.memory.of_layer(width, features, columns, layers), solver.memory_cure)
 
 
 def with_outputs(step: Fit, raw: Blocks) -> Need:
-    """The need of a fit on these blocks, whose every class takes a column of its own."""
+    """Estimate the need of a fit on these blocks, where every class takes a column of its own."""
     features, outputs, rows = len(raw.features), raw.problem.outputs, raw.split.train_rows
     width = step.neurons * (not step.time_budget) + step.linear * features
-    shape, solver = costs.Shape(rows, features, outputs, width), step.solver
-    if solver == "auto" and shape.favours_iterating(rows):
-        solver = "preconditioned"
+    shape = costs.Shape(rows, features, outputs, width)
+    memory = (
+        auto.likely_memory(shape) if step.solver == "auto" else Solver.named(step.solver).memory
+    )
     # The passes take turns, so only the one that holds the most rows of targets counts.
     held = [_BLOCK_COPIES * max(raw.holding(test=False).values())]
     if step.probabilities:
         held.append(_CALIBRATION_COPIES * min(rows, _CALIBRATION_CELLS // outputs, 2**16))
     if step.searches:
         held.append(_SAMPLE_COPIES * min(rows, search.most_rows(step.neurons)))
-    extra = costs.output_memory(solver, width, outputs, rows) + 8 * outputs * max(held)
+    extra = memory.of_outputs(shape) + 8 * outputs * max(held)
     need = of_fit(step, features)
     cure = "use fewer classes or targets" if extra > need.matrices and outputs > 2 else need.cure
     return Need(need.matrices + extra, cure)

@@ -1,4 +1,4 @@
-"""How a fit's training ended, and what a user should be told about that."""
+"""A training record says how a fit ended, and what a user should be told about that."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +13,11 @@ from pipeline.batch.selection import Solution
 from pipeline.data import sentinels
 from pipeline.fitting.outliers import Outliers
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.solvers.solver import Solver
 from pipeline.model import datasets
 from pipeline.settings import Fit
 
-_UNCONVERGED = {
-    "exact": "The exact solver took over, so the model is sound. solver=exact would save the time.",
-    "preconditioned": "The model is its last one. Raise time_budget for a converged one.",
-}
-_COMPRESSIVE_ONLY = ("sketch", "tolerance", "oversampling", "power_iterations")
+_RANK_SETTINGS = ("oversampling", "power_iterations", "rank", "sketch", "tolerance")
 
 
 @dataclass(frozen=True)
@@ -35,48 +32,28 @@ class Training:
     excesses: Sequence[float] = ()
     refined: bool = False  # whether its preconditioner was made again, in float64
     outliers: Outliers = field(default_factory=Outliers)
+    abandoned: str | None = None  # the solver that gave up, if the step's took over from one
 
     @property
     def cross_validation(self) -> str:
-        if self.step.solver == "preconditioned":
-            return "generalised cross-validation on all training rows"
-        rows = "all" if self.loo_rows == self.blocks.raw.split.train_rows else "a sample of"
-        kind = "approximate" if self.step.solver == "compressive" else "exact"
-        chosen = self.step.solver in ("pruned", "op", "trop")
-        doubt = ", optimistic since the neurons were chosen on them" * chosen
-        return f"{kind} PRESS on {rows} {self.loo_rows} training rows{doubt}"
+        return Solver.named(self.step.solver).validation(self)
 
     def model(self, calibration: Calibration | None) -> xr.Dataset:
         return model_arrays(self.solution.model, self.blocks, calibration)
 
     def doubts(self) -> list[str]:
-        """What an estimator should warn of in its rows, which must still be readable."""
+        """List what an estimator should warn of in its rows, which must still be readable."""
         raw = self.blocks.raw
         wild = self.outliers.notes(raw, from_file=False)
         return [*wild, *sentinels.notes(raw.problem, from_file=False)]
 
     def notes(self) -> Iterator[str]:
         yield from self.outliers.notes(self.blocks.raw, from_file=True)
-        step, solution, rank = self.step, self.solution, len(self.solution.singular_values)
-        others = _COMPRESSIVE_ONLY + ("rank",) * (step.solver != "pruned")
-        unused = [name for name in sorted(others) if getattr(step, name) != getattr(Fit, name)]
-        if unused and step.solver != "compressive":
+        step, solution, read = self.step, self.solution, Solver.named(self.step.solver).reads
+        given = [name for name in _RANK_SETTINGS if getattr(step, name) != getattr(Fit, name)]
+        if unused := [name for name in given if name not in read]:
             yield f"solver={step.solver} ignores {', '.join(unused)}. Set solver=compressive."
-        if (excesses := self.excesses) and not excesses[-1] <= step.allowed_excess:
-            yield (
-                f"The preconditioned solver had not converged after pass {len(excesses)}: its "
-                f"excess error was {excesses[-1]:.2g}, and convergence={step.allowed_excess:g}. "
-                + _UNCONVERGED[step.solver]
-            )
-        if step.solver == "preconditioned" and self.blocks.factors is not None and not step.penalty:
-            yield "With uneven weights this penalty may be too small. Compare with solver=exact."
-        if self.missed and self.missed.estimate > step.tolerance:
-            yield (
-                f"Rank {rank} misses {self.missed.estimate:.2g} of the hidden matrix, more than "
-                f"the tolerance {step.tolerance:g}. Raise it, or use solver=exact."
-            )
-        if step.solver == "compressive" and not self.missed and rank < int(step.rank):
-            yield f"The hidden matrix allows rank {rank}, not {step.rank}."
+        yield from Solver.named(self.abandoned or step.solver).notes(self)
         if solution.limited_by_rounding():
             cure = "Set precision=float64" if step.precision == "float32" else "Use solver=pinv"
             yield (

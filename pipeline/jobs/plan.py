@@ -1,4 +1,4 @@
-"""A step bound to its data. Whatever can be refused is refused here, before a cluster starts."""
+"""A plan binds a step to its data, and refuses what it can before a cluster starts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from pipeline.errors import InputError
 from pipeline.fitting import fit
 from pipeline.fitting.fit_result import FitResult
 from pipeline.fitting.needs import Need, with_outputs
+from pipeline.fitting.solvers.solver import Solver
 from pipeline.hidden import exponential, fused
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import kernels
@@ -46,7 +47,7 @@ class FitPlan:
 
     def __str__(self) -> str:
         split, step = self.blocks.split, self.step
-        rank = f" at rank {step.rank}" if step.solver in ("compressive", "pruned") else ""
+        rank = f" at rank {step.rank}" if "rank" in Solver.named(step.solver).reads else ""
         kind = "" if step.searches else f"{step.settled().activation} "
         size = f"within {step.time_budget:g} s" if step.time_budget else ""
         return f"{step.solver} fit{rank}, {size or f'{step.neurons:,} {kind}neurons'}, {split}"
@@ -55,20 +56,9 @@ class FitPlan:
         return with_outputs(self.step, self.blocks)
 
     def passes(self) -> list[str]:
-        """Over the rows, by the names that the log and the dashboard give them."""
-        step = self.step
-        iterating = ["sample", "iterate (a few times)"]
-        sketching = ["sketch", *["power"] * step.power_iterations]
-        solving = {
-            "auto": [f"either gram and leave-one-out, or {' and '.join(iterating)}"],
-            "preconditioned": iterating,
-            "compressive": sketching
-            + ["probe (both again until the rank is enough)"] * (step.rank == "auto"),
-            "pruned": ["sample", "gram"],
-            "pinv": ["qr"],
-        }.get(step.solver, ["gram"])
-        left_out = ["leave-one-out"] * (step.solver not in ("auto", "preconditioned"))
-        return ["survey", *solving, *left_out, *["calibrate"] * step.probabilities, "test"]
+        """List the passes over the rows, by the names that the log and the dashboard give them."""
+        solving = Solver.named(self.step.solver).passes(self.step)
+        return ["survey", *solving, *["calibrate"] * self.step.probabilities, "test"]
 
     def prepare(self, link: Link, gpu: bool) -> None:
         link.everywhere(_compile, {_kind(self.step)}, gpu)

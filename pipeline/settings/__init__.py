@@ -3,6 +3,7 @@
 docs/workflows.md explains every setting. Invalid ones fail here, before any work starts.
 """
 
+from pipeline.settings.kinds import solver_of
 from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay
 from pipeline.settings.steps import Fit, Step
@@ -11,4 +12,14 @@ from pipeline.settings.workflow import Data, Workflow, described
 
 SAVE_SECONDS = 5.0  # between two saves of a pass, unless --save-every says otherwise
 
-__all__ = ["Data", "Fit", "Reading", "Replay", "Step", "Sweep", "Workflow", "described"]
+__all__ = [
+    "Data",
+    "Fit",
+    "Reading",
+    "Replay",
+    "Step",
+    "Sweep",
+    "Workflow",
+    "described",
+    "solver_of",
+]

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from pipeline.errors import InputError
 from pipeline.settings.checks import between, columns, is_between, one_of, refusal, whole
+from pipeline.settings.kinds import SOLVERS, solver_of
 
 MAX_NEURONS = 1_000_000
-_SOLVERS = ("auto", "exact", "preconditioned", "compressive", "pruned", "pinv", "op", "trop")
 _PLAIN: dict[str, Any] = {
     "weights": "gaussian",
     "scaling": "standard",
@@ -132,15 +132,16 @@ class Fit(Step):
             )
 
     def _check_solver(self) -> None:
-        one_of(self, "solver", *_SOLVERS)
+        one_of(self, "solver", *SOLVERS)
+        solver = solver_of(self.solver)
         if self.convergence is not None:
             between(self, "convergence", 0, 1)
         one_of(self, "sketch", "gaussian", "fjlt", "srht", "sparse")
         whole(self, "rank", 1, word="auto")
-        if self.solver == "pruned" and self.rank == "auto":
+        if solver.needs_rank and self.rank == "auto":
             raise InputError(
-                "solver=pruned keeps `rank` neurons. Give a number, or use solver=trop to have "
-                "the count chosen."
+                f"solver={self.solver} keeps `rank` neurons. Give a number, or use solver=trop to "
+                "have the count chosen."
             )
         between(self, "tolerance", 0, 1)
         whole(self, "oversampling", 0)
@@ -148,7 +149,7 @@ class Fit(Step):
         whole(self, "loo_rows", 1, word="all")
         if self.penalty is not None:
             between(self, "penalty", 0, math.inf, "above 0. For no penalty, use solver=pinv")
-            if self.solver in ("pinv", "op"):
+            if not solver.penalised:
                 raise InputError(
                     f"solver={self.solver} has no penalty. Leave it out, or use exact or trop."
                 )

@@ -1,4 +1,4 @@
-"""A sweep of fits as one graph. A task makes one fit, or a family of fits that nest."""
+"""Run a sweep of fits as one graph. A task makes one fit, or a family of fits that nest."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.fitting.fit import fits
 from pipeline.fitting.passes import InProcess
+from pipeline.fitting.solvers.solver import Solver
 from pipeline.settings import Fit, Sweep
 from pipeline.sweeping.sweep_result import Cell, SweepResult
 
@@ -29,7 +30,7 @@ def sweep(runner: Runner, step: Sweep, problem: Problem, entry: Entry | None) ->
 
 
 def families(cells: Sequence[Fit], timed: bool) -> list[list[int]]:
-    """Positions of the fits that can share a summary, each family from smallest to largest."""
+    """Group the positions of fits that can share a summary, from smallest to largest."""
     grouped = defaultdict(list)
     for index, cell in enumerate(cells):
         size = None if timed else _nesting_size(cell)
@@ -39,13 +40,9 @@ def families(cells: Sequence[Fit], timed: bool) -> list[list[int]]:
 
 
 def _nesting_size(fit: Fit) -> str | None:
-    """The setting whose smaller values give the start of the same layer, or of the same Ω."""
-    if fit.searches or fit.solver in ("auto", "preconditioned", "pruned"):
-        return None  # each size makes its own choices
-    if fit.solver != "compressive":
-        return None if fit.plasticity == "cv" else "neurons"  # cv chooses a mean for each size
-    narrow = isinstance(fit.rank, int) and fit.rank + fit.oversampling < fit.neurons
-    return "rank" if narrow and fit.sketch != "sparse" else None
+    """Name the setting whose smaller values give the start of the same layer, or of the same Ω."""
+    # A search makes its own choices for each size.
+    return None if fit.searches else Solver.named(fit.solver).nests_by(fit)
 
 
 def _family(problem: Problem, entry: Entry | None, gpu: bool, steps: Sequence[Fit]) -> list[Cell]:

@@ -1,99 +1,97 @@
-"""The passes that reduce the hidden matrix of all training rows to one small summary."""
+"""Most solvers share these passes, which reduce the hidden matrix to a summary and solve from it.
+
+A summariser, such as `batch.exact.Exact`, has `summarise(rows)` and `merge(left, right)`.
+"""
 
 import operator
+from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from pipeline.batch import missed, sketches
-from pipeline.batch.compressive import Compressive, Sketched
-from pipeline.batch.design import Design, Rows
+from pipeline.batch import selection
 from pipeline.batch.exact import Exact
-from pipeline.batch.missed import Missed
-from pipeline.batch.pinv import PseudoInverse
-from pipeline.batch.ridge import Spectrum
-from pipeline.batch.selection import Solver
-from pipeline.fitting.passes import Handle, Passes
+from pipeline.batch.press import Candidate, Press
+from pipeline.batch.selection import Solution
+from pipeline.fitting.passes import Handle
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.solvers.solver import LeastSquares, Solved
+from pipeline.fitting.threads import decomposing
+from pipeline.fitting.training import Training
 from pipeline.numerics import gpu
-from pipeline.numerics.arrays import Array, to_host
+from pipeline.numerics.arrays import Array
 from pipeline.settings import Fit
 
-_FIRST_RANK = 128
-MOST_AUTOMATIC_RANK = 4096
+# From a step, a summariser and its summary, this makes the models that are worth comparing.
+Candidates = Callable[[Fit, Any, Any], list[Candidate]]
 
 
-def summarise(
-    passes: Passes, step: Fit, blocks: ScaledBlocks, design: Handle, pilot: Handle
-) -> tuple[Handle, Handle, Missed | None]:
-    """The solver, its summary, and for rank="auto" the rank that it found."""
-    if step.solver != "compressive":
-        name, kind = ("qr", PseudoInverse) if step.solver == "pinv" else ("gram", Exact)
-        solver = passes.call("layer", kind, design)
-        return solver, _pass(passes, name, step, kind.merge, blocks, solver), None
-    if step.rank != "auto":
-        return *_sketch(passes, step, blocks, design, pilot), None
-    rank = _FIRST_RANK
-    most = min(step.neurons + len(blocks.raw.features), blocks.raw.split.train_rows)
-    while True:
-        solver, summary = _sketch(passes, replace(step, rank=rank), blocks, design, pilot)
-        spectrum = passes.call("decompose", Compressive.finish, solver, summary)
-        training = blocks.raw.holding(test=False)
-        probed = passes.reduce("probe", training, _probe, operator.add, blocks, design, spectrum)
-        found = passes.call("probe", _least_rank, spectrum, probed, step.tolerance).result()
-        if found.estimate <= step.tolerance or rank >= min(most, MOST_AUTOMATIC_RANK):
-            return solver, summary, found
-        rank *= 2
+def in_one_pass(name: str, kind: Any, candidates: Candidates, problem: LeastSquares) -> Solved:
+    """Solve from the summary that `kind(design)` makes of all rows, in a pass of this name."""
+    summariser = problem.passes.call("layer", kind, problem.design)
+    summary = all_rows(problem, name, summariser, kind.merge)
+    return best_candidates(problem, candidates, summariser, summary)
 
 
-def sample_gram(
-    passes: Passes, blocks: ScaledBlocks, design: Handle, rows: int
-) -> tuple[Handle, Handle]:
-    """The exact solver, and its summary of so many of the training rows."""
-    solver, training = passes.call("layer", Exact, design), blocks.raw.holding(test=False)
-    return solver, passes.reduce("sample", training, _sampled, Exact.merge, blocks, solver, rows)
-
-
-def _sampled(blocks: ScaledBlocks, solver: Exact, size: int, block: range) -> Array:
-    return solver.summarise(blocks.rows(blocks.sampled(block, size, "sample")))
-
-
-def _sketch(
-    passes: Passes, step: Fit, blocks: ScaledBlocks, design: Handle, pilot: Handle
-) -> tuple[Handle, Handle]:
-    solver = passes.call("layer", _compressive, step, design, pilot)
-    summary = _pass(passes, "sketch", step, Compressive.merge, blocks, solver)
-    for _ in range(step.power_iterations):
-        solver = passes.call("power", _iterated, solver, summary, pilot)
-        summary = _pass(passes, "power", step, Compressive.merge, blocks, solver)
-    return solver, summary
-
-
-def _pass(
-    passes: Passes, name: str, step: Fit, merge: Any, blocks: ScaledBlocks, solver: Handle
+def all_rows(
+    problem: LeastSquares, name: str, summariser: Handle, merge: Callable[[Any, Any], Any]
 ) -> Handle:
-    training, tf32 = blocks.raw.holding(test=False), step.tf32 and blocks.raw.gpu
-    return passes.reduce(name, training, _summary, merge, blocks, solver, tf32)
+    """Summarise every block of training rows, and merge the summaries."""
+    blocks = problem.choices.blocks
+    training, tf32 = blocks.raw.holding(test=False), problem.choices.step.tf32 and blocks.raw.gpu
+    return problem.passes.reduce(name, training, _summary, merge, blocks, summariser, tf32)
 
 
-def _summary(blocks: ScaledBlocks, solver: Solver, tf32: bool, block: range) -> Any:
+def sample_gram(problem: LeastSquares, rows: int) -> tuple[Handle, Handle]:
+    """Give the exact summariser, and its Gram matrix of so many of the training rows."""
+    passes, blocks = problem.passes, problem.choices.blocks
+    exact, training = passes.call("layer", Exact, problem.design), blocks.raw.holding(test=False)
+    return exact, passes.reduce("sample", training, _sampled, Exact.merge, blocks, exact, rows)
+
+
+def best_candidates(
+    problem: LeastSquares, candidates: Candidates, summariser: Handle, summary: Handle
+) -> Solved:
+    """Choose each step's candidate and penalty by their leave-one-out error."""
+    passes, choices, blocks = problem.passes, problem.choices, problem.choices.blocks
+    training, rows = blocks.raw.holding(test=False), choices.loo_rows
+    classes = blocks.raw.problem.classes is not None
+    ended = partial(Training, means=problem.means, loo_rows=rows, outliers=choices.outliers)
+    for step in [*problem.smaller, choices.step]:
+        decompose = partial(decomposing, step.neurons, candidates)
+        tried = passes.call("decompose", decompose, step, summariser, summary)
+        sums = passes.reduce("leave-one-out", training, _press, _add_each, blocks, tried, rows)
+        yield (
+            tried,
+            ended(step, blocks, passes.call("solve", _choose, tried, sums, classes).result()),
+        )
+
+
+def press_in_words(training: Training, kind: str = "exact", selected: bool = False) -> str:
+    """Describe the error that `best_candidates` found. `selected` neurons have seen the targets."""
+    rows = "all" if training.loo_rows == training.blocks.raw.split.train_rows else "a sample of"
+    doubt = ", optimistic since the neurons were chosen on them" * selected
+    return f"{kind} PRESS on {rows} {training.loo_rows} training rows{doubt}"
+
+
+def _summary(blocks: ScaledBlocks, summariser: Any, tf32: bool, block: range) -> Any:
     with gpu.tf32() if tf32 else nullcontext():
-        return solver.summarise(blocks.training(block))
+        return summariser.summarise(blocks.training(block))
 
 
-def _compressive(step: Fit, design: Design, pilot: Rows) -> Compressive:
-    columns = int(step.rank) + step.oversampling
-    omega = sketches.draw(step.sketch, design.layer.width, columns, step.seed)
-    return Compressive.conditioned_on(design, omega, pilot.x)
+def _sampled(blocks: ScaledBlocks, exact: Exact, size: int, block: range) -> Array:
+    return exact.summarise(blocks.rows(blocks.sampled(block, size, "sample")))
 
 
-def _iterated(solver: Compressive, summary: Sketched, pilot: Rows) -> Compressive:
-    return solver.iterated(summary, pilot.x)
+def _press(blocks: ScaledBlocks, tried: list[Candidate], size: int, block: range) -> list[Press]:
+    rows = blocks.rows(blocks.sampled(block, size))
+    return [candidate.summarise(rows) for candidate in tried]
 
 
-def _probe(blocks: ScaledBlocks, design: Design, spectrum: Spectrum, block: range) -> Array:
-    return missed.probe(design, spectrum, blocks.raw.split.seed, blocks.training(block))
+def _add_each(left: list[Press], right: list[Press]) -> list[Press]:
+    return list(map(operator.add, left, right))
 
 
-def _least_rank(spectrum: Spectrum, probed: Array, tolerance: float) -> Missed:
-    return missed.least_rank(spectrum, to_host(probed), tolerance)
+def _choose(tried: list[Candidate], sums: list[Press], classes: bool) -> Solution:
+    errors = [candidate.mean_error(press) for candidate, press in zip(tried, sums, strict=True)]
+    return selection.choose(tried, errors, classes)

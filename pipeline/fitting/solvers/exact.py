@@ -1,0 +1,24 @@
+"""The exact solver does ridge regression on the Gram matrix of all training rows."""
+
+from functools import partial
+
+from pipeline.batch import selection
+from pipeline.batch.exact import Exact
+from pipeline.batch.press import Candidate
+from pipeline.fitting.solvers.solver import Solver, nests_by_neurons
+from pipeline.fitting.solvers.summarise import in_one_pass, press_in_words
+from pipeline.numerics.arrays import Array
+from pipeline.settings import Fit
+
+
+def _candidates(step: Fit, exact: Exact, gram: Array) -> list[Candidate]:
+    exact, gram = selection.nested(step, exact, gram)
+    return [selection.penalised(step, exact.design, exact.finish(gram))]
+
+
+SOLVER = Solver(
+    solve=partial(in_one_pass, "gram", Exact, _candidates),
+    passes=lambda _: ["gram", "leave-one-out"],
+    validation=press_in_words,
+    nests_by=nests_by_neurons,
+)

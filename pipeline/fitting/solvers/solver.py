@@ -1,0 +1,62 @@
+"""A solver is a record of all that the rest of the package needs to know about it."""
+
+import importlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from pipeline.batch.costs import Footprint
+from pipeline.batch.mean_search import MeanSearch
+from pipeline.fitting.passes import Handle, Passes
+from pipeline.settings import Fit, solver_of
+
+if TYPE_CHECKING:
+    from pipeline.fitting.choices import Choices
+    from pipeline.fitting.training import Training
+
+# For each step, a handle to the list of candidate models that were compared, and the outcome.
+Solved = Iterator[tuple[Handle, "Training"]]
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """This is the problem that a solver is given: a drawn layer, and the rows to fit it to."""
+
+    passes: Passes
+    choices: "Choices"
+    design: Handle  # to a Design
+    pilot: Handle  # to a sample of the training Rows
+    means: MeanSearch | None  # how plasticity=cv chose its mean
+    smaller: Sequence[Fit]  # steps that nest in the chosen one, smallest first
+
+
+def nests_by_neurons(step: Fit) -> str | None:
+    """A smaller layer is the start of a larger one, unless each size chooses its own plasticity."""
+    return None if step.plasticity == "cv" else "neurons"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solver:
+    """A solver's module holds one of these, as `SOLVER`."""
+
+    # Yields for each of the smaller steps, and then for the chosen one.
+    solve: Callable[[LeastSquares], Solved]
+    # The names of its passes over the rows, for a dry run.
+    passes: Callable[[Fit], list[str]]
+    # How its leave-one-out error was found, in words for the store.
+    validation: Callable[["Training"], str]
+    memory: Footprint = field(default_factory=Footprint)
+    memory_cure: str = "use solver=compressive"
+    # Which of rank, sketch, tolerance, oversampling and power_iterations it uses.
+    reads: tuple[str, ...] = ()
+    # The setting whose smaller values a sweep can solve from the summary of the largest, if any.
+    nests_by: Callable[[Fit], str | None] = lambda _: None
+    # Once the size of the problem is known, it may hand the fit to another solver.
+    settle: Callable[["Choices"], "Choices"] = lambda choices: choices
+    notes: Callable[["Training"], Iterable[str]] = lambda _: ()
+
+    @staticmethod
+    def named(name: str) -> "Solver":
+        """Load the record of a solver that `settings/kinds.py` lists."""
+        solver: Solver = importlib.import_module(f"{__package__}.{solver_of(name).module}").SOLVER
+        return solver
