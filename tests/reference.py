@@ -23,6 +23,10 @@ def neurons(z, weights, bias, activation, gamma):
     drive = z @ weights + bias
     if activation == "incremental_relu":
         return np.maximum(drive, drive.cumsum(axis=0) / np.arange(1, len(z) + 1)[:, None])
+    if activation == "tanh":
+        return 1 - 2 * np.exp(-np.logaddexp(0, 2 * drive))
+    if activation == "cos":
+        return np.exp(1j * drive).real
     return np.maximum(drive, 0) if activation == "relu" else np.exp(-np.logaddexp(0, -drive))
 
 

@@ -1,4 +1,4 @@
-"""Small models that compare kinds of layer, by their leave-one-out error on a sample of rows."""
+"""Trials are small models that compare layers by their leave-one-out error on a sample of rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from pipeline.batch.network import Network
 from pipeline.batch.press import Candidate
 from pipeline.batch.warp import Warp
 from pipeline.hidden.draw import piloted_layer
+from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.settings import Fit
 
 # Beyond this many features, trials have no linear neurons and no input is weighted by itself.
@@ -27,13 +28,13 @@ class Entrant:
 
     def __str__(self) -> str:
         step = self.step
-        kind = f"gamma {step.gamma:.3g}" if step.activation == "rbf" else f"{step.weights} weights"
+        kind = f"gamma {step.gamma:.3g}" if step.gamma else f"{step.weights} weights"
         adapted = ", plasticity" * (step.plasticity not in (None, "off"))
         weighted = f", input weighting {self.weightings}" * (self.weightings > 0)
         return f"{step.activation}, {kind}{adapted}, {step.scaling} scaling{weighted}"
 
     def trial(self, sample: Rows, neurons: int) -> "Trial":
-        """`sample` is standardised, in float64."""
+        """Fit so many neurons to `sample`, which is standardised and in float64."""
         small = replace(
             self.step,
             neurons=neurons,
@@ -57,28 +58,13 @@ class Trial:
     model: Network
 
     def weighted(self, sample: Rows, unweighted: Warp) -> Entrant:
-        """With each input times the root of its effect, so that neurons go where they matter."""
+        """Weight each input by the root of its effect, so that neurons go where they matter."""
         squares = self.model.effects(self.entrant.warp(sample.x), self.entrant.step.seed) ** 2
         warp = unweighted.times((squares / (squares.mean() or 1) + _LEAST_EFFECT) ** 0.25)
         return Entrant(self.entrant.step, warp, self.entrant.weightings + 1)
 
 
 def kinds(step: Fit, gammas: Sequence[float]) -> Iterator[Fit]:
-    """The layers on offer that agree with what the step does set."""
-    fixed = step.plasticity in (None, "off")
-    allowed = {"rbf"} if step.gamma else {"sigmoid", "relu", "rbf"} if fixed else {"sigmoid"}
-    if step.activation != "auto":
-        allowed = {step.activation}
-    if "sigmoid" in allowed:
-        sigmoid, plasticity = replace(step, activation="sigmoid"), step.plasticity or "random"
-        yield replace(sigmoid, weights="ternary", plasticity=plasticity)
-        yield replace(sigmoid, weights="gaussian", plasticity=plasticity)
-        if step.plasticity is None:
-            yield replace(sigmoid, weights="gaussian", plasticity="off")
-        if fixed:
-            yield replace(sigmoid, weights="pairs")
-    if "relu" in allowed:
-        yield from (replace(step, activation="relu", weights=w) for w in ("ternary", "gaussian"))
-    if "rbf" in allowed:
-        for gamma in [step.gamma] if step.gamma else gammas:
-            yield replace(step, activation="rbf", weights="gaussian", gamma=gamma)
+    """List the layers that the search may try, given what the step does set."""
+    for name in step.activations:
+        yield from Neuron.named(name).variants(replace(step, activation=name), gammas)

@@ -4,13 +4,15 @@ import gc
 import importlib
 
 from pipeline.hidden import exponential
-from pipeline.settings.kinds import SOLVERS
+from pipeline.settings.kinds import NEURONS, SOLVERS
 
 gc.disable()
 for module in "pipeline.jobs.plan", "pipeline.cluster.hardware":
     importlib.import_module(module)
 for entry in SOLVERS.values():
     importlib.import_module(f"pipeline.fitting.solvers.{entry.module}")
+for kind in NEURONS.values():
+    importlib.import_module(f"pipeline.hidden.neurons.{kind.module}")
 exponential.warm_up()
 # What is frozen is never scanned again: not in each fork, and not at exit.
 gc.freeze()

@@ -7,9 +7,11 @@ import numpy as np
 
 from pipeline.hidden import plasticity, weights
 from pipeline.hidden.layer import Layer
+from pipeline.hidden.neurons import rbf
+from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
-from pipeline.settings import Fit, Replay, Step
+from pipeline.settings import Fit, Replay, Step, neuron_of
 
 # Over this much of its drive, a sigmoid goes from 0.1 to 0.9.
 _RISE = 2 * np.log(9)
@@ -17,35 +19,32 @@ _CLOSE = 1e-3
 
 
 def blind_layer(step: Step, inputs: int) -> Layer:
-    """A layer that has seen no data, as a stream needs."""
-    rng = generator(step.seed, "layer")
-    if step.activation == "rbf":
-        return _rbf(step, rng.standard_normal((step.neurons, inputs)))
-    directions = getattr(weights, step.weights)(inputs, step.neurons, rng)
+    """Draw a layer without seeing any data, as a stream must."""
+    if own := Neuron.named(step.activation).blind:
+        return own(step, inputs)
+    directions = getattr(weights, step.weights)(inputs, step.neurons, generator(step.seed, "layer"))
     bias = generator(step.seed, "bias").standard_normal(step.neurons)
     return Layer(step.activation, directions, bias, 0.0, np.arange(inputs * step.linear))
 
 
 def rbf_over(step: Replay, low: HostArray, high: HostArray) -> Layer:
-    """RBF centres spread evenly over a range, less `inset` of it at each edge."""
+    """Spread RBF centres evenly over a range, less `inset` of it at each edge."""
     rng, span = generator(step.seed, "layer"), high - low
     shares = rng.uniform(step.inset, 1 - step.inset, (step.neurons, len(low)))
-    return _rbf(step, low + shares * span, float(span @ span) / 12 or 1)
+    return rbf.around(step, low + shares * span, float(span @ span) / 12 or 1)
 
 
 def piloted_layer(step: Fit, pilot: Array) -> Layer:
-    """A layer shaped by a sample of training rows, through RBF centres, pairs or plasticity."""
-    xp = namespace(pilot)
-    rng = generator(step.seed, "adaptation")
-    if step.activation == "rbf":
-        chosen = np.resize(rng.permutation(len(pilot)), step.neurons)
-        return _rbf(step, to_host(pilot)[chosen].astype(np.float64))
+    """Draw a layer that a sample of training rows shapes, through centres, pairs or plasticity."""
+    if own := Neuron.named(step.activation).piloted:
+        return own(step, pilot)
+    xp, rng = namespace(pilot), generator(step.seed, "adaptation")
     if step.weights == "pairs":
         return _between(step, to_host(pilot)[rng.integers(len(pilot), size=(step.neurons, 2))])
     if isinstance(step.plasticity, float):
         return layers_with_means(step, pilot, [step.plasticity])[0]
     layer = blind_layer(step, pilot.shape[1])
-    if step.plasticity == "off" or step.activation != "sigmoid":
+    if step.plasticity == "off" or not neuron_of(step.activation).plastic:
         return layer
     means = rng.uniform(*plasticity.MEAN_RANGE, step.neurons)
     slope, bias = plasticity.adapt(pilot, xp.asarray(layer.weights), xp.asarray(means))
@@ -53,7 +52,7 @@ def piloted_layer(step: Fit, pilot: Array) -> Layer:
 
 
 def layers_with_means(step: Fit, pilot: Array, means: Sequence[float]) -> list[Layer]:
-    """The same directions, adapted to each mean in turn."""
+    """Adapt the same directions to each mean output in turn, by intrinsic plasticity."""
     xp, layer = namespace(pilot), blind_layer(step, pilot.shape[1])
     adapted = plasticity.adapt_to_each(pilot, xp.asarray(layer.weights), xp.asarray(means))
     # One mean would make twins of neurons that share a direction, so those keep their random bias.
@@ -78,11 +77,3 @@ def _between(step: Fit, pairs: HostArray) -> Layer:
         weights=np.where(apart, slopes, blind.weights),
         bias=np.where(apart, bias, blind.bias),
     )
-
-
-def _rbf(step: Step, centres: HostArray, variance: float | None = None) -> Layer:
-    """Squared distances grow with `variance`, the total over the inputs."""
-    inputs = centres.shape[1]
-    gamma = step.gamma or 1 / (variance or inputs)
-    bias = -gamma * (centres**2).sum(axis=1)
-    return Layer("rbf", 2 * gamma * centres.T, bias, gamma, np.arange(inputs * step.linear))

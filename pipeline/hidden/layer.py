@@ -1,11 +1,11 @@
-"""A fixed random layer, and its evaluation on a tile of rows on the CPU."""
+"""A layer holds fixed random neurons, and evaluates them on a tile of rows on the CPU."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.hidden import exponential
+from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics.arrays import HostArray
 
 # OpenBLAS does a product of up to a million multiplications without packing or clearing memory.
@@ -18,9 +18,8 @@ _SMALL_PRODUCT = 10**6
 class Layer:
     """Neuron j gives f(x · weights[:, j] + bias[j] - gamma ‖x‖²).
 
-    f is the logistic function, max(0, ·), or exp for RBF neurons, whose exp(-gamma ‖x - c‖²)
-    expands to this form. Gamma is 0 for the other two. The inputs listed in `linear`
-    follow the neurons, unchanged.
+    The argument of f is the neuron's drive, and `activation` names f. Gamma is 0 except for RBF
+    neurons. The inputs listed in `linear` follow the neurons, unchanged.
     """
 
     activation: str
@@ -30,11 +29,15 @@ class Layer:
     linear: HostArray
 
     @property
+    def kind(self) -> Neuron:
+        return Neuron.named(self.activation)
+
+    @property
     def width(self) -> int:
         return len(self.bias) + len(self.linear)
 
     def only(self, columns: HostArray) -> "Layer":
-        """The layer that gives just these columns of H, which must be in rising order."""
+        """Make the layer that gives just these columns of H, which must be in rising order."""
         neurons = columns[columns < len(self.bias)]
         linear = self.linear[columns[len(neurons) :] - len(self.bias)]
         return replace(
@@ -44,7 +47,7 @@ class Layer:
     def evaluator(
         self, like: HostArray, shift: HostArray | None = None
     ) -> Callable[[HostArray, HostArray], None]:
-        """A function that writes H - shift for rows `x` into the first columns of `out`.
+        """Make a function that writes H - shift for rows `x` into the first columns of `out`.
 
         `like` gives the precision and the column count of `out`. `out` must be
         contiguous, and its columns past the layer's width are overwritten too: that doubles the
@@ -60,6 +63,7 @@ class Layer:
             offset[: self.width] -= np.asarray(shift, like.dtype)
         linear = slice(None) if len(self.linear) == inputs else self.linear
         linear_shift = 0 if shift is None else np.asarray(shift[neurons:], like.dtype)
+        activate = self.kind.activate
 
         def evaluate(x: HostArray, out: HostArray) -> None:
             extended = np.ones((len(x), inputs + 2), x.dtype)
@@ -69,14 +73,7 @@ class Layer:
             rows = _SLAB_ROWS if slabs and len(x) % _SLAB_ROWS == 0 else len(x)
             stacked = out.reshape(-1, rows, out.shape[1])
             np.matmul(extended.reshape(-1, rows, inputs + 2), matrix, out=stacked)
-            if self.activation == "sigmoid":
-                exponential.logistic(out, offset)
-            elif self.activation == "rbf":
-                exponential.exp(out, offset)
-            else:
-                np.maximum(out, 0, out=out)
-                if shift is not None:
-                    out += offset
+            activate(out, offset)
             out[:, neurons : self.width] = x[:, linear] - linear_shift
 
         return evaluate

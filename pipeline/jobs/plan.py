@@ -1,6 +1,6 @@
 """A plan binds a step to its data, and refuses what it can before a cluster starts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,7 +61,7 @@ class FitPlan:
         return ["survey", *solving, *["calibrate"] * self.step.probabilities, "test"]
 
     def prepare(self, link: Link, gpu: bool) -> None:
-        link.everywhere(_compile, {_kind(self.step)}, gpu)
+        link.everywhere(_compile, _compiled_parts([self.step]), gpu)
 
     def run(self, runner: Runner) -> FitResult:
         return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
@@ -87,7 +87,7 @@ class SweepPlan:
 
     def prepare(self, link: Link, gpu: bool) -> None:
         steps = [point.step for point in self._points()]
-        link.everywhere(_compile, set(map(_kind, steps)), gpu)
+        link.everywhere(_compile, _compiled_parts(steps), gpu)
 
     def run(self, runner: Runner) -> SweepResult:
         return families.sweep(runner, self.step, self.problem, self.entry)
@@ -113,16 +113,16 @@ def plan(
     return SweepPlan(step, problem, entry)
 
 
-def _kind(step: Fit) -> tuple[str, str]:
-    return step.sketch, step.settled().precision
+def _compiled_parts(steps: Sequence[Fit]) -> set[tuple[str, str, str]]:
+    return {(name, s.sketch, s.settled().precision) for s in steps for name in s.activations}
 
 
-def _compile(kinds: set[tuple[str, str]], gpu: bool) -> None:
+def _compile(parts: set[tuple[str, str, str]], gpu: bool) -> None:
     """Use each compiled loop once, so that a fit's time is not that of the compiler."""
-    for sketch, precision in kinds:
+    for activation, sketch, precision in parts:
         tile = np.zeros((2, 4), precision)
         if gpu:
-            kernels.compiled(fused.KERNEL, tile.dtype).compile()
+            kernels.compiled(fused.kernel(activation), tile.dtype).compile()
         else:
             exponential.warm_up()
         if isinstance(omega := sketches.draw(sketch, 4, 2, 0), sketches.Structured):

@@ -1,9 +1,9 @@
-"""The description that a workflow returns: a data set and named steps.
+"""A workflow returns these settings, which describe a data set and named steps.
 
 docs/workflows.md explains every setting. Invalid ones fail here, before any work starts.
 """
 
-from pipeline.settings.kinds import solver_of
+from pipeline.settings.kinds import neuron_of, solver_of
 from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay
 from pipeline.settings.steps import Fit, Step
@@ -21,5 +21,6 @@ __all__ = [
     "Sweep",
     "Workflow",
     "described",
+    "neuron_of",
     "solver_of",
 ]

@@ -1,5 +1,7 @@
-"""Checks on one field of a frozen dataclass. They also turn NumPy's numbers into Python's, which
-survive the trip into the store's JSON attributes."""
+"""Each of these functions checks one field of a frozen dataclass.
+
+They also turn NumPy's numbers into Python's, which survive the trip into the store's JSON.
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +20,7 @@ def one_of(settings: object, name: str, *choices: object) -> None:
 
 
 def whole(settings: object, name: str, least: int, most: int = 2**63 - 1, word: str = "") -> None:
-    """`word` is a text that may stand in for the number."""
+    """Require a whole number within bounds, or else the text `word`."""
     value = getattr(settings, name)
     if word and value == word:
         return

@@ -6,6 +6,8 @@ import Numba and SciPy, so they are loaded only once work starts: settings are c
 
 from dataclasses import dataclass
 
+from pipeline.errors import InputError
+
 
 @dataclass(frozen=True)
 class SolverEntry:
@@ -27,6 +29,36 @@ SOLVERS = {
     "op": SolverEntry("op", penalised=False),
     "trop": SolverEntry("trop"),
 }
+
+
+@dataclass(frozen=True)
+class NeuronEntry:
+    """An entry says where the record of a kind of neuron is, and which settings go with it."""
+
+    module: str  # of pipeline.hidden.neurons
+    fits: bool = True
+    replays: bool = False
+    searched: bool = False  # by activation="auto"
+    plastic: bool = False  # whether intrinsic plasticity can invert it
+    takes_gamma: bool = False
+    draws: str | None = None  # what it has in place of the schemes of `weights`
+
+
+NEURONS = {
+    "sigmoid": NeuronEntry("sigmoid", replays=True, searched=True, plastic=True),
+    "relu": NeuronEntry("relu", replays=True, searched=True),
+    "incremental_relu": NeuronEntry("incremental_relu", fits=False, replays=True),
+    "rbf": NeuronEntry("rbf", replays=True, searched=True, takes_gamma=True, draws="centres"),
+    "tanh": NeuronEntry("tanh"),
+    "cos": NeuronEntry("cos", takes_gamma=True, draws="Gaussian frequencies"),
+}
+
+
+def neuron_of(name: str) -> NeuronEntry:
+    """Look up a kind of neuron, whose name may come from a store."""
+    if name not in NEURONS:
+        raise InputError(f"This release has no {name} neurons. Use the one that made the model.")
+    return NEURONS[name]
 
 
 def solver_of(name: str) -> SolverEntry:

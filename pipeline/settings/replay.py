@@ -1,4 +1,4 @@
-"""The settings of a replay."""
+"""These are the settings of a replay, which learns from a table as if it were a stream."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from pipeline.errors import InputError
 from pipeline.settings.checks import between, one_of, refusal, whole
+from pipeline.settings.kinds import NEURONS
 from pipeline.settings.steps import Step
 
 MAX_BUDGET = 4096
@@ -17,7 +18,7 @@ MAX_WINDOW = 1_000_000
 class Replay(Step):
     """Predict, score and then learn each row in file order, training the last layer only."""
 
-    _ACTIVATIONS: ClassVar[tuple[str, ...]] = ("sigmoid", "relu", "incremental_relu", "rbf")
+    _ACTIVATIONS: ClassVar[tuple[str, ...]] = tuple(n for n in NEURONS if NEURONS[n].replays)
 
     neurons: int = 256
     activation: str = "relu"
@@ -76,8 +77,12 @@ class Replay(Step):
         return self.learner if isinstance(self.learner, str) else name_of(self.learner)
 
     @property
+    def has_centres(self) -> bool:
+        return NEURONS[self.activation].draws == "centres"
+
+    @property
     def needs_range(self) -> bool:
-        unscaled_centres = self.scaling == "none" and self.activation == "rbf"
+        unscaled_centres = self.scaling == "none" and self.has_centres
         return self.is_ours and (self.scaling == "range" or unscaled_centres)
 
     def _check_layer(self) -> None:
@@ -86,7 +91,7 @@ class Replay(Step):
         one_of(self, "scaling", "running", "range", "none")
         if self.inset != 0:
             between(self, "inset", 0, 0.5, "0 or more, and below 0.5")
-            if self.activation != "rbf" or self.scaling == "running":
+            if not self.has_centres or self.scaling == "running":
                 raise InputError(
                     "inset is for RBF centres that are spread over the inputs' range. "
                     "Set activation=rbf and scaling=range or none, or leave it out."

@@ -1,4 +1,4 @@
-"""The settings that every step has, and those of a fit."""
+"""These are the settings that every step has, and those of a fit."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from pipeline.errors import InputError
 from pipeline.settings.checks import between, columns, is_between, one_of, refusal, whole
-from pipeline.settings.kinds import SOLVERS, solver_of
+from pipeline.settings.kinds import NEURONS, SOLVERS, solver_of
 
 MAX_NEURONS = 1_000_000
 _PLAIN: dict[str, Any] = {
@@ -20,7 +20,7 @@ _PLAIN: dict[str, Any] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """What both methods share: the inputs, the random layer and the arithmetic."""
+    """Fits and replays share these settings: the inputs, the random layer and the arithmetic."""
 
     _ACTIVATIONS: ClassVar[tuple[str, ...]]
     _WEIGHTS: ClassVar[tuple[str, ...]] = ("gaussian", "orthogonal", "binary", "ternary")
@@ -44,19 +44,29 @@ class Step:
         one_of(self, "weights", *self._WEIGHTS)
         one_of(self, "precision", *self._PRECISIONS)
         whole(self, "seed", 0)
+        self._check_neuron()
+
+    def _check_neuron(self) -> None:
         if self.gamma is not None:
             between(self, "gamma", 0, 10_000)
-            if self.activation != "rbf" and (self.activation, self.weights) != ("auto", "auto"):
-                raise InputError("gamma is for RBF neurons. Set activation=rbf, or leave it out.")
-        if self.activation == "rbf" and self.weights not in ("gaussian", "auto"):
-            raise InputError(f"RBF neurons have centres, not {self.weights} weights. Drop one.")
+            takers = [n for n in self._ACTIVATIONS if n in NEURONS and NEURONS[n].takes_gamma]
+            if self.activation not in takers and not self.activation == self.weights == "auto":
+                raise InputError(
+                    "gamma is for RBF neurons and others with a bandwidth. "
+                    f"Set activation={' or '.join(takers)}, or leave it out."
+                )
+        draws = self.activation != "auto" and NEURONS[self.activation].draws
+        if draws and self.weights not in ("gaussian", "auto"):
+            raise InputError(
+                f"{self.activation} neurons have {draws}, not {self.weights} weights. Drop one."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(Step):
     """Train an extreme learning machine on the training rows and score it on the test rows."""
 
-    _ACTIVATIONS = ("auto", "sigmoid", "relu", "rbf")
+    _ACTIVATIONS = ("auto", *(name for name, entry in NEURONS.items() if entry.fits))
     _WEIGHTS = ("auto", *Step._WEIGHTS, "pairs")
     _PRECISIONS = ("auto", *Step._PRECISIONS)
 
@@ -109,8 +119,22 @@ class Fit(Step):
     def allowed_excess(self) -> float:
         return self.convergence or (5e-4 if self.solver == "auto" else 1e-5)
 
+    @property
+    def activations(self) -> list[str]:
+        """The kinds of neuron that this fit may end with, given its other settings."""
+        if self.activation != "auto" or not self.searches:
+            return [self.settled().activation]
+        adapted = self.plasticity not in (None, "off")
+        return [
+            name
+            for name, kind in NEURONS.items()
+            if kind.searched
+            and (kind.takes_gamma or not self.gamma)
+            and (kind.plastic or not adapted)
+        ]
+
     def settled(self) -> "Fit":
-        """With the plainest value for each setting that is still `auto`, and no time budget."""
+        """Give each setting that is still `auto` its plainest value, and drop the time budget."""
         plain: dict[str, Any] = _PLAIN | {"activation": "rbf" if self.gamma else "sigmoid"}
         open_ = {name: value for name, value in plain.items() if getattr(self, name) == "auto"}
         return replace(self, **open_, time_budget=None)
@@ -125,7 +149,7 @@ class Fit(Step):
             raise InputError(
                 "Pairs of rows set each slope and bias, as plasticity would. Drop one."
             )
-        if self.activation not in ("sigmoid", "auto") or self.gamma:
+        if self.gamma or not (self.activation == "auto" or NEURONS[self.activation].plastic):
             raise InputError(
                 "Plasticity inverts the activation, so it needs sigmoid neurons. "
                 "Set plasticity=off or activation=sigmoid."

@@ -1,6 +1,7 @@
-"""What the heads are given: a few rows of the hidden layer, and the labels that arrive."""
+"""A tile gives the heads a few rows of the hidden layer, and the labels that arrive."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,7 +19,7 @@ SHORT_UNTIL = 1024
 
 
 def usual_rows(width: int) -> int:
-    """A power of two."""
+    """Choose the rows of a tile for a layer of this width, as a power of two."""
     return min(LONGEST, max(SHORTEST, (1 << (_CELLS // width).bit_length()) // 2))
 
 
@@ -46,26 +47,19 @@ class Tile:
 
 
 class Hidden:
-    """Makes [H | 1 | 0] for up to `rows` rows at a time, in a buffer that it uses again.
+    """This makes [H | 1 | 0] for up to `rows` rows at a time, in a buffer that it uses again.
 
-    For incremental ReLU neurons, each row of inputs is followed by the mean of the rows so far. A
-    neuron's drive is linear in the row, so the drive of that mean is its running mean.
+    For a kind with a running mean, each row of inputs is followed by the mean of the rows so far.
     """
 
     def __init__(self, layer: Layer, rows: int, dtype: DTypeLike) -> None:
         self._layer, self._buffer = layer, padded_zeros(rows, layer.width + 1, dtype)
         self._tail = np.eye(1, self._buffer.shape[1] - layer.width, dtype=dtype)
-        incremental = layer.activation == "incremental_relu"
-        self._evaluate = self._incremental if incremental else layer.evaluator(self._buffer)
+        own = layer.kind.with_running_mean
+        self._evaluate = partial(own, layer) if own else layer.evaluator(self._buffer)
 
     def __call__(self, z: HostArray) -> HostArray:
         hidden = self._buffer[: len(z)]
         self._evaluate(z, hidden)
         hidden[:, self._layer.width :] = self._tail
         return hidden
-
-    def _incremental(self, z: HostArray, out: HostArray) -> None:
-        layer, (rows, means) = self._layer, np.hsplit(z, 2)
-        weights = layer.weights.astype(z.dtype)
-        out[:, : len(layer.bias)] = np.maximum(rows @ weights, means @ weights) + layer.bias
-        out[:, len(layer.bias) : layer.width] = rows[:, layer.linear]

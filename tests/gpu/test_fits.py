@@ -52,6 +52,13 @@ def test_every_solver_and_sketch_stores_what_the_cpu_does(run, csv, gpus, fits):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("activation", ["tanh", "cos"])
+def test_a_kind_of_neuron_stores_what_the_cpu_does(run, csv, gpus, activation):
+    data, step = csv(*reference.table(600)), replace(SMALL, activation=activation)
+    assert_same(run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"], 1e-5)
+
+
+@pytest.mark.slow
 def test_the_search_for_a_layer_ends_as_on_the_cpu(run, csv, gpus):
     data, step = csv(*reference.table(600)), replace(SMALL, weights="auto", solver="auto")
     assert_same(run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"], 1e-5)

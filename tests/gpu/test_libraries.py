@@ -11,10 +11,11 @@ import pytest
 
 from pipeline.hidden import fused
 from pipeline.numerics import gpu, kernels
+from pipeline.settings.kinds import NEURONS
 from pipeline.stream.cuda import job_layout
 from tests.gpu import card
 
-KERNELS = [fused.KERNEL, *job_layout.KERNELS.values()]
+KERNELS = [*map(fused.kernel, NEURONS), *job_layout.KERNELS.values()]
 
 
 def real(name):
@@ -31,7 +32,7 @@ def cubin(source, architecture):
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("precision", ["float32", "float64"])
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+@pytest.mark.parametrize("kernel", KERNELS, ids=[*NEURONS, *job_layout.KERNELS])
 def test_nvrtc_compiles_every_kernel(kernel, precision, architecture):
     assert f".text.{kernel.name}\0".encode() in cubin(kernel.source(precision), architecture)
 
@@ -39,7 +40,7 @@ def test_nvrtc_compiles_every_kernel(kernel, precision, architecture):
 def test_nvrtc_refuses_a_broken_kernel():
     real("cuda.core")
     with pytest.raises(Exception, match='"PATCH_ROWS" is undefined'):
-        cubin(replace(fused.KERNEL, constants={}).source("float32"), "sm_90")
+        cubin(replace(fused.kernel("relu"), constants={}).source("float32"), "sm_90")
 
 
 def test_every_source_file_is_in_a_kernel():

@@ -10,7 +10,7 @@ from pipeline.hidden.plasticity import adapt, adapt_to_each
 from tests import reference
 
 
-@pytest.mark.parametrize("activation", ["sigmoid", "relu", "rbf"])
+@pytest.mark.parametrize("activation", ["sigmoid", "relu", "rbf", "tanh", "cos"])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-5), ("float64", 1e-12)])
 def test_tiles_match_the_formula(activation, precision, tolerance):
     z = np.random.default_rng(0).standard_normal((4500, 5)).astype(precision)
@@ -92,6 +92,6 @@ def test_orthogonal_weights_are_one_basis_after_another():
 
 def test_neurons_that_share_a_direction_and_a_mean_are_not_twins():
     z = np.random.default_rng(0).standard_normal((200, 2))
-    layer = piloted_layer(Fit(neurons=30, weights="binary", plasticity=0.2), z)
+    layer = piloted_layer(Fit(neurons=30, weights="binary", plasticity=0.2).settled(), z)
     assert len(np.unique(layer.weights > 0, axis=1).T) == 3
     assert len(np.unique(layer.bias.round(9))) == 30

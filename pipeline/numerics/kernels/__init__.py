@@ -1,4 +1,4 @@
-"""The CUDA C++ sources in this folder, compiled by NVRTC on first use."""
+"""NVRTC compiles the CUDA C++ sources in this folder on their first use."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -27,12 +27,14 @@ class Kernel:
     threads: int
     # Those that the CPU's code has too, so that each is stated once.
     constants: Mapping[str, float]
+    preamble: str = ""  # code that comes before the parts
 
     def source(self, precision: DTypeLike) -> str:
         lines = [f"using real = {'float' if np.dtype(precision) == np.float32 else 'double'};"]
         lines.append("using Int = long long;")
         for name, value in {"THREADS": self.threads, **self.constants}.items():
             lines.append(f"constexpr auto {name} = {value!r};")
+        lines += self.preamble.splitlines()
         lines += [f'#line 1 "{part}.cu"\n{text(part)}' for part in self.parts]
         return "\n".join(lines)
 

@@ -3,30 +3,18 @@
 // With few inputs the cost is that of writing H, so this writes it once. Every entry sums its inputs
 // in order, so unlike with cuBLAS a row's rounding does not depend on the rows beside it.
 
-// DRIVE is no activation. ABOVE is the larger of the drive and what `out` holds.
-enum Activation { SIGMOID, RELU, RBF, DRIVE, ABOVE };
+// The kind of neuron supplies `activated(drive, held)`, where `held` is what `out` holds so far.
 
 constexpr int DEPTH = 16;
 constexpr int WARPS = THREADS / 32;
 constexpr int OWN_ROWS = PATCH_ROWS / WARPS;
 constexpr int OWN_COLUMNS = PATCH_COLUMNS / 32;
 
-__device__ real activated(Int activation, real drive, const real* held) {
-    switch (activation) {
-        case SIGMOID: return real(0.5) + real(0.5) * tanh(real(0.5) * drive);
-        case RELU: return drive < 0 ? real(0) : drive;
-        // Above 0 is rounding, which must not become an overflow.
-        case RBF: return exp(drive > 1 ? real(1) : drive);
-        case ABOVE: return drive < *held ? *held : drive;
-        default: return drive;
-    }
-}
-
 // out = [f(x W + b - gamma |x|^2) - shift | x[linear] - shift | 1 | 0], as rows x columns.
 // `matrix` is W above b.
 extern "C" __global__ void __launch_bounds__(THREADS) hidden(
     const real* __restrict__ x, Int stride, Int rows, Int inputs,
-    const real* __restrict__ matrix, Int neurons, double gamma, Int activation,
+    const real* __restrict__ matrix, Int neurons, double gamma, Int activates,
     const Int* __restrict__ linear, Int width, const real* __restrict__ shift,
     real* out, Int columns
 ) {
@@ -65,8 +53,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) hidden(
             real* place = out + row * columns + column;
             if (column < neurons) {
                 real drive = sums[r][c] + matrix[inputs * neurons + column];
-                if (activation == RBF) drive -= real(gamma) * squares[r];
-                *place = activated(activation, drive, place) - shift[column];
+                if (gamma != 0) drive -= real(gamma) * squares[r];
+                *place = (activates ? activated(drive, place) : drive) - shift[column];
             } else if (column < width) {
                 *place = x[row * stride + linear[column - neurons]] - shift[column];
             } else {

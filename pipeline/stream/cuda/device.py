@@ -1,4 +1,4 @@
-"""Many learners on one GPU. A launch takes them over a run of rows, with a thread block for each.
+"""Run many learners on one GPU, a launch for each run of rows and a thread block for each learner.
 
 The host scales the rows and reviews growing layers, so launches end at each review. They also end
 where the hidden rows would no longer fit on the device. Neither changes a result.
@@ -23,8 +23,8 @@ _MEMORY_SHARE = 0.5  # of what is free, for hidden rows and answers
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """One learner on a run of rows."""
+class LearnerRun:
+    """This holds one learner's state and answers while the GPU takes it over a run of rows."""
 
     learner: Learner
     state: State
@@ -33,7 +33,7 @@ class Lesson:
     shares: HostArray
 
     def close(self) -> tuple[State, Answers]:
-        """What `Learner.advance` returns or raises."""
+        """Return or raise what `Learner.advance` would."""
         return self.state, self.learner.close(self.state, self.feed, self.guesses, self.shares)
 
     def hidden_key(self) -> Hashable:
@@ -44,20 +44,20 @@ class Lesson:
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
-def advance(learners: Sequence[tuple[Learner, State, HostArray]], y: HostArray) -> list[Lesson]:
-    """Each learner with its state and its inputs. All are at the same row of the same stream."""
+def advance(learners: Sequence[tuple[Learner, State, HostArray]], y: HostArray) -> list[LearnerRun]:
+    """Advance each (learner, state, inputs). All must be at the same row of the same stream."""
     feeds: dict[Hashable, Feed] = {}
-    lessons, launches = [], defaultdict(list)
+    runs, launches = [], defaultdict(list)
     for learner, state, x in learners:
         step, key = learner.step, _feed_key(learner, state)
         if key not in feeds:
             feeds[key] = learner.feed(state, x, y)
         answers = np.zeros(len(y)), np.zeros((len(y), learner.classes or 1))
-        lessons.append(Lesson(learner, deepcopy(state), feeds[key], *answers))
-        launches[step.learner, step.precision].append(lessons[-1])
+        runs.append(LearnerRun(learner, deepcopy(state), feeds[key], *answers))
+        launches[step.learner, step.precision].append(runs[-1])
     for alike in launches.values():
         _teach(alike)
-    return lessons
+    return runs
 
 
 def _feed_key(learner: Learner, state: State) -> Hashable:
@@ -66,71 +66,71 @@ def _feed_key(learner: Learner, state: State) -> Hashable:
     return step.inputs, step.precision, step.lag, state.past.shape, scaled
 
 
-def _teach(lessons: list[Lesson]) -> None:
-    whole = lessons[0].feed.rows
+def _teach(runs: list[LearnerRun]) -> None:
+    whole = runs[0].feed.rows
     row = whole.start
-    while row < whole.stop and lessons:
-        stop = min(whole.stop, row + _rows_that_fit(lessons))
-        if any(lesson.learner.step.max_neurons for lesson in lessons):
+    while row < whole.stop and runs:
+        stop = min(whole.stop, row + _rows_that_fit(runs))
+        if any(run.learner.step.max_neurons for run in runs):
             stop = min(stop, growth.review_after(row))
-        sound = _launch(lessons, range(row, stop))
-        lessons = [lesson for lesson, is_sound in zip(lessons, sound, strict=True) if is_sound]
-        for lesson in lessons:
-            lesson.learner.reach(lesson.state, lesson.feed, stop)
+        sound = _launch(runs, range(row, stop))
+        runs = [run for run, is_sound in zip(runs, sound, strict=True) if is_sound]
+        for run in runs:
+            run.learner.reach(run.state, run.feed, stop)
         row = stop
 
 
-def _rows_that_fit(lessons: Sequence[Lesson]) -> int:
-    row_bytes = 8 * len(lessons) * (1 + lessons[0].shares.shape[1])
-    for lesson in {lesson.hidden_key(): lesson for lesson in lessons}.values():
-        z, copies = lesson.feed.z, 2 if lesson.learner.step.lag else 1
-        row_bytes += copies * z.itemsize * (z.shape[1] + lesson.state.heads.weights.shape[-1])
+def _rows_that_fit(runs: Sequence[LearnerRun]) -> int:
+    row_bytes = 8 * len(runs) * (1 + runs[0].shares.shape[1])
+    for run in {run.hidden_key(): run for run in runs}.values():
+        z, copies = run.feed.z, 2 if run.learner.step.lag else 1
+        row_bytes += copies * z.itemsize * (z.shape[1] + run.state.heads.weights.shape[-1])
     return max(LONGEST, int(_MEMORY_SHARE * gpu.free_bytes() / row_bytes) - LONGEST)
 
 
-def _launch(lessons: Sequence[Lesson], rows: range) -> HostArray:
-    """Returns whether each is still sound, and has not diverged."""
-    xp, step, shared_bytes = library(True), lessons[0].learner.step, gpu.shared_bytes()
-    packs = [Packed.of(lesson.learner.step, lesson.state, shared_bytes) for lesson in lessons]
+def _launch(runs: Sequence[LearnerRun], rows: range) -> HostArray:
+    """Take the learners over these rows, and say which of them have not diverged."""
+    xp, step, shared_bytes = library(True), runs[0].learner.step, gpu.shared_bytes()
+    packs = [Packed.of(run.learner.step, run.state, shared_bytes) for run in runs]
     states = xp.asarray(np.concatenate([pack.data for pack in packs]))
     starts = np.cumsum([0, *(len(pack.data) for pack in packs)]).tolist()
-    guesses = xp.zeros((len(lessons), len(rows)))
-    shares = xp.zeros((*guesses.shape, lessons[0].shares.shape[1]))
+    guesses = xp.zeros((len(runs), len(rows)))
+    shares = xp.zeros((*guesses.shape, runs[0].shares.shape[1]))
     inputs, jobs = _Inputs(rows), []
-    for i, (lesson, pack) in enumerate(zip(lessons, packs, strict=True)):
+    for i, (run, pack) in enumerate(zip(runs, packs, strict=True)):
         own = {"guesses": guesses[i], "shares": shares[i], "state": states[starts[i] :]}
         job = pack.job | {"first": rows.start, "rows": len(rows)}
-        job |= {name: array.data.ptr for name, array in (inputs.of(lesson) | own).items()}
+        job |= {name: array.data.ptr for name, array in (inputs.of(run) | own).items()}
         jobs.append(tuple(job.get(name, 0) for name in JOB.names or ()))
     table = xp.asarray(np.array(jobs, JOB).view(np.int64))
     hot_bytes = max(int(pack.job["hot_bytes"]) for pack in packs)
     KERNELS[str(step.learner)].launch(step.precision, (len(jobs),), table, shared_bytes=hot_bytes)
     states, guesses, shares = map(to_host, (states, guesses, shares))
-    first = rows.start - lessons[0].feed.rows.start
+    first = rows.start - runs[0].feed.rows.start
     part = slice(first, first + len(rows))
-    for i, (lesson, pack) in enumerate(zip(lessons, packs, strict=True)):
+    for i, (run, pack) in enumerate(zip(runs, packs, strict=True)):
         pack.unpack(states[starts[i] :])
-        lesson.guesses[part], lesson.shares[part] = guesses[i], shares[i]
+        run.guesses[part], run.shares[part] = guesses[i], shares[i]
     return np.asarray(~np.isinf(guesses).any(axis=1))
 
 
 class _Inputs:
-    """What a launch reads. Learners share what they can, and this keeps it all alive."""
+    """This uploads what a launch reads and keeps it alive. Learners share what they can."""
 
     def __init__(self, rows: range) -> None:
         self._rows = rows
         self._fed: dict[Feed, dict[str, Array]] = {}
         self._hidden: dict[Hashable, dict[str, Array]] = {}
 
-    def of(self, lesson: Lesson) -> dict[str, Array]:
-        """By their names in the Job. A tile's worth of earlier rows lies before each view."""
-        feed, lag, key = lesson.feed, lesson.learner.step.lag, lesson.hidden_key()
+    def of(self, run: LearnerRun) -> dict[str, Array]:
+        """Give a learner's arrays by their names in the Job. A tile of rows precedes each view."""
+        feed, lag, key = run.feed, run.learner.step.lag, run.hidden_key()
         if feed not in self._fed:
             self._fed[feed] = self._upload(feed, lag)
         fed = self._fed[feed]
         if key not in self._hidden:
-            taught = _hidden(lesson.state, fed["taught_inputs"])
-            asked = _hidden(lesson.state, fed["asked_inputs"]) if lag else taught
+            taught = _hidden(run.state, fed["taught_inputs"])
+            asked = _hidden(run.state, fed["asked_inputs"]) if lag else taught
             self._hidden[key] = {"taught": taught, "asked": asked}
         return {name: array[LONGEST:] for name, array in (fed | self._hidden[key]).items()}
 

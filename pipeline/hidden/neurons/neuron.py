@@ -1,0 +1,63 @@
+"""A kind of neuron is a record of how it is drawn, evaluated and tried by the search."""
+
+import functools
+import importlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from pipeline.numerics.arrays import Array, HostArray
+from pipeline.settings import Fit, Step, neuron_of
+
+if TYPE_CHECKING:
+    from pipeline.hidden.layer import Layer
+
+# In place, this turns a tile of drives (rows × columns) into outputs, plus each column's offset.
+Activate = Callable[[HostArray, HostArray], None]
+
+
+def elementwise(function: Callable[..., object]) -> Activate:
+    """Activate with a function that takes `out=`, as NumPy's do."""
+
+    def activate(tile: HostArray, offset: HostArray) -> None:
+        function(tile, out=tile)
+        if offset.any():
+            tile += offset
+
+    return activate
+
+
+def each_scheme(step: Fit, _gammas: Sequence[float]) -> Iterable[Fit]:
+    """Offer the search sparse weights and dense ones."""
+    return [replace(step, weights=scheme) for scheme in ("ternary", "gaussian")]
+
+
+def each_gamma(step: Fit, gammas: Sequence[float]) -> Iterable[Fit]:
+    """Offer the search each of its bandwidths, unless the step sets one."""
+    offered = [step.gamma] if step.gamma else gammas
+    return [replace(step, weights="gaussian", gamma=gamma) for gamma in offered]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neuron:
+    """A kind's module holds one of these, as `NEURON`. `Layer` defines a neuron's drive."""
+
+    activate: Activate
+    cuda: str  # the same function, as a C++ expression of `real drive`
+    # The layers that the search compares for this kind, from a step and the bandwidths on offer.
+    variants: Callable[[Fit, Sequence[float]], Iterable[Fit]] = each_scheme
+    # These replace the usual drawing: for a count of inputs, and from a sample of training rows.
+    blind: Callable[[Step, int], "Layer"] | None = None
+    piloted: Callable[[Fit, Array], "Layer"] | None = None
+    # Whether the size of an input's weights says how much the input matters.
+    weights_show_relevance: bool = True
+    # A kind that also sees the mean of a stream so far writes [rows | means] to `out` with this.
+    # Its `cuda` finds the drive of the mean in `*held`.
+    with_running_mean: Callable[["Layer", HostArray, HostArray], None] | None = None
+
+    @staticmethod
+    @functools.cache
+    def named(name: str) -> "Neuron":
+        """Load the record of a kind that `settings/kinds.py` lists."""
+        neuron: Neuron = importlib.import_module(f"{__package__}.{neuron_of(name).module}").NEURON
+        return neuron

@@ -1,0 +1,41 @@
+"""A radial basis neuron gives exp(-gamma ‖x - c‖²), for a centre c."""
+
+import numpy as np
+
+from pipeline.hidden import exponential
+from pipeline.hidden.layer import Layer
+from pipeline.hidden.neurons.neuron import Neuron, each_gamma
+from pipeline.numerics.arrays import Array, HostArray, to_host
+from pipeline.numerics.seeds import generator
+from pipeline.settings import Fit, Step
+
+
+def around(step: Step, centres: HostArray, variance: float | None = None) -> Layer:
+    """Make the layer with these centres (neurons × inputs), by expanding the square.
+
+    Squared distances grow with `variance`, the total over the inputs, so gamma falls with it.
+    """
+    inputs = centres.shape[1]
+    gamma = step.gamma or 1 / (variance or inputs)
+    bias = -gamma * (centres**2).sum(axis=1)
+    return Layer("rbf", 2 * gamma * centres.T, bias, gamma, np.arange(inputs * step.linear))
+
+
+def _at_random(step: Step, inputs: int) -> Layer:
+    return around(step, generator(step.seed, "layer").standard_normal((step.neurons, inputs)))
+
+
+def _at_rows(step: Fit, pilot: Array) -> Layer:
+    chosen = np.resize(generator(step.seed, "adaptation").permutation(len(pilot)), step.neurons)
+    return around(step, to_host(pilot)[chosen].astype(np.float64))
+
+
+NEURON = Neuron(
+    activate=exponential.exp,
+    # A drive above 0 is rounding, which must not become an overflow.
+    cuda="exp(drive > 1 ? real(1) : drive)",
+    variants=each_gamma,
+    blind=_at_random,
+    piloted=_at_rows,
+    weights_show_relevance=False,  # they say where a centre is
+)

@@ -1,0 +1,7 @@
+"""A tanh neuron gives the hyperbolic tangent of its drive."""
+
+import numpy as np
+
+from pipeline.hidden.neurons.neuron import Neuron, elementwise
+
+NEURON = Neuron(activate=elementwise(np.tanh), cuda="tanh(drive)")
