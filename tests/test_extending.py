@@ -12,6 +12,7 @@ import pytest
 import xarray as xr
 
 import pipeline
+from pipeline.system.files import bundled
 from tests import reference
 
 SOLVER = '''"""Principal component regression keeps the `rank` leading directions of the layer."""
@@ -66,6 +67,7 @@ def add_line(file, after, line):
 @pytest.mark.slow
 def test_a_toy_solver_and_neuron_fit_store_predict_and_report(csv, tmp_path, monkeypatch):
     package = shutil.copytree(Path(pipeline.__file__).parent, tmp_path / "pipeline")
+    shutil.copy(bundled("data_catalog.yaml"), package)
     (package / "fitting/solvers/pcr.py").write_text(SOLVER)
     add_line(package / "settings/kinds.py", "SOLVERS = {", '"pcr": SolverEntry("pcr")')
     (package / "hidden/neurons/fold.py").write_text(NEURON)
