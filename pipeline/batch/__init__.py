@@ -1,1 +1,1 @@
-"""Out-of-core ridge solvers. Each is a block summary, a merge and a finish."""
+"""This package holds the solvers' algebra: a block's summary, a merge of two, and a finish."""

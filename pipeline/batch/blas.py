@@ -1,4 +1,4 @@
-"""The two BLAS calls that NumPy and CuPy spell differently."""
+"""NumPy and CuPy spell these two BLAS calls differently."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from pipeline.numerics.arrays import Array, namespace, on_gpu
 
 
 def gram(tiles: Iterable[Array], size: int, like: Array) -> Array:
-    """The sum of AᵀA over the tiles, in float64. Each product is made as one triangle."""
+    """Sum AᵀA over the tiles, in float64. Each product is made as one triangle."""
     xp = namespace(like)
     total, product = xp.zeros((size, size)), xp.zeros((size, size), like.dtype)
     if not on_gpu(like):

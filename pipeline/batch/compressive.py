@@ -1,4 +1,4 @@
-"""The compressive solver: Halko's randomised SVD of H in one pass, at 4·N·M·k operations.
+"""The compressive solver makes Halko's randomised SVD of H in one pass, at 4·N·M·k operations.
 
 A block's summary is the QR factor of Y = [1 | HΩ], with Qᵀ applied to A = [H | y | 1]. The column
 of ones comes first, so the other columns of Q span the sketch of the exactly centred H, and their
@@ -76,12 +76,12 @@ class Compressive:
         return Sketched(factor, left.target_squares + right.target_squares)
 
     def iterated(self, summary: Sketched, pilot: Array) -> "Compressive":
-        """The solver for one more power iteration, whose Ω spans HᵀQ, which is Bᵀ."""
+        """Make the solver for one more power iteration, whose Ω spans HᵀQ, which is Bᵀ."""
         spanned = summary.factor.qta[1:, : len(self.omega)].T
         return self.conditioned_on(self.design, namespace(pilot).linalg.qr(spanned)[0], pilot)
 
     def only(self, summary: Sketched, columns: int) -> tuple["Compressive", Sketched]:
-        """The solver and summary that a pass with the first columns of Ω would have given."""
+        """Give the solver and summary that a pass with the first columns of Ω would have."""
         factor, size = summary.factor, columns + 1
         factor = tsqr.Factor(factor.r[:size, :size], factor.qta[:size])
         return Compressive(self.design, self.omega[:, :columns]), replace(summary, factor=factor)

@@ -1,4 +1,4 @@
-"""The design matrix A = [H - shift | y | 1], made a tile at a time and never stored."""
+"""The design matrix A = [H - shift | y | 1] is made a tile at a time, and never stored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _GPU_SHARE = 1 / 16
 
 @dataclass(frozen=True)
 class Rows:
-    """Standardised inputs and targets, with weights that average 1 over the training rows."""
+    """Rows hold standardised inputs and targets, and weights that average 1 in training."""
 
     x: Array
     y: Array
@@ -44,7 +44,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Design:
-    """`shift` is near the mean of H, so that exact centring later cancels few digits."""
+    """A design is a layer and a shift near the mean of H, so that centring cancels few digits."""
 
     layer: Layer
     shift: Array
@@ -61,7 +61,7 @@ class Design:
         return Design(self.layer.only(columns), self.shift[namespace(self.shift).asarray(columns)])
 
     def tiles(self, rows: Rows, cached: bool = False) -> Iterator[Array]:
-        """Tiles of A in the precision of x, each row times the root of its weight.
+        """Yield tiles of A in the precision of x, each row times the root of its weight.
 
         They share a buffer: use each before the next. `cached` ones are short enough to stay in a
         core's cache, which suits thin products.
@@ -85,11 +85,11 @@ class Design:
             yield tile
 
     def hidden_tiles(self, x: Array) -> Iterator[Array]:
-        """Tiles of H - shift alone."""
+        """Yield tiles of H - shift, without the targets and the ones."""
         return (tile[:, :-1] for tile in self.tiles(Rows(x, x[:, :0])))
 
     def project(self, x: Array, matrix: Array) -> Array:
-        """(H - shift) @ matrix."""
+        """Compute (H - shift) @ matrix for the rows `x`."""
         xp = namespace(x)
         matrix = xp.asarray(matrix, x.dtype)
         thin = matrix.shape[1] <= _THIN
@@ -98,7 +98,7 @@ class Design:
 
 
 def _sizes(x: Array, width: int) -> tuple[int, int]:
-    """The rows of a tile, and of a strip."""
+    """Choose how many rows a tile has, and how many a strip of it has."""
     if not on_gpu(x):
         rows = max(1, min(_TILE_ROWS, _TILE_CELLS // width))
         return rows, max(_SHORTEST_STRIP, _STRIP_CELLS // width // 32 * 32)

@@ -1,4 +1,4 @@
-"""The exact Tikhonov solver. A block's summary is its Gram matrix AᵀA, at N·M² operations.
+"""The exact Tikhonov solver summarises a block by its Gram matrix AᵀA, at N·M² operations.
 
 As A is [H | y | 1], that one matrix also holds Hᵀy, yᵀy, the column sums and the row count.
 """
@@ -26,13 +26,13 @@ class Exact:
         return left + right
 
     def only(self, gram: Array, columns: HostArray) -> tuple["Exact", Array]:
-        """The solver and summary that a pass with just these columns of H would have given."""
+        """Give the solver and summary that a pass with just these columns of H would have."""
         kept = namespace(gram).asarray(np.r_[columns, self.design.layer.width : len(gram)])
         return Exact(self.design.only(columns)), gram[kept[:, None], kept]
 
     @staticmethod
     def centred(gram: Array) -> Array:
-        """The Gram matrix of [H | y] about its means."""
+        """Give the Gram matrix of [H | y] about its means."""
         return gram[:-1, :-1] - namespace(gram).outer(gram[-1, :-1], gram[-1, :-1] / gram[-1, -1])
 
     def finish(self, gram: Array) -> Spectrum:

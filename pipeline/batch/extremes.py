@@ -21,7 +21,7 @@ _VARIANCE_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Wild:
-    """The wild values of one column, the farthest first, and the range of its other values."""
+    """This holds a column's wild values, the farthest first, and the range of its others."""
 
     values: HostArray
     rows: HostArray
@@ -30,7 +30,7 @@ class Wild:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """One range beyond the others, where a wild value is still set apart but does no harm."""
+        """Set bounds one range beyond the other values, where a wild one does no harm."""
         span, values = self.high - self.low, self.values
         below, above = bool(values.min() < self.low), bool(values.max() > self.high)
         return self.low - span * below, self.high + span * above
@@ -38,7 +38,7 @@ class Wild:
 
 @dataclass(frozen=True)
 class Extremes:
-    """The least and the greatest values of one column in rising order, with their rows."""
+    """This holds a column's least and greatest values in rising order, with their rows."""
 
     values: HostArray
     rows: HostArray
@@ -58,7 +58,7 @@ class Extremes:
         return Extremes.of(np.r_[self.values, other.values], np.r_[self.rows, other.rows])
 
     def wild(self, present: float, squares: float) -> Wild | None:
-        """For a column with so many values, and this sum of squares about their mean."""
+        """Find the wild values, given the column's count and centred sum of squares."""
         values, most = self.values, most_wild(present)
         cuts = [(i, count - i) for count in range(most, 0, -1) for i in range(count + 1)]
         for below, above in cuts:
@@ -78,13 +78,13 @@ def most_wild(present: float) -> int:
 
 
 def is_far(distances: HostArray, span: float) -> bool:
-    """Whether values at these distances beyond a range so long stand apart from it."""
+    """Say whether values at these distances beyond a range so long stand apart from it."""
     nearest, farthest = distances.min() / span, distances.max() / span
     return bool(nearest > _NEAREST and nearest**0.5 * farthest**0.5 > _FAR)
 
 
 def suspects(moments: Moments, sample: HostArray) -> list[int]:
-    """The columns that may have wild values, judged by a sample of the rows and no further pass.
+    """List the columns that may have wild values, judging by a sample of the rows.
 
     A column that is constant but for a few rows, such as a rare 1, has no range to judge by.
     """

@@ -7,7 +7,7 @@ from pipeline.numerics.arrays import HostArray
 
 
 def columns(centred: HostArray, design: Design, count: int) -> HostArray:
-    """The best `count` columns of H in rising order, from the centred Gram matrix of [H | y]."""
+    """List the best `count` columns of H in rising order, from the centred Gram of [H | y]."""
     width = design.layer.width
     gram, products = centred[:width, :width], centred[:width, width:]
     # A penalty above the rounding error keeps columns that add only that from looking good.
@@ -16,7 +16,7 @@ def columns(centred: HostArray, design: Design, count: int) -> HostArray:
 
 
 def forward(gram: HostArray, products: HostArray, count: int, penalty: float) -> HostArray:
-    """Columns in their order of entry, for centred HᵀH and Hᵀy.
+    """List columns in the order that forward selection takes them, for centred HᵀH and Hᵀy.
 
     Each is the one that most lowers ‖y - Hβ‖² + penalty ‖β‖², with all of β refitted.
     """

@@ -1,4 +1,4 @@
-"""The fast Walsh-Hadamard transform, and the compiled loop that sketches a tile with it."""
+"""These compiled loops make the fast Walsh-Hadamard transform, and sketch a tile with it."""
 
 import numpy as np
 from numba import njit

@@ -10,7 +10,7 @@ from pipeline.numerics.arrays import HostArray
 
 
 def ranking(gram: HostArray, products: HostArray, eps: float) -> HostArray:
-    """Columns in their order of entry, for centred HᵀH and Hᵀy that carry rounding errors `eps`.
+    """List columns in their order of entry, for centred HᵀH and Hᵀy with rounding errors `eps`.
 
     A column is left out if it is constant, or if those before it span it to within that error.
     """
@@ -42,7 +42,7 @@ def ranking(gram: HostArray, products: HostArray, eps: float) -> HostArray:
 
 
 def _reach(current: HostArray, fitted: HostArray, active: float) -> HostArray:
-    """For each column, the u ≥ 0 with ‖current + u · fitted‖² = active.
+    """Find for each column the u ≥ 0 with ‖current + u · fitted‖² = active.
 
     A step of u / (1 + u) towards least squares makes it as correlated as the active columns.
     """

@@ -1,4 +1,4 @@
-"""Cross-validated plasticity: choose among 20 means by leave-one-out error on the pilot.
+"""Choose the mean output for plasticity among 20, by leave-one-out error on the pilot.
 
 One sort adapts the layer to every mean. Only three of them search for their penalty, which takes
 an eigendecomposition. The others borrow one between those, and need only a Cholesky factor.
@@ -52,7 +52,7 @@ def search(step: Fit, pilot: Rows) -> tuple[Layer, MeanSearch]:
 
 
 def best_penalty(layer: Layer, pilot: Rows) -> tuple[float, float]:
-    """And its mean squared leave-one-out error."""
+    """Give the best penalty, and its mean squared leave-one-out error."""
     solver = Exact(Design.centred_on(layer, pilot.x))
     spectrum = solver.finish(solver.summarise(pilot))
     candidate = Candidate(solver.design, spectrum, spectrum.penalties())

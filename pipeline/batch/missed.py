@@ -1,4 +1,4 @@
-"""What a sketch missed, E = H - U D Vᵀ, measured with Gaussian probes ω that it has not seen.
+"""Measure what a sketch missed, E = H - U D Vᵀ, with Gaussian probes ω that it has not seen.
 
 The mean of ‖Eω‖² estimates ‖E‖² in the Frobenius norm. And in the spectral norm, with r probes,
 ‖E‖ ≤ 10 √(2/π) max ‖Eω‖ except with probability 10⁻ʳ (Halko, Martinsson and Tropp).
@@ -26,7 +26,7 @@ class Missed:
 
 
 def probe(design: Design, spectrum: Spectrum, seed: int, rows: Rows) -> Array:
-    """These rows' part of each ‖Eω‖². As U D = H P, Eω = H (ω - P Vᵀω), and nothing cancels."""
+    """Sum these rows' part of each ‖Eω‖². As U D = H P, Eω = H (ω - P Vᵀω), and nothing cancels."""
     xp, (width, columns) = namespace(rows.x), spectrum.basis.shape
     probes = xp.asarray(generator(seed, "probes", columns).standard_normal((width, _PROBES)))
     dual = spectrum.basis if spectrum.dual is None else spectrum.dual
@@ -36,7 +36,7 @@ def probe(design: Design, spectrum: Spectrum, seed: int, rows: Rows) -> Array:
 
 
 def least_rank(spectrum: Spectrum, probed: HostArray, tolerance: float) -> Missed:
-    """The smallest rank whose estimate is within the tolerance, or else the whole sketch's.
+    """Find the smallest rank whose estimate is within the tolerance, or else the sketch's.
 
     What is cut from the sketch is known exactly, and is orthogonal to what the sketch missed.
     """

@@ -1,4 +1,4 @@
-"""The plain ELM, β = H⁺y. A block's summary is the R of its QR, at 2·N·M² float64 operations.
+"""The plain ELM is β = H⁺y. A block's summary is the R of its QR, at 2·N·M² float64 operations.
 
 No Gram matrix is formed, so singular values down to the rounding error of H itself are kept.
 """
@@ -14,7 +14,7 @@ from pipeline.numerics.arrays import Array, HostArray, namespace
 
 @dataclass(frozen=True)
 class PseudoInverse:
-    """R belongs to [1 | H | y]. With the ones first, its other rows are those of centred data."""
+    """This summarises [1 | H | y] by its R, whose rows after the first are of centred data."""
 
     design: Design
 
@@ -31,7 +31,7 @@ class PseudoInverse:
         return xp.linalg.qr(xp.concatenate([upper, lower]), mode="r")
 
     def only(self, r: Array, columns: HostArray) -> tuple["PseudoInverse", Array]:
-        """The solver and summary that a pass with just these columns of H would have given."""
+        """Give the solver and summary that a pass with just these columns of H would have."""
         xp = namespace(r)
         kept = xp.asarray(np.r_[0, 1 + columns, 1 + self.design.layer.width : r.shape[1]])
         return PseudoInverse(self.design.only(columns)), xp.linalg.qr(r[:, kept], mode="r")

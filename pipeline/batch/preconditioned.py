@@ -1,4 +1,4 @@
-"""Ridge regression by block conjugate gradients, preconditioned by a sample's Gram matrix.
+"""Solve ridge regression by block conjugate gradients, preconditioned by a sample's Gram matrix.
 
 A pass multiplies a few directions by HᵀH, at a small multiple of N·M operations. The model is the
 best one in the span of all directions so far, and the next ones are its preconditioned residuals.
@@ -53,7 +53,7 @@ class Iteration:
     def start(
         cls, step: Fit, design: Design, own: Spectrum, rows: int, pooled: bool
     ) -> "Iteration":
-        """From the solutions of the sample whose decomposition is `own`."""
+        """Start from the solutions of the sample whose decomposition is `own`."""
         xp, sample = namespace(own.basis), own.repeated(rows / own.rows)
         penalties = selection.penalties(step, sample)
         best = _best(penalties, own.cross_validated(penalties, own), pooled)
@@ -96,7 +96,7 @@ class Iteration:
         return grown._aimed()
 
     def solution(self) -> tuple[list[Candidate], Solution]:
-        """Its singular values are the sample's estimates."""
+        """Give the best model so far, with the sample's estimates as its singular values."""
         spectrum, _ = self._within_span()
         tried = [Candidate(self.design, spectrum, self.penalties)]
         errors = spectrum.cross_validated(self.penalties, self.sample)
@@ -106,7 +106,7 @@ class Iteration:
         )
 
     def _within_span(self) -> tuple[Spectrum, Array]:
-        """The decomposition of H on the span, and the centred Hᵀy."""
+        """Decompose H on the span, and give the centred Hᵀy too."""
         assert self.sides is not None
         xp, width, rows = namespace(self.span), len(self.span), float(self.sides[-1, -1])
         mean = self.sides[:-1, -1] / rows
@@ -152,7 +152,7 @@ def _best(penalties: HostArray, errors: HostArray, pooled: bool) -> HostArray:
 
 
 def _new(directions: Array, span: Array, design: Design) -> Array:
-    """An orthonormal basis of what they add to the span, rounded as the pass will use it."""
+    """Find an orthonormal basis of what the directions add to the span, rounded for the pass."""
     xp = namespace(directions)
     directions = directions / xp.maximum(xp.sqrt((directions**2).sum(axis=0)), 1e-300)
     for _ in range(3):  # the span is orthonormal only to the precision of the tiles

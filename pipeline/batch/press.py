@@ -1,4 +1,4 @@
-"""Leave-one-out error for a whole grid of penalties, without refitting.
+"""Compute the leave-one-out error (PRESS) for a whole grid of penalties, without refitting.
 
 Row i's residual, had it been left out, is rᵢ / (1 - leverageᵢ). The unpenalised intercept adds
 1/N to each leverage, and the row's weight multiplies it. This is exact for fixed features. For a
@@ -17,7 +17,7 @@ from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 
 @dataclass(frozen=True)
 class Press:
-    """Weighted sums of squares over some training rows, each as penalties × outputs."""
+    """This holds weighted sums of squares over some training rows, as penalties × outputs."""
 
     weight: float
     left_out: Array
@@ -34,7 +34,7 @@ class Press:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A layer, its decomposition, and the penalties to try."""
+    """A candidate model is a layer, its decomposition, and the penalties to try."""
 
     design: Design
     spectrum: Spectrum
@@ -50,14 +50,14 @@ class Candidate:
         return Press(float(weight.sum()), left_out, in_sample)
 
     def left_out_outputs(self, rows: Rows) -> Array:
-        """Each row's outputs from the model without that row, at the first penalty."""
+        """Give each row's outputs from the model without that row, at the first penalty."""
         outputs = rows.y.astype("float64")
         for part, output, held_out, _ in self._residuals(rows):
             outputs[part, output] -= held_out[:, 0]
         return outputs
 
     def mean_error(self, press: Press) -> HostArray:
-        """The mean squared leave-one-out error, as penalties × outputs.
+        """Give the mean squared leave-one-out error, as penalties × outputs.
 
         From a sample it is the known training error of all rows, times the factor by which leaving
         out raised the sample's. That varies far less than the sample's own mean.
@@ -76,7 +76,7 @@ class Candidate:
         return error
 
     def _residuals(self, rows: Rows) -> Iterator[tuple[slice, int, Array, Array]]:
-        """For each tile and output, the left-out and in-sample residuals as rows × penalties."""
+        """Yield each tile's and output's left-out and in-sample residuals, as rows × penalties."""
         xp, spectrum, weight = namespace(rows.x), self.spectrum, _weights(rows)
         inverse, part = spectrum.inverse(self.penalties), slice(0, 0)
 

@@ -1,4 +1,4 @@
-"""Ridge regression for every penalty from one decomposition, whichever solver made it."""
+"""Solve ridge regression for every penalty from one decomposition, whichever solver made it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ def best_penalties(penalties: HostArray, errors: HostArray) -> HostArray:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """H ≈ U D Vᵀ for the centred, weighted hidden matrix of the training rows, all in float64.
+    """A spectrum is H ≈ U D Vᵀ for the centred, weighted hidden matrix, all in float64.
 
     With w hidden columns, k components and t outputs:
     """
@@ -53,7 +53,7 @@ class Spectrum:
         )
 
     def repeated(self, times: float) -> "Spectrum":
-        """As if each row came so many times."""
+        """Scale the decomposition as if each row came so many times."""
         return replace(
             self,
             rows=times * self.rows,
@@ -65,32 +65,32 @@ class Spectrum:
 
     @property
     def sound_rank(self) -> int:
-        """How many components stand clear of rounding error."""
+        """This many components stand clear of rounding error."""
         return int((self.eigenvalues > self.floor).sum())
 
     def penalties(self) -> HostArray:
-        """A logarithmic grid from the floor to where the model is all but a constant."""
+        """Make a logarithmic grid from the floor to where the model is all but a constant."""
         top = max(100 * float(self.eigenvalues[0]), 10 * self.floor)
         first, last = (math.ceil(_PER_DECADE * math.log10(end)) for end in (self.floor, top))
         return 10 ** (np.arange(first, last + 1) / _PER_DECADE)
 
     def inverse(self, penalties: HostArray) -> Array:
-        """1 / (D² + λ), as k × penalties."""
+        """Compute 1 / (D² + λ), as k × penalties."""
         return 1 / (self.eigenvalues[:, None] + namespace(self.basis).asarray(penalties))
 
     def solve(self, penalties: HostArray) -> tuple[Array, Array]:
-        """β (w × t) and b (t) that minimise ‖y - (H - shift) β - b‖² + λ ‖β‖², a λ an output."""
+        """Minimise ‖y - (H - shift) β - b‖² + λ ‖β‖² over β (w × t) and b (t), each with its λ."""
         beta = self.basis @ (self.correlation * self.inverse(penalties))
         return beta, self.target_mean - self.hidden_mean @ beta
 
     def residual_squares(self, penalties: HostArray) -> Array:
-        """‖y - U D Vᵀ β‖² over all training rows, as penalties × t."""
+        """Compute ‖y - U D Vᵀ β‖² over all training rows, as penalties × t."""
         inverse = self.inverse(penalties)
         explained = inverse * (2 - self.eigenvalues[:, None] * inverse)
         return self.target_squares - explained.T @ self.correlation**2
 
     def cross_validated(self, penalties: HostArray, whole: "Spectrum") -> HostArray:
-        """Generalised cross-validation: leave-one-out error as if all rows had one leverage.
+        """Estimate the leave-one-out error as if all rows had one leverage, which is GCV.
 
         `whole` has every component of H, and gives the degrees of freedom.
         """

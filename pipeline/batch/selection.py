@@ -70,7 +70,7 @@ def ranked(step: Fit, exact: Exact, gram: Array) -> Iterator[tuple[Design, Spect
 
 
 def choose(tried: Sequence[Candidate], errors: Sequence[HostArray], pooled: bool) -> Solution:
-    """Each candidate's errors are penalties × outputs. `pooled` outputs share one penalty."""
+    """Choose by each candidate's errors (penalties × outputs). `pooled` outputs share a penalty."""
     if pooled:
         errors = [error.mean(axis=1, keepdims=True) for error in errors]
     least = [float(error.min(axis=0).mean()) for error in errors]

@@ -1,4 +1,4 @@
-"""Random test matrices Ω, for any width. Drawn on the host.
+"""Draw the random test matrices Ω of a sketch, for any width and always on the host.
 
 Except for the sparse one, a narrower Ω is the first columns of a wider one with the same seed.
 """
@@ -36,7 +36,7 @@ class Structured:
         return omega
 
     def apply(self, tile: HostArray) -> HostArray:
-        """tile[:, :width] @ Ω, without forming Ω."""
+        """Compute tile[:, :width] @ Ω, without forming Ω."""
         picks, size = self.picks, self.picks.shape[1]
         csr = picks.indptr.astype(np.int64), picks.indices.astype(np.int64)
         values, signs = picks.data.astype(tile.dtype), self.signs.astype(tile.dtype)
@@ -44,7 +44,7 @@ class Structured:
 
     @property
     def beats_dense(self) -> bool:
-        """By a count, not a timing, so that the same job always rounds in the same way.
+        """Say whether a dense Ω costs more, by a count so that a job always rounds alike.
 
         The solver then multiplies by a square matrix, which a dense Ω would have absorbed.
         """
@@ -75,7 +75,7 @@ def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | Structur
 
 
 def _sparse_rows(rows: int, columns: int, each: int, rng: np.random.Generator) -> sparse.csr_array:
-    """`each` Gaussian entries in every row."""
+    """Draw a sparse matrix with `each` Gaussian entries in every row."""
     drawn = [(rng.choice(columns, each, False), rng.standard_normal(each)) for _ in range(rows)]
     indices, values = map(np.concatenate, zip(*drawn, strict=True))
     return sparse.csr_array((values, indices, each * np.arange(rows + 1)), (rows, columns))

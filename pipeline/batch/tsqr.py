@@ -1,4 +1,4 @@
-"""Tall-skinny QR that never keeps Q: for Y = QR it keeps R, and QᵀA for a companion matrix A."""
+"""This tall-skinny QR never keeps Q: for Y = QR it keeps R, and QᵀA for a companion matrix A."""
 
 from dataclasses import dataclass
 
@@ -9,20 +9,20 @@ from pipeline.numerics.arrays import Array, namespace
 
 @dataclass(frozen=True)
 class Factor:
-    """Float64, with as many rows as Y has columns, or fewer if Y is short."""
+    """A factor holds R and QᵀA in float64, with a row for each column of Y unless Y is short."""
 
     r: Array
     qta: Array
 
 
 def householder(y: Array, a: Array) -> Factor:
-    """Stable for any Y."""
+    """Factor by Householder reflections, which are stable for any Y."""
     q, r = namespace(y).linalg.qr(y.astype("float64"))
     return Factor(r, (q.astype(a.dtype).T @ a).astype("float64"))
 
 
 def cholesky(yty: Array, yta: Array, precision: np.dtype[np.floating]) -> Factor | None:
-    """The same factor from YᵀY and YᵀA, or None if Y is too ill-conditioned for that.
+    """Factor from YᵀY and YᵀA, or give None if Y is too ill-conditioned for that.
 
     Q loses orthogonality as eps · cond(YᵀY), where eps belongs to the precision of the products.
     At most half of the digits may go. The test comes first because CuPy's Cholesky fails silently.
@@ -36,6 +36,6 @@ def cholesky(yty: Array, yta: Array, precision: np.dtype[np.floating]) -> Factor
 
 
 def merge(upper: Factor, lower: Factor) -> Factor:
-    """The factor of two stacked blocks of rows."""
+    """Give the factor of two stacked blocks of rows."""
     xp = namespace(upper.r)
     return householder(xp.concatenate([upper.r, lower.r]), xp.concatenate([upper.qta, lower.qta]))

@@ -1,4 +1,4 @@
-"""A further change of scale for each standardised input, which tames heavy tails and rare 1s."""
+"""A warp rescales each standardised input again, to tame heavy tails and rare 1s."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ _GAP = 2
 
 @dataclass(frozen=True)
 class Warp:
-    """z becomes gain · z, or with a bend gain · (asinh((z - centre) / width) - mean)."""
+    """A warp turns z into gain · z, or if bent gain · (asinh((z - centre) / width) - mean)."""
 
     gain: HostArray
     spread: HostArray  # the standard deviations that result
@@ -26,7 +26,7 @@ class Warp:
 
     @classmethod
     def robust(cls, z: HostArray, span: HostArray) -> "Warp":
-        """From a sample. `span`, the range over all rows, serves where the sample is constant."""
+        """Fit a warp to a sample. The range of all rows, `span`, serves where that is constant."""
         centre = np.median(z, axis=0)
         spread = _SIGMA * np.median(abs(z - centre), axis=0)
         usual = np.array([_departure(*pair) for pair in zip((z - centre).T, span, strict=True)])
@@ -37,7 +37,7 @@ class Warp:
         return cls(np.ones(len(span)), bent.std(axis=0), bend).times(gain)
 
     def times(self, factors: HostArray) -> "Warp":
-        """With the gains multiplied, and then brought to an average variance of 1."""
+        """Multiply the gains, and then bring them to an average variance of 1."""
         factors = factors / (float(np.mean((self.spread * factors) ** 2)) or 1) ** 0.5
         return replace(self, gain=self.gain * factors, spread=self.spread * factors)
 

@@ -1,4 +1,4 @@
-"""The wild values that a fit met, and the notes that name their rows and say what to do."""
+"""Report the wild values that a fit met, in notes that name their rows and say what to do."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,14 +17,14 @@ _MOST_NAMED = 5  # columns
 
 @dataclass(frozen=True)
 class Outliers:
-    """The wild values among the training rows, by the position of their feature or target."""
+    """This holds the training rows' wild values, by the position of their feature or target."""
 
     inputs: Mapping[int, Wild] = field(default_factory=dict)
     targets: Mapping[int, Wild] = field(default_factory=dict)
     bounded: bool = False  # whether the inputs were scaled without theirs
 
     def notes(self, raw: Blocks, from_file: bool) -> Iterator[str]:
-        """Only rows that come `from_file` have the option missing=."""
+        """Word the notes. Only rows that come `from_file` have the option missing=."""
         columns = raw.problem.table.columns
         for target, wild in self.targets.items():
             named = _named(raw, columns[raw.problem.targets[target]], wild)
@@ -44,7 +44,7 @@ class Outliers:
 def in_test_targets(
     raw: Blocks, trained: Moments, tested: Moments, known: Mapping[int, Wild]
 ) -> Iterator[str]:
-    """Notes on test rows whose wild target decides the score. Only then are rows read again."""
+    """Name the test rows whose wild target decides the score. Only then are rows read again."""
     raw, lows, highs = replace(raw, gpu=False), trained.low.copy(), trained.high.copy()
     for target, wild in known.items():
         lows[target], highs[target] = wild.low, wild.high

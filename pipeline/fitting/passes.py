@@ -1,4 +1,4 @@
-"""What a fit needs from whatever runs it, and the way to run it inside a single task."""
+"""A fit runs as passes over blocks of rows, on a cluster or inside a single task."""
 
 import math
 import time
@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 
 class Handle(Protocol):
-    """A value that stays where it was made. As an argument of a later pass it is that value."""
+    """A handle stands for a value that stays where it was made, and can be a pass's argument."""
 
     def result(self) -> Any: ...
 
@@ -24,7 +24,7 @@ class Passes(Protocol):
     seconds: dict[str, float]  # of wall time so far, by name
 
     def lanes(self) -> int:
-        """How many tasks can compute at once."""
+        """Count the tasks that can compute at once."""
 
     def worker_memory(self) -> float:
         """Give the bytes that the smallest worker may use."""
@@ -34,7 +34,7 @@ class Passes(Protocol):
     def map(
         self, name: str, function: Callable[..., _T], items: Sequence[Any], *shared: Any
     ) -> list[_T]:
-        """function(*shared, item) for each, side by side."""
+        """Call function(*shared, item) for each item, side by side."""
 
     def reduce(
         self,
@@ -54,7 +54,7 @@ def tree(
     merge: Callable[[_T, _T], _T],
     most: int = 1,
 ) -> _T:
-    """A binary tree whose shape, and so whose rounding, the number of blocks alone decides.
+    """Merge blocks in a binary tree whose shape, and so whose rounding, their count decides.
 
     A leaf is a branch of at most `most` blocks. Leaves are made in order.
     """
@@ -71,7 +71,7 @@ def fold(
     source: Source,
     *shared: Any,
 ) -> _T:
-    """The whole tree in this task, one block after another, so memory stays bounded."""
+    """Summarise and merge in this task, one block after another, so memory stays bounded."""
     ready = source.ahead(blocks)
     return tree(blocks, lambda _: summarise(source, *shared, next(ready)), merge)
 
@@ -92,7 +92,7 @@ class _Ready:
 
 
 class InProcess:
-    """The results are those of a cluster."""
+    """This runs every pass in the calling process, with the results that a cluster gives."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""Blocks as the solvers take them: standardised and weighted, by the training rows alone."""
+"""The solvers take blocks that are standardised and weighted, by the training rows alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _REACH = 100
 
 @dataclass(frozen=True)
 class ScaledBlocks:
-    """Without the features that are constant on the training rows."""
+    """These blocks are standardised, and lack the features that are constant in training."""
 
     raw: Blocks
     inputs: Moments
@@ -31,7 +31,7 @@ class ScaledBlocks:
 
     @classmethod
     def after(cls, raw: Blocks, survey: Survey, step: Fit) -> tuple["ScaledBlocks", Examples]:
-        """The blocks, and the pilot with the same features."""
+        """Make the scaled blocks from a survey, and give the pilot with the same features."""
         kept, problem = survey.inputs.varies, raw.problem
         if len(survey.pilot.x) < 2:
             raise InputError("Nearly every training row has weight 0. Remove those rows.")
@@ -55,7 +55,7 @@ class ScaledBlocks:
 
     @property
     def reach(self) -> HostArray:
-        """How far beyond its bounds an input may lie before a warped fit takes it for a gap."""
+        """An input may lie this far beyond its bounds before a warped fit takes it for a gap."""
         return np.asarray(_REACH * (self.inputs.high - self.inputs.low))
 
     def scaled(self, x: Array) -> Array:
@@ -73,7 +73,7 @@ class ScaledBlocks:
         return outputs * xp.asarray(self.target_scale) + xp.asarray(self.targets.mean)
 
     def rows(self, examples: Examples) -> Rows:
-        """On the blocks' device, wherever the examples are."""
+        """Scale and weight the examples, and put them on the blocks' device."""
         xp = library(self.raw.gpu)
         examples = examples.moved(xp.asarray)
         x, centred = self.scaled(examples.x), examples.y - xp.asarray(self.targets.mean)
@@ -91,13 +91,13 @@ class ScaledBlocks:
         return self.rows(self.raw.read(block, test=False).weighing())
 
     def sampled(self, block: range, size: int, purpose: str = "leave-one-out") -> Examples:
-        """The block's part of `size` training rows."""
+        """Draw this block's part of a sample of `size` training rows."""
         sample = self.raw.split.sample(block, size, purpose)
         return self.raw.read(block, test=False, sample=sample).weighing()
 
 
 def _factors(step: Fit, raw: Blocks, survey: Survey) -> HostArray:
-    """Scaled so that weights average 1, which keeps the meaning of a penalty."""
+    """Scale the weights to average 1, which keeps the meaning of a penalty."""
     rows, totals = survey.inputs.rows, survey.class_weight
     if not step.class_weights:
         return np.array([rows / survey.weight])

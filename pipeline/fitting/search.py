@@ -1,4 +1,4 @@
-"""weights="auto": rounds of trials that choose the layer and the scaling of the inputs.
+"""For weights="auto", rounds of trials choose the layer and the scaling of the inputs.
 
 Every kind of layer is tried on the pilot, and the best two again with the other scaling. The last
 round tries every kind on inputs weighted by the best model so far. It grows with the fit, since the
@@ -39,7 +39,7 @@ _PLAY_OFF_NEURONS, _SHARPER = 1024, 3
 def search(
     passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, neurons: int
 ) -> list[Trial]:
-    """The trials that have so many `neurons`, best first."""
+    """Run the rounds, and give the trials that have so many `neurons`, best first."""
     features, blocks = len(blocks.raw.features), replace(blocks, precision="float64")
     warps = {"robust": blocks.robust(pilot), "standard": Warp.none(features)}
     first, *others = [name for name in warps if step.scaling in (name, "auto")]
@@ -98,7 +98,7 @@ def play_off(
 
 @dataclass
 class _Contest:
-    """Trials of one size on the same rows, best first."""
+    """A contest holds trials of one size on the same rows, best first."""
 
     passes: Passes
     rows: Handle
@@ -113,7 +113,7 @@ class _Contest:
 
 
 def last_round(shape: Shape, neurons: int, operations: float) -> int:
-    """The neurons of its trials, for a fit that has so many and costs so much."""
+    """Choose the size of the last round's trials, for a fit of this size and cost."""
     affordable = [
         size
         for size in _LARGER
@@ -125,12 +125,12 @@ def last_round(shape: Shape, neurons: int, operations: float) -> int:
 
 
 def most_rows(neurons: int) -> int:
-    """The largest sample that the search takes for a fit of this size."""
+    """Count the rows of the largest sample that the search takes for a fit of this size."""
     return _ROWS_FOR_A_NEURON * min(neurons, max(_LARGER))
 
 
 def least_cost(shape: Shape) -> float:
-    """Of a search whose last round has not grown."""
+    """Count the operations of a search whose last round has not grown."""
     features = min(shape.features, trials.MOST_FEATURES)
     weighting = features * replace(shape, width=_NEURONS).multiplying(SHUFFLED_ROWS, 10)
     return 2 * _round_cost(shape, _NEURONS, min(shape.rows, trials.LEFT_OUT_ROWS)) + weighting

@@ -12,7 +12,7 @@ _MOST_THREADS = 16
 
 
 def decomposing(width: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    """The threads depend on the machine and not on the workers, and so does the rounding."""
+    """Call `function` with BLAS threads that depend on the machine and not on the workers."""
     if width < _LARGE:
         return function(*arguments)
     with threadpool_limits(min(cpu_count(), _MOST_THREADS), "blas"):

@@ -1,4 +1,4 @@
-"""The passes that find wild values in the training rows. A table with no suspect takes none."""
+"""These passes find wild values in the training rows. A table with no suspect takes none."""
 
 import operator
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ def screen(passes: Passes, blocks: ScaledBlocks, pilot: Examples) -> Outliers:
 def tamed(
     passes: Passes, blocks: ScaledBlocks, pilot: Examples, wild: Mapping[int, Wild]
 ) -> ScaledBlocks:
-    """The blocks with inputs that are scaled and bounded by the values that are not wild."""
+    """Scale and bound the blocks' inputs by the values that are not wild."""
     inputs = blocks.inputs
     if wild:
         low, high = inputs.low.copy(), inputs.high.copy()
@@ -56,7 +56,7 @@ def _wild(moments: Moments, columns: list[int], extremes: list[Extremes]) -> dic
 
 
 def _centres(inputs: Moments, sample: HostArray) -> HostArray:
-    """The means, but the median where huge values are too many to be wild."""
+    """Give each input's mean, or its median where huge values are too many to be wild."""
     centres = inputs.mean.copy()
     for feature in range(len(centres)):
         if len(values := sample[~np.isnan(sample[:, feature]), feature]):

@@ -1,1 +1,1 @@
-"""The random layer that both methods share. Arrays in, arrays out."""
+"""This package draws and evaluates the random layer that fits and replays share."""

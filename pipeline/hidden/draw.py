@@ -65,7 +65,7 @@ def layers_with_means(step: Fit, pilot: Array, means: Sequence[float]) -> list[L
 
 
 def _between(step: Fit, pairs: HostArray) -> Layer:
-    """Each neuron rises from one row of its pair to the other. Equal rows get a blind one."""
+    """Make each neuron rise from one row of its pair to the other, or at random if they match."""
     first, second = pairs.astype(np.float64).transpose(1, 2, 0)
     blind = blind_layer(replace(step, weights="gaussian"), len(first))
     squares = ((second - first) ** 2).sum(axis=0)

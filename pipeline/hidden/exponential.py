@@ -1,4 +1,4 @@
-"""exp and the logistic function of a tile, plus an offset for each column, in place.
+"""Apply exp or the logistic function to a tile in place, and add an offset to each column.
 
 For float32 these are compiled loops, which pass over the tile once and are several times as fast as
 NumPy's steps.
@@ -23,7 +23,7 @@ _LN2_LOW = _f(np.log(2) - 355 / 512)
 
 
 def exp(tile: HostArray, offset: HostArray) -> None:
-    """For a tile with no value far above 0."""
+    """Apply exp to a tile that has no value far above 0."""
     if tile.dtype == np.float32:
         _exp_rows(tile, offset)
     else:

@@ -1,4 +1,4 @@
-"""Batch intrinsic plasticity: give each sigmoid neuron an exponential distribution of outputs."""
+"""Batch intrinsic plasticity gives each sigmoid neuron an exponential distribution of outputs."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ _GROUP = 128
 
 
 def adapt(rows: Array, weights: Array, means: Array) -> tuple[Array, Array]:
-    """Each neuron's slope a and bias b, minimising ‖a · sort(rows @ w) + b - logit(targets)‖².
+    """Find each neuron's slope a and bias b, minimising ‖a · sort(rows @ w) + b - logit(goal)‖².
 
     rows: n × inputs; weights: inputs × neurons; means and both results: one for each neuron.
     """
@@ -26,7 +26,7 @@ def adapt(rows: Array, weights: Array, means: Array) -> tuple[Array, Array]:
 
 
 def adapt_to_each(rows: Array, weights: Array, means: Array) -> tuple[Array, Array]:
-    """As `adapt` for every neuron under each of `means`, as means × neurons, from one sort."""
+    """Do as `adapt` does under each of `means`, from one sort. Results are means × neurons."""
     xp, goal = namespace(rows), _goals(means, len(rows))
     slope, bias = (xp.empty((len(means), weights.shape[1])) for _ in range(2))
     for group, drive, centre in _sorted_drives(rows, weights):
@@ -36,7 +36,7 @@ def adapt_to_each(rows: Array, weights: Array, means: Array) -> tuple[Array, Arr
 
 
 def _goals(means: Array, count: int) -> Array:
-    """For each mean, the logits of `count` even quantiles of that exponential, cut to (0, 1).
+    """Give for each mean the logits of `count` even quantiles of its exponential, cut to (0, 1).
 
     They stand for the sorted random draws of the original method, without their sampling noise.
     """
@@ -48,7 +48,7 @@ def _goals(means: Array, count: int) -> Array:
 
 
 def _sorted_drives(rows: Array, weights: Array) -> Iterator[tuple[slice, Array, Array]]:
-    """For each group of neurons, their sorted inputs less the mean, and that mean."""
+    """Yield for each group of neurons their sorted drives less the mean, and that mean."""
     for start in range(0, weights.shape[1], _GROUP):
         group = slice(start, start + _GROUP)
         drive = namespace(rows).sort(weights[:, group].T @ rows.T, axis=1)
@@ -57,7 +57,7 @@ def _sorted_drives(rows: Array, weights: Array) -> Iterator[tuple[slice, Array, 
 
 
 def _slope(covariance: Array, drive: Array) -> Array:
-    """A neuron whose inputs are too rare to vary in these rows keeps its unit slope."""
+    """Fit the slopes. A neuron whose inputs are too rare to vary here keeps its unit slope."""
     xp, spread = namespace(drive), (drive * drive).mean(axis=1)
     varies = spread > 1e-12
     return xp.where(varies, covariance / xp.where(varies, spread, 1), 1)

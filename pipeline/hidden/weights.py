@@ -1,4 +1,4 @@
-"""Weight schemes. Each returns an inputs × neurons matrix whose columns have unit length.
+"""Each weight scheme returns an inputs × neurons matrix whose columns have unit length.
 
 They are drawn on the host, so that a seed gives the same layer on every device, and neuron by
 neuron, so that a smaller layer is the start of a larger one.
@@ -15,14 +15,14 @@ from pipeline.numerics.arrays import HostArray
 
 
 def gaussian(inputs: int, neurons: int, rng: np.random.Generator) -> HostArray:
-    """Directions uniform on the sphere."""
+    """Draw directions that are uniform on the sphere."""
     weights = rng.standard_normal((neurons, inputs)).T
     unit: HostArray = weights / np.linalg.norm(weights, axis=0)
     return unit
 
 
 def orthogonal(inputs: int, neurons: int, rng: np.random.Generator) -> HostArray:
-    """One randomly rotated basis after another."""
+    """Draw one randomly rotated basis after another."""
     weights = gaussian(inputs, neurons, rng)
     for start in range(0, neurons, inputs):
         q, r = np.linalg.qr(weights[:, start : start + inputs])
@@ -31,12 +31,12 @@ def orthogonal(inputs: int, neurons: int, rng: np.random.Generator) -> HostArray
 
 
 def binary(inputs: int, neurons: int, rng: np.random.Generator) -> HostArray:
-    """Vectors of 0 and 1: all that use one input, then all that use two, and so on."""
+    """Draw vectors of 0 and 1: all that use one input, then all that use two, and so on."""
     return _by_level(inputs, neurons, (1,), rng)
 
 
 def ternary(inputs: int, neurons: int, rng: np.random.Generator) -> HostArray:
-    """As `binary`, with every choice of signs."""
+    """Draw vectors as `binary` does, with every choice of signs."""
     return _by_level(inputs, neurons, (1, -1), rng)
 
 
@@ -66,7 +66,7 @@ def _last_within(limit: int, k: int, inputs: int) -> int:
 
 
 def _shuffled(count: int, rng: np.random.Generator) -> Iterator[int]:
-    """range(count) in random order: a Fisher-Yates shuffle that stores only what it has moved."""
+    """Yield range(count) in random order, by a Fisher-Yates shuffle that stores only its moves."""
     moved: dict[int, int] = {}
     for place in range(count):
         other = int(rng.integers(place, count))

@@ -1,1 +1,1 @@
-"""What the numerical packages share: arrays on either device, seeds, moments and kernels."""
+"""The numerical packages share these: arrays on either device, seeds, moments and kernels."""

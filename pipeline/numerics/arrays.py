@@ -1,4 +1,4 @@
-"""What lets one implementation serve NumPy and CuPy."""
+"""These functions let one implementation serve both NumPy and CuPy."""
 
 import importlib
 import sys
@@ -12,7 +12,7 @@ HostArray: TypeAlias = NDArray[Any]
 
 
 def namespace(array: Array) -> Any:
-    """The library that made `array`. CuPy has no `__array_namespace__` to ask."""
+    """Give the library that made `array`. CuPy has no `__array_namespace__` to ask."""
     return sys.modules[type(array).__module__.partition(".")[0]]
 
 
@@ -22,7 +22,7 @@ def to_host(array: Array) -> HostArray:
 
 
 def library(gpu: bool) -> Any:
-    """CuPy is imported only where it is used, so a runner needs no GPU of its own."""
+    """Give CuPy or NumPy. CuPy is imported only here, so a runner needs no GPU of its own."""
     return importlib.import_module("cupy" if gpu else "numpy")
 
 

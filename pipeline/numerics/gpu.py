@@ -1,4 +1,4 @@
-"""What a process asks of its GPU, apart from arithmetic."""
+"""A process asks these things of its GPU, apart from arithmetic."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ _TF32_MATH = 3  # CUBLAS_TF32_TENSOR_OP_MATH, for which CuPy has no name
 
 
 def count() -> int:
-    """Of the visible GPUs. It makes no CUDA context, so the workers get all of their memory."""
+    """Count the visible GPUs, without a CUDA context that would take the workers' memory."""
     try:
         return int(library(True).cuda.runtime.getDeviceCount())
     except RuntimeError:  # no driver, or no device
@@ -31,18 +31,18 @@ def description() -> dict[str, Any]:
 
 
 def free_bytes() -> int:
-    """With those that CuPy's pool holds for reuse."""
+    """Count the GPU's free bytes, including those that CuPy's pool holds for reuse."""
     cupy = library(True)
     return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
 
 
 def shared_bytes() -> int:
-    """The most shared memory that a thread block may ask for."""
+    """Give the most shared memory that a thread block may ask for."""
     return int(library(True).cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])
 
 
 def wait() -> None:
-    """Kernels run after their launch returns, so a clock must wait for them."""
+    """Wait for the kernels, which run after their launch returns, before reading a clock."""
     library(True).cuda.Device().synchronize()
 
 

@@ -1,4 +1,4 @@
-"""Column statistics that merge, and the standardisation that they define. All in float64."""
+"""These float64 statistics of columns can be merged, and define their standardisation."""
 
 from dataclasses import dataclass
 
@@ -69,7 +69,7 @@ def within_reach(x: Array, low: HostArray, high: HostArray, reach: HostArray) ->
 
 
 def standardised(x: Array, statistics: HostArray) -> Array:
-    """By the rows low, high, mean and scale, and perhaps reach. A gap becomes the mean.
+    """Standardise by the rows low, high, mean, scale and perhaps reach. A gap becomes the mean.
 
     The bounds keep an outlying test row from extrapolating far.
     """

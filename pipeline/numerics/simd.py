@@ -1,4 +1,4 @@
-"""Full-width vectors for compiled loops, and arrays that suit them."""
+"""Give compiled loops full-width vectors, and arrays that suit them."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _LINE_BYTES = 64
 
 
 def padded_zeros(rows: int, columns: int, dtype: DTypeLike) -> HostArray:
-    """With columns added so that every row starts on a cache line, and no vector straddles two."""
+    """Make zeros with added columns, so that every row starts on a cache line."""
     row_bytes = -(-columns * np.dtype(dtype).itemsize // _LINE_BYTES) * _LINE_BYTES
     raw = np.zeros(rows * row_bytes + _LINE_BYTES, np.uint8)
     start = -raw.ctypes.data % _LINE_BYTES
@@ -21,7 +21,7 @@ def padded_zeros(rows: int, columns: int, dtype: DTypeLike) -> HostArray:
 
 
 def aligned(array: HostArray) -> HostArray:
-    """A copy of an array that `padded_zeros` made, since other copies may start anywhere."""
+    """Copy an array that `padded_zeros` made, keeping the alignment that other copies lose."""
     flat = array.reshape(-1, array.shape[-1])
     copy = padded_zeros(*flat.shape, array.dtype)
     copy[:] = flat

@@ -41,7 +41,7 @@ class Kernel:
     def launch(
         self, precision: DTypeLike, grid: tuple[int, ...], *arguments: Any, shared_bytes: int = 0
     ) -> None:
-        """An array is passed as its address, an int as an Int and a float as a double."""
+        """Run the kernel, passing arrays by address, ints as Int and floats as double."""
         if all(grid):
             kernel = compiled(self, np.dtype(precision))
             if shared_bytes:  # CUDA allows 48 KiB unless it is asked

@@ -1,1 +1,1 @@
-"""Replays on a GPU: the learners' state as the kernels take it, and their launches."""
+"""This package runs replays on a GPU: it packs the learners' state, and launches the kernels."""

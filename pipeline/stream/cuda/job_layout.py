@@ -1,4 +1,4 @@
-"""A learner's heads as the kernels take them: one run of bytes, and a Job that maps it."""
+"""The kernels take a learner's heads as one run of bytes, with a Job that maps it."""
 
 import re
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ JOB = np.dtype([(name, "f8" if kind == "double" else "i8") for name, kind in _TY
 
 @dataclass(frozen=True)
 class _Field:
-    """Of the CPU's state."""
+    """This names one field of the state that the CPU keeps."""
 
     owner: object
     name: str
@@ -73,7 +73,7 @@ class Packed:
 
     @classmethod
     def of(cls, step: Replay, state: State, shared_bytes: int) -> "Packed":
-        """The parts that fit in `shared_bytes` come first."""
+        """Pack a learner's state, with the parts that fit in `shared_bytes` first."""
         heads, dtypes = state.heads, {"At<real>": step.precision, "At<double>": "f8"}
         settings, parts = (
             _bank(step, heads, len(state.low)) if isinstance(heads, Bank) else _poster(step, heads)
@@ -105,7 +105,7 @@ class Packed:
         return cls(job | {"hot_bytes": shared_bytes - room}, data, places)
 
     def unpack(self, data: HostArray) -> None:
-        """Into the state that was packed."""
+        """Copy the kernel's bytes back into the state that was packed."""
         for field, span, dtype in self._places:
             old, new = getattr(field.owner, field.name), data[span].view(dtype)
             value = new.reshape(old.shape).copy() if np.ndim(old) else new.item()
