@@ -10,7 +10,7 @@ from pipeline.settings import Fit
 
 def likely_memory(shape: Shape) -> Footprint:
     """Give the footprint of the solver that a problem of this shape is likely to get."""
-    return (preconditioned if shape.favours_iterating(shape.rows) else exact).SOLVER.memory
+    return (preconditioned.SOLVER if shape.favours_iterating(shape.rows) else exact.SOLVER).memory
 
 
 def _settle(choices: Choices) -> Choices:
