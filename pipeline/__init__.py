@@ -7,6 +7,7 @@ is internal.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pipeline.api import moved_modules
 from pipeline.errors import InputError
 from pipeline.settings import Data, Fit, Reading, Replay, Sweep, Workflow
 
@@ -28,9 +29,11 @@ __all__ = [
     "run_workflow",
 ]
 
+moved_modules.install()
+
 
 def __getattr__(name: str) -> Any:
-    """The rest are imported when asked for, so that a command can refuse or start without delay."""
+    """Import the heavy names when asked for, so that a command can refuse or start at once."""
     if name not in __all__:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
     module = "estimators" if name.startswith("ELM") else "interface"

@@ -14,6 +14,8 @@ from pipeline.numerics.arrays import HostArray
 
 @dataclass(frozen=True)
 class Partitions:
+    """The blocks of rows of a Dask array or data frame, each still to be computed."""
+
     parts: Sequence[Any]  # delayed, and none of them empty
     lengths: tuple[int, ...]
 
@@ -32,7 +34,7 @@ class Partitions:
         return cls([part for part, _ in kept], tuple(length for _, length in kept))
 
     def alongside(self, y: Any) -> Sequence[Any]:
-        """The targets, cut where these rows are."""
+        """Cut the targets into parts of the same lengths as these."""
         if hasattr(y, "to_dask_array"):
             # Left to itself, Dask turns nullable numbers into objects.
             kind = getattr(getattr(y, "dtype", None), "numpy_dtype", np.dtype(object))
@@ -45,7 +47,7 @@ class Partitions:
         return list(y.rechunk((self.lengths, *y.shape[1:])).to_delayed().ravel())
 
     def mapped(self, function: Callable[[Any], HostArray]) -> da.Array:
-        """Lazy. The first part shows the type and the width of the results."""
+        """Apply a function lazily to each part. The first shows the results' type and width."""
         shared = delayed(function, traverse=False)
         like = shared(self.parts[0]).compute()
         pairs = zip(self.parts, self.lengths, strict=True)

@@ -15,6 +15,7 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pipeline.api import learning_state, old_pickles
 from pipeline.api.collections import Partitions
 from pipeline.api.learning import Learned, Task, Waiting
 from pipeline.cli import command
@@ -25,7 +26,8 @@ from pipeline.errors import InputError
 from pipeline.fitting.passes import InProcess
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Fit, Reading
+from pipeline.settings import Fit, Reading, solver_of
+from pipeline.store import schema
 from pipeline.system import storage
 from pipeline.system.redaction import printable
 
@@ -60,7 +62,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
     def _partial_fit(self, X: Any, y: Any, classes: Any) -> Self:
         if not self.__sklearn_is_fitted__():
             step = self._step()
-            if step.solver not in ("auto", "exact"):
+            if not solver_of(step.solver).keeps_gram:
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )
@@ -75,6 +77,8 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
                 message = f"New since the first batches, so not told apart: {words.listed(new)}"
                 warnings.warn(printable(message), stacklevel=3)
             state = state.including(table)
+            for note in state.doubts if isinstance(state, Learned) else ():
+                warnings.warn(printable(note), stacklevel=3)
         self._state = state
         return self
 
@@ -119,7 +123,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         return X, y
 
     def _inputs(self, X: Any, reset: bool) -> Any:
-        """A data frame keeps its text and dates."""
+        """Check the inputs as scikit-learn does, but let a data frame keep its text and dates."""
         if isinstance(X, pd.DataFrame) and X.size:
             if any(isinstance(name, str) for name in X.columns):
                 X = X.rename(columns=str)
@@ -144,6 +148,21 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
     def _encoder(self) -> _Encode:
         raise NotImplementedError
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | (
+            {"_state": learning_state.as_plain(self._state)} if "_state" in state else {}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parameters = self._get_param_names()
+        settings = {n: added for n, added in schema.SETTINGS["Fit"].items() if n in parameters}
+        state = schema.filled(settings, state)
+        if (held := state.get("_state")) is not None:
+            plain = held if isinstance(held, dict) else old_pickles.learning(held)
+            state["_state"] = learning_state.restored(plain)
+        super().__setstate__(state)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
 
@@ -155,6 +174,8 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
 
 class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
     """An extreme learning machine for one or several targets. Its parameters are those of `Fit`."""
+
+    __module__ = "pipeline"  # where pickles look for it
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         return self._partial_fit(X, y, ())
@@ -181,6 +202,8 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
 
 class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
     """An extreme learning machine for two or more classes. Its parameters are those of `Fit`."""
+
+    __module__ = "pipeline"  # where pickles look for it
 
     def __init__(
         self,
@@ -243,7 +266,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
 
 
 def _partitioned(X: Any) -> Any:
-    """Once for each call, since finding a data frame's lengths computes all of it."""
+    """Split a Dask collection. Do so once: finding a data frame's lengths computes all of it."""
     return Partitions.of(X) if is_dask_collection(X) else X
 
 

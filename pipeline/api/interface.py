@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
+from pipeline.api import old_pickles, pickles
 from pipeline.cli import command
 from pipeline.cluster.workers import Workers
 from pipeline.data.parsing import frames
@@ -17,6 +18,7 @@ from pipeline.jobs.attempt import Attempt
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading, Workflow
+from pipeline.store import models
 from pipeline.system import storage
 from pipeline.system.redaction import printable
 
@@ -34,25 +36,38 @@ def run_workflow(
     catalog: _Path | None = None,
     offline: bool = False,
 ) -> dict[str, Any]:
-    """As the command does, on a cluster that stays open. Returns what --json would print."""
+    """Run a workflow as the command does, on your own cluster. Returns what --json prints."""
     places = Places.named(cache_dir or command.usual_cache(), data_dir, offline, catalog)
     with Workers(client, places.cache) as workers:
         return Attempt(workflow, places, workers, storage.place(out), overwrite).run()
 
 
 class StoredModel:
-    """A step's model, or that of the first step with one.
+    """The model of a step in a result store, or of the first step that has one.
 
     It takes a pandas or Arrow table, whose columns it matches by name, or a matrix with the
     training table's columns in order, with or without the target.
     """
 
+    __module__ = "pipeline"  # where pickles look for it
+
     def __init__(self, store: _Path, step: str | None = None) -> None:
-        self._predictor = Predictor.stored(storage.place(store), step)[1]
+        _, self._record = models.read(storage.place(store), step)
+        self._predictor = Predictor.of(*self._record)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "_predictor"}
+        return own | {"_record": pickles.of_record(self._record)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        plain = state.get("_record") or old_pickles.stored_model(state["_predictor"])
+        self._record = pickles.record(plain)
+        self._predictor = Predictor.of(*self._record)
 
     @property
     def inputs(self) -> Sequence[str]:
-        """The columns that it needs."""
+        """The names of the columns that the model needs."""
         return self._predictor.inputs
 
     @property
@@ -64,7 +79,7 @@ class StoredModel:
         return predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
 
     def predict_proba(self, table: Any) -> HostArray:
-        """A column for each of `classes`."""
+        """Give each row's probabilities, with a column for each of `classes`."""
         if self.classes is None:
             raise InputError("This model is a regression, and has no probabilities. Use predict.")
         return self._predictor.probabilities(self._scores(table))

@@ -1,7 +1,8 @@
 """Fit rows that a program supplies, all at once or a batch at a time, by the workflows' solvers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from dask.base import compute
 from dask.delayed import delayed
 from distributed import get_client
 
+from pipeline.api import wild_batches
 from pipeline.api.collections import Partitions
 from pipeline.batch import selection
 from pipeline.batch.exact import Exact
@@ -32,7 +34,7 @@ from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.training import model_arrays
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, to_host
-from pipeline.settings import Fit, Reading
+from pipeline.settings import Fit, Reading, solver_of
 from pipeline.system.storage import Place
 
 # Batches wait until there are enough rows to choose a layer on, and longer for a class to appear.
@@ -42,12 +44,14 @@ _Encode = Callable[[HostArray], HostArray]
 
 @dataclass(frozen=True)
 class Task:
+    """What an estimator was asked to learn: its settings, and the shape of its targets."""
+
     step: Fit
     targets: int  # the last so many columns. A class is its position among the classes
     classes: int | None
 
     def read(self, x: Any, y: HostArray, like: Sequence[Column] | None) -> Table:
-        """`like` are the columns of earlier rows."""
+        """Join inputs and targets in one table. `like` are the columns of earlier rows."""
         forms = tuple(column.form for column in (like or ())[: -self.targets])
         inputs = frames.table(x, Reading(), Expected(forms, "the first batch") if forms else None)
         if y.size != inputs.rows * self.targets:
@@ -61,7 +65,7 @@ class Task:
     def learned_from(
         self, x: Partitions, y: Any, encode: _Encode, like: Sequence[Column], cache: Place
     ) -> "Learned":
-        """The workers write their rows into the cache, and fit them as they would a file's."""
+        """Have the workers write their rows into the cache, and fit them as a file's."""
         ingest = delayed(partial(self._written, encode, like))
         pairs = enumerate(zip(x.parts, x.alongside(y), strict=True))
         with inventory.in_use(cache), inventory.scratch(cache) as folder:
@@ -92,39 +96,60 @@ class Task:
         if table.rows < 2:
             raise InputError("X has 1 sample. Give it at least two.")
         problem = self.problem(table.judged())
-        raw = Blocks(problem, problem.features(), _untested(table, self.step.seed), gpu=gpu)
+        raw = Blocks(problem, problem.features(), all_training(table, self.step.seed), gpu=gpu)
         fitted = next(untested(passes, [self.step], raw))
         training, gram = fitted.training, None
-        if training.step.solver == "exact":
+        if solver_of(training.step.solver).keeps_gram:
             gram = passes.call("solve", _gram, fitted.candidates).result()
         columns = problem.table.columns
         blocks = _on(training.blocks, Table(columns))  # a model keeps no rows
-        predictor = self.predictor(
-            model_arrays(training.solution.model, blocks, fitted.calibration), columns
-        )
+        model = model_arrays(training.solution.model, blocks, fitted.calibration)
         solver = Exact(training.solution.model.design)
         task, doubts = replace(self, step=training.step), tuple(training.doubts())
-        return Learned(task, blocks, solver, gram, predictor, doubts)
-
-    def predictor(self, dataset: xr.Dataset, columns: Sequence[Column]) -> Predictor:
-        return Predictor.of(dataset, [column.form for column in columns[: -self.targets]], (), None)
+        return Learned(task, blocks, solver, gram, None, doubts, model=model)
 
 
-@dataclass(frozen=True)
-class Learned:
+@dataclass
+class _Fitted(ABC):
+    """What an estimator holds after a batch. It solves for its model when that is first wanted."""
+
     task: Task
+    model: xr.Dataset | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        if self.model is None:
+            self.model = self._solved()
+        forms = [column.form for column in self.columns[: -self.task.targets]]
+        return Predictor.of(self.model, forms, (), None)
+
+    @property
+    @abstractmethod
+    def columns(self) -> Sequence[Column]: ...
+
+    @abstractmethod
+    def _solved(self) -> xr.Dataset: ...
+
+
+@dataclass
+class Learned(_Fitted):
+    """A fixed scaling and layer, and the sums from which further batches can go on."""
+
     blocks: ScaledBlocks
     solver: Exact
     gram: HostArray | None  # of all rows so far, if the solver made it
-    first: Predictor | None = None  # before any further batch
-    doubts: tuple[str, ...] = ()  # about the first rows, such as wild values
+    # The range of the values that were not wild, by feature and output. None: that of `blocks`.
+    sound: HostArray | None
+    doubts: tuple[str, ...] = ()  # about the latest rows, such as wild values
+    # Whether no penalties count as tied, as for an estimator from a pickle of format version 1.
+    strict_minimum: bool = False
 
     @property
     def columns(self) -> Sequence[Column]:
         return self.blocks.raw.problem.table.columns
 
     def including(self, table: Table) -> "Learned":
-        """The scaling stays, but its bounds widen, which changes no earlier row."""
+        """Add a batch. The scaling stays, but its bounds widen, which changes no earlier row."""
         if self.gram is None:
             raise InputError(
                 f"The {self.task.step.solver} solver keeps too little to go on from. "
@@ -135,30 +160,33 @@ class Learned:
         blocks = replace(self.blocks, inputs=replace(inputs, low=low, high=high))
         batch = _on(blocks, table)
         gram = fold(list(batch.raw.holding(test=False)), self._summary, Exact.merge, batch)
-        return Learned(self.task, blocks, self.solver, self.gram + gram)
+        targets = blocks.targets
+        first = np.hstack([[inputs.low, inputs.high], [targets.low, targets.high]])
+        sound, notes = wild_batches.screened(batch, first if self.sound is None else self.sound)
+        return Learned(self.task, blocks, self.solver, self.gram + gram, sound, tuple(notes))
 
-    @cached_property
-    def predictor(self) -> Predictor:
-        """Earlier rows are gone, so generalised cross-validation chooses the penalty."""
-        if self.first:
-            return self.first
+    def _solved(self) -> xr.Dataset:
+        """Choose the penalty by generalised cross-validation, since earlier rows are gone."""
         spectrum = self.solver.finish(self.gram)
         penalties = selection.penalties(self.task.step, spectrum)
         errors = spectrum.cross_validated(penalties, spectrum)
+        pooled = self.task.classes is not None
+        if self.strict_minimum:
+            errors = errors.mean(axis=1, keepdims=True) if pooled else errors
+            is_least = np.arange(len(errors))[:, None] == errors.argmin(axis=0)
+            errors = np.where(is_least, errors, np.inf)
         tried = Candidate(self.solver.design, spectrum, penalties)
-        solution = selection.choose([tried], [errors], self.task.classes is not None)
-        return self.task.predictor(model_arrays(solution.model, self.blocks, None), self.columns)
+        return model_arrays(selection.choose([tried], [errors], pooled).model, self.blocks, None)
 
     def _summary(self, blocks: ScaledBlocks, block: range) -> HostArray:
         summary: HostArray = self.solver.summarise(blocks.training(block))
         return summary
 
 
-@dataclass(frozen=True)
-class Waiting:
+@dataclass
+class Waiting(_Fitted):
     """The first batches, which are fitted together when a prediction is wanted."""
 
-    task: Task
     table: Table
 
     @property
@@ -175,27 +203,29 @@ class Waiting:
         enough = _SETTLING_ROWS if seen >= (self.task.classes or 2) else _MOST_WAITING
         return self._learned() if self.table.rows >= enough and seen > 1 else self
 
-    @cached_property
-    def predictor(self) -> Predictor:
-        return self._learned().predictor
+    def _solved(self) -> xr.Dataset:
+        model = self._learned().model
+        assert model is not None
+        return model
 
     def _learned(self) -> Learned:
         return self.task.learned(self.table, InProcess())
 
 
-def _untested(table: Table, seed: int = 0) -> Split:
+def all_training(table: Table, seed: int = 0) -> Split:
+    """Give the split in which no row is kept for testing."""
     return Split(table.rows, 0, random=False, seed=seed)
 
 
 def _on(blocks: ScaledBlocks, table: Table) -> ScaledBlocks:
     problem = replace(blocks.raw.problem, table=table, rows=table.rows)
     return replace(
-        blocks, raw=replace(blocks.raw, problem=problem, split=_untested(table), gpu=False)
+        blocks, raw=replace(blocks.raw, problem=problem, split=all_training(table), gpu=False)
     )
 
 
 def _gram(tried: Sequence[Candidate]) -> HostArray:
-    """The exact solver's summary, from its decomposition. Only the diagonal of yᵀy is known."""
+    """Rebuild the exact solver's summary from its decomposition. yᵀy has only its diagonal."""
     s = tried[0].spectrum
     basis, cross = to_host(s.basis), to_host(s.basis @ s.correlation)
     hidden = basis * to_host(s.eigenvalues) @ basis.T

@@ -16,7 +16,7 @@ from pipeline.jobs.job import Job
 from pipeline.jobs.request import Request
 from pipeline.reporting import summary
 from pipeline.settings import SAVE_SECONDS, Workflow
-from pipeline.store import identity, zarr_tree
+from pipeline.store import identity, schema, zarr_tree
 from pipeline.store.progress import Progress
 from pipeline.system import console, storage
 from pipeline.system.redaction import shown
@@ -33,7 +33,7 @@ class Attempt:
     save_every: float = SAVE_SECONDS
 
     def run(self) -> dict[str, Any]:
-        """Returns the summary that --json prints."""
+        """Do what is left of the run, and return the summary that --json prints."""
         with ExitStack() as stack:
             progress, recovered = stack.enter_context(Progress(self.out)), False
             if not storage.exists(progress.folder):
@@ -46,8 +46,10 @@ class Attempt:
             resumed = self._resumes(request, progress)
             if not resumed and (tree := self._done(request, recovered)) is not None:
                 console.say(f"{self.out} holds this run, finished. --overwrite would run it again.")
-                steps = {name: tree.children[name].to_dataset() for name in self.workflow.steps}
-                return self._summary(request, tree.attrs["data"], steps)
+                steps = {name: group.to_dataset() for name, group in tree.children.items()}
+                for name in (name for name in self.workflow.steps if name not in steps):
+                    console.say(f"{name}: not in this store, which is older than that step")
+                return self._summary(request.as_it_was(steps), tree.attrs["data"], steps)
             try:
                 return self._work(self._planned(request, resumed), progress, resumed)
             except (JobError, InputError, KeyboardInterrupt) as error:
@@ -58,7 +60,7 @@ class Attempt:
                 raise
 
     def forecast(self) -> dict[str, Any]:
-        """A dry run. It writes nothing but the cache."""
+        """Say what the run would do. This writes nothing but the cache."""
         progress = Progress(self.out)
         if not storage.exists(progress.folder):
             zarr_tree.check_replaceable(self.out)
@@ -72,7 +74,7 @@ class Attempt:
         return found
 
     def _is_finished(self) -> bool:
-        return zarr_tree.is_marked(self.out, zarr_tree.FORMAT)
+        return zarr_tree.is_marked(self.out, schema.FORMAT)
 
     def _resumes(self, request: Request, progress: Progress) -> bool:
         # Without --overwrite, a finished store outranks an interrupted attempt to replace it.
@@ -89,7 +91,8 @@ class Attempt:
             return None
         tree = zarr_tree.read(self.out, "--out")
         stored = {str(name): value for name, value in tree.attrs.items()}
-        found = identity.differences(identity.of(stored), identity.of(request.attributes))
+        asked = request if self.overwrite else request.as_it_was(tree.children)
+        found = identity.differences_from_store(stored, asked.attributes)
         if found and not self.overwrite:
             raise identity.refusal(f"{self.out} holds a finished run", found)
         return None if found else tree
@@ -128,7 +131,7 @@ class Attempt:
     def _summary(
         self, request: Request, data: Mapping[str, Any], steps: Mapping[str, xr.Dataset]
     ) -> dict[str, Any]:
-        figures = {name: summary.figures(steps[name]) for name in self.workflow.steps}
+        figures = {name: summary.figures(steps[name]) for name in request.workflow.steps}
         for name, path in request.figures().items():
             if storage.exists(path):
                 figures[name]["figure"] = shown(str(path))

@@ -1,6 +1,6 @@
 """What a run was asked for, known before any row is ingested."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -33,7 +33,7 @@ class Request:
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
-        """Those of the store's root that tell this run from any other."""
+        """The attributes of the store's root that tell this run from any other."""
         data = replace(self.workflow.data, reading=self.source.origin.reading)
         return {
             "data": {"fingerprint": self.source.fingerprint},
@@ -41,8 +41,17 @@ class Request:
             "depends_on": dict(self._dependencies()),
         }
 
+    def as_it_was(self, stored_steps: Container[str]) -> "Request":
+        """Leave out the workflow's `added_steps` that are not among a finished store's steps."""
+        later = {name for name in self.workflow.added_steps if name not in stored_steps}
+        steps = {name: step for name, step in self.workflow.steps.items() if name not in later}
+        if not (later and steps):
+            return self
+        stored = {name: learner for name, learner in self.stored.items() if name in steps}
+        return replace(self, workflow=Workflow(self.workflow.data, steps), stored=stored)
+
     def figures(self) -> dict[str, Place]:
-        """Beside the store, since Zarr allows no other files inside it."""
+        """Name each sweep's figure. It lies beside the store, as Zarr allows no other files."""
         steps = self.workflow.steps.items()
         plotted = [name for name, step in steps if isinstance(step, Sweep) and step.plots]
         return {name: self.out.with_name(f"{self.out.stem}-{name}.png") for name in plotted}

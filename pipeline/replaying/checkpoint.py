@@ -3,8 +3,9 @@
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,9 +20,9 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.replaying import continuing
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.settings import Replay, described
-from pipeline.store import zarr_tree
-from pipeline.stream.codes import TargetCodes
-from pipeline.stream.extent import WILD_COUNT, Extent
+from pipeline.store import migrations, models, schema, zarr_tree
+from pipeline.stream.codes import ClassCodes, TargetCodes
+from pipeline.stream.extent import WILD_COUNT
 from pipeline.stream.heads.bank import Bank
 from pipeline.stream.heads.online_ridge import Ridge
 from pipeline.stream.learner import Learner, State
@@ -34,9 +35,29 @@ _FREE = ("start_from", "partition_rows", "predictions", "overlap")  # from night
 _MARKED_ROWS = 256
 
 
+class _Parts(NamedTuple):
+    """What a replay carries from row to row. The path of each stored leaf starts here."""
+
+    learner: State
+    tally: Tally
+    ledger: Ledger
+
+    def leaves(self) -> schema.Entries:
+        """List the schema's leaves for the codes and the heads that this learner has."""
+        codes, heads = self.learner.codes, self.learner.heads
+        parts = ["learner", "target codes" if isinstance(codes, TargetCodes) else "class codes"]
+        if isinstance(heads, Bank):
+            parts += ["contest", *["ridge"] * bool(heads.ridge), *["recent"] * bool(heads.recent)]
+        else:
+            parts += ["poster"]
+        listed = (schema.LEAVES[part] for part in (*parts, "tally", "ledger"))
+        return {name: added for leaves in listed for name, added in leaves.items()}
+
+
 def dataset(run: Run, problem: Problem) -> xr.Dataset:
-    arrays = dict(_flattened("learner", run.state)) | dict(_flattened("tally", run.tally))
-    arrays |= _flattened("ledger", run.ledger)
+    assert run.ledger is not None
+    parts = _Parts(run.state, run.tally, run.ledger)
+    arrays = {name: np.asarray(attrgetter(_path(name))(parts)) for name in parts.leaves()}
     # One array for each type, since a store takes as long over a scalar as over a matrix.
     kinds = {array.dtype.name for array in arrays.values()}
     joined = {k: [a.ravel() for a in arrays.values() if a.dtype.name == k] for k in sorted(kinds)}
@@ -59,11 +80,12 @@ class Checkpoint:
     settings: Mapping[str, Any]
     features: Sequence[Feature]
     forms: Sequence[Form]  # of their columns
+    heads: Sequence[str]  # in the order of the stored arrays. The poster has none
     state: xr.Dataset
 
     @classmethod
     def open(cls, path: Place, step: str) -> "Checkpoint":
-        """Of the step with this name, or else of the store's only replay."""
+        """Open the state of the step with this name, or else of the store's only replay."""
         tree = zarr_tree.read(path, "start_from")
         replays = [name for name, group in tree.children.items() if GROUP in group.children]
         if step not in replays and len(replays) != 1:
@@ -78,32 +100,37 @@ class Checkpoint:
         if _digest(state) != state.attrs["digest"]:  # Zarr reads a lost chunk as zeros
             raise InputError(f"The learner in {path} is damaged. Start from a whole copy.")
         features, used = datasets.stored_features(group), set(group["feature_column"].values)
-        forms = [form for form in datasets.stored_forms(tree) if form.name in used]
-        return cls(path, data["target"], classes, settings, features, forms, state)
+        forms = [form for form in models.forms(tree.attrs["columns"]) if form.name in used]
+        heads = group["head"].values.tolist() if "head" in group.coords else []
+        return cls(path, data["target"], classes, settings, features, forms, heads, state)
 
     def resumed(self, step: Replay, problem: Problem) -> Run:
-        """`problem` has the stored classes, and any new ones."""
+        """Rebuild the run, to go on with `problem`, which has the stored classes and new ones."""
         self._check(step, problem)
         attributes = self.state.attrs
         features, _ = problem.features_as_before(self.features, self.forms)
         notes = continuing.new_categories(features, problem)
-        arrays = _completed(dict(_leaves(self.state)))
+        arrays = migrations.upgraded_leaves(dict(_leaves(self.state)))
         warm_up = int(arrays["tally.warm_up"])
         setup = Setup(step, features, warm_up, attributes["stated_range"], notes=notes)
         counts = len(self.classes) if self.classes else None, problem.class_count
-        state = _restored("learner", arrays, *(_blank(step, n, arrays) for n in counts))
+        before, now = (
+            _Parts(_blank(step, n, arrays), Tally.empty(step, n, warm_up), Ledger.after(0))
+            for n in counts
+        )
+        self._check_heads(before.learner)
+        state, tally, ledger = _restored(arrays, before, now)
         state.scaling.extent.columns[:, WILD_COUNT] = 0  # each night names its own
         if isinstance(state.codes, TargetCodes):
             state.codes.wild[:] = 0
-        tally = _restored("tally", arrays, *(Tally.empty(step, n, warm_up) for n in counts))
-        if self.classes and problem.classes:
+        if self.classes and problem.classes and isinstance(state.codes, ClassCodes):
             order = [*self.classes, *(c for c in problem.classes if c not in self.classes)]
             positions = np.array([problem.classes.index(label) for label in order])
             state.codes.order = positions[state.codes.order]
             tally.renumber(positions)
         run, grown_from = Run(setup, Learner(step, problem.class_count), state, tally), 0
         if "ledger.rows" in arrays:
-            run = replace(run, ledger=_restored("ledger", arrays, Ledger.after(0), Ledger.after(0)))
+            run = replace(run, ledger=ledger)
         elif problem.table.rows >= (used := attributes["table_rows"]):
             same = _mark(problem, features, used) == attributes["table_mark"]
             grown_from = min(used, problem.rows) * same
@@ -124,21 +151,20 @@ class Checkpoint:
                 f"{self.path} was learned with {before}. Use the same, or leave out start_from."
             )
 
+    def _check_heads(self, fresh: State) -> None:
+        heads = fresh.heads.names() if isinstance(fresh.heads, Bank) else []
+        if heads != self.heads:
+            raise InputError(
+                f"The learner in {self.path} has the heads {', '.join(self.heads)}, and this "
+                f"release has {', '.join(heads)}. Leave out start_from."
+            )
+
 
 def _leaves(state: xr.Dataset) -> Iterator[tuple[str, HostArray]]:
     rest = {kind: array.values for kind, array in state.items()}
     for name, kind, shape in state.attrs["leaves"]:
         values, rest[kind] = np.split(rest[kind], [math.prod(shape)])
         yield name, values.reshape(shape).copy()
-
-
-def _completed(arrays: dict[str, HostArray]) -> dict[str, HostArray]:
-    """Add what a learner lacks if it was stored before wild values were watched for."""
-    if "learner.scaling.present" not in arrays:
-        return arrays
-    moments = (arrays[f"learner.scaling.{name}"] for name in ("present", "offset", "squares"))
-    extent = _flattened("learner.scaling.extent", Extent.of_moments(*moments))
-    return dict(_flattened("learner.codes", TargetCodes())) | dict(extent) | arrays
 
 
 def _blank(step: Replay, classes: int | None, arrays: Mapping[str, HostArray]) -> State:
@@ -166,21 +192,32 @@ def _mark(problem: Problem, features: Features, rows: int) -> str:
     return digest.hexdigest()
 
 
-def _flattened(name: str, value: Any) -> Iterator[tuple[str, HostArray]]:
-    if is_dataclass(value):
-        for field in fields(value):
-            yield from _flattened(f"{name}.{field.name}", getattr(value, field.name))
-    elif not isinstance(value, str | None):  # those follow from the settings
-        yield name, np.asarray(value)
+def _path(leaf: str) -> str:
+    return schema.RENAMED_LEAVES.get(leaf, leaf)
 
 
-def _restored(name: str, arrays: Mapping[str, HostArray], before: Any, now: Any) -> Any:
-    """`before` and `now` are fresh states for the old and the new number of classes. An axis that
-    is longer in `now` counts classes, and gets zeros for the new ones."""
-    if is_dataclass(now) and not isinstance(now, type):
-        parts = {f.name: (getattr(before, f.name), getattr(now, f.name)) for f in fields(now)}
-        return replace(now, **{k: _restored(f"{name}.{k}", arrays, *v) for k, v in parts.items()})
-    if isinstance(now, np.ndarray):
-        room = [(0, new - old) for old, new in zip(before.shape, now.shape, strict=True)]
-        return np.pad(arrays[name], room)
-    return now if isinstance(now, str | None) else arrays[name].item()
+def _restored(arrays: Mapping[str, HostArray], before: _Parts, now: _Parts) -> _Parts:
+    """Put the stored leaves into `now`.
+
+    `before` and `now` are fresh, for the old and the new number of classes. An axis that is longer
+    in `now` counts classes, and gets zeros for the new ones.
+    """
+    parts = now._asdict()
+    for name, added in now.leaves().items():
+        if added and name not in arrays:
+            continue
+        old, new = map(attrgetter(_path(name)), (before, now))
+        if isinstance(new, np.ndarray):
+            room = [(0, after - was) for was, after in zip(old.shape, new.shape, strict=True)]
+            value = np.pad(arrays[name], room)
+        else:
+            value = arrays[name].item()
+        root, *path = _path(name).split(".")
+        parts[root] = _replaced(parts[root], path, value)
+    return _Parts(**parts)
+
+
+def _replaced(owner: Any, path: Sequence[str], value: Any) -> Any:
+    if not path:
+        return value
+    return replace(owner, **{path[0]: _replaced(getattr(owner, path[0]), path[1:], value)})

@@ -52,10 +52,16 @@ class Data:
 
 @dataclass(frozen=True)
 class Workflow:
-    """Steps run in the order given, and each becomes a group of the result store."""
+    """Steps run in the order given, and each becomes a group of the result store.
+
+    `added_steps` names steps that earlier editions of the workflow lacked. A store that such an
+    edition finished still counts as finished.
+    """
 
     data: Data
     steps: Mapping[str, Fit | Replay | Sweep]
+    _: KW_ONLY
+    added_steps: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.data, Data):
@@ -70,11 +76,16 @@ class Workflow:
                 )
             if not isinstance(step, Fit | Replay | Sweep):
                 raise InputError(f"Step {name!r} is {step!r}. Make it a Fit, a Replay or a Sweep.")
+        added = self.added_steps
+        if not isinstance(added, list | tuple) or any(n not in [*self.steps] for n in added):
+            raise refusal(self, "added_steps", "a list of names that are among the steps")
 
 
 def described(value: Any) -> Any:
-    """Settings as JSON can hold them. A user's learner becomes its name."""
-    if isinstance(value, Workflow | Data | Reading | Fit | Replay | Sweep):
+    """Describe settings as JSON can hold them. A user's learner becomes its name."""
+    if isinstance(value, Workflow):
+        return {"data": described(value.data), "steps": described(value.steps)}
+    if isinstance(value, Data | Reading | Fit | Replay | Sweep):
         return {each.name: described(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, Mapping):
         return {str(key): described(item) for key, item in value.items()}

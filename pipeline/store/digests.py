@@ -2,29 +2,26 @@
 
 import hashlib
 import json
+from numbers import Real
 
 import xarray as xr
 
-_PREDICTING = (
-    *("weights", "bias", "beta", "linear_beta", "intercept", "threshold", "output"),
-    *("feature", "input_", "bend_", "calibration_"),
-)
+from pipeline.store import schema
 
 
 def of_model(step: xr.Dataset) -> str:
     """Hash the arrays and the attributes that a step's predictions come from."""
-    attributes = step.attrs
-    formula = [attributes["activation"], float(attributes["gamma"]), attributes.get("link")]
-    return hashlib.sha256(json.dumps([_of_arrays(step), *formula]).encode()).hexdigest()
+    attributes = schema.hashed(schema.MODEL_ATTRIBUTES, step.attrs)
+    formula = [float(value) if isinstance(value, Real) else value for value in attributes]
+    return hashlib.sha256(json.dumps([of_arrays(step), *formula]).encode()).hexdigest()
 
 
 def model_is_whole(step: xr.Dataset) -> bool:
-    """Compare a model with its digest, which in older stores is of the arrays alone."""
-    return step.attrs["digest"] in (of_model(step), _of_arrays(step))
+    return bool(step.attrs["digest"] == of_model(step))
 
 
-def _of_arrays(step: xr.Dataset) -> str:
-    names = sorted(name for name in map(str, step.variables) if name.startswith(_PREDICTING))
+def of_arrays(step: xr.Dataset) -> str:
+    names = sorted(filter(schema.is_model_variable, map(str, step.variables)))
     hashed = hashlib.sha256()
     for values in (step[name].values for name in names):
         is_float = values.dtype.kind == "f"  # and -0.0 may come back as 0.0

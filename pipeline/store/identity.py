@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.store import migrations, schema
 
 _LISTED = 6
 
 
 def of(root: Mapping[str, Any]) -> dict[str, Any]:
-    """From a store's root attributes, as JSON would give them back."""
+    """Pick from a store's root attributes what identifies its run, as JSON would give it back."""
     settings = json.loads(json.dumps(root["settings"]))
     # What an address holds counts in its place, so that files may move.
     settings["data"] |= {"source": None, "test_data": None}
@@ -22,6 +23,12 @@ def of(root: Mapping[str, Any]) -> dict[str, Any]:
         **settings,
         **json.loads(json.dumps(root.get("depends_on", {}))),
     }
+
+
+def differences_from_store(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
+    """Compare the root attributes of a finished store, perhaps an older one, with a request's."""
+    settings = schema.filled_workflow(stored[migrations.AS_WRITTEN], asked["settings"])
+    return differences(of({**stored, "settings": settings}), of(asked))
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

@@ -17,27 +17,17 @@ from zarr.buffer.cpu import Buffer
 from zarr.storage import MemoryStore
 
 from pipeline.errors import InputError
+from pipeline.store import migrations, schema
+from pipeline.store.schema import FORMAT
 from pipeline.system import storage
 from pipeline.system.storage import ZARR_MARK, Place
 
-FORMAT = "random-feature-pipeline"
-FORMAT_VERSION = 1
 # A store or a part of one, by the paths inside it. Zarr probes a store many times for each small
 # array, so it is made and opened in memory.
 Files = dict[str, bytes]
 # The metadata and the chunks below the root. A desktop or a user may leave other files among them.
 _ZARR_FILE = re.compile(r"[^/]+(/[^./][^/]*)*/(zarr\.json|c(/\d+)*)")
 _CONSOLIDATED = "consolidated_metadata"
-# The root's attributes under the checksum. A user may add others.
-_ROOT_KEYS = (
-    *("format", "format_version", "complete", "created", "data", "columns", "notes"),
-    *("settings", "seeds", "depends_on", "versions", "hardware"),
-)
-_DATA_KEYS = {
-    *("name", "rows", "inputs", "target", "task", "classes"),
-    *("synthetic", "fingerprint", "credit"),
-}
-_COLUMN_KEYS = {"name", "kind", "pattern", "unit", "stated", "use", "missing"}
 
 
 def fresh_path(workflow: str) -> Path:
@@ -56,14 +46,14 @@ def check_replaceable(path: Place) -> None:
 
 
 def encoded(groups: Mapping[str, xr.Dataset]) -> Files:
-    """Without the root."""
+    """Encode groups as the files of a store, without those of its root."""
     held: dict[str, Any] = {}
     xr.DataTree.from_dict(groups).to_zarr(MemoryStore(held), zarr_format=3, consolidated=False)
     return {name: content.to_bytes() for name, content in held.items() if name != ZARR_MARK}
 
 
 def completed(attributes: Mapping[str, Any], groups: Files) -> Files:
-    marks = {"format": FORMAT, "format_version": FORMAT_VERSION, "complete": True}
+    marks = {"format": FORMAT, "format_version": schema.VERSION, "complete": True}
     held = _buffers({name: content for name, content in groups.items() if name.endswith(ZARR_MARK)})
     zarr.create_group(MemoryStore(held), zarr_format=3, attributes={**marks, **attributes})
     with warnings.catch_warnings():
@@ -88,13 +78,13 @@ def opened(files: Files) -> xr.DataTree:
 
 
 def read(path: Place, setting: str) -> xr.DataTree:
-    """Open a store that is as its run wrote it. `setting` is what named it, for messages."""
+    """Open a whole store, in the current format. `setting` is what named it, for messages."""
     _check_format(path, setting)
     found = storage.read_all(path)
     groups = {name: content for name, content in found.items() if _ZARR_FILE.fullmatch(name)}
     with suppress(OSError, ValueError, KeyError, TypeError, RuntimeError):
         if _is_whole(json.loads(found[ZARR_MARK]), groups):
-            return opened(groups | {ZARR_MARK: found[ZARR_MARK]})
+            return migrations.upgraded(opened(groups | {ZARR_MARK: found[ZARR_MARK]}))
     raise _damage(path, setting)
 
 
@@ -108,10 +98,10 @@ def _check_format(path: Place, setting: str) -> None:
             f"{path} {what or 'is not a result store'}. Give {setting} a finished run's --out."
         )
     version = root.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    if isinstance(version, int) and version > schema.VERSION:
         raise InputError(
             f"{path} has format version {version}, from a newer release, and this one reads up to "
-            f"{FORMAT_VERSION}. Upgrade this package."
+            f"{schema.VERSION}. Upgrade this package."
         )
     if not (version and root.get("complete")):
         raise _damage(path, setting)
@@ -122,7 +112,7 @@ def is_marked(path: Place, mark: str) -> bool:
 
 
 def progress_folder(path: Place) -> Place:
-    """Beside the store, which must not exist until it is whole."""
+    """Name the folder for unfinished work. It lies beside the store, which appears when whole."""
     return path.with_name(f"{path.name}.progress")
 
 
@@ -145,20 +135,11 @@ def _is_whole(node: Mapping[str, Any], groups: Files) -> bool:
     root, of_groups = node["attributes"], _groups_checksum(groups)
     if root["checksum"] != of_groups:
         return bool(root["checksum"] == _checksum(node, of_groups))
-    # An older store's checksum leaves out the root, of which only the outline can be checked.
-    steps = {name.partition("/")[0] for name in groups}
-    return (
-        root.keys() >= set(_ROOT_KEYS)
-        and set(root["data"]) >= _DATA_KEYS
-        and all(set(column) >= _COLUMN_KEYS for column in root["columns"])
-        and set(root["settings"]["steps"]) == steps
-        and "source" in root["settings"]["data"]
-        and "missing" in root["settings"]["data"]["reading"]
-    )
+    return migrations.has_outline(root, {name.partition("/")[0] for name in groups})
 
 
 def _checksum(node: Mapping[str, Any], of_groups: str) -> str:
-    parts = [of_groups, node.get(_CONSOLIDATED), *map(node["attributes"].get, _ROOT_KEYS)]
+    parts = [of_groups, node.get(_CONSOLIDATED), *schema.hashed(schema.ROOT, node["attributes"])]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

@@ -1,6 +1,9 @@
 """Batches that come one by one give ridge regression on the hidden matrix of them all."""
 
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline import ELMRegressor
@@ -25,3 +28,15 @@ def test_partial_fit_with_a_layer_is_ridge_regression_on_all_batches(first, acti
     assert h.shape[1] == 34
     beta, intercept = reference.ridge(h, y[:, None], 0.5)
     np.testing.assert_allclose(estimator.predict(x), (h @ beta + intercept)[:, 0], atol=1e-7)
+
+
+@pytest.mark.parametrize(("column", "name"), [(1, "'b'"), (2, "'y0'")])
+def test_each_later_batch_with_a_wild_value_is_warned_of(column, name):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=[*"aby"])
+    estimator = ELMRegressor(5, weights="gaussian").fit(rows[["a", "b"]], rows["y"])
+    with warnings.catch_warnings(action="error"):
+        estimator.partial_fit(3 * rows[["a", "b"]], 3 * rows["y"])
+    rows.iloc[6, column] = -9999
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=f"In {name}.* row 7, as far out as -9999"):
+            estimator.partial_fit(rows[["a", "b"]], rows["y"])

@@ -41,7 +41,7 @@ def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
 
     assert Path(summary["store"]).parent == tmp_path / "results"
     tree = xr.open_datatree(summary["store"], engine="zarr")
-    assert (tree.attrs["format_version"], tree.attrs["complete"]) == (1, True)
+    assert (tree.attrs["format_version"], tree.attrs["complete"]) == (2, True)
     assert tree.attrs["settings"]["steps"]["compressive"]["rank"] == 20
     assert float(tree["compressive/auc"]) == summary["steps"]["compressive"]["auc"]
     assert dict(tree["replay/weights"].sizes) == {"feature": 8, "neuron": 600}

@@ -10,7 +10,6 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 import zarr
 
 from pipeline import Data, Fit, InputError, Reading, Replay, StoredModel, Workflow, run_workflow
@@ -151,7 +150,7 @@ def test_the_digest_covers_the_formula(made, change):
 )
 def test_an_older_store_is_checked_too(commands, file, word):
     shutil.unpack_archive(Path(__file__).parents[1] / "stored/version-1.zip", "old.zarr")
-    step = xr.open_dataset("old.zarr", engine="zarr", group="fit")
+    step = zarr_tree.read(Path("old.zarr"), "it")["fit"].to_dataset()
     assert digests.model_is_whole(step)
     path = Path("old.zarr", file)
     path.write_text(path.read_text().replace(word, word.upper()))

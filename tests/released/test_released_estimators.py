@@ -70,10 +70,7 @@ def check(model, x, then, tolerance):
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_an_estimator_predicts_the_same(name, saver, model, rows, expected, request):
-    if (name, saver) == ("regressor-numpy-settled", "pickle"):
-        reason = "it chooses its penalty when it first predicts, and ties now go to the largest"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_an_estimator_predicts_the_same(name, model, rows, expected):
     # One that still waits fits its rows now, in float32, which each processor rounds its own way.
     tolerance = 1e-3 if "waiting" in name or "settled" in name else 1e-8
     x, _ = rows("new")

@@ -8,6 +8,7 @@ import json
 import shutil
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,12 +61,18 @@ def test_a_store_counts_as_finished_for_its_own_command(name, expected, commands
         assert {key: steps[step][key] for key in figures} == figures
 
 
+@pytest.fixture(scope="module")
+def pickled():
+    return joblib.load(Path(__file__).parents[1] / "stored/c894cb9/models.joblib.xz")
+
+
+@pytest.mark.parametrize("from_pickle", [False, True])
 @pytest.mark.parametrize("name", MODELS)
-def test_a_stored_model_predicts_the_same(name, expected):
+def test_a_stored_model_predicts_the_same(name, expected, from_pickle, pickled):
     rows = np.load("susy.npy") if name == "susy" else pd.read_parquet("rows.parquet")
     assert set(expected["models"]) == set(expected["steps"])
     for step, then in expected["models"].items():
-        model = StoredModel(f"{name}.zarr", step)
+        model = pickled[name][step] if from_pickle else StoredModel(f"{name}.zarr", step)
         assert list(model.inputs) == then["inputs"]
         if then["classes"] is None:
             np.testing.assert_allclose(model.predict(rows), then["prediction"], 0, 1e-8, True, step)

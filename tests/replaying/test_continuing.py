@@ -110,5 +110,5 @@ def test_what_cannot_go_on_is_refused(run, table, tmp_path, first):
     refused("'x1' holds text", table(range(700, 900), header="x0,kind,x1,y"))
     shutil.rmtree(first / "replay/state/float32/c")
     refused("is damaged")
-    zarr.open_group(first, mode="r+").attrs["format_version"] = 2
+    zarr.open_group(first, mode="r+").attrs["format_version"] = 99
     refused("newer release")

@@ -12,7 +12,7 @@ import xarray as xr
 
 from pipeline import Data, InputError, Replay, StoredModel
 from pipeline.data.sources import synthetic
-from pipeline.store import packing, zarr_tree
+from pipeline.store import packing, schema, zarr_tree
 from pipeline.system import storage
 from pipeline.system.redaction import shown
 
@@ -25,7 +25,7 @@ class Trap:
         return Path.touch, (self.path,)
 
 
-@pytest.fixture(params=range(1, zarr_tree.FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, schema.VERSION + 1))
 def example(request, tmp_path):
     archive = Path(__file__).parents[1] / "stored" / f"version-{request.param}.zip"
     shutil.unpack_archive(archive, tmp_path / "example.zarr")
@@ -67,7 +67,7 @@ def test_the_example_opens_predicts_reports_and_goes_on(example, commands, run):
 
 def test_a_newer_version_is_refused(example, commands):
     root = json.loads((example / "zarr.json").read_text())
-    root["attributes"]["format_version"] = zarr_tree.FORMAT_VERSION + 1
+    root["attributes"]["format_version"] = schema.VERSION + 1
     (example / "zarr.json").write_text(json.dumps(root))
     for arguments in (
         ("run", "fit", "--data", "sea", "--out", example),

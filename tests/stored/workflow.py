@@ -1,4 +1,4 @@
-"""What made the examples beside this file, on synthetic rows. They are never made again."""
+"""The workflow of the examples beside this file. Those of past versions are never remade."""
 
 from pipeline import Data, Fit, Replay, Sweep, Workflow
 

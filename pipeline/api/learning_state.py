@@ -1,0 +1,76 @@
+"""Turn what an estimator has learned into the plain values that its pickle holds, and back."""
+
+from pipeline.api import pickles
+from pipeline.api.learning import Learned, Task, Waiting, all_training
+from pipeline.api.pickles import Plain, of_object
+from pipeline.batch.design import Design
+from pipeline.batch.exact import Exact
+from pipeline.batch.warp import Warp
+from pipeline.data.blocks import Blocks
+from pipeline.data.column import Column
+from pipeline.data.features import Features
+from pipeline.data.table import Table
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.hidden.layer import Layer
+from pipeline.numerics.moments import Moments
+from pipeline.settings import Fit
+from pipeline.store.schema import ESTIMATOR, SETTINGS, VERSION, picked
+
+
+def as_plain(state: Learned | Waiting) -> Plain:
+    """Describe a state. Its model is included if it has been solved for."""
+    plain = {
+        "version": VERSION,
+        "step": of_object(state.task.step, SETTINGS["Fit"]),
+        "targets": state.task.targets,
+        "classes": state.task.classes,
+        "columns": [of_object(column, ESTIMATOR["column"]) for column in state.columns],
+        "model": None if state.model is None else pickles.of_dataset(state.model),
+    }
+    if isinstance(state, Waiting):
+        return plain | {"rows": state.table.held}
+    blocks, design = state.blocks, state.solver.design
+    return plain | {
+        "features": list(blocks.raw.features),
+        "input_moments": of_object(blocks.inputs, ESTIMATOR["moments"]),
+        "target_moments": of_object(blocks.targets, ESTIMATOR["moments"]),
+        "precision": blocks.precision,
+        "factors": blocks.factors,
+        "warp": blocks.warp and of_object(blocks.warp, ESTIMATOR["warp"]),
+        "layer": of_object(design.layer, ESTIMATOR["layer"]),
+        "shift": design.shift,
+        "gram": state.gram,
+        "sound": state.sound,
+        "strict_minimum": state.strict_minimum,
+    }
+
+
+def restored(plain: Plain) -> Learned | Waiting:
+    pickles.check_version(plain)
+    task = Task(Fit(**picked(SETTINGS["Fit"], plain["step"])), plain["targets"], plain["classes"])
+    columns = tuple(Column(**picked(ESTIMATOR["column"], each)) for each in plain["columns"])
+    model = None if plain["model"] is None else pickles.dataset(plain["model"])
+    if "rows" in plain:
+        return Waiting(task, Table(columns, held=plain["rows"]), model=model)
+    table = Table(columns)
+    blocks = ScaledBlocks(
+        Blocks(
+            task.problem(table), Features.bound(plain["features"], columns), all_training(table)
+        ),
+        Moments(**picked(ESTIMATOR["moments"], plain["input_moments"])),
+        Moments(**picked(ESTIMATOR["moments"], plain["target_moments"])),
+        plain["precision"],
+        plain["factors"],
+        plain["warp"] and Warp(**picked(ESTIMATOR["warp"], plain["warp"])),
+    )
+    solver = Exact(Design(Layer(**picked(ESTIMATOR["layer"], plain["layer"])), plain["shift"]))
+    return Learned(
+        task,
+        blocks,
+        solver,
+        plain["gram"],
+        plain["sound"],
+        (),
+        plain["strict_minimum"],
+        model=model,
+    )

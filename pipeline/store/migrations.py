@@ -1,0 +1,63 @@
+"""Bring a store of any format version up to the current one, in memory, as it is read."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import xarray as xr
+
+from pipeline.numerics.arrays import HostArray
+from pipeline.store import digests, schema
+
+# The root attribute that keeps the settings without those that reading filled in.
+AS_WRITTEN = "settings_as_written"
+
+
+def upgraded(tree: xr.DataTree) -> xr.DataTree:
+    """Take each step from the store's version on, and fill in the entries that it lacks."""
+    for version in range(tree.attrs["format_version"], schema.VERSION):
+        _STEPS[version](tree)
+    root = schema.filled(schema.ROOT, {str(name): value for name, value in tree.attrs.items()})
+    tree.attrs = root | {
+        "data": schema.filled(schema.DATA, root["data"]),
+        "columns": [schema.filled(schema.COLUMN, column) for column in root["columns"]],
+        "settings": schema.filled_workflow(root["settings"]),
+        AS_WRITTEN: root["settings"],
+    }
+    return tree
+
+
+def upgraded_leaves(leaves: dict[str, HostArray]) -> dict[str, HostArray]:
+    """Make the inputs' extent from their moments, which a learner of version 1 may have instead."""
+    from pipeline.stream.extent import Extent  # it imports Numba, which only a replay needs
+
+    if "learner.scaling.present" not in leaves:
+        return leaves
+    moments = (leaves[f"learner.scaling.{name}"] for name in ("present", "offset", "squares"))
+    extent = Extent.of_moments(*moments)
+    return leaves | {
+        "learner.scaling.extent.columns": extent.columns,
+        "learner.scaling.extent.early": extent.early,
+    }
+
+
+def has_outline(root: Mapping[str, Any], steps: set[str]) -> bool:
+    """Check the keys of a root that its checksum leaves out, as it may in version 1."""
+    return (
+        root["format_version"] == 1
+        and root.keys() >= schema.required(schema.ROOT)
+        and set(root["data"]) >= schema.required(schema.DATA)
+        and all(set(column) >= schema.required(schema.COLUMN) for column in root["columns"])
+        and set(root["settings"]["steps"]) == steps
+        and set(root["settings"]["data"]) >= schema.required(schema.SETTINGS["Data"])
+        and "missing" in root["settings"]["data"]["reading"]
+    )
+
+
+def _from_1_to_2(tree: xr.DataTree) -> None:
+    """Extend to its attributes each model's digest that is of its arrays alone, and is right."""
+    for group in tree.children.values():
+        if "digest" in group.attrs and group.attrs["digest"] == digests.of_arrays(group.dataset):
+            group.attrs["digest"] = digests.of_model(group.dataset)
+
+
+_STEPS: dict[int, Callable[[xr.DataTree], None]] = {1: _from_1_to_2}

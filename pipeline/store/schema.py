@@ -1,0 +1,187 @@
+"""What a result store and a pickled estimator hold, and the format version that added each entry.
+
+Readers take their names from these tables, never from the fields of a class. To store something
+new, add a line with `Added`. To change what an entry means, raise `VERSION` and add a step to
+`migrations`. The tests fail if the code writes anything that is not listed here.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+FORMAT = "random-feature-pipeline"
+VERSION = 2
+
+
+@dataclass(frozen=True)
+class Added:
+    """An entry that older stores may lack. In the tables, None marks one that every store has."""
+
+    version: int
+    lacking: Any = None  # what a store means by lacking it
+    # Other values of a setting for which such a store counts as finished, as a new default.
+    also_finishes: tuple[Any, ...] = ()
+
+
+Entries = dict[str, Added | None]
+
+
+def _original(names: str, prefix: str = "") -> Entries:
+    return dict.fromkeys(prefix + name for name in names.split())
+
+
+# The root's attributes. `checksum` covers them in this order, and a user may add others.
+ROOT: Entries = {
+    **_original("format format_version complete created data columns notes"),
+    **_original("settings seeds depends_on versions hardware"),
+}
+DATA: Entries = _original("name rows inputs target task classes synthetic fingerprint credit")
+
+# How a column is written in the data, which is how new rows are read.
+FORM: Entries = {
+    **_original("name kind pattern unit stated"),
+    "declared": Added(2, None),
+    "role": Added(2, ""),
+    "dtype": Added(2, ""),
+}
+COLUMN: Entries = FORM | _original("use missing")
+
+_STEP = _original("inputs neurons activation weights gamma linear precision seed")
+SETTINGS: dict[str, Entries] = {
+    "Workflow": _original("data steps"),
+    "Data": _original("source target task rows weight groups test_data reading"),
+    "Reading": {
+        **_original("format encoding skip_lines header delimiter quote decimal date_format"),
+        **_original("missing numbers categories cased dates ignore"),
+        "sheet": Added(2, None),
+        "tree": Added(2, None),
+    },
+    "Fit": {
+        **_STEP,
+        **_original("scaling plasticity solver time_budget convergence sketch rank tolerance"),
+        **_original("oversampling power_iterations penalty loo_rows class_weights probabilities"),
+        **_original("noise_inputs test_fraction test_rows tf32"),
+    },
+    # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
+    "Replay": {
+        **_STEP,
+        **_original("max_neurons scaling inset warm_up learner recent_labels loss update rate"),
+        **_original("momentum delay window fading start_from partition_rows predictions"),
+        "overlap": Added(2, None),
+    },
+    "Sweep": _original("step grid repetitions timed plots quoted"),
+}
+
+# All that a step's predictions come from, and that its `digest` covers. A model has those of the
+# variables that it needs. A name may be a pattern, with * for any text.
+MODEL_VARIABLES: Entries = {
+    **_original("feature feature_column feature_part feature_category output"),
+    **_original("input_min input_max input_mean input_scale input_gain"),
+    **_original("bend_centre bend_width bend_mean"),
+    **_original("weights bias threshold beta linear_beta intercept"),
+    **_original("calibration_slope calibration_bias"),
+    "input_reach": Added(2),
+}
+MODEL_ATTRIBUTES: Entries = {**_original("activation gamma link")}
+
+# The attributes of a replay's group `state`. Version 1 has `table_mark` where it has no ledger.
+STATE: Entries = _original("leaves stated_range table_rows digest")
+# The arrays and numbers of that group, by the part of a replay that has them. A learner that lacks
+# an added one gets that of a fresh learner. Heads lie in the order of the step's coordinate `head`.
+LEAVES: dict[str, Entries] = {
+    "learner": {
+        **_original("rows low high seen past past_labels changes", "learner."),
+        **_original("offset scale total extent.columns extent.early", "learner.scaling."),
+        **_original("weights bias gamma linear", "learner.layer."),
+        "learner.heads.weights": None,
+    },
+    "class codes": _original("order", "learner.codes."),
+    "target codes": {
+        **_original("origin unit record", "learner.codes."),
+        "learner.codes.early": Added(2),
+        "learner.codes.wild": Added(2),
+    },
+    "poster": _original("velocity largest_target", "learner.heads."),
+    "contest": {
+        **_original("blends pending gram cross weights losses led", "learner.heads.contest."),
+        "learner.heads.contest.faded_rows": None,
+    },
+    "ridge": {
+        **_original("gram cross weights solved_outputs new_rows", "learner.heads.ridge."),
+        **_original("squared_error squared_goal", "learner.heads.ridge."),
+    },
+    "recent": _original("inputs labels faded successors count", "learner.heads.recent."),
+    "tally": {
+        **_original("rows warm_up waiting baselines arrived confusion extra sums", "tally."),
+        **_original("window points stride", "tally."),
+        **_original("found unfinished blocks watched", "tally.drifts."),
+    },
+    "ledger": {
+        f"ledger.{name}": Added(2)
+        for name in ("rows", "kept", "marks.inputs", "marks.labels", "unlabelled", "known_from")
+    },
+}
+# A leaf's name is also its path of attributes in the code. If a field is renamed, give its path.
+RENAMED_LEAVES: dict[str, str] = {}
+
+# What a pickled estimator keeps beside its model and its settings, to learn from further batches.
+ESTIMATOR: dict[str, Entries] = {
+    "column": {**FORM, **_original("levels gaps whole identifier"), "long": Added(2, False)},
+    "moments": _original("rows mean squares low high present"),
+    "warp": _original("gain spread bend"),
+    "layer": _original("activation weights bias gamma linear"),
+}
+
+
+def filled(
+    entries: Entries, written: Mapping[str, Any], asked: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Add to what was written the meaning of each added entry that it lacks.
+
+    A lacking setting gets its value in `asked` instead, if the store counts as finished for that.
+    """
+    whole = dict(written)
+    for name, added in entries.items():
+        if added and name not in whole:
+            wanted = (asked or {}).get(name, added.lacking)
+            whole[name] = wanted if wanted in added.also_finishes else added.lacking
+    return whole
+
+
+def picked(entries: Entries, written: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the value of each entry, and nothing else."""
+    whole = filled(entries, written)
+    return {name: whole[name] for name in entries}
+
+
+def hashed(entries: Entries, written: Mapping[str, Any]) -> list[Any]:
+    """List the values that a digest covers. Adding an entry changes no older store's list."""
+    return [written.get(name) for name, added in entries.items() if not added or name in written]
+
+
+def required(entries: Entries) -> set[str]:
+    return {name for name, added in entries.items() if not added}
+
+
+def is_model_variable(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in MODEL_VARIABLES)
+
+
+def filled_workflow(
+    written: Mapping[str, Any], asked: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """Apply `filled` to every level of a workflow's settings."""
+    data, steps = (asked["data"], asked["steps"]) if asked else ({}, {})
+    reading = filled(SETTINGS["Reading"], written["data"]["reading"], data.get("reading"))
+    return filled(SETTINGS["Workflow"], written, asked) | {
+        "data": filled(SETTINGS["Data"], written["data"], data) | {"reading": reading},
+        "steps": {n: _filled_step(s, steps.get(n, {})) for n, s in written["steps"].items()},
+    }
+
+
+def _filled_step(written: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
+    if "step" in written:
+        inner = _filled_step(written["step"], asked.get("step", {}))
+        return filled(SETTINGS["Sweep"], written, asked) | {"step": inner}
+    return filled(SETTINGS["Replay" if "learner" in written else "Fit"], written, asked)

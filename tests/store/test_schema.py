@@ -1,0 +1,159 @@
+"""The schema lists all that the code writes, and older stores mean what they meant."""
+
+import json
+import shutil
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipeline import (
+    Data,
+    ELMClassifier,
+    Fit,
+    InputError,
+    Reading,
+    Replay,
+    Sweep,
+    Workflow,
+    run_workflow,
+)
+from pipeline.batch.warp import Warp
+from pipeline.data.column import Column, Form
+from pipeline.hidden.layer import Layer
+from pipeline.numerics.moments import Moments
+from pipeline.replaying import checkpoint
+from pipeline.settings import described
+from pipeline.store import digests, identity, migrations, schema, zarr_tree
+from pipeline.stream.heads.bank import Bank
+from pipeline.stream.learner import Learner
+from pipeline.stream.ledger import Ledger
+from pipeline.stream.prequential import Tally
+from tests.stored.workflow import workflow
+
+
+@pytest.fixture
+def old(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/version-1.zip", tmp_path / "old.zarr")
+    return tmp_path / "old.zarr"
+
+
+@pytest.fixture
+def again(old, client, tmp_path):
+    """Run a workflow with the old store as its --out."""
+    return lambda asked: run_workflow(asked, client, old, cache_dir=tmp_path / "c", offline=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "entries"),
+    [(kind, schema.SETTINGS[kind.__name__]) for kind in (Data, Reading, Fit, Replay, Sweep)]
+    + [(kind, schema.ESTIMATOR[kind.__name__.lower()]) for kind in (Column, Moments, Warp, Layer)]
+    + [(Form, schema.FORM)],
+)
+def test_each_field_of_a_stored_class_is_listed(kind, entries):
+    assert {field.name for field in fields(kind)} == set(entries)
+
+
+def test_an_older_replay_goes_on_under_the_default_settings():
+    for name, added in schema.SETTINGS["Replay"].items():
+        assert not added or (added.lacking, added.also_finishes) == (getattr(Replay(), name), ())
+
+
+def test_an_older_fit_is_finished_under_the_default_settings():
+    for default in Fit(), Reading(), Data(), Sweep(Fit(), {}):
+        for name, added in schema.SETTINGS[type(default).__name__].items():
+            assert not added or described(default)[name] in (added.lacking, *added.also_finishes)
+
+
+def leaves(path, value):
+    if is_dataclass(value):
+        for field in fields(value):
+            yield from leaves(f"{path}.{field.name}", getattr(value, field.name))
+    elif not isinstance(value, str | None):
+        yield path
+
+
+@pytest.mark.parametrize("classes", [None, 3])
+@pytest.mark.parametrize(
+    "step",
+    [Replay(), Replay(learner="poster"), Replay(neurons=2000, recent_labels=False)],
+)
+def test_each_leaf_of_a_learner_is_listed(step, classes):
+    state = Learner(step, classes).start(np.zeros(2), np.ones(2))
+    parts = checkpoint._Parts(state, Tally.empty(step, classes, 0), Ledger.after(0))
+    found = {leaf for name, part in parts._asdict().items() for leaf in leaves(name, part)}
+    assert found == {schema.RENAMED_LEAVES.get(leaf, leaf) for leaf in parts.leaves()}
+
+
+def test_all_that_a_run_writes_at_the_root_and_in_a_state_is_listed(run):
+    tree = run(Data("sea", rows=300), replay=Replay(neurons=4))
+    assert set(tree.attrs) == {*schema.ROOT, "checksum"}
+    assert set(tree.attrs["data"]) == set(schema.DATA)
+    assert set(tree.attrs["columns"][0]) == set(schema.COLUMN)
+    assert set(tree.attrs["settings"]) == set(schema.SETTINGS["Workflow"])
+    assert set(tree["replay/state"].attrs) == set(schema.STATE)
+
+
+def test_each_variable_of_a_model_is_listed():
+    x = np.random.default_rng(0).standard_cauchy((300, 3)).clip(-20, 20)
+    estimator = ELMClassifier(5, scaling="robust", probabilities=True).fit(x, x[:, 0] > 0)
+    model = estimator._state.model
+    assert {"bend_width", "calibration_slope"} < set(model.data_vars)
+    assert [name for name in model.data_vars if not schema.is_model_variable(name)] == []
+    assert set(model.attrs) <= set(schema.MODEL_ATTRIBUTES)
+
+
+def test_reading_fills_in_what_an_older_store_lacks(old):
+    written = json.loads((old / "zarr.json").read_text())["attributes"]
+    assert "role" not in written["columns"][0]
+    assert "overlap" not in written["settings"]["steps"]["replay"]
+    root = zarr_tree.read(old, "it").attrs
+    assert set(root["columns"][0]) == set(schema.COLUMN)
+    assert set(root["settings"]["steps"]["replay"]) == set(schema.SETTINGS["Replay"])
+    assert set(root["settings"]["steps"]["sweep"]["step"]) == set(schema.SETTINGS["Fit"])
+
+
+def test_added_entries_change_no_older_digest_and_are_covered_in_newer_ones(old, monkeypatch):
+    monkeypatch.setitem(schema.MODEL_VARIABLES, "extra_*", schema.Added(2))
+    monkeypatch.setitem(schema.MODEL_ATTRIBUTES, "extra", schema.Added(2))
+    step = zarr_tree.read(old, "it")["fit"].to_dataset()
+    assert digests.model_is_whole(step)
+    assert not digests.model_is_whole(step.assign(extra_beta=1.0))
+    assert not digests.model_is_whole(step.assign_attrs(extra="yes"))
+
+
+@pytest.mark.parametrize(
+    ("written", "asked", "finished"),
+    [(None, "auto", True), (None, "off", True), (None, "on", False), ("off", "auto", False)],
+)
+@pytest.mark.parametrize("step", ["fit", "sweep"])
+def test_a_store_is_finished_for_the_default_of_a_setting_that_it_lacks(
+    old, monkeypatch, step, written, asked, finished
+):
+    monkeypatch.setitem(schema.SETTINGS["Fit"], "extra", schema.Added(2, "off", ("auto",)))
+    stored = zarr_tree.read(old, "it").attrs
+    request = json.loads(json.dumps(stored))
+    for settings, value in (stored[migrations.AS_WRITTEN], written), (request["settings"], asked):
+        if value:
+            settings["steps"][step].get("step", settings["steps"][step])["extra"] = value
+    assert (identity.differences_from_store(stored, request) == []) == finished
+
+
+def test_a_store_is_finished_without_a_step_that_its_workflow_declares_as_added(again):
+    then = workflow()
+    now = Workflow(then.data, {**then.steps, "later": Fit(neurons=3)}, added_steps=["later"])
+    assert again(now) == again(then)
+    with pytest.raises(InputError, match="the list of steps"):
+        again(replace(now, added_steps=()))
+    with pytest.raises(InputError, match=r"fit\.neurons was 8"):
+        again(replace(now, steps=now.steps | {"fit": replace(then.steps["fit"], neurons=9)}))
+    with pytest.raises(InputError, match="added_steps"):
+        replace(now, added_steps=["other"])
+
+
+def test_heads_in_another_order_are_refused(old, run, monkeypatch):
+    names = Bank.names
+    monkeypatch.setattr(Bank, "names", lambda bank: names(bank)[::-1])
+    with pytest.raises(InputError, match="has the heads linear"):
+        run(Data("sea", rows=600), replay=Replay(neurons=8, start_from=old))
