@@ -1,4 +1,4 @@
-"""python -m pipeline.report STORE --out FILE.html"""
+"""Write one HTML page about a stored run: python -m pipeline.report STORE --out FILE.html"""
 
 import argparse
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Test scores as summaries that add up, so that no pass keeps a value for each row."""
+"""Summarise the test rows' scores block by block, so that no pass keeps a value for each row."""
 
 import math
 from collections.abc import Mapping
@@ -16,10 +16,13 @@ _DROPPED_BITS = 8
 
 @dataclass(frozen=True)
 class Ranking:
-    """How many negatives and positives have each margin, in rising order of margin."""
+    """A histogram of a two-class model's margins, from which its ROC curve follows.
+
+    A row's margin is how strongly the model favours the second, positive class. The margins rise.
+    """
 
     margins: HostArray
-    counts: HostArray  # margins × 2
+    counts: HostArray  # margins × 2: the negative rows and the positive ones
 
     @classmethod
     def of(cls, margins: Array, labels: Array) -> "Ranking":
@@ -36,7 +39,7 @@ class Ranking:
         return Ranking(distinct, np.add.reduceat(counts[order], starts))
 
     def roc(self) -> tuple[HostArray, HostArray] | None:
-        """False and true positive rates, or None if a class is absent."""
+        """Compute the false and the true positive rates, or None if a class is absent."""
         if not self.counts.any(axis=0).all():
             return None
         above = np.vstack([[0, 0], self.counts[::-1].cumsum(axis=0)])
@@ -47,14 +50,14 @@ class Ranking:
         return float(np.trapezoid(roc[1], roc[0])) if roc else math.nan
 
     def average_precision(self) -> float:
-        """The area under the precision-recall curve, as steps: interpolating would flatter it."""
+        """Sum the area under the precision-recall curve in steps: a line would flatter it."""
         if not self.counts.any(axis=0).all():
             return math.nan
         recall, precision = self._precision()
         return float(np.diff(recall, prepend=0) @ precision)
 
     def precision_at(self, recalls: HostArray) -> HostArray:
-        """At the first threshold that reaches each."""
+        """Give the precision at the highest threshold that reaches each of these recalls."""
         recall, precision = self._precision()
         return precision[np.searchsorted(recall, recalls)]
 
@@ -65,12 +68,14 @@ class Ranking:
 
 @dataclass(frozen=True)
 class ClassScore:
+    """A classifier's scores on some rows. Those of two sets of rows add up."""
+
     confusion: HostArray  # true × predicted
-    ranking: Ranking | None
+    ranking: Ranking | None  # only with two classes
 
     @classmethod
     def of(cls, outputs: Array, labels: Array, margins: Array) -> "ClassScore":
-        """The largest output is the prediction. With two classes, `margins` rank the rows."""
+        """Score outputs (rows × classes) by their largest. `margins` rank two classes' rows."""
         xp, classes = namespace(outputs), outputs.shape[1]
         cells = xp.bincount(labels * classes + outputs.argmax(axis=1), minlength=classes**2)
         ranking = Ranking.of(margins, labels) if classes == 2 else None
@@ -85,24 +90,27 @@ class ClassScore:
         return float(self.confusion.trace() / self.confusion.sum())
 
     def accuracy_of(self, priors: HostArray) -> float:
-        """Of always answering the class that is likeliest by these."""
+        """Compute the accuracy of always answering the class with the largest prior."""
         return float(self.confusion[priors.argmax()].sum() / self.confusion.sum())
 
     @property
     def balanced_accuracy(self) -> float:
-        """The mean recall of the classes that occur."""
+        """Average the recall over the classes that occur."""
         sizes = self.confusion.sum(axis=1)
         return float(np.mean(self.confusion.diagonal()[sizes > 0] / sizes[sizes > 0]))
 
 
 @dataclass(frozen=True)
 class ValueScore:
+    """A regression's scores on some rows. Those of two sets of rows add up."""
+
     squared_error: HostArray  # summed over the rows, for each target
     targets: Moments
     sample: HostArray  # the targets and the outputs of some rows: 2 × rows × targets
 
     @classmethod
     def of(cls, outputs: Array, y: Array, every: int) -> "ValueScore":
+        """Score outputs against y (both rows × targets), and keep one row in `every` to plot."""
         sample = to_host(namespace(y).stack([y[::every], outputs[::every]]))
         return cls(to_host(((outputs - y) ** 2).sum(axis=0)), Moments.of(y), sample)
 
@@ -111,7 +119,7 @@ class ValueScore:
         return ValueScore(*sums, np.concatenate([self.sample, other.sample], axis=1))
 
     def mse_of(self, constant: HostArray) -> HostArray:
-        """Of always answering this."""
+        """Compute each target's mean squared error if the answer were always this constant."""
         mse: HostArray = (
             self.targets.squares / self.targets.rows + (self.targets.mean - constant) ** 2
         )
@@ -123,16 +131,16 @@ class ValueScore:
 
     @property
     def r2(self) -> HostArray:
-        """NaN for a target that is constant on these rows."""
+        """Compute each target's R², which is NaN if the target is constant on these rows."""
         return 1 - self.squared_error / np.where(self.targets.varies, self.targets.squares, np.nan)
 
 
 @dataclass(frozen=True)
 class Score:
-    """With the further figures that only some fits have, each as a sum and its divisor."""
+    """All of a fit's scores on some test rows, from which `metrics` computes its figures."""
 
     main: Any  # a ClassScore or a ValueScore
-    ratios: Mapping[str, HostArray]
+    ratios: Mapping[str, HostArray]  # the sum and the divisor of metrics that only some fits have
 
     def __add__(self, other: "Score") -> "Score":
         ratios = {name: pair + other.ratios[name] for name, pair in self.ratios.items()}

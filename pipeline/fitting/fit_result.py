@@ -1,17 +1,17 @@
-"""What a fit found, and its group in the store."""
+"""Turn a trained and tested fit into its figures, its notes and its group in the store."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from pipeline.batch import mean_search
+from pipeline.batch import mean_search, metrics
 from pipeline.batch.calibration import Calibration
 from pipeline.batch.scores import Score, ValueScore
 from pipeline.data import words
 from pipeline.data.features import Features, name_of
+from pipeline.data.problem import Problem
 from pipeline.fitting import outliers
 from pipeline.fitting.training import Training
 from pipeline.model import datasets
@@ -22,12 +22,24 @@ _CHOSEN = (
     *("solver", "precision", "neurons"),
     *("activation", "weights", "plasticity", "gamma", "scaling"),
 )
+# The single numbers that describe the training. Each function gives None for a fit without one.
+_TRAINING_FIGURES: dict[str, Callable[[Training], float | None]] = {
+    "kept_neurons": lambda fit: len(fit.solution.model.design.layer.bias),
+    "rank": lambda fit: len(fit.solution.singular_values),
+    "penalty": lambda fit: fit.solution.penalty.item() if len(fit.solution.penalty) == 1 else None,
+    "plasticity_mean": lambda fit: mean_search.MEANS[fit.means.best] if fit.means else None,
+    "missed": lambda fit: fit.missed.estimate if fit.missed else None,
+    "missed_bound": lambda fit: fit.missed.bound if fit.missed else None,
+    "passes": lambda fit: len(fit.excesses) or None,
+}
 
 
 @dataclass(frozen=True)
 class FitResult:
+    """A fit's model, with its scores on the test rows and the reasons for its choices."""
+
     training: Training
-    offered: Features  # with those that turned out constant
+    offered: Features  # all the features, even those left out as constant
     score: Score
     feature_relevance: HostArray
     feature_effects: HostArray | None
@@ -37,6 +49,7 @@ class FitResult:
     overrun: float  # seconds beyond the time budget, if above 0
 
     def dataset(self) -> xr.Dataset:
+        """Build the fit's group in the store."""
         split = self.training.blocks.raw.split
         arrays = dict(self._curves()) | dict(self._by_target())
         columns, relevance = zip(*self.relevance().items(), strict=True)
@@ -59,38 +72,22 @@ class FitResult:
         )
 
     def figures(self) -> dict[str, float]:
-        """The single numbers."""
-        score, solution = self.score.main, self.training.solution
-        if isinstance(score, ValueScore):
-            standardised = float(np.mean(score.mse / self.training.blocks.target_scale**2))
-            figures = {
-                "rmse": math.sqrt(score.mse.mean()),
-                "r2": float(score.r2.mean()),
-                "standardised_rmse": math.sqrt(standardised),
-                "standardised_mse": standardised,
-                "mean_rmse": math.sqrt(score.mse_of(self.training.blocks.targets.mean).mean()),
-            }
-        else:
-            figures = {"accuracy": score.accuracy, "balanced_accuracy": score.balanced_accuracy}
-            figures["majority_accuracy"] = score.accuracy_of(self.training.blocks.targets.mean)
-            if score.ranking:
-                figures["auc"] = score.ranking.auc()
-                figures["average_precision"] = score.ranking.average_precision()
-        for name, (total, divisor) in self.score.ratios.items():
-            figures[name] = total / divisor if divisor else math.nan
-        figures["kept_neurons"] = len(solution.model.design.layer.bias)
-        figures["rank"] = len(solution.singular_values)
-        if len(solution.penalty) == 1:
-            figures["penalty"] = float(solution.penalty[0])
-        if self.training.means:
-            figures["plasticity_mean"] = mean_search.MEANS[self.training.means.best]
-        if missed := self.training.missed:
-            figures |= {"missed": missed.estimate, "missed_bound": missed.bound}
-        if excesses := self.training.excesses:
-            figures["passes"] = len(excesses)
-        return figures
+        """Compute the fit's single numbers: its metrics, then those that describe its training."""
+        blocks = self.training.blocks
+        task = metrics.Task.of(blocks.raw.problem.class_count)
+        evaluation = metrics.Evaluation(self.score, blocks.targets.mean, blocks.target_scale)
+        described = {name: figure(self.training) for name, figure in _TRAINING_FIGURES.items()}
+        return metrics.of_fit(task, evaluation) | {
+            name: value for name, value in described.items() if value is not None
+        }
+
+    @staticmethod
+    def figure_names(problem: Problem) -> list[str]:
+        """List the single numbers that a fit of this problem may have."""
+        return [*metrics.names_for_fits(metrics.Task.of(problem.class_count)), *_TRAINING_FIGURES]
 
     def relevance(self) -> dict[str, float]:
+        """Sum the relevance of the features that come from each column of the table."""
         return self._by_column(self.feature_relevance)
 
     def _by_column(self, values: HostArray) -> dict[str, float]:
@@ -101,6 +98,7 @@ class FitResult:
         return totals
 
     def notes(self) -> Iterator[str]:
+        """Yield a sentence for each thing about this fit that the user should know."""
         if count := self.training.blocks.raw.split.unusable_rows:
             lacking = (
                 "target" if self.training.blocks.raw.problem.weight is None else "target or weight"
@@ -132,7 +130,7 @@ class FitResult:
         yield "singular_value", xr.DataArray(solution.singular_values, dims="component")
         penalties = {"tried_penalty": solution.penalties}
         yield "loo_error", xr.DataArray(solution.loo_error.mean(axis=1), penalties)
-        if self.training.step.solver in ("op", "trop"):
+        if len(solution.widths) > 1:
             counts = {"tried_count": solution.widths}
             yield "count_loo_error", xr.DataArray(solution.width_errors, counts)
         if self.training.means:

@@ -1,4 +1,4 @@
-"""A replay from its set-up to its group in the store."""
+"""Hold a replay's set-up and progress, and turn a finished one into its group in the store."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +26,8 @@ _MOST_WILD_NOTES = 5
 
 @dataclass(frozen=True)
 class Setup:
+    """What is settled before a replay's first row: its settings, features and starting place."""
+
     step: Replay
     features: Features
     warm_up: int
@@ -52,7 +54,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Run:
-    """A replay so far."""
+    """A replay in progress: its learner's state and its scores after the rows seen so far."""
 
     setup: Setup
     learner: Learner | Guest
@@ -64,6 +66,7 @@ class Run:
     ledger: Ledger | None = None  # if it will be stored
 
     def figures(self) -> dict[str, float]:
+        """Compute the replay's single numbers: its metrics, then counts of what happened."""
         tally, state = self.tally, self.state
         figures = tally.metrics() | {
             "scored_rows": tally.scored,
@@ -76,7 +79,14 @@ class Run:
                 figures["led_by_recent_labels"] = state.heads.recent_share()
         return figures
 
+    @staticmethod
+    def figure_names(tally: Tally) -> list[str]:
+        """List the single numbers that a replay with such a tally may have."""
+        counts = ("scored_rows", "warm_up_rows", "drifts", "kept_neurons", "led_by_recent_labels")
+        return [*tally.metrics(), *counts]
+
     def notes(self) -> Iterator[str]:
+        """Yield a sentence for each thing about this replay that the user should know."""
         yield from self.setup.notes
         figures = self.tally.metrics()
         if not self.tally.scored:
@@ -93,12 +103,15 @@ class Run:
 
 @dataclass(frozen=True)
 class ReplayResult:
+    """A finished replay, with its answer for each row if those were kept."""
+
     problem: Problem
     run: Run
     answers: Sequence[Answers]
     earlier: Tally | None  # where the replay started from a stored one
 
     def dataset(self) -> xr.Dataset:
+        """Build the replay's group in the store."""
         run, tally, setup = self.run, self.run.tally, self.run.setup
         rows_seen, curves = tally.curves()
         dataset = xr.Dataset(
@@ -178,7 +191,7 @@ class ReplayResult:
         return dataset
 
     def _model(self, state: State) -> xr.Dataset:
-        """The last layer after the last row, in the form of a fit's model."""
+        """Write the learner's network after the last row in the form of a fit's model."""
         layer, scaling, codes = state.layer, state.scaling, state.codes
         coded = state.heads.best_weights()[:, : layer.width + 1].T.astype(float)
         if isinstance(codes, ClassCodes):

@@ -1,1 +1,1 @@
-"""What people read: the printed summary, the figures and the HTML report."""
+"""Show a stored run to people: the printed summary, the figures and the HTML report."""

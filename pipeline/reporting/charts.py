@@ -1,4 +1,4 @@
-"""The report's charts of one step, each drawn if the store has what it shows."""
+"""Draw the report's charts of a fit or a replay from its group in the store."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+
+from pipeline.batch.metrics import positive_share
 
 _MOST_BARS = 20
 _MOST_CLASSES = 30
@@ -17,12 +19,15 @@ _LONGEST_LABEL = 28
 
 @dataclass(frozen=True)
 class Chart:
+    """One picture in the report, with the function that draws it on Matplotlib axes."""
+
     title: str
     caption: str
     draw: Callable[[Axes], None]
 
 
 def of_step(step: xr.Dataset) -> Iterator[Chart]:
+    """Yield each chart for which the step has stored the data, in the report's order."""
     if "roc" in step:
         positive = step["output"].values.tolist()[1]
         yield Chart("ROC", f"For the class {positive}. The dashes are chance.", partial(_roc, step))
@@ -60,7 +65,7 @@ def of_step(step: xr.Dataset) -> Iterator[Chart]:
 
 
 def frontier(points: Mapping[str, tuple[float, float]], error: str, caption: str) -> Chart:
-    """`points` has seconds and an error, by label."""
+    """Chart the least error reached in a given time. `points` has (seconds, error) by label."""
 
     def draw(axes: Axes) -> None:
         ordered = sorted(points.items(), key=lambda item: item[1])
@@ -85,12 +90,8 @@ def _roc(step: xr.Dataset, axes: Axes) -> None:
 
 def _precision(step: xr.Dataset, axes: Axes) -> None:
     axes.plot(step["recall"], step["precision_curve"])
-    axes.axhline(positive_share(step), c="k", ls="--", lw=0.8)
+    axes.axhline(positive_share(step["confusion"].values), c="k", ls="--", lw=0.8)
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
-
-
-def positive_share(step: xr.Dataset) -> float:
-    return float(step["confusion"][1].sum() / step["confusion"].sum())
 
 
 def _residuals(step: xr.Dataset, axes: Axes) -> None:

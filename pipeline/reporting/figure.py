@@ -1,4 +1,4 @@
-"""A sweep's figure: a panel for each of its plots, with means and standard errors."""
+"""Draw a sweep's figure: a panel for each of its plots, with means and standard errors."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,7 @@ _MARKERS = "osD^vPX"
 
 
 def draw(sweep: xr.Dataset, plots: Sequence[tuple[str, str]], title: str, path: Path) -> None:
+    """Save an image with a panel for each (x, y) in `plots`."""
     across = min(len(plots), 2)
     down = -(-len(plots) // across)
     with matplotlib.rc_context({"text.parse_math": False}):  # names are users' text
@@ -30,6 +31,7 @@ def draw(sweep: xr.Dataset, plots: Sequence[tuple[str, str]], title: str, path: 
 
 
 def panel(sweep: xr.Dataset, x: str, y: str, axes: Axes) -> None:
+    """Plot the sweep's variable y against x: as bars, as curves over time, or as lines."""
     if y in sweep and x in sweep.variables:
         {"column": _bars, "rows_seen": _curves}.get(x, _lines)(axes, sweep, x, y)
     else:
@@ -40,7 +42,7 @@ def panel(sweep: xr.Dataset, x: str, y: str, axes: Axes) -> None:
 
 
 def _lines(axes: Axes, sweep: xr.Dataset, x: str, y: str) -> None:
-    """A line runs along x or, where x was measured, along the grid's last axis."""
+    """Draw lines that run along x or, if x is a result, along the grid's last axis."""
     along = x if x in sweep.dims else sweep.attrs["axes"][-1]
     for (label, line), marker in zip(_series(sweep, along), itertools.cycle(_MARKERS)):
         places = line[x] if x == along else mean_and_error(line[x])[0]
@@ -50,7 +52,7 @@ def _lines(axes: Axes, sweep: xr.Dataset, x: str, y: str) -> None:
 
 
 def _curves(axes: Axes, sweep: xr.Dataset, x: str, y: str) -> None:
-    """With the no-change baseline, and the accuracies that others published for all rows."""
+    """Draw replays over time, with the no-change baseline and any published accuracies."""
     baselines: list[xr.DataArray] = []
     for label, line in _series(sweep, None):
         mean, error = mean_and_error(line[y])
@@ -74,7 +76,7 @@ def _curves(axes: Axes, sweep: xr.Dataset, x: str, y: str) -> None:
 
 
 def _bars(axes: Axes, sweep: xr.Dataset, x: str, y: str) -> None:
-    """Shares, since the size of β differs from one model to the next."""
+    """Draw each column's share of y, since the size of the weights differs between models."""
     series, places = list(_series(sweep, None)), np.arange(sweep.sizes[x])
     width = 0.8 / len(series)
     for order, (label, bars) in enumerate(series):
@@ -90,6 +92,7 @@ def _without_start(values: ArrayLike) -> HostArray:
 
 
 def _series(sweep: xr.Dataset, along: str | None) -> Iterator[tuple[str, xr.Dataset]]:
+    """Yield a label and a slice of the sweep for each point of the axes other than `along`."""
     names = [name for name in sweep.attrs["axes"] if name != along]
     for point in itertools.product(*(sweep[name].values.tolist() for name in names)):
         chosen = dict(zip(names, point, strict=True))

@@ -1,4 +1,4 @@
-"""A run's figures for standard output, taken from what was stored."""
+"""Read a run's figures from its store, and print them as tables or as JSON."""
 
 import itertools
 import json
@@ -8,39 +8,15 @@ from typing import Any
 
 import xarray as xr
 
+from pipeline.batch import metrics
 from pipeline.sweeping.sweep_result import mean_and_error
 from pipeline.system import console
 
-_SHOWN = {
-    "seconds": "{:.2f}",
-    "accuracy": "{:.4f}",
-    "auc": "{:.4f}",
-    "average_precision": "{:.4f}",
-    "no_change_accuracy": "{:.4f}",
-    "majority_accuracy": "{:.4f}",
-    "new_accuracy": "{:.4f}",
-    "kappa": "{:.4f}",
-    "kappa_temporal": "{:.4f}",
-    "rmse": "{:.5g}",
-    "no_change_rmse": "{:.5g}",
-    "mean_rmse": "{:.5g}",
-    "new_rmse": "{:.5g}",
-    "mae": "{:.5g}",
-    "r2": "{:.4f}",
-    "log_loss": "{:.4f}",
-    "led_by_recent_labels": "{:.4f}",
-    "drifts": "{:,}",
-}
-_SWEPT = (
-    *("accuracy", "auc", "no_change_accuracy", "majority_accuracy"),
-    *("rmse", "standardised_rmse", "no_change_rmse", "mean_rmse"),
-    *("train_seconds", "test_seconds", "replay_seconds", "diverged_at"),
-)
 _LISTED = ("lead_share", "quoted_accuracy")
 
 
 def figures(step: xr.Dataset) -> dict[str, Any]:
-    """Every single number of a step, and for a sweep the means at each point of its grid."""
+    """Collect a step's single numbers and, for a sweep, the means at each point of its grid."""
     single: dict[str, Any] = {n: _number(a.item()) for n, a in _sorted(step) if a.ndim == 0}
     single |= {name: step[name].to_series().to_dict() for name in _LISTED if name in step}
     return single | {"points": _points(step)} if step.attrs["method"] == "sweep" else single
@@ -62,12 +38,12 @@ def _points(sweep: xr.Dataset) -> list[dict[str, Any]]:
 
 
 def _sorted(step: xr.Dataset) -> list[tuple[str, xr.DataArray]]:
-    """A store gives its variables back in any order."""
+    """List a step's variables by name, since a store gives them back in any order."""
     return [(name, step[name]) for name in sorted(map(str, step))]
 
 
 def _number(value: float) -> float | None:
-    """JSON has no NaN."""
+    """Replace a value that JSON cannot hold, such as NaN, with None."""
     return value if math.isfinite(value) else None
 
 
@@ -78,9 +54,9 @@ def print_json(summary: Mapping[str, Any]) -> None:
 def print_table(summary: Mapping[str, Any]) -> None:
     steps = summary["steps"]
     rows = [
-        [metric, *(_cell(step, metric, style) for step in steps.values())]
-        for metric, style in _SHOWN.items()
-        if any(metric in step for step in steps.values())
+        [metric.name, *(_cell(step, metric) for step in steps.values())]
+        for metric in metrics.shown_in(metrics.View.SUMMARY)
+        if any(metric.name in step for step in steps.values())
     ]
     console.show(describe(summary["data"]), console.table(["", *steps], rows, "right"))
     for name, step in steps.items():
@@ -95,18 +71,24 @@ def print_table(summary: Mapping[str, Any]) -> None:
     console.show(f"Store: {summary['store']}")
 
 
+def data_title(data: Mapping[str, Any]) -> str:
+    """Name the data, and say so if it is synthetic."""
+    return f"{data['name']}{' (synthetic data)' * data['synthetic']}"
+
+
 def describe(data: Mapping[str, Any]) -> str:
-    kind = " (synthetic data)" if data["synthetic"] else ""
+    """Say in one line what the data holds and what is predicted."""
     classes = f" into {data['classes']} classes" if data["classes"] else ""
     return (
-        f"{data['name']}{kind}: {data['rows']:,} rows, {data['inputs']} inputs, "
+        f"{data_title(data)}: {data['rows']:,} rows, {data['inputs']} inputs, "
         f"{data['task']} of {data['target']!r}{classes}"
     )
 
 
 def sweep_cells(points: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
-    """A table's headers and rows."""
-    shown = [name for name in _SWEPT if any(p["mean"].get(name) is not None for p in points)]
+    """Make the headers and rows of a sweep's table, with a row for each point of its grid."""
+    names = (metric.name for metric in metrics.shown_in(metrics.View.SWEEP))
+    shown = [name for name in names if any(p["mean"].get(name) is not None for p in points)]
     rows = []
     for point in points:
         cells = list(map(str, point["settings"].values()))
@@ -118,7 +100,7 @@ def sweep_cells(points: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[li
     return [name.replace("_", " ") for name in (*points[0]["settings"], *shown)], rows
 
 
-def _cell(step: Mapping[str, float | None], metric: str, style: str) -> str:
-    if metric not in step:
+def _cell(step: Mapping[str, float | None], metric: metrics.Metric) -> str:
+    if metric.name not in step:
         return ""
-    return "undefined" if step[metric] is None else style.format(step[metric])
+    return "undefined" if step[metric.name] is None else format(step[metric.name], metric.format)

@@ -1,4 +1,4 @@
-"""What a sweep found: one Dataset whose dimensions are the settings and the repetition."""
+"""Gather a sweep's results in one Dataset, whose dimensions are the settings and the repetition."""
 
 import math
 from collections import Counter
@@ -19,19 +19,8 @@ from pipeline.replaying.replay_result import Run
 from pipeline.settings import Replay, Sweep
 from pipeline.stream.prequential import Tally
 
-# These are also settings, and so may be dimensions.
+# A sweep stores these figures under other names, since the settings so named may be its axes.
 _RENAMED = {"rank": "fitted_rank", "penalty": "fitted_penalty"}
-_COMMON = ("train_seconds", "test_seconds", "kept_neurons", "fitted_rank")
-_OCCASIONAL = (
-    *("fitted_penalty", "plasticity_mean", "missed", "missed_bound", "passes"),
-    *("log_loss", "weighted_mse", "weighted_accuracy"),
-)
-_REGRESSION = ("rmse", "r2", "standardised_rmse", "standardised_mse", "mean_rmse")
-_CLASSIFICATION = ("accuracy", "balanced_accuracy", "majority_accuracy", "auc", "average_precision")
-_REPLAYED = (
-    *("replay_seconds", "scored_rows", "warm_up_rows", "drifts", "diverged_at"),
-    *("kept_neurons", "led_by_recent_labels"),
-)
 _OTHER_NAMES = (
     *("repetition", "seconds", "stage", "stage_seconds", "fits", "replays", "relevance", "column"),
     *("rows_seen", "interval", "figure", "bound", "quoted", "quoted_accuracy"),
@@ -54,17 +43,19 @@ def check_names(sweep: Sweep, problem: Problem) -> None:
 
 
 def _names(sweep: Sweep, problem: Problem) -> tuple[list[str], str, list[str]]:
-    """The single figures that the sweep may hold; its further dimension; and what lies along it."""
+    """List the sweep's possible figures, its one further dimension, and the arrays along that."""
     if isinstance(sweep.step, Replay):
         tally = Tally.empty(sweep.step, problem.class_count, 0)
-        return [*tally.metrics(), *_REPLAYED], "rows_seen", list(tally.curves()[1])
-    classes = problem.class_count
-    scores = _CLASSIFICATION[: 5 if classes == 2 else 3] if classes else _REGRESSION
-    return [*scores, *_COMMON, *_OCCASIONAL], "column", ["relevance"]
+        figures = [*Run.figure_names(tally), "replay_seconds", "diverged_at"]
+        return figures, "rows_seen", list(tally.curves()[1])
+    figures = [_RENAMED.get(name, name) for name in FitResult.figure_names(problem)]
+    return [*figures, "train_seconds", "test_seconds"], "column", ["relevance"]
 
 
 @dataclass(frozen=True)
 class Cell:
+    """The results of one fit or replay in a sweep: one repetition at one point of the grid."""
+
     figures: Mapping[str, float]
     notes: Sequence[str]
     relevance: Mapping[str, float] = field(default_factory=dict)
@@ -89,10 +80,13 @@ class Cell:
 
 @dataclass(frozen=True)
 class SweepResult:
+    """A sweep's settings, with the results of its fits or replays in the order of its grid."""
+
     step: Sweep
     cells: Sequence[Cell]
 
     def dataset(self) -> xr.Dataset:
+        """Build the sweep's group in the store."""
         axes = {name: _coordinate(labels) for name, labels in self.step.axes().items()}
         shape = [len(labels) for labels in axes.values()]
         names, values = _stacked([cell.figures for cell in self.cells])
@@ -119,7 +113,7 @@ class SweepResult:
 
 
 def quotations(step: Sweep, data: str) -> dict[str, xr.DataArray]:
-    """What others published for this data, if the sweep quotes any."""
+    """Give the accuracies that others published for this data, if the sweep quotes any."""
     if not (quoted := step.quoted.get(data)):
         return {}
     labels = {"quoted": datasets.labels(list(map(str, quoted)))}
@@ -127,7 +121,7 @@ def quotations(step: Sweep, data: str) -> dict[str, xr.DataArray]:
 
 
 def _interval(figures: xr.DataArray) -> xr.DataArray:
-    """Student's 95% interval for the mean over the repetitions."""
+    """Compute Student's 95% interval for the mean over the repetitions."""
     mean, error = mean_and_error(figures)
     reach = stdtrit(max(figures.sizes["repetition"] - 1, 1), 0.975) * error
     bounds = xr.DataArray(datasets.labels(["low", "mean", "high"]), dims="bound")
@@ -135,7 +129,7 @@ def _interval(figures: xr.DataArray) -> xr.DataArray:
 
 
 def mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
-    """Over the repetitions. The standard error of a single one is NaN."""
+    """Compute the mean over the repetitions and its standard error, which is NaN for only one."""
     count, mean = values.sizes["repetition"], values.mean("repetition", skipna=False)
     squares = ((values - mean) ** 2).sum("repetition", skipna=False)
     return mean, (squares / (count * (count - 1) or math.nan)) ** 0.5
@@ -147,7 +141,7 @@ def _stacked(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], HostArray]
 
 
 def _coordinate(labels: Sequence[Any]) -> HostArray:
-    """Numbers stay numbers, unless other values stand beside them."""
+    """Make an axis's coordinate: numbers if all its labels are numbers, and otherwise text."""
     if all(isinstance(label, int | float) for label in labels):
         return np.array(labels)
     return datasets.labels([str(label) for label in labels])

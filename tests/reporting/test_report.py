@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 from pipeline import Data, Replay, Sweep, Workflow, run_workflow
+from pipeline.reporting.page import is_report
+from pipeline.system import storage
 from tests import shop
 from tests.steps import plain_fit
 
@@ -69,3 +71,15 @@ def test_regression_and_what_a_report_may_replace(report, commands):
     assert commands("report", "m.zarr", "--out", "r.html")[0] == 0
     assert "is not a report" in commands("report", "m.zarr", "--out", "t.csv")[2]
     assert "not a result store" in commands("report", "t.csv", "--out", "s.html")[2]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_report_of_the_first_release_is_recognised(tmp_path, newline):
+    start = (
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        '<meta name="generator" content="random-feature-pipeline">\n'
+    )
+    (path := tmp_path / "r.html").write_text(f"{start}<h1>old</h1>", newline=newline)
+    assert is_report(storage.place(str(path)))
+    path.write_text(start.replace("random-feature-pipeline", "another"), newline=newline)
+    assert not is_report(storage.place(str(path)))

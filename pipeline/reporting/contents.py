@@ -1,0 +1,173 @@
+"""Gather what the report says about a stored run, as plain text, tables and charts."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import xarray as xr
+
+from pipeline.batch import metrics
+from pipeline.reporting import charts, figure, summary
+from pipeline.reporting.charts import Chart
+
+
+@dataclass(frozen=True)
+class Table:
+    kind: ClassVar[str] = "table"
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    bold_column: int | None = None
+
+
+@dataclass(frozen=True)
+class Notes:
+    kind: ClassVar[str] = "notes"
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    kind: ClassVar[str] = "gallery"
+    charts: Sequence[Chart]
+
+
+# The template shows a section's parts in order, and leaves out the empty ones. Text is a paragraph.
+Part = str | Table | Notes | Gallery
+
+
+@dataclass(frozen=True)
+class Report:
+    """Everything that the report's template shows."""
+
+    title: str
+    overview: Sequence[Part]
+    steps: Mapping[str, Sequence[Part]]  # a section for each step, by its name
+    provenance: Table
+    columns: Table
+    settings: str
+
+    @classmethod
+    def of(cls, tree: xr.DataTree) -> "Report":
+        root, settings = tree.attrs, tree.attrs["settings"]["steps"]
+        steps = {name: tree.children[name].to_dataset() for name in settings}
+        keys = ("name", "kind", "use", "missing")
+        return cls(
+            title=summary.data_title(root["data"]),
+            overview=[
+                summary.describe(root["data"]),
+                Notes(root["notes"]),
+                Gallery(list(_frontier_of_fits(steps))),
+            ],
+            steps={name: list(_section(step, settings[name])) for name, step in steps.items()},
+            provenance=_provenance(root),
+            columns=Table(keys, [[c[key] for key in keys] for c in root["columns"] if c["name"]]),
+            settings=json.dumps(root["settings"], indent=2, ensure_ascii=False),
+        )
+
+
+def _section(step: xr.Dataset, settings: Mapping[str, Any]) -> Iterator[Part]:
+    return _sweep(step, settings) if step.attrs["method"] == "sweep" else _fit_or_replay(step)
+
+
+def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
+    figures = summary.figures(step)
+    yield _introduction(step, figures)
+    yield _metrics(step, figures)
+    yield Notes([*step.attrs["notes"], *step.attrs.get("reasons", ())])
+    yield Gallery(list(charts.of_step(step)))
+
+
+def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
+    if step.attrs["method"] == "fit":
+        chosen = step.attrs["chosen"]
+        what = (
+            f"A fit of {figures['kept_neurons']:,} {chosen['activation']} neurons by the "
+            f"{chosen['solver']} solver on {figures['train_rows']:,} rows, scored on "
+            f"{figures['test_rows']:,} others (split: {step.attrs['split']})"
+        )
+    else:
+        scored = f"scored on {figures['scored_rows']:,} rows"
+        what = f"A replay by the learner {step.attrs['learner']}, {scored}"
+    peak = step.attrs["peak_memory"]
+    used = f", and at most {peak / 2**20:,.0f} MiB on a worker" if peak else ""
+    return f"{what}. It took {figures['seconds']:,.1f} s{used}."
+
+
+def _metrics(step: xr.Dataset, figures: Mapping[str, Any]) -> Table:
+    rows = [
+        [metric.title, _number(figures[metric.name]), "; ".join(_baselines(metric, step, figures))]
+        for metric in metrics.shown_in(metrics.View.REPORT)
+        if metric.name in figures
+    ]
+    return Table(["Metric", "Model", "Baseline"], rows, bold_column=1)
+
+
+def _baselines(
+    metric: metrics.Metric, step: xr.Dataset, figures: Mapping[str, Any]
+) -> Iterator[str]:
+    """Put into words each of a metric's baselines that is known for this step."""
+    for words, baseline in metric.baselines.items():
+        if isinstance(baseline, str):
+            if baseline in figures:
+                yield f"{_number(figures[baseline])} for {words}"
+        elif not callable(baseline):
+            yield f"{_number(baseline)} for {words}"
+        elif "confusion" in step and step["confusion"].any():
+            yield f"{_number(baseline(step['confusion'].values))} for {words}"
+
+
+def _sweep(step: xr.Dataset, settings: Mapping[str, Any]) -> Iterator[Part]:
+    points = summary.figures(step)["points"]
+    yield f"A sweep: means of {step.sizes['repetition']} repetitions, ± standard error."
+    yield Notes(step.attrs["notes"])
+    drawn = [
+        Chart(f"{y} against {x}".replace("_", " "), "", partial(figure.panel, step, x, y))
+        for x, y in settings["plots"]
+    ]
+    timed = {", ".join(map(str, p["settings"].values())): p["mean"] for p in points}
+    seconds = "replay_seconds" if "replay_seconds" in step else "train_seconds"
+    yield Gallery([*drawn, *_frontier(timed, seconds, "Of the grid's points, on one core.")])
+    yield Table(*summary.sweep_cells(points))
+
+
+def _frontier_of_fits(steps: Mapping[str, xr.Dataset]) -> Iterator[Chart]:
+    fits = {n: summary.figures(step) for n, step in steps.items() if step.attrs["method"] == "fit"}
+    return _frontier(fits, "seconds", "Of this run's fits, each on its own test rows.")
+
+
+def _frontier(
+    named: Mapping[str, Mapping[str, Any]], seconds: str, caption: str
+) -> Iterator[Chart]:
+    """Chart the error against the time, if at least two of these results have both."""
+    metric = "rmse" if any("rmse" in figures for figures in named.values()) else "accuracy"
+    points = {
+        name: (figures[seconds], figures[metric] if metric == "rmse" else 1 - figures[metric])
+        for name, figures in named.items()
+        if None not in (figures.get(seconds), figures.get(metric))
+    }
+    if len(points) > 1:
+        yield charts.frontier(points, "RMSE" if metric == "rmse" else "error rate", caption)
+
+
+def _provenance(root: Mapping[Any, Any]) -> Table:
+    data = root["data"]
+    machines = {", ".join(f"{k}: {v}" for k, v in machine.items()) for machine in root["hardware"]}
+    facts = {
+        "Finished": root["created"],
+        "Data": root["settings"]["data"]["source"],
+        "Fingerprint": data["fingerprint"],
+        "Credit": data["credit"],
+        "Seeds": "; ".join(f"{n}: {', '.join(map(str, s))}" for n, s in root["seeds"].items()),
+        "Workers": f"{len(root['hardware'])} ({'; '.join(sorted(machines))})",
+        "Versions": ", ".join(f"{name} {version}" for name, version in root["versions"].items()),
+    }
+    return Table([], [[name, value] for name, value in facts.items() if value])
+
+
+def _number(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
