@@ -52,6 +52,22 @@ def test_long_labels_and_groups_keep_every_digit(tmp_path, labels):
     assert amounts == pytest.approx(list(map(float, labels.to_pylist())))
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize("others", [[LONG + 2, LONG + 3], [LONG, 7], [5, 7]])
+def test_a_long_mark_for_a_gap_matches_no_neighbour(tmp_path, suffix, others):
+    path = tmp_path / f"t.{suffix}"
+    frame = pd.DataFrame({"x": X, "y": np.array([LONG + 1, *others])[WHICH]})
+    if suffix == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{suffix}")(path, index=False)
+    reading = Reading(missing=(str(LONG + 1),))
+    problem = posed(path, reading=reading)
+    assert list(problem.classes) == sorted(others)
+    for table in (problem.table, frames.table(frame, reading)):
+        assert np.isnan(table.read(range(90))[:, 1]).tolist() == (WHICH == 0).tolist()
+
+
 def test_the_codes_of_an_array_are_those_of_its_numbers():
     numbers = [0, -3, 2**53 + 1, 2**60, -(2**63), 2**63 - 1, -LONG - 1]
     assert integers.codes(np.array(numbers)).tolist() == list(map(integers.code, numbers))

@@ -26,6 +26,12 @@ def code(number: float | str) -> float:
     return float(number) if float(number) == number else (number % _PRIME + 1) * _APART
 
 
+def long(word: str) -> int | None:
+    """Give the whole number that a word spells out, if float64 confuses it with its neighbours."""
+    number = numerals.whole(word, "")
+    return number if number and abs(number) >= EXACT else None
+
+
 def codes(numbers: HostArray) -> HostArray:
     """Give the `code` of each, for an array of 64-bit integers or of Python's numbers."""
     if numbers.dtype == object:

@@ -147,6 +147,10 @@ class Recipe:
         self, block: HostArray, batch: Batch, numbers: list[int], others: list[int], seen: Seen
     ) -> None:
         missing, long = self.reading.missing, self.long or ()
+        if missing and self.long is not None:
+            read = {i: self._column(batch, i) for i in numbers}
+            if doubted := [i for i in numbers if values.may_be_mistaken(read[i], missing)]:
+                raise Rounded(doubted)
         try:
             for i in numbers:
                 block[:, i] = values.floats(self._column(batch, i), self.forms[i], missing)

@@ -95,8 +95,25 @@ def floats(values: pa.Array, form: Form, missing: Sequence[str] | None) -> HostA
         numbers = _parsed(values, form, missing)
     for word in missing or ():
         with suppress(ValueError):
-            numbers = np.where(numbers == float(word), np.nan, numbers)
+            numbers = np.where(_equal_to(word, values, numbers, form), np.nan, numbers)
     return numbers
+
+
+def may_be_mistaken(values: pa.Array, missing: Sequence[str] | None) -> bool:
+    """Tell whether floats equal a long mark for a gap, which only their digits can confirm."""
+    marks = [float(str(mark)) for word in missing or () if (mark := integers.long(word))]
+    if not marks or values.type != _FLOAT:
+        return False
+    return bool(np.isin(values.to_numpy(zero_copy_only=False), marks).any())
+
+
+def _equal_to(word: str, values: pa.Array, numbers: HostArray, form: Form) -> HostArray:
+    """Tell which values are this number, by every digit where both are whole."""
+    equal: HostArray = numbers == float(word)
+    if (mark := integers.long(word)) and form.kind == "number" and equal.any():
+        exact = integers.unrounded(plain(values).filter(equal), numbers[equal], form.pattern)
+        equal[equal.copy()] = [isinstance(n, float) or n == mark for n in exact.tolist()]
+    return equal
 
 
 def counted_up(numbers: HostArray, form: Form, counted: bool) -> Column:

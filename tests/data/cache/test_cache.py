@@ -63,6 +63,19 @@ def test_a_source_is_known_again_unread_until_it_changes(rows, tmp_path):
         assert rows(file)[0, 0] == 20_000
 
 
+@pytest.mark.parametrize("damage", ["a digit", b"[1]", b'{"t.csv": 3}', b""])
+def test_a_damaged_record_of_fingerprints_is_not_believed(tmp_path, damage):
+    file = write(tmp_path / "t.csv", 10_000)
+    time.sleep(locate.SETTLING_SECONDS)
+    files = locate.files(str(file))
+    right = fingerprints.known(files, tmp_path)[0].fingerprint
+    [record] = (tmp_path / fingerprints.FOLDER).iterdir()
+    wrong = right[:-1] + "01"[right.endswith("0")]
+    changed = record.read_bytes().replace(right.encode(), wrong.encode())
+    record.write_bytes(changed if damage == "a digit" else damage)
+    assert fingerprints.known(files, tmp_path)[0].fingerprint == right
+
+
 def test_a_growing_folder_costs_only_its_new_files(rows, tmp_path):
     for day in range(3):
         write(tmp_path / f"in/{day}.csv", 10_000 * day)
