@@ -1,1 +1,1 @@
-"""From a name or a file to blocks of rows in Zarr."""
+"""Turn a name or a file into a table, and the table into blocks of training and test rows."""

@@ -1,4 +1,4 @@
-"""A fit's view of the table: blocks of training or test rows, in their own units."""
+"""Cut a table into the blocks of training or test rows that a fit reads, in their own units."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +25,8 @@ _BLOCK_CELLS = 2**22
 
 @dataclass(frozen=True)
 class Examples:
+    """Examples are rows to learn from: x (rows, features), y (rows, outputs), weight (rows,)."""
+
     x: Array
     y: Array  # a class is a row of 0s with one 1
     weight: Array
@@ -40,13 +42,13 @@ class Examples:
         return Examples(move(self.x), move(self.y), move(self.weight))
 
     def weighing(self) -> "Examples":
-        """Without the rows of weight 0, whose values must not even set a scale."""
+        """Leave out the rows of weight 0, whose values must not even set a scale."""
         return self if self.weight.all() else self[self.weight > 0]
 
 
 @dataclass(frozen=True)
 class Survey:
-    """What one look at the training rows gives: their statistics, and a sample of them."""
+    """A survey holds what one pass over the training rows gives: statistics, and a sample."""
 
     inputs: Moments
     targets: Moments
@@ -66,6 +68,8 @@ class Survey:
 
 @dataclass(frozen=True)
 class Blocks:
+    """This view of a table reads any block's training or test rows, on any worker."""
+
     problem: Problem
     features: Features
     split: Split
@@ -75,14 +79,14 @@ class Blocks:
 
     @classmethod
     def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "Blocks":
-        """Its problem has only the rows that the fit uses."""
+        """Split a problem for this step, and keep only the rows that the fit uses."""
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
         moved = split.by or split.unusable_rows
         return cls(usable, features, split, step.noise_inputs, given=problem if moved else None)
 
     def row_name(self, row: int) -> str:
-        """A row's number in the user's table, counted from 1."""
+        """Give a row's number in the user's table, counted from 1."""
         if self.given is None:
             return str(row + 1)
         place = origin(self.problem.table, row)
@@ -92,7 +96,7 @@ class Blocks:
         return f"{(position(self.given.test, *place) or 0) + 1} of test_data"
 
     def holding(self, *, test: bool) -> dict[range, int]:
-        """The blocks with rows of one kind, and how many. The cluster has no say in their size."""
+        """Count the test or training rows of each block that has any, whatever the cluster."""
         problem = self.problem
         share = 2 ** ((problem.rows - 1) // _BLOCKS).bit_length()
         fits = 2 ** (_BLOCK_CELLS // self._cells_in_a_row()).bit_length() // 2
@@ -102,11 +106,11 @@ class Blocks:
         return {block: count(block) for block in blocks if count(block)}
 
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
-        """Each in turn. A CPU worker has no idle core on which to read the next ones."""
+        """Yield each block, and on a GPU read ahead. A CPU worker has no idle core for that."""
         return resident.ahead(self.problem.table, blocks) if self.gpu else iter(blocks)
 
     def read(self, block: range, *, test: bool, sample: HostArray | None = None) -> Examples:
-        """`sample` picks among the block's rows of that kind."""
+        """Read a block's test or training rows, or those of them that `sample` picks."""
         return self.examples(self.table_rows(block, test=test, sample=sample))
 
     def table_rows(self, block: range, *, test: bool, sample: HostArray | None = None) -> Array:
@@ -141,7 +145,7 @@ class Blocks:
         return replace(self, features=self.features[features])
 
     def _cells_in_a_row(self) -> int:
-        """Not from `features`: the blocks fix the split, which all steps on a table must share."""
+        """Bound a row's width from the table's columns, so that all steps get the same blocks."""
         columns = self.problem.table.columns
         counts = (len(c.levels or ()) if c.text and not c.identifier else 1 for c in columns)
         return sum(min(count, MOST_CATEGORIES) for count in counts) + self.problem.outputs

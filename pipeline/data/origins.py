@@ -5,7 +5,7 @@ from pipeline.data.table import Table
 
 
 def origin(table: Table, row: int) -> tuple[Shard, int]:
-    """The array that holds a table's row, and the row's place in that array."""
+    """Find the array that holds a table's row, and the row's place in that array."""
     for segment in table.segments:
         if row < segment.rows:
             return segment.shard, int(segment.places()[row]) if segment.sieve else segment.span[row]
@@ -14,7 +14,7 @@ def origin(table: Table, row: int) -> tuple[Shard, int]:
 
 
 def position(table: Table, shard: Shard, place: int) -> int | None:
-    """Which row of a table that has not been sifted lies there, if any does."""
+    """Find which row of an unsifted table lies at this place of an array, if any does."""
     before = 0
     for segment in table.segments:
         if segment.shard == shard and place in segment.span:

@@ -1,13 +1,13 @@
-"""What to learn from a table: which target, which task and which inputs."""
+"""Pose what to learn from a table: which target, which task and which inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.data import features, words
-from pipeline.data.column import FEW, MAX_CATEGORIES, MAX_CLASSES, Column, Form
+from pipeline.data import earlier_rows, features
+from pipeline.data.classes import Classes, classes_of, described_kind
+from pipeline.data.column import MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Feature, Features
 from pipeline.data.parsing import integers
 from pipeline.data.table import Table
@@ -15,26 +15,24 @@ from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, namespace
 from pipeline.settings import Data
 
-_Classes = tuple[Any, ...] | None
-_ANOTHER = "choose another column with --target"
-
 
 @dataclass(frozen=True)
 class Problem:
+    """A problem is a table with the positions of its targets, weight and groups."""
+
     table: Table
     rows: int  # the first so many of the table's
     targets: tuple[int, ...]
     weight: int | None
-    # The labels in sorted order, or None for regression.
-    classes: _Classes
+    classes: Classes
     groups: int | None = None
     test: Table | None = None  # from a file of its own
 
     @classmethod
     def posed(
-        cls, table: Table, data: Data, earlier: Sequence[_Classes] = (), test: Table | None = None
+        cls, table: Table, data: Data, earlier: Sequence[Classes] = (), test: Table | None = None
     ) -> "Problem":
-        """`earlier` has the classes, or None, of each stored learner that goes on here."""
+        """Pose the problem. `earlier` has the classes, or None, of each learner that goes on."""
         if (data.rows or 0) > table.rows:
             raise InputError(f"rows is {data.rows:,}, but the data has {table.rows:,}. Lower it.")
         if data.target is None:
@@ -47,11 +45,11 @@ class Problem:
         task = "regression" if len(targets) > 1 else data.task
         columns = [table.columns[target] for target in targets]
         if earlier:
-            classes = _with_earlier(columns[0], task, earlier)
+            classes = earlier_rows.classes_as_before(columns[0], task, earlier)
         else:
-            classes, *_ = (_classes(column, task) for column in columns)
+            classes, *_ = (classes_of(column, task) for column in columns)
         if test and classes:
-            classes = _classes(columns[0] + test.columns[targets[0]], "classification")
+            classes = classes_of(columns[0] + test.columns[targets[0]], "classification")
         weight = _beside(table, data.weight, "weight", targets, ("number",))
         groups = _beside(table, data.groups, "groups", targets, ())
         coded = [*(targets if classes else ()), *([] if groups is None else [groups])]
@@ -75,7 +73,7 @@ class Problem:
         return [self.table.columns[target].name for target in self.targets]
 
     def use(self, position: int) -> str:
-        """What becomes of a column, unless a step lists its own inputs."""
+        """Say what becomes of a column, unless a step lists its own inputs."""
         column = self.table.columns[position]
         if position in self.targets:
             return "target"
@@ -88,7 +86,7 @@ class Problem:
         return "empty" if column.levels == {} else "input"
 
     def inputs(self, chosen: Sequence[str | int] | None = None) -> list[int]:
-        """The positions of the chosen columns, or of all that can serve."""
+        """List the positions of the chosen columns, or of all that can serve."""
         if chosen is None:
             positions = [i for i in range(len(self.table.columns)) if self.use(i) == "input"]
         else:
@@ -117,7 +115,7 @@ class Problem:
         return positions
 
     def features(self, chosen: Sequence[str | int] | None = None, noise: int = 0) -> Features:
-        """`noise` more features stand for columns that the reader adds after the table's."""
+        """List the inputs' features, then `noise` more for columns that the reader adds."""
         added = [Column(f"noise {i + 1}") for i in range(noise)]
         columns = [*(self.table.columns[position] for position in self.inputs(chosen)), *added]
         listed = [feature for column in columns for feature in features.offered(column)]
@@ -126,40 +124,8 @@ class Problem:
     def features_as_before(
         self, listed: Sequence[Feature], forms: Sequence[Form]
     ) -> tuple[Features, list[str]]:
-        """A stored learner's features in this table, and notes on what it cannot use."""
-        columns, unseen = list(self.table.columns), []
-        spelled: dict[tuple[str, str], str] = {}
-        positions = words.found(self.table.names, [form.name for form in forms])
-        for form, position in zip(forms, positions, strict=True):
-            if position is None:
-                raise InputError(
-                    f"The stored learner needs the column {form.name!r}, which this table lacks. "
-                    "Give the new rows the same header as the earlier ones."
-                )
-            column = columns[position]
-            if form.text and column.text and (form.as_declared or column.as_declared):
-                levels = [level for source, *_, level in listed if source == form.name and level]
-                _check_apart(column, levels, form.as_declared)
-                if form.kind == "category":
-                    spelled |= {(form.name, a): b for a, b in _respelled(levels, column).items()}
-            elif column.kind not in (form.kind, "empty"):
-                raise _changed_kind(column, form.kind)
-            columns[position] = replace(column, name=form.name)
-            known = {
-                column.key(spelled.get((source, level), level))
-                for source, _, level in listed
-                if source == form.name
-            }
-            offered = (f for f in features.offered(column) if f[1] == "category")
-            unseen += [features.name_of(f) for f in offered if column.key(f[2]) not in known]
-        note = (
-            f"The stored learner has no input for the new categories {words.listed(unseen)}. "
-            "It takes each for none of those that it knows."
-        )
-        now = [
-            (source, part, spelled.get((source, level), level)) for source, part, level in listed
-        ]
-        return Features.bound(now, columns), [note] * bool(unseen)
+        """Find a stored learner's features in this table, with notes on what it cannot use."""
+        return earlier_rows.features_as_before(self.table, listed, forms)
 
     def weights(self, block: Array) -> Array:
         if self.weight is None:
@@ -173,7 +139,7 @@ class Problem:
         return weights
 
     def labels(self, block: Array) -> Array:
-        """Each row's position in `classes`, or its target value. NaN where it has none."""
+        """Give each row's position in `classes`, or its target value, or NaN if it has none."""
         values, column = block[:, self.targets[0]], self.table.columns[self.targets[0]]
         if self.classes is None or column.levels == {}:
             return values.copy()
@@ -193,26 +159,6 @@ def _default_target(table: Table) -> int:
     return own[-1]
 
 
-def _respelled(levels: Sequence[str], column: Column) -> dict[str, str]:
-    """Find the declared level that stands for each stored category, whose case did not matter."""
-    declared = list(column.levels or ())
-    pairs = zip(levels, words.found(declared, levels), strict=True)
-    return {level: declared[place] for level, place in pairs if place is not None}
-
-
-def _check_apart(column: Column, levels: Sequence[str], declared: bool = True) -> None:
-    """Refuse plain text in which a stored learner's levels have been merged, or taken for gaps."""
-    merged = len(set(map(column.key, levels))) < len(set(levels))
-    names = [level for level in levels if level.casefold() in words.MISSING]
-    lost = column.gaps and declared and column.kind == "category" and names
-    if merged or (lost and not set(names) & set(column.levels or ())):
-        raise InputError(
-            f"The stored learner keeps the levels of {column.name!r} as they were declared: "
-            f"{words.listed(levels)}. To read plain text so, add --read cased={column.name}"
-            f"{' missing=' * bool(names)}"
-        )
-
-
 def _beside(
     table: Table,
     wanted: str | int | None,
@@ -225,105 +171,9 @@ def _beside(
     position = table.position(wanted, setting)
     column = table.columns[position]
     if position in targets or column.kind == "ignored" or (kinds and column.kind not in kinds):
+        what = "the target" if position in targets else described_kind(column.kind)
         raise InputError(
-            f"{column.name!r} is {'the target' if position in targets else _holding(column.kind)}, "
+            f"{column.name!r} is {what}, "
             f"so it cannot be the {setting}. Choose another {setting}, or another --target."
         )
     return position
-
-
-def _holding(kind: str) -> str:
-    return {"category": "text", "cased": "text", "number": "numbers", "date": "dates"}.get(
-        kind, kind
-    )
-
-
-def _with_earlier(column: Column, task: str, earlier: Sequence[_Classes]) -> _Classes:
-    """One night's rows may lack classes, bring new ones, or have no label at all."""
-    known = [label for classes in earlier for label in classes or ()]
-    before = "classification" if known else "regression"
-    if task not in ("auto", before):
-        raise InputError(f"The stored learner does {before}, not {task}. Set task={before}.")
-    wide = column.kind == "number" and _are_too_long(known)
-    known = list(map(int, known)) if wide else known
-    kind = {str: "category", bool: "boolean"}.get(type(known[0]), "number") if known else "number"
-    if column.kind == "empty":
-        column = replace(column, kind="cased" if kind == "category" else kind)
-    if _holding(column.kind) != _holding(kind):
-        raise _changed_kind(column, kind)
-    if not known:
-        return None
-    if column.text:
-        _check_apart(column, known)
-    if column.levels is not None:  # the stored spellings outnumber any new ones
-        column = replace(column, levels={**column.levels, **dict.fromkeys(known, 2**62)})
-    classes = _classes(column, before)
-    if column.kind == "number" and not wide and _are_too_long(classes or ()):
-        raise InputError(
-            f"The target {column.name!r} has gained labels of more than 64 bits. "
-            f"Replay all rows again, with --read categories={column.name}."
-        )
-    return classes
-
-
-def _are_too_long(labels: Sequence[Any]) -> bool:
-    """Tell whether these are whole numbers that are held as text, since no integer type fits."""
-    digits = all(isinstance(c, str) and c.removeprefix("-").isdecimal() for c in labels)
-    return bool(labels) and digits and not integers.fit_64_bits(list(map(int, labels)))
-
-
-def _changed_kind(column: Column, before: str) -> InputError:
-    setting = {"number": "numbers", "category": "categories", "date": "dates"}.get(before, before)
-    option = f", or add --read {setting}={column.name}" * (before != "boolean")
-    return InputError(
-        f"The column {column.name!r} holds {_holding(column.kind)}, where the stored learner had "
-        f"{_holding(before)}. Write it as in the earlier rows{option}."
-    )
-
-
-def _classes(column: Column, task: str) -> _Classes:
-    name = f"The target {column.name!r}"
-    if column.kind in ("ignored", "date"):
-        what = "holds dates" if column.kind == "date" else "is ignored"
-        raise InputError(f"{name} {what}. To learn something else, {_ANOTHER}.")
-    levels = column.categories() if column.text and column.levels else column.levels
-    if levels is not None and len(levels) < 2:
-        value = repr(next(iter(levels))) if levels else "missing"
-        raise InputError(
-            f"{name} is {value} in every row, so there is nothing to learn: {_ANOTHER}."
-        )
-    if column.text and task == "regression":
-        raise InputError(
-            f"{name} holds text, so it cannot be regressed. Set task=classification, or {_ANOTHER}."
-        )
-    if (levels is None or len(levels) > MAX_CLASSES) and (column.text or task == "classification"):
-        cure = "If they are amounts, write plain numbers" if column.text else "Set task=regression"
-        raise InputError(
-            f"{name} has more than {MAX_CLASSES:,} values, too many for classes. "
-            f"{cure}, or {_ANOTHER}."
-        )
-    if levels is None or task == "regression":
-        return None
-    if column.text:
-        return tuple(levels)
-    if column.kind == "boolean":
-        return False, True
-    whole = all(
-        isinstance(level, int) or (float(level).is_integer() and abs(float(level)) < integers.EXACT)
-        for level in levels
-    )
-    if task == "auto" and not (whole and len(levels) <= FEW):
-        return None
-    if not all(level == int(level) for level in levels):
-        return tuple(sorted(float(c) if float(c) == c else _refuse_rounding(name) for c in levels))
-    if not (whole or any(float(level) != level for level in levels)):
-        return tuple(sorted(map(float, levels)))
-    labels = sorted(map(int, levels))
-    return tuple(labels if integers.fit_64_bits(labels) else map(str, labels))
-
-
-def _refuse_rounding(name: str) -> NoReturn:
-    raise InputError(
-        f"{name} mixes fractions with whole numbers of over 15 digits. "
-        "To keep every digit, add --read categories=NAME."
-    )

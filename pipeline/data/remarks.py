@@ -29,7 +29,7 @@ _HEADINGS = {
 
 
 def described(problem: Problem) -> list[dict[str, Any]]:
-    """For the store, from which new rows are read in the same way."""
+    """Describe the columns for the store, from which new rows are read in the same way."""
     return [
         vars(column.form) | {"use": problem.use(position), "missing": column.gaps}
         for position, column in enumerate(problem.table.columns)
@@ -70,7 +70,7 @@ def doubts(problem: Problem) -> Iterator[str]:
 
 
 def refuse_total(problem: Problem) -> None:
-    """A spreadsheet's row of sums, at or near its end, would be one huge outlier."""
+    """Refuse a spreadsheet's row of sums, at or near its end, which would be a huge outlier."""
     table, rows = problem.table, problem.rows
     numbers = [i for i, column in enumerate(table.columns) if column.kind == "number"]
     tail = np.nan_to_num(table.read(range(max(0, rows - _LOOKED_BACK), rows))[:, numbers])

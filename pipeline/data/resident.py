@@ -1,4 +1,4 @@
-"""A table's blocks on this process's GPU. They are read ahead, and stay there while they fit."""
+"""Keep a table's blocks on this process's GPU while they fit, and read them ahead."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,7 +18,7 @@ _coming: dict[_Key, Future[HostArray]] = {}
 
 
 def read(table: Table, block: range) -> Array:
-    """Do not change it: later passes get the same array."""
+    """Give a block on the GPU. Do not change it: later passes get the same array."""
     key = table.segments, block
     if key in _held:
         return _held[key]
@@ -31,7 +31,7 @@ def read(table: Table, block: range) -> Array:
 
 
 def ahead(table: Table, blocks: Sequence[range]) -> Iterator[range]:
-    """Each block in turn, while threads read those that follow it."""
+    """Yield each block in turn, while threads read those that follow it."""
     keys = [(table.segments, block) for block in blocks]
     try:
         with ThreadPoolExecutor(_READERS) as readers:

@@ -22,7 +22,7 @@ _RANGES_BELOW, _RANGES_ABOVE, _STEPS = 1, 3, 5
 
 
 def notes(problem: Problem, from_file: bool = True) -> Iterator[str]:
-    """Only rows that come `from_file` have the option missing=."""
+    """Warn of numbers that may mark a gap. Only rows `from_file` have the option missing=."""
     columns = problem.table.columns
     holders: dict[str, list[str]] = defaultdict(list)
     used = (i for i in range(len(columns)) if problem.use(i) in ("input", "target"))
@@ -41,7 +41,7 @@ def notes(problem: Problem, from_file: bool = True) -> Iterator[str]:
 
 
 def codes(values: HostArray) -> list[float]:
-    """The values at either end that recur, look like a code, and stand apart from the rest."""
+    """Find the values at either end that recur, look like a code, and stand apart."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     low, high = (_leading(distinct[::way], counts[::way], way) for way in (1, -1))
     if len(rest := distinct[low : len(distinct) - high]) < 2:
@@ -63,12 +63,12 @@ def codes(values: HostArray) -> list[float]:
 
 
 def spelled(value: float) -> str:
-    """The shortest text that reads back as this very number."""
+    """Write the shortest text that reads back as this very number."""
     return repr(float(value)).removesuffix(".0")
 
 
 def _leading(distinct: HostArray, counts: HostArray, way: int) -> int:
-    """How many of the first values might be codes: low ones for the way 1, and high ones for -1."""
+    """Count the first values that might be codes: low ones for the way 1, high ones for -1."""
     ends = list(zip(distinct[:_MOST_CODES].tolist(), counts, strict=False))
     for place, (value, count) in enumerate(ends):
         high = value >= _HUGE or _HIGH_CODE.fullmatch(spelled(value))
@@ -78,7 +78,7 @@ def _leading(distinct: HostArray, counts: HostArray, way: int) -> int:
 
 
 def _sample(problem: Problem, columns: list[int]) -> HostArray:
-    """Evenly spaced rows of evenly spaced chunks. A small table is taken whole."""
+    """Read evenly spaced rows of evenly spaced chunks. A small table is taken whole."""
     size, rows = problem.table.chunk_rows, range(problem.rows)
     starts = rows[::size]
     spans = [rows[start : start + size] for start in starts[:: -(-len(starts) // _CHUNKS)]]

@@ -1,4 +1,4 @@
-"""An ingested table: float64 rows in chunked Zarr arrays, which any worker can read."""
+"""Hold an ingested table as float64 rows in chunked Zarr arrays, which any worker can read."""
 
 import bisect
 import itertools
@@ -22,7 +22,7 @@ Sieve = Callable[[HostArray, int], HostArray]
 
 @dataclass(frozen=True)
 class Segment:
-    """Rows of one array: all those of `span`, or those that the sieve keeps."""
+    """A segment is rows of one array: all those of `span`, or those that the sieve keeps."""
 
     shard: Shard
     span: range
@@ -63,6 +63,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class Table:
+    """A table is its columns' descriptions and its rows, in segments or held in memory."""
+
     columns: tuple[Column, ...]
     segments: tuple[Segment, ...] = ()
     held: HostArray | None = None
@@ -107,7 +109,7 @@ class Table:
         return words.position(self.names, wanted, setting, added)
 
     def head(self, rows: int) -> "Table":
-        """Of a table that has not been sifted."""
+        """Give the first rows of a table that has not been sifted."""
         kept = (
             segment.part(span)
             for segment, start in zip(self.segments, self._starts, strict=False)
@@ -116,7 +118,7 @@ class Table:
         return replace(self, segments=tuple(kept))
 
     def sifted(self, *sieves: Sieve) -> list["Table"]:
-        """The rows that each keeps, at the cost of reading the table once."""
+        """Give a table of the rows that each sieve keeps, at the cost of one reading."""
         size = self.chunk_rows
         spans = [
             replace(segment.part(segment.span[i : i + size]), first_row=start + i)
@@ -134,7 +136,7 @@ class Table:
         return [replace(self, segments=tuple(s for s in some if s.rows)) for some in found]
 
     def holding(self, rows: int) -> "Table":
-        """The table with its first rows in memory, for a task that reads them many times."""
+        """Give the table with its first rows in memory, for a task that reads them many times."""
         return replace(self, held=self.read(range(rows)))
 
     def read(self, rows: range) -> HostArray:
@@ -150,6 +152,6 @@ class Table:
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    """By halves, so that a thousand files do not each copy the categories of all before them."""
+    """Stack tables by halves, so that each file does not copy the categories of all before it."""
     half = len(tables) // 2
     return joined(tables[:half]) + joined(tables[half:]) if half else tables[0]

@@ -1,4 +1,4 @@
-"""Text as people type it: when two spellings are one name, and how a category is held."""
+"""Compare text as people type it: tell when two spellings are one name, and code categories."""
 
 import hashlib
 import re
@@ -16,14 +16,14 @@ _UNSEEN = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
 
 
 def tidy(text: str) -> str:
-    """Without spaces around it, or what else cannot be seen."""
+    """Remove the spaces around a text, and what else cannot be seen."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_UNSEEN))
     return " ".join(text.split())
 
 
 def key(word: str, cased: bool = False) -> str:
-    """What the spellings of one tidy name share."""
+    """Give what all spellings of one tidy name share."""
     if cased:
         return word
     word = word if word.isascii() else unicodedata.normalize("NFKC", word)
@@ -32,13 +32,16 @@ def key(word: str, cased: bool = False) -> str:
 
 
 def code(word: str, cased: bool = False) -> float:
-    """A hash that float64 holds exactly, so that the parts of a table need not agree on numbers."""
+    """Hash a category to a whole float64, so that a table's parts need not agree on numbers."""
     digest = hashlib.blake2b(key(word, cased).encode(), digest_size=7).digest()
     return float(int.from_bytes(digest) >> 3)
 
 
 def is_missing(word: str, stated: Sequence[str] | None, category: bool = False) -> bool:
-    """The stated words replace the usual ones among categories, and add to them elsewhere."""
+    """Tell whether a word marks a gap.
+
+    The stated words replace the usual ones among categories, and add to them elsewhere.
+    """
     word = word.casefold()
     if stated is not None and (not word or word in map(str.casefold, stated)):
         return True
@@ -46,7 +49,7 @@ def is_missing(word: str, stated: Sequence[str] | None, category: bool = False) 
 
 
 def find(names: Sequence[str], wanted: str) -> int | None:
-    """The position of a name as it is spelled, or else of its only other spelling."""
+    """Find the position of a name as it is spelled, or else of its only other spelling."""
     if wanted and wanted in names:
         return names.index(wanted)
     sought = key(tidy(wanted))
@@ -65,7 +68,10 @@ def found(names: Sequence[str], wanted: Sequence[str]) -> tuple[int | None, ...]
 
 
 def position(names: Sequence[str], wanted: str | int, setting: str, added: int = 0) -> int:
-    """A name wins over a position that is spelled the same. The last `added` have no position."""
+    """Find the column that a setting names, by its name or its position.
+
+    A name wins over a position that is spelled the same. The last `added` have no position.
+    """
     if isinstance(wanted, str) and (place := find(names, wanted)) is not None:
         return place
     digits, own = str(wanted).removeprefix("-"), names[: len(names) - added]

@@ -1,1 +1,1 @@
-"""Ingested tables, kept as Zarr arrays so that each file is parsed only once."""
+"""Keep ingested tables as Zarr arrays, so that each file is parsed only once."""

@@ -25,8 +25,8 @@ TABLES, LOCKS = "tables", "locks"
 
 
 @dataclass(frozen=True)
-class Contents:
-    """Of an entry, or of one piece of it."""
+class EntryContents:
+    """These are the arrays and columns of a cache entry, or of one piece of it."""
 
     shards: Sequence[Shard]
     columns: Sequence[Column]
@@ -45,12 +45,15 @@ def named(key: object) -> str:
     return hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]
 
 
-def opened(entry: Place) -> Contents | None:
+def opened(entry: Place) -> EntryContents | None:
     return _parsed(entry, entry / DESCRIPTION, lambda described: described)
 
 
-def filled(entry: Place, write: Callable[[], Contents]) -> Contents:
-    """Whole pieces outlast an interruption. A first attempt that is refused leaves none."""
+def filled(entry: Place, write: Callable[[], EntryContents]) -> EntryContents:
+    """Open a cache entry, or else write it under its lock.
+
+    Whole pieces outlast an interruption. A first attempt that is refused leaves none.
+    """
     with Lease(entry.parent.parent / LOCKS / entry.name) as lease:
         if contents := opened(entry):
             return contents
@@ -69,14 +72,16 @@ def filled(entry: Place, write: Callable[[], Contents]) -> Contents:
     return contents
 
 
-def piece(entry: Place, key: object, write: Callable[[Place], Contents], source: str) -> Contents:
-    """One array: as an earlier attempt left it, if it is whole, or else written now."""
+def piece(
+    entry: Place, key: object, write: Callable[[Place], EntryContents], source: str
+) -> EntryContents:
+    """Give one array of an entry: as an earlier attempt left it, if whole, or else written now."""
     prefix = named(key)[:12]
     for name in (name for name in storage.names(entry) if name.startswith(prefix)):
         if contents := _parsed(entry, entry / name / ZARR_MARK, lambda array: array["attributes"]):
             return contents
 
-    def written() -> Contents:
+    def written() -> EntryContents:
         path = entry / f"{prefix}-{secrets.token_hex(4)}"
         try:
             return write(path)
@@ -89,7 +94,7 @@ def piece(entry: Place, key: object, write: Callable[[Place], Contents], source:
     return contents
 
 
-def _as_json(contents: Contents) -> dict[str, Any]:
+def _as_json(contents: EntryContents) -> dict[str, Any]:
     described = vars(contents) | {
         "shards": [vars(shard) | {"path": shard.path.name} for shard in contents.shards],
         "columns": [
@@ -104,8 +109,8 @@ def _checksum(described: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
-def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents | None:
-    """None also for a damaged description or a short array, which a loss of power can leave."""
+def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> EntryContents | None:
+    """Read a description. Give None if it is damaged or an array is short, as after a crash."""
     content = storage.read(file)
     try:
         described = dict(pick(json.loads(content or b"")))
@@ -119,7 +124,7 @@ def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> Contents |
             Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
             for c in described["columns"]
         ]
-        contents = Contents(shards, columns, described["notes"], described["empty_rows"])
+        contents = EntryContents(shards, columns, described["notes"], described["empty_rows"])
     except (KeyError, TypeError, ValueError):
         return None
     sizes = storage.sizes(entry)

@@ -1,4 +1,4 @@
-"""From files to one table in the cache. Large and many files are shared out among the workers."""
+"""Parse files into one table in the cache. Large and many files are shared among the workers."""
 
 import itertools
 import operator
@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 from pipeline.data import table, words
 from pipeline.data.cache import cached, shards
-from pipeline.data.cache.cached import Contents
+from pipeline.data.cache.cached import EntryContents
 from pipeline.data.column import Form, declaration
 from pipeline.data.parsing import formats
 from pipeline.data.parsing.formats import reader
 from pipeline.data.parsing.formats.reader import CutInQuotes, explained
 from pipeline.data.parsing.matching import Expected
-from pipeline.data.parsing.recipe import Recipe, Rounded, Surprise
+from pipeline.data.parsing.recipe import Recipe, RoundedIntegers, UnexpectedValue
 from pipeline.data.sources import synthetic
 from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
@@ -43,11 +43,11 @@ class Ingested:
 
 
 def generated(name: str, rows: int, folder: Place) -> Ingested:
-    def write(path: Place) -> Contents:
+    def write(path: Place) -> EntryContents:
         columns = synthetic.columns(name)
         with console.progress("generate synthetic data", rows) as advance:
             blocks = _counted(synthetic.blocks(name, rows), advance)
-            return Contents([shards.write(path, blocks, len(columns))], columns)
+            return EntryContents([shards.write(path, blocks, len(columns))], columns)
 
     entry = folder / cached.TABLES / cached.named(synthetic.fingerprint(name, rows))
     contents = cached.opened(entry) or cached.filled(
@@ -61,12 +61,12 @@ class Ingest:
     folder: Place
     reading: Reading
     spread: Spread = here
-    check: Callable[[File, Contents], None] | None = None  # before a file's entry is kept
+    check: Callable[[File, EntryContents], None] | None = None  # before a file's entry is kept
 
     def files(self, files: Sequence[File], expected: Expected | None = None) -> Ingested:
-        """Each file is an entry, so a folder that grows costs only its new files."""
-        parts: list[tuple[Place, Contents]] = []
-        scouted: list[tuple[Place, Contents]] = []
+        """Ingest each file as its own entry, so that a growing folder costs only its new files."""
+        parts: list[tuple[Place, EntryContents]] = []
+        scouted: list[tuple[Place, EntryContents]] = []
         sparse = {self.reading.format or file.format for file in files} == {"libsvm"}
         if expected is None and len(files) > 1 and sparse:
             scouted = self._entries(files, None)
@@ -87,7 +87,7 @@ class Ingest:
 
     def _entries(
         self, files: Sequence[File], expected: Expected | None
-    ) -> list[tuple[Place, Contents]]:
+    ) -> list[tuple[Place, EntryContents]]:
         # Rows that are read only once have no fingerprint.
         keys = ((f.fingerprint or f.stamp, f.format, self.reading, expected) for f in files)
         entries = [self.folder / cached.TABLES / cached.named(key) for key in keys]
@@ -101,7 +101,7 @@ class Ingest:
 
     def _fill_all(
         self, new: dict[Place, File], expected: Expected | None, advance: Advance
-    ) -> dict[Place, Contents]:
+    ) -> dict[Place, EntryContents]:
         whole = {e: f for e, f in new.items() if f.compression or f.size <= reader.PIECE_BYTES}
         total, done = max(1, sum(file.size for file in new.values())), {}
         if len(whole) > 1 and sum(file.size for file in whole.values()) > reader.PIECE_BYTES // 4:
@@ -121,11 +121,11 @@ class Ingest:
         advance: Advance | None,
         share: float,
         job: tuple[Place, File],
-    ) -> Contents:
+    ) -> EntryContents:
         entry, file = job
         names = [form.name for form in expected.forms] if expected else []
 
-        def write() -> Contents:
+        def write() -> EntryContents:
             opened = _reading(file, lambda: formats.opened(file, self.reading, names))
             recipe = _reading(file, lambda: Recipe.of(opened, self.reading, expected))
             pieces = _Pieces(entry, file, recipe, first=expected is None)
@@ -146,14 +146,14 @@ class _Pieces:
     first: bool  # of the table's files
     round: int = 0  # how often the file has had to start again
 
-    def written(self, spread: Spread, advance: Advance | None, share: float) -> Contents:
+    def written(self, spread: Spread, advance: Advance | None, share: float) -> EntryContents:
         pieces, current = _reading(self.file, self.recipe.reader.pieces), self
         for round_ in itertools.count(1):
             try:
                 parts = list(current._parts(pieces, spread, advance, share / len(pieces)))
                 break
-            except (Surprise, Rounded) as surprise:
-                recipe = _reading(self.file, partial(current.recipe.after, surprise))
+            except (UnexpectedValue, RoundedIntegers) as unexpected:
+                recipe = _reading(self.file, partial(current.recipe.after, unexpected))
                 current = replace(current, recipe=recipe, round=round_)
             except CutInQuotes:
                 pieces = [None]
@@ -161,13 +161,15 @@ class _Pieces:
         for position in current.recipe.long or ():
             columns[position] = replace(columns[position], long=True)
         empty = sum(part.empty_rows for part in parts)
-        return Contents([part.shards[0] for part in parts], columns, _notes(current.recipe), empty)
+        return EntryContents(
+            [part.shards[0] for part in parts], columns, _notes(current.recipe), empty
+        )
 
     def _parts(
         self, pieces: Sequence[Any], spread: Spread, advance: Advance | None, share: float
-    ) -> Iterator[Contents]:
+    ) -> Iterator[EntryContents]:
         if len(pieces) == 1:
-            parts: Iterable[Contents] = [self._piece(advance, (0, None))]
+            parts: Iterable[EntryContents] = [self._piece(advance, (0, None))]
         else:
             parts = spread(partial(self._piece, None), list(enumerate(pieces)), self.file)
         for part in parts:
@@ -175,10 +177,10 @@ class _Pieces:
                 advance(part.rows * (len(pieces) > 1), share)
             yield part
 
-    def _piece(self, advance: Advance | None, numbered: tuple[int, Any]) -> Contents:
+    def _piece(self, advance: Advance | None, numbered: tuple[int, Any]) -> EntryContents:
         number, piece = numbered
 
-        def write(path: Place) -> Contents:
+        def write(path: Place) -> EntryContents:
             seen = self.recipe.unread()
 
             def blocks() -> Iterator[HostArray]:
@@ -187,7 +189,7 @@ class _Pieces:
 
             read, first = _counted(blocks(), advance), self.first and not number
             shard = shards.write(path, read, self.recipe.width, first)
-            return Contents([shard], seen.columns, empty_rows=seen.empty_rows)
+            return EntryContents([shard], seen.columns, empty_rows=seen.empty_rows)
 
         # With the stamp, pieces of a file that changed under an interrupted run are not used.
         return cached.piece(self.entry, (self.file.stamp, self.round, piece), write, self.file.name)
@@ -197,14 +199,14 @@ def _reading(file: File, action: Callable[[], _T]) -> _T:
     return retries.retried(file.name, explained(file)(action))
 
 
-def _all_columns(scouted: Sequence[Contents]) -> Expected:
-    """LIBSVM files name only the features that they use, so the columns are those of all."""
+def _all_columns(scouted: Sequence[EntryContents]) -> Expected:
+    """Unite the columns of LIBSVM files, each of which names only the features that it uses."""
     forms: dict[str, Form] = {c.name: c.form for contents in scouted for c in contents.columns}
     order = sorted(forms, key=lambda name: (forms[name].role, name == "label", len(name), name))
     return Expected(tuple(forms[name] for name in order), "the other files")
 
 
-def _with_declared(expected: Expected, parts: Sequence[Contents]) -> Expected | None:
+def _with_declared(expected: Expected, parts: Sequence[EntryContents]) -> Expected | None:
     """Give new forms, if plain text was read without the levels that another file declares."""
     forms = list(expected.forms)
     for i, form in enumerate(forms):
@@ -216,7 +218,7 @@ def _with_declared(expected: Expected, parts: Sequence[Contents]) -> Expected | 
     return None if tuple(forms) == expected.forms else replace(expected, forms=tuple(forms))
 
 
-def _table(contents: Contents) -> Table:
+def _table(contents: EntryContents) -> Table:
     read = contents.table()
     long = tuple(position for position, column in enumerate(read.columns) if column.long)
     return replace(read, segments=tuple(replace(segment, long=long) for segment in read.segments))

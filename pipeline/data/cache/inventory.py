@@ -1,4 +1,4 @@
-"""What the cache holds for each source, and the removal of what is no longer wanted."""
+"""List what the cache holds for each source, and remove what is no longer wanted."""
 
 import json
 import re
@@ -38,8 +38,8 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Holding:
-    """With no record, it is what no source needs: older contents, and unfinished work."""
+class CachedSource:
+    """This is one source's part of the cache or, with no record, what no source needs."""
 
     record: Record | None
     files: int
@@ -48,7 +48,7 @@ class Holding:
 
 @contextmanager
 def in_use(root: Place) -> Iterator[None]:
-    """Any number of jobs share a cache, but none with a cleaning."""
+    """Hold the cache for a job. Any number of jobs share it, but none with a cleaning."""
     with ExitStack() as stack:
         with suppress(InputError):  # a cache may be mounted read-only
             stack.enter_context(Lease(root / cached.LOCKS / "cache", shared=True))
@@ -68,23 +68,25 @@ def scratch(root: Place) -> Iterator[Place]:
 def note(
     root: Place, key: object, name: str, address: str, rows: int, parts: Iterable[str]
 ) -> None:
-    """It replaces the record of the same key, and so disowns the source's older contents."""
+    """Record the parts that a source uses now, which disowns its older contents."""
     own, now = f"{_SOURCES}/{cached.named(key)}", datetime.now(UTC).isoformat(timespec="seconds")
     record = Record(name, address, rows, now, [own, *dict.fromkeys(parts)])
     with suppress(InputError):
         storage.write(root / own, json.dumps(asdict(record)).encode(), durable=False)
 
 
-def holdings(root: Place) -> list[Holding]:
+def holdings(root: Place) -> list[CachedSource]:
     records, (files, sizes) = _records(root), _measured(root)
     listed: list[tuple[Record | None, Iterable[str]]] = [(r, r.parts) for r in records]
     if unowned := _unowned(files, records, []):
         listed.append((None, unowned))
-    return [Holding(r, sum(files[p] for p in ps), sum(sizes[p] for p in ps)) for r, ps in listed]
+    return [
+        CachedSource(r, sum(files[p] for p in ps), sum(sizes[p] for p in ps)) for r, ps in listed
+    ]
 
 
 def clean(root: Place, unwanted: Callable[[Record], bool]) -> tuple[list[Record], int]:
-    """Returns the sources that were removed, and the bytes that were freed."""
+    """Clean the cache, and return the sources that were removed and the bytes that were freed."""
     if not storage.exists(root):
         return [], 0
     refusal = f"A job (WHO) is using {root}. Clean it when that has ended."
@@ -99,7 +101,7 @@ def clean(root: Place, unwanted: Callable[[Record], bool]) -> tuple[list[Record]
 
 
 def _unowned(present: Iterable[str], kept: Sequence[Record], gone: Sequence[Record]) -> list[str]:
-    """A download with no record may have been put there by hand."""
+    """List the parts that no source needs. A download with no record may be the user's own."""
     needed, freed = ({part for record in some for part in record.parts} for some in (kept, gone))
     return [p for p in present if p not in needed and (p in freed or not p.startswith(DOWNLOADS))]
 
@@ -114,7 +116,7 @@ def _records(root: Place) -> list[Record]:
 
 
 def _measured(root: Place) -> tuple[Counter[str], Counter[str]]:
-    """The files and the bytes of each part."""
+    """Count the files and the bytes of each part."""
     files: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     for folder in (cached.TABLES, fingerprints.FOLDER, _SOURCES, _SCRATCH, DOWNLOADS):

@@ -1,4 +1,4 @@
-"""Rows of float64 as a Zarr array of one shard: a single file of compressed chunks.
+"""Store rows of float64 as a Zarr array of one shard: a single file of compressed chunks.
 
 Zarr's own writer holds a whole shard in memory and must know its shape first. This one streams.
 A read is one request for a range of bytes, which matters on an object store.
@@ -29,6 +29,8 @@ blosc.use_threads = False  # every core has a worker
 
 @dataclass(frozen=True)
 class Shard:
+    """A shard is one file of a cached table, from which any span of rows can be read."""
+
     path: Place
     rows: int
     width: int
@@ -50,11 +52,11 @@ class Shard:
         return chunks.reshape(-1, self.width)[span.start - first * size :][: len(span)]
 
     def is_among(self, sizes: Mapping[str, int]) -> bool:
-        """Whether its file has its full length in this listing of its entry."""
+        """Tell whether the shard's file has its full length in this listing of its entry."""
         return sizes.get(f"{self.path.name}/{_FILE}") == self.edges[-1] + 16 * len(self.edges[1:])
 
     def describe(self, attributes: Mapping[str, Any]) -> None:
-        """The last thing to be written, which makes it an array."""
+        """Write Zarr's metadata. This comes last, as it makes the file count as an array."""
         plain = {"name": "bytes", "configuration": {"endian": "little"}}
         packing = {"cname": "lz4", "clevel": 1, "shuffle": "shuffle", "typesize": 8, "blocksize": 0}
         sharding = {

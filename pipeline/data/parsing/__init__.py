@@ -1,1 +1,1 @@
-"""From the bytes of a file, or a data frame, to columns of float64."""
+"""Turn the bytes of a file, or a data frame, into columns of float64."""

@@ -1,4 +1,4 @@
-"""Columns that go from the input to the predictions as they are."""
+"""Copy columns from the input to the predictions as they are."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ from pipeline.errors import InputError
 
 
 class Carried:
-    """Reads the files again beside the predictions, since the cache holds no text.
+    """This reads the kept columns from the files again, since the cache holds no text.
 
     Make it before they are first read. It refuses a file that changes from then on.
     """
@@ -39,7 +39,7 @@ class Carried:
         return taken
 
     def _read(self) -> Iterator[pa.Table]:
-        """First an empty table, whose names and types the others get."""
+        """Yield the kept columns: first an empty table, whose names and types the others get."""
         schema, known = None, [form.name for form in self._expected.forms]
         for file, content in zip(self._origin.files, self._contents, strict=True):
             with explained(file):

@@ -1,4 +1,4 @@
-"""The time of day in a timestamp, with AM or PM and a zone, apart from its day."""
+"""Read the time of day in a timestamp, with AM or PM and a zone, apart from its day."""
 
 import math
 import re
@@ -27,21 +27,21 @@ _STAMP = re.compile(
 
 
 @dataclass(frozen=True)
-class Stamp:
+class TimestampParts:
     day: str  # without the day of the week
     seconds: float  # since midnight on the local clock. NaN if there is no such time
     zone: str
 
 
-def split(word: str) -> Stamp:
+def split(word: str) -> TimestampParts:
     if not (parts := _STAMP.fullmatch(word)):
-        return Stamp(word, math.nan, "")
+        return TimestampParts(word, math.nan, "")
     hour, half = int(parts["hour"] or 0), (parts["half"] or "").lower()
     valid = hour <= (12 if half else 23)
     hour = hour % 12 + 12 * (half == "p") if half else hour
     second = float((parts["second"] or "0").replace(",", "."))
     seconds = 3600 * hour + 60 * int(parts["minute"] or 0) + second if valid else math.nan
-    return Stamp(parts["day"] + (parts["year"] or ""), seconds, parts["zone"] or "")
+    return TimestampParts(parts["day"] + (parts["year"] or ""), seconds, parts["zone"] or "")
 
 
 def east(zone: str) -> float:

@@ -1,4 +1,4 @@
-"""Dates and times as seconds since 1970. One with no time zone is taken for UTC."""
+"""Read dates and times as seconds since 1970. One with no time zone is taken for UTC."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ _PROBES = 8
 
 
 def parse(words: Sequence[str], pattern: str) -> HostArray:
-    """NaN for what is not such a date. A format with no time of day also reads dates with one."""
+    """Give each word's seconds, or NaN. A format with no time of day also reads dates with one."""
     if EITHER in pattern:
         one, other = (parse(words, each) for each in pattern.split(EITHER))
         return np.where(one == other, one, np.nan)
@@ -63,7 +63,7 @@ def since_1970(times: HostArray) -> HostArray:
 
 
 def patterns(words: Sequence[str]) -> list[str]:
-    """Those that read the most of these distinct words, if that is more than half of them.
+    """List the formats that read the most of these distinct words, if that is over half.
 
     There are several only where they would give different dates.
     """
@@ -80,7 +80,7 @@ def patterns(words: Sequence[str]) -> list[str]:
 
 
 def _refuse_doubtful_zone(probes: Sequence[str]) -> None:
-    """Timestamps would otherwise be left out as identifiers, or be hours off."""
+    """Refuse a zone in doubt, whose times would be taken for identifiers, or be hours off."""
     stamps = {word: clocks.split(word) for word in probes}
     doubtful = [
         word
@@ -112,6 +112,6 @@ def _refuse_doubtful_zone(probes: Sequence[str]) -> None:
 
 
 def opposed(one: str, other: str) -> bool:
-    """Whether one has the day first and the other the month, both as numbers."""
+    """Tell whether one format has the day first and the other the month, both as numbers."""
     orders = {"".join(re.findall("%([dm])", pattern)) for pattern in (one, other)}
     return orders == {"dm", "md"} and one[2] == other[2]

@@ -1,4 +1,4 @@
-"""NumPy arrays, and pandas or Arrow tables, read as files are."""
+"""Read NumPy arrays, and pandas or Arrow tables, as files are read."""
 
 import re
 import warnings
@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from pipeline.data import words
 from pipeline.data.parsing.formats.reader import Header
-from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.parsing.matching import Expected
-from pipeline.data.parsing.recipe import Recipe, Surprise
+from pipeline.data.parsing.recipe import Recipe, UnexpectedValue
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.settings import Reading
@@ -32,15 +32,15 @@ def table(given: Any, reading: Reading, expected: Expected | None = None) -> Tab
             try:
                 blocks = [np.zeros((0, len(seen.columns))), *recipe.blocks(None, seen)]
                 return Table(tuple(seen.columns), held=np.ascontiguousarray(np.concatenate(blocks)))
-            except Surprise as surprise:
-                recipe = recipe.after(surprise)
+            except UnexpectedValue as unexpected:
+                recipe = recipe.after(unexpected)
     except InputError as error:
         # The options for files do not exist here.
         cause = re.sub(r"\. [A-Z][^.]*--read .*", ". Convert that column first.", str(error))
         raise InputError(f"Cannot read the table: {cause}") from None
 
 
-def _reader(given: Any) -> Typed:
+def _reader(given: Any) -> TypedReader:
     if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
         given = pd.DataFrame(given)
     if isinstance(given, pa.Table):
@@ -57,7 +57,7 @@ def _reader(given: Any) -> Typed:
         header = Header.lacking(len(columns))
     else:
         raise InputError("it is not rows × columns. Give a DataFrame or a matrix.")
-    return Typed(header, [0, len(columns[0])], partial(_slices, columns))
+    return TypedReader(header, [0, len(columns[0])], partial(_slices, columns))
 
 
 def _arrow(column: pd.Series) -> pa.Array:

@@ -18,8 +18,8 @@ from pipeline.settings import Reading
 _STRAY_WORDS = 10
 
 
-class Ambiguous(InputError):
-    """The value, and after it the rest of the message. The reader adds where it is."""
+class AmbiguousValue(InputError):
+    """A value can be read in two ways. The reader adds to the message where it is."""
 
     def __init__(self, value: str, column: str, cure: str) -> None:
         super().__init__(value, column, cure)
@@ -35,7 +35,10 @@ class _Sample:
 def forms(
     known: Sequence[Form], samples: Sequence[pa.Array], reading: Reading, commas_likely: bool
 ) -> list[Form]:
-    """A known kind is kept, unless it is "empty". A known pattern only settles a doubt."""
+    """Guess each column's form from a sample of its values.
+
+    A known kind is kept, unless it is "empty". A known pattern only settles a doubt.
+    """
     pairs = zip(known, samples, strict=True)
     judged = [_judged(form, sample, reading, commas_likely) for form, sample in pairs]
     marks = (item for sample in judged for item in sample.marks.items())
@@ -98,7 +101,10 @@ def by_type(kind: pa.DataType) -> str | None:
 
 
 def _by_words(counts: Counter[str], numbers: Mapping[str, str]) -> str:
-    """A few words among many numbers are slips or marks for a gap, and will be reported."""
+    """Guess the form of a column of text from its words.
+
+    A few words among many numbers are slips or marks for a gap, and will be reported.
+    """
     if all(word.casefold() in values.BOOLEANS for word in counts):
         return "boolean"
     others = [count for word, count in counts.items() if word not in numbers]
@@ -120,7 +126,7 @@ def _date_pattern(form: Form, texts: Sequence[str], reading: Reading) -> str | N
     if len(found) > 1:
         one, other = (dates.parse(texts, pattern) for pattern in found[:2])
         value = texts[int(np.argmax(np.nan_to_num(one) != np.nan_to_num(other)))]
-        raise Ambiguous(
+        raise AmbiguousValue(
             value,
             form.name,
             "where the day or the month could come first. "
@@ -145,7 +151,7 @@ def _with_mark(
     ]
     # Another file's mark counts only if it is the one to expect with this file's delimiter.
     if doubtful and form.pattern != ("," if commas_likely else "."):
-        raise Ambiguous(
+        raise AmbiguousValue(
             doubtful[0],
             form.name,
             "which could hold thousands or decimals. "

@@ -1,4 +1,4 @@
-"""Whole numbers past 2**53, which float64 rounds, where they name a class or a group.
+"""Keep the digits of whole numbers past 2**53, where they name a class or a group.
 
 Beside a column that holds any, a table keeps a second one of codes, which tell them apart.
 """

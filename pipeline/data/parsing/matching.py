@@ -14,7 +14,7 @@ _SPARSE_NAME = re.compile(r"feature_\d+")
 
 @dataclass(frozen=True)
 class Expected:
-    """The columns that a file must have, because an earlier file or a stored model had them."""
+    """A file must have these columns, because an earlier file or a stored model had them."""
 
     forms: tuple[Form, ...]
     owner: str  # for messages

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets show them: with either decimal mark, grouped digits, or a unit."""
+"""Read numbers as spreadsheets show them: with either decimal mark, grouped digits, or a unit."""
 
 import re
 
@@ -26,7 +26,7 @@ def unit_of(word: str) -> str:
 
 
 def parse(word: str, mark: str, unit: str = "") -> float | None:
-    """`mark` is the decimal one. While it is "", points are read, and commas are not."""
+    """Read a number with this decimal mark. While that is "", points are read but not commas."""
     word, scale = word.replace("−", "-"), 1
     if unit and unit in word:
         before, _, after = (part.strip() for part in word.partition(unit))
@@ -48,7 +48,7 @@ def whole(word: str, mark: str) -> int | None:
 
 
 def marks(word: str) -> str:
-    """The decimal marks with which this is a number, then "=" if both give the same one."""
+    """List the decimal marks that make this a number, then "=" if both give the same one."""
     if _POINTED.fullmatch(word):
         return "."
     unit = unit_of(word)

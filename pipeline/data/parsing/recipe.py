@@ -1,4 +1,4 @@
-"""How one file's columns become a table's: which is which, and the form of each."""
+"""Work out how one file's columns become a table's: which is which, and the form of each."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -20,23 +20,23 @@ from pipeline.settings import Reading
 from pipeline.settings.reading import KINDS
 
 # Pickled estimators look for Expected here.
-__all__ = ["Expected", "Recipe", "Rounded", "Seen", "Surprise", "names_in"]
+__all__ = ["ColumnTallies", "Expected", "Recipe", "RoundedIntegers", "UnexpectedValue", "names_in"]
 
 _FURTHER_ROWS = 1000
 # A wide table's batches have few rows, so its numbers are counted once this many have gathered.
 _COUNTED_ROWS, _COUNTED_CELLS = 1024, 2**24
 
 
-class Surprise(Exception):
-    """A value that does not fit its column, with those below it. They may change the guess."""
+class UnexpectedValue(Exception):
+    """A value does not fit its column's form. It and those below it may change the guess."""
 
     def __init__(self, column: int, below: pa.Array, place: str) -> None:
         super().__init__(column, below, place)
         self.column, self.below, self.place = column, below, place
 
 
-class Rounded(Exception):
-    """The columns in which a block has whole numbers that float64 may have rounded."""
+class RoundedIntegers(Exception):
+    """These columns hold whole numbers that float64 may have rounded, so must be read again."""
 
     def __init__(self, columns: Sequence[int]) -> None:
         super().__init__(columns)
@@ -44,8 +44,8 @@ class Rounded(Exception):
 
 
 @dataclass
-class Seen:
-    """What the blocks so far held."""
+class ColumnTallies:
+    """These tallies count the levels and gaps of each column in the blocks read so far."""
 
     columns: list[Column]
     empty_rows: int = 0
@@ -53,6 +53,8 @@ class Seen:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A recipe says where each of a table's columns is in one file, and how to convert it."""
+
     reader: Reader
     reading: Reading
     forms: tuple[Form, ...]
@@ -75,19 +77,21 @@ class Recipe:
     def width(self) -> int:
         return len(self.forms) + len(self.long or ())
 
-    def guessed(self, sample: Batch, surprise: Surprise | None = None) -> "Recipe":
+    def guessed(self, sample: Batch, unexpected: UnexpectedValue | None = None) -> "Recipe":
         columns = [self._column(sample, i) for i in range(len(self.forms))]
-        if surprise:
-            columns[surprise.column] = _joined(columns[surprise.column], surprise.below)
+        if unexpected:
+            columns[unexpected.column] = _joined(columns[unexpected.column], unexpected.below)
         while True:
             try:
                 return replace(self, forms=self._guess(self.forms, columns))
-            except guess.Ambiguous as doubt:
+            except guess.AmbiguousValue as doubt:
                 column = [form.name for form in self.forms].index(doubt.column)
                 if (telling := self._telling(column, columns[column])) is None:
                     texts, places = values.distinct(columns[column])
                     row = int(np.argmax(places == texts.index(doubt.value)))
-                    place = surprise.place if surprise and row >= sample.rows else sample.place(row)
+                    place = (
+                        unexpected.place if unexpected and row >= sample.rows else sample.place(row)
+                    )
                     raise InputError(
                         f"{place} has {doubt.value!r} in column {doubt.column!r}, {doubt.cure}"
                     ) from None
@@ -97,20 +101,20 @@ class Recipe:
         return tuple(guess.forms(forms, columns, self.reading, self.reader.header.commas_likely))
 
     def _telling(self, column: int, sample: pa.Array) -> pa.Array | None:
-        """The sample, with the first of the later values that leave no doubt about it."""
+        """Lengthen a sample by the first of the later values that leave no doubt about its form."""
         for batch in self.reader.batches(None, {self.positions[column] or 0: None}):
             longer = _joined(sample, self._column(batch, column).unique())
-            with suppress(guess.Ambiguous):
+            with suppress(guess.AmbiguousValue):
                 self._guess([self.forms[column]], [longer])
                 return longer
         return None
 
-    def after(self, surprise: Surprise | Rounded) -> "Recipe":
-        """The recipe that reads the surprising value too, or else the message about it."""
-        if isinstance(surprise, Rounded):
-            return replace(self, long=tuple(sorted({*(self.long or ()), *surprise.columns})))
-        column, form = surprise.column, self.forms[surprise.column]
-        new = self.guessed(self.reader.sample(), surprise).forms[column]
+    def after(self, unexpected: UnexpectedValue | RoundedIntegers) -> "Recipe":
+        """Give the recipe that reads the unexpected value too, or else refuse that value."""
+        if isinstance(unexpected, RoundedIntegers):
+            return replace(self, long=tuple(sorted({*(self.long or ()), *unexpected.columns})))
+        column, form = unexpected.column, self.forms[unexpected.column]
+        new = self.guessed(self.reader.sample(), unexpected).forms[column]
         # Only what was open is filled in, so there is an end to revising.
         if form.kind != "empty":
             settled = form.pattern and (
@@ -120,10 +124,10 @@ class Recipe:
                 form, pattern=(form if settled else new).pattern, unit=form.unit or new.unit
             )
         if new == form:
-            raise InputError(_complaint(surprise, form))
+            raise InputError(_complaint(unexpected, form))
         return replace(self, forms=(*self.forms[:column], new, *self.forms[column + 1 :]))
 
-    def blocks(self, piece: Any, seen: Seen) -> Iterator[HostArray]:
+    def blocks(self, piece: Any, seen: ColumnTallies) -> Iterator[HostArray]:
         """Give the rows of a piece. `seen` is complete once the last block has been taken."""
         long, held = self.long or (), []
         read = [i for i, form in enumerate(self.forms) if form.kind != "ignored"]
@@ -144,13 +148,18 @@ class Recipe:
             self._count(held, numbers, seen)
 
     def _fill(
-        self, block: HostArray, batch: Batch, numbers: list[int], others: list[int], seen: Seen
+        self,
+        block: HostArray,
+        batch: Batch,
+        numbers: list[int],
+        others: list[int],
+        seen: ColumnTallies,
     ) -> None:
         missing, long = self.reading.missing, self.long or ()
         if missing and self.long is not None:
             read = {i: self._column(batch, i) for i in numbers}
             if doubted := [i for i in numbers if values.may_be_mistaken(read[i], missing)]:
-                raise Rounded(doubted)
+                raise RoundedIntegers(doubted)
         try:
             for i in numbers:
                 block[:, i] = values.floats(self._column(batch, i), self.forms[i], missing)
@@ -167,9 +176,11 @@ class Recipe:
                 seen.columns[i] += column
         except values.BadValue as bad:
             below = pa.concat_arrays([self._column(batch, i).slice(bad.row, _FURTHER_ROWS)])
-            raise Surprise(i, below, batch.place(bad.row)) from None
+            raise UnexpectedValue(i, below, batch.place(bad.row)) from None
 
-    def _count(self, blocks: Sequence[HostArray], numbers: Sequence[int], seen: Seen) -> None:
+    def _count(
+        self, blocks: Sequence[HostArray], numbers: Sequence[int], seen: ColumnTallies
+    ) -> None:
         rows, rounded = np.concatenate(blocks) if blocks[1:] else blocks[0], []
         for i in numbers:
             column = values.counted_up(
@@ -179,11 +190,11 @@ class Recipe:
             if column.whole and (abs(rows[:, i]) >= integers.EXACT).any():
                 rounded.append(i)
         if rounded and self.long is not None:
-            raise Rounded(rounded)
+            raise RoundedIntegers(rounded)
 
-    def unread(self) -> Seen:
+    def unread(self) -> ColumnTallies:
         forms = (vars(replace(form, declared=None)) for form in self.forms)
-        return Seen([Column(**form, levels={}, whole=True) for form in forms])
+        return ColumnTallies([Column(**form, levels={}, whole=True) for form in forms])
 
     def _column(self, batch: Batch, column: int) -> pa.Array:
         position = self.positions[column]
@@ -214,8 +225,8 @@ def _stated(header: Header, reading: Reading, sample: Batch) -> tuple[Form, ...]
     return tuple(forms)
 
 
-def _complaint(surprise: Surprise, form: Form) -> str:
-    value = surprise.below[0].as_py()
+def _complaint(unexpected: UnexpectedValue, form: Form) -> str:
+    value = unexpected.below[0].as_py()
     value = value.strip() if isinstance(value, str) else value
     wanted = {
         "number": f"numbers such as 1234{form.pattern or '.'}5, below {values.LARGEST:g}",
@@ -224,9 +235,9 @@ def _complaint(surprise: Surprise, form: Form) -> str:
     }.get(form.kind, "nothing else")
     other = "date_format=FORMAT" if form.kind == "date" else f"categories={form.name}"
     options = [f"missing={value}", other, f"ignore={form.name}"]
-    if surprise.place in (f"line {number}" for number in range(1, 6)):
+    if unexpected.place in (f"line {number}" for number in range(1, 6)):
         options = ["header=true", "skip_lines=N", *options]
     return (
-        f"{surprise.place} has {str(value)!r} in column {form.name!r}, which holds {wanted}. "
+        f"{unexpected.place} has {str(value)!r} in column {form.name!r}, which holds {wanted}. "
         f"Correct or remove that row, or add --read with one of: {shlex.join(options)}"
     )

@@ -22,7 +22,7 @@ _FLOAT = pa.float64()
 
 
 class BadValue(Exception):
-    """The row, among those given, whose value does not have the column's form."""
+    """The value in this row, among those given, does not have the column's form."""
 
     def __init__(self, row: int) -> None:
         super().__init__(row)
@@ -38,7 +38,7 @@ def is_moment(kind: pa.DataType) -> bool:
 
 
 def plain(values: pa.Array) -> pa.Array:
-    """With a dictionary decoded, a duration in seconds, and NaN as a gap."""
+    """Decode a dictionary, turn a duration into seconds, and make NaN a gap."""
     if types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if types.is_duration(values.type):
@@ -57,7 +57,7 @@ def declared(values: pa.Array) -> tuple[str, ...] | None:
 
 
 def distinct(values: pa.Array, tidied: bool = True) -> tuple[list[str], HostArray]:
-    """The different texts, and which of them each row has. A gap is ""."""
+    """List the different texts, and which of them each row has. A gap is ""."""
     values = plain(values)
     if types.is_floating(values.type):  # a gap turns pandas' whole numbers into these
         encoded = values.dictionary_encode(null_encoding="encode")
@@ -72,7 +72,7 @@ def distinct(values: pa.Array, tidied: bool = True) -> tuple[list[str], HostArra
 def converted(
     values: pa.Array, form: Form, missing: Sequence[str] | None, counted: bool = True
 ) -> tuple[HostArray, Column]:
-    """`counted` says whether the levels of numbers are still wanted."""
+    """Convert a column and tally it. `counted` says whether to list the levels of numbers."""
     if form.text:
         return _categories(values, form, missing)
     numbers = floats(values, form, missing)

@@ -1,1 +1,1 @@
-"""Where rows come from: the catalog, files and folders, downloads and generators."""
+"""Find where rows come from: the catalog, files and folders, downloads and generators."""

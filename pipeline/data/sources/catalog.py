@@ -1,4 +1,4 @@
-"""Named data sets: those of data_catalog.yaml, and those of a user's own catalog."""
+"""List the named data sets: those of data_catalog.yaml, and those of a user's own catalog."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""susy-synthetic: toy collisions in the shape of SUSY. It is not physics data.
+"""Generate susy-synthetic: toy collisions in the shape of SUSY. It is not physics data.
 
 Two parents each decay to a lepton and something unseen. Signal parents are either lighter or
 heavier than the background's, and throw their leptons at other angles, so no plane separates the

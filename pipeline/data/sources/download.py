@@ -58,7 +58,7 @@ def download(url: str, sha256: str | None, path: Path) -> bytes | None:
 
 
 class _Transfer:
-    """Gathers a response's body in a file, still encoded, over as many requests as it takes."""
+    """A transfer gathers a response's body in a file, still encoded, over several requests."""
 
     def __init__(self, url: str, path: Path, stack: ExitStack) -> None:
         self.headers: _Headers = {}  # of the response that began the file

@@ -1,4 +1,4 @@
-"""Synthetic streams whose concept drifts. The label is the last column."""
+"""Generate synthetic streams whose concept drifts. The label is the last column."""
 
 from functools import partial
 
@@ -18,7 +18,7 @@ def columns(inputs: int) -> tuple[Column, ...]:
 
 
 def _sea(change_rows: int, rows: HostArray, rng: np.random.Generator) -> HostArray:
-    """Street and Kim's concepts. Around a change, each row is ever more likely the new one's."""
+    """Draw Street and Kim's concepts. Near a change, a row is ever more likely the new one's."""
     x = rng.uniform(0, 10, (len(rows), 3))
     concept = np.maximum(rows + change_rows * (rng.random(len(rows)) - 0.5), 0) // _CONCEPT_ROWS
     threshold = _SEA_THRESHOLDS[concept.astype(int) % len(_SEA_THRESHOLDS)]
@@ -26,7 +26,7 @@ def _sea(change_rows: int, rows: HostArray, rng: np.random.Generator) -> HostArr
 
 
 def hyperplane(rows: HostArray, rng: np.random.Generator) -> HostArray:
-    """A plane through the middle of the unit cube, turning a right angle in each concept's rows."""
+    """Label by a plane through the unit cube's middle, which turns a right angle per concept."""
     x = rng.random((len(rows), HYPERPLANE_INPUTS))
     phases = np.pi * np.arange(HYPERPLANE_INPUTS) / HYPERPLANE_INPUTS
     normal = np.cos(np.pi / 2 * rows[:, None] / _CONCEPT_ROWS + phases)

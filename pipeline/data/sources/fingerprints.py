@@ -1,4 +1,4 @@
-"""The SHA-256 of source files, which the cache remembers for as long as their stamps stay."""
+"""Hash source files with SHA-256, and remember each hash for as long as the file's stamp stays."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ _FEW_BYTES, _MANY_BYTES = 2**16, 2**28
 
 
 def known(files: Sequence[File], root: Place) -> list[File]:
-    """The files with their fingerprints. One record serves a whole folder of them.
+    """Give the files with their fingerprints. One record serves a whole folder of them.
 
     After the digest of a file's bytes come the keys of its folders, which may become columns.
     """
@@ -38,7 +38,7 @@ def record_of(file: File) -> str:
 
 
 def joint(files: Sequence[File]) -> str:
-    """The fingerprint of a table, which stays the same if its whole folder is moved."""
+    """Give the fingerprint of a table, which stays the same if its whole folder is moved."""
     prints = " ".join(file.fingerprint.partition(" ")[0] + _spelled(file.keys) for file in files)
     alone = len(files) == 1 and not files[0].keys
     return prints if alone else "sha256-of-files:" + hashlib.sha256(prints.encode()).hexdigest()

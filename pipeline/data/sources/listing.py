@@ -1,4 +1,4 @@
-"""Which of the files in a folder, or among a glob's matches, belong to the table."""
+"""Decide which of the files in a folder, or among a glob's matches, belong to the table."""
 
 import glob
 import itertools
@@ -64,7 +64,7 @@ def compression(path: str) -> str:
 
 
 def suffix(path: str) -> str:
-    """The suffix that tells the format, which comes before that of a compression."""
+    """Give the suffix that tells the format, which comes before that of a compression."""
     return PurePosixPath(path.lower().removesuffix(compression(path))).suffix
 
 
@@ -73,7 +73,7 @@ def is_zarr(fs: AbstractFileSystem, path: str) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether tools keep a file or folder of this name for themselves."""
+    """Tell whether tools keep a file or folder of this name for themselves."""
     return name.startswith((".", "~$")) or (name.startswith("_") and not partitions.is_key(name))
 
 
@@ -88,7 +88,10 @@ def _walk(fs: AbstractFileSystem, folder: str) -> Iterator[str]:
 
 
 def _matches(fs: AbstractFileSystem, pattern: str, root: str) -> Iterator[str]:
-    """A hidden name counts only where the pattern spells out its start, as in a shell."""
+    """Match a glob against the files that there are.
+
+    A hidden name counts only where the pattern spells out its start, as in a shell.
+    """
     spelled = [part for part in pattern.removeprefix(root).split("/") if is_hidden(part)]
     taken: set[PurePosixPath] = set()
     for match in sorted(path.rstrip("/") for path in fs.glob(pattern)):
@@ -124,7 +127,7 @@ def _logged(fs: AbstractFileSystem, folder: str) -> str | None:
 
 
 def _tables_in(paths: Sequence[str], source: str) -> list[str]:
-    """Beside files that are named as tables, the others are taken for notes."""
+    """Pick the tables. Beside files that are named as tables, the others are taken for notes."""
     named = [path for path in paths if suffix(path) in SUFFIXES]
     sure = [path for path in named if suffix(path) not in _DESCRIPTIONS]
     unnamed = [path for path in paths if suffix(path) not in (*SUFFIXES, *_NOTES)]

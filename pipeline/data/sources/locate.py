@@ -1,4 +1,4 @@
-"""The files that a path, folder, glob or URL stands for."""
+"""List the files that a path, folder, glob or URL stands for."""
 
 import hashlib
 import lzma
@@ -84,17 +84,17 @@ class File:
 
     @property
     def all_keys(self) -> tuple[Key, ...]:
-        """The keys of every folder in its path, each judged by this one value."""
+        """Give the keys of every folder in the file's path, each judged by this one value."""
         return partitions.keys([self.path])[0]
 
     def raw(self) -> Any:
-        """Arrow reads a local file without the interpreter's lock."""
+        """Open the bytes as stored. Arrow reads a local file without the interpreter's lock."""
         local = isinstance(self.fs, LocalFileSystem)
         return pa.OSFile(self.path) if local else self.fs.open(self.path, "rb")
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        """The bytes, inflated if need be."""
+        """Open the file's bytes, inflated if need be."""
         with ExitStack() as stack:
             stream = stack.enter_context(self.raw())
             if codec := _ARROW_CODECS.get(self.compression):
@@ -115,7 +115,7 @@ class File:
 
 
 def files(source: str) -> list[File]:
-    """In natural order, so that part-2 comes before part-10. Empty if there is nothing there."""
+    """List the files there, if any, in natural order, so that part-2 comes before part-10."""
 
     def listed() -> list[File]:
         url, options = storage.address(source)

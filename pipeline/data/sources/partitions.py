@@ -1,4 +1,4 @@
-"""Folder names such as year=2026, in which Hive, Spark and Arrow keep a column of the table."""
+"""Read folder names such as year=2026, in which Hive, Spark and Arrow keep a column."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Key:
-    """A column that has one value for a whole file."""
+    """A key is a column that has one value for a whole file."""
 
     name: str
     value: str | None

@@ -1,53 +1,36 @@
-"""From what --data names to its files, and to an ingested table."""
+"""Resolve what --data names to its files, and ingest them as a table."""
 
-import hashlib
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike, fspath
 from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
 
 from pipeline.data.cache import cached, ingest, inventory
-from pipeline.data.cache.cached import Contents
+from pipeline.data.cache.cached import EntryContents
 from pipeline.data.cache.ingest import Ingest, Ingested, Spread, here
 from pipeline.data.cache.inventory import DOWNLOADS
 from pipeline.data.parsing.matching import Expected
-from pipeline.data.sources import catalog, download, fingerprints, locate, synthetic
+from pipeline.data.sources import catalog, copies, fingerprints, locate, synthetic
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.sources.locate import File
+from pipeline.data.sources.places import Places
 from pipeline.data.table import Table
-from pipeline.errors import InputError, JobError
+from pipeline.errors import InputError
 from pipeline.settings import Data, Reading
 from pipeline.system import storage
 from pipeline.system.redaction import shown
 from pipeline.system.storage import Place
 
+__all__ = ["Loaded", "Origin", "Places", "Source", "ingested", "located"]
+
 _SYNTHETIC_BYTES_PER_ROW = 80
 _WEB = ("http://", "https://")
-_Name = str | PathLike[str]
-
-
-@dataclass(frozen=True)
-class Places:
-    cache: Place
-    data: Place | None = None
-    offline: bool = False
-    catalog: Path | None = None
-
-    @classmethod
-    def named(cls, cache: _Name, data: _Name | None, offline: bool, own: _Name | None) -> "Places":
-        if own and "://" in fspath(own):
-            raise InputError("A catalog must be a local file. Copy it here, and give that path.")
-        catalog = Path(own).expanduser().resolve() if own else None
-        return cls(storage.place(cache), storage.place(data) if data else None, offline, catalog)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where rows come from. Generated ones have no files."""
+    """An origin says where rows come from. Generated ones have no files."""
 
     name: str
     files: Sequence[File]
@@ -73,7 +56,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Source:
-    """The data of a workflow: known by its fingerprint, and not yet ingested."""
+    """A source is the data of a workflow, known by its fingerprint and not yet ingested."""
 
     origin: Origin
     test: Origin | None
@@ -99,7 +82,7 @@ class Source:
         return " ".join(origin.fingerprint for origin in (self.origin, self.test) if origin)
 
     def with_defaults(self, data: Data) -> Data:
-        """The catalog's target unless one is given, and the catalog's task for that target."""
+        """Take the catalog's target unless one is given, and the catalog's task for it."""
         entry = self.origin.entry
         if entry is None or data.target not in (None, entry.target):
             return data
@@ -133,6 +116,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Loaded:
+    """This is a source once ingested: its table, notes on the reading, and any test table."""
+
     table: Table
     notes: Sequence[str] = ()
     test: Table | None = None
@@ -149,9 +134,16 @@ def located(source: object, reading: Reading, places: Places) -> Origin:
             return Origin(name, (), reading, entry, name, entry.rows)
         if not entry.path:
             reading = replace(reading, header=False)
-            return Origin(name, [_catalog_file(entry, reading, places)], reading, entry, name)
+            origin = Origin(name, (), reading, entry, name)
+            # Ingest checks the shape, which is the only check for a file with no known hash.
+            file = copies.of_entry(
+                entry, places, lambda new: ingested(replace(origin, files=[new]), places.cache)
+            )
+            return replace(origin, files=[file])
     path = entry.path if entry else name
-    if not (files := [_fetched(path, places)] if path.startswith(_WEB) else locate.files(path)):
+    if not (
+        files := [copies.of_url(path, places)] if path.startswith(_WEB) else locate.files(path)
+    ):
         raise InputError(f"{shown(path)!r} is neither a file nor a catalog name. {choices}")
     address = shown(path) if "://" in path else str(Path(path).expanduser().absolute())
     name = name if entry else PurePosixPath(shown(path)).name
@@ -177,7 +169,7 @@ def ingested(
     return read
 
 
-def _check_shape(entry: Entry, file: File, contents: Contents) -> None:
+def _check_shape(entry: Entry, file: File, contents: EntryContents) -> None:
     rows, width = contents.rows, len(contents.columns)
     if (rows, width) != (entry.rows, entry.inputs + 1):
         raise InputError(
@@ -195,61 +187,3 @@ def _generated(name: str, rows: int, folder: Place) -> Ingested:
                 f"{folder} holds. Lower rows, or choose another --cache-dir."
             )
     return ingest.generated(name, rows, folder)
-
-
-def _fetched(url: str, places: Places) -> File:
-    """As a copy, since web servers seldom let a reader skip about."""
-    folder = places.cache / DOWNLOADS / hashlib.sha256(url.encode()).hexdigest()[:16]
-    copy = folder / (PurePosixPath(urlsplit(url).path).name.strip(".") or "table")
-    present, note = storage.exists(copy), folder / ".version"
-    if places.offline and not present:
-        raise InputError(f"--offline forbids downloading {shown(url)}. Leave it out.")
-    if places.offline:
-        return File.at(copy, shown(url))
-    advice = "Check the address, or fetch the file yourself and give its path."
-    with _advised(shown(url), advice):
-        if present and (held := storage.read(note)) and download.version(url) == held:
-            return File.at(copy, shown(url))
-    with storage.draft_of(copy) as draft:
-        with _advised(shown(url), advice):
-            version = download.download(url, None, draft)
-        storage.remove(note)
-        storage.publish(draft, copy)
-    if version:
-        storage.write(note, version)
-    return File.at(copy, shown(url))
-
-
-@contextmanager
-def _advised(name: str, advice: str) -> Iterator[None]:
-    """End the message of a download that fails with what the user can do instead."""
-    try:
-        yield
-    except (InputError, JobError) as error:
-        cause = shown(str(error)).split(". ")[0].rstrip(".")
-        raise type(error)(f"The download of {name} failed: {cause}. {advice}") from None
-
-
-def _catalog_file(entry: Entry, reading: Reading, places: Places) -> File:
-    downloaded = places.cache / DOWNLOADS / entry.file
-    by_hand = places.data / entry.file if places.data else downloaded
-    for file in (by_hand, downloaded):
-        if storage.exists(file):
-            return File.at(file, str(file))
-    origin = f" from {entry.url}" if entry.url else ""
-    advice = (
-        f"Put the file{origin} at {by_hand}, or name its folder with --data-dir. "
-        "To try the pipeline offline, use --data susy-synthetic."
-    )
-    if not entry.url:
-        raise InputError(f"{entry.file} was not found, and has no download address. {advice}")
-    if places.offline:
-        raise InputError(f"{entry.file} was not found, and --offline forbids a download. {advice}")
-    with storage.draft_of(downloaded) as draft:
-        with _advised(entry.name, advice):
-            download.download(entry.url, entry.sha256, draft)
-            # Ingest checks the shape, which is the only check for a file with no known hash.
-            fetched = fingerprints.hashed(File.at(draft, entry.file))
-            ingested(Origin(entry.name, [fetched], reading, entry), places.cache)
-        storage.publish(draft, downloaded)
-    return File.at(downloaded, str(downloaded))

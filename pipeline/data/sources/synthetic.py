@@ -1,4 +1,4 @@
-"""The catalog's generated sets, block by block and at any size."""
+"""Generate the catalog's synthetic sets, block by block and at any size."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -29,7 +29,7 @@ def columns(name: str) -> Sequence[Column]:
 
 
 def blocks(name: str, rows: int) -> Iterator[HostArray]:
-    """Each block has its own seed, so a smaller table is the start of a larger one."""
+    """Yield blocks, each from its own seed, so that a smaller table starts a larger one."""
     for index, start in enumerate(range(0, rows, _BLOCK_ROWS)):
         numbers = np.arange(start, start + _BLOCK_ROWS)
         yield _SETS[name][0](numbers, generator(0, name, index))[: rows - start]

@@ -1,4 +1,4 @@
-"""A reader for each kind of file. All give columns as Arrow arrays, a batch of rows at a time."""
+"""Open a reader for any kind of file. All give columns as Arrow arrays, a batch at a time."""
 
 from collections.abc import Callable, Sequence
 
@@ -24,7 +24,7 @@ _OTHERS = (".xls", ".xlsb", ".ods", ".orc", ".avro", ".tar", ".tgz", ".npz", ".h
 
 
 def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader:
-    """`expected` are the names that a header would be likely to have."""
+    """Open a file's reader. `expected` are the names that a header would be likely to have."""
     if not reading.format and (suffix := listing.suffix(file.path)) in _OTHERS:
         raise InputError(f"{suffix} is not a format that is read. Save it as CSV or Parquet.")
     kind = reading.format or file.format or ("libsvm" if libsvm.looks_so(file, reading) else "csv")

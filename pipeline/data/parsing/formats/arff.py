@@ -1,4 +1,4 @@
-"""Weka's ARFF, dense or sparse. Arrow parses a chunk of plain rows, and the grammar any other."""
+"""Read Weka's ARFF, dense or sparse. Arrow parses plain rows, and the grammar any others."""
 
 import itertools
 import re
@@ -74,7 +74,7 @@ class Arff:
             start += len(texts[0])
 
     def _quickly(self, text: str) -> list[pa.Array] | None:
-        """None unless the result is sure to be the grammar's."""
+        """Parse a chunk with Arrow, or give None unless the result is sure to be the grammar's."""
         if any(mark in text for mark in "'\"%{") or _NO_VALUES.search("\n" + text):
             return None
         data, kinds = (

@@ -1,4 +1,4 @@
-"""The grammar of Weka's ARFF: its attributes, its rows, and Java's patterns for dates."""
+"""Parse the grammar of Weka's ARFF: its attributes, its rows, and Java's patterns for dates."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class Attribute:
 
     @property
     def omitted(self) -> str | None:
-        """What a sparse row means by leaving it out: the value that Weka holds as 0."""
+        """Give what a sparse row means by leaving this out: the value that Weka holds as 0."""
         return next(iter(self.levels), {"number": "0", "date": _EPOCH}.get(self.kind))
 
 

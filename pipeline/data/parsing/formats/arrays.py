@@ -1,4 +1,4 @@
-"""NumPy's .npy files and Zarr stores: a matrix, records, or a group of columns."""
+"""Read NumPy's .npy files and Zarr stores: a matrix, records, or a group of columns."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from numpy.lib import format as npy_format
 from pipeline.data import words
 from pipeline.data.parsing.formats import typed
 from pipeline.data.parsing.formats.reader import Header, understood
-from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File, natural
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
@@ -24,7 +24,7 @@ _PICKLED = "it holds pickled objects, which could run code. Save it as Parquet."
 _Read = Callable[[range, Sequence[int]], Sequence[HostArray]]
 
 
-def npy(file: File) -> Typed:
+def npy(file: File) -> TypedReader:
     if file.compression:
         raise InputError("it is compressed. Unpack it first.")
     with file.raw() as stream, understood("a .npy file"):
@@ -40,7 +40,7 @@ def npy(file: File) -> Typed:
     return _typed(_header(shape, dtype.names), shape[0], read)
 
 
-def from_zarr(file: File) -> Typed:
+def from_zarr(file: File) -> TypedReader:
     with understood("a Zarr array or group"):
         _refuse_pickles(file)
         root: Any = zarr.open(_store(file), mode="r")
@@ -76,7 +76,7 @@ def _coordinates(group: Mapping[Any, Any], column: str) -> list[str]:
 
 
 def _refuse_pickles(file: File) -> None:
-    """Zarr 2 lets an array name Python's pickle as a codec."""
+    """Refuse an array that names Python's pickle as a codec, as Zarr 2 allows."""
 
     def checked(node: dict[str, Any]) -> None:
         if node.get("id") == "pickle":
@@ -96,8 +96,8 @@ def _header(shape: Sequence[int], names: Any) -> Header:
     return Header.lacking(width)
 
 
-def _typed(header: Header, rows: int, read: _Read) -> Typed:
-    return Typed(header, typed.even_cuts(rows, len(header.names)), partial(_slices, read))
+def _typed(header: Header, rows: int, read: _Read) -> TypedReader:
+    return TypedReader(header, typed.even_cuts(rows, len(header.names)), partial(_slices, read))
 
 
 def _slices(
@@ -150,7 +150,7 @@ def _store(file: File) -> Any:
 
 
 def _group(file: File) -> Mapping[Any, Any]:
-    """Through xarray where it wrote them, since it turns numbers back into times and booleans."""
+    """Open a group's arrays, through xarray if it wrote them, to get times and booleans back."""
     try:
         return xr.open_dataset(_store(file), engine="zarr", consolidated=False, cache=False)
     except KeyError:  # the arrays do not name their dimensions

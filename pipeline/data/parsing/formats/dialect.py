@@ -1,4 +1,4 @@
-"""How a text file separates and quotes its values."""
+"""Describe how a text file separates and quotes its values."""
 
 import csv
 import re
@@ -16,7 +16,7 @@ class Dialect:
     quote: str = '"'
 
     def rows(self, lines: Iterable[str]) -> Iterator[Row]:
-        """The slow way to parse, which forgives most. Rows with no value at all are left out."""
+        """Parse text in the slow way, which forgives most. Rows with no value are left out."""
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         reader = csv.reader(
             map(self._cleaned, lines),
@@ -37,7 +37,7 @@ class Dialect:
         return " ".join(line.split()) + "\n" if self.delimiter == " " else line
 
     def cut(self, text: str) -> int:
-        """The length of the whole rows at its start. A quoted value may hold line breaks."""
+        """Measure the whole rows at the start of a text. A quoted value may hold line breaks."""
         if not self.quote or self.quote not in text:
             return after_last_line(text)
         q, d = self.quote, re.escape(self.delimiter)

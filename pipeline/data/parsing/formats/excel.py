@@ -1,4 +1,4 @@
-"""One sheet of an Excel workbook, whose title and header are found as in a CSV file."""
+"""Read one sheet of an Excel workbook, whose title and header are found as in a CSV file."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.data.parsing.formats import layout, reader
-from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 from pipeline.errors import InputError
 from pipeline.settings import Reading
@@ -22,8 +22,8 @@ _JUDGED_ROWS = 300
 _Cells = Sequence[Any]
 
 
-def opened(file: File, reading: Reading, expected: Sequence[str]) -> Typed:
-    """The sheet is held in memory, since it can only be read from its start."""
+def opened(file: File, reading: Reading, expected: Sequence[str]) -> TypedReader:
+    """Read the whole sheet into memory, since it can only be read from its start."""
     rows = _sheet(file, reading.sheet)
     filled = {i for row in rows for i, cell in enumerate(row) if cell is not None}
     if not filled:
@@ -40,7 +40,7 @@ def opened(file: File, reading: Reading, expected: Sequence[str]) -> Typed:
             body.append((number, row))
     columns = [_column([row[i] for _, row in body]) for i in range(width)]
     numbers = [number for number, _ in body]
-    return Typed(found.header, [0, len(body)], partial(_slices, columns), numbers)
+    return TypedReader(found.header, [0, len(body)], partial(_slices, columns), numbers)
 
 
 def _sheet(file: File, name: str | None) -> list[_Cells]:

@@ -1,4 +1,4 @@
-"""Feather, which is Arrow's IPC file, and Arrow's IPC stream, in pieces of whole batches."""
+"""Read Feather, which is Arrow's IPC file, and Arrow's IPC stream, in pieces of whole batches."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.data.parsing.formats import indexes, typed
-from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 from pipeline.errors import InputError
 
 
-def opened(file: File, expected: Sequence[str]) -> Typed:
+def opened(file: File, expected: Sequence[str]) -> TypedReader:
     if file.compression:
         raise InputError("it is compressed. Unpack it first.")
     with file.raw() as stream:
@@ -22,7 +22,7 @@ def opened(file: File, expected: Sequence[str]) -> Typed:
         sizes = [len(batch) for batch in _batches(source, 0)]
     whole = isinstance(source, pa.ipc.RecordBatchStreamReader)  # it cannot be entered midway
     cuts = [0, sum(sizes)] if whole else typed.cuts(sizes, len(fields))
-    return Typed(header, cuts, partial(_slices, file, fields, sizes))
+    return TypedReader(header, cuts, partial(_slices, file, fields, sizes))
 
 
 def _reader(stream: Any, fields: Sequence[int]) -> Any:

@@ -1,4 +1,4 @@
-"""The row labels that pandas and Dask store among the columns of an Arrow schema."""
+"""Find the row labels that pandas and Dask store among the columns of an Arrow schema."""
 
 import re
 from collections.abc import Sequence

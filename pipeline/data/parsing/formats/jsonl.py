@@ -1,4 +1,4 @@
-"""JSON lines: an object for each row. Arrow parses a chunk if it can, and Python's json if not."""
+"""Read JSON lines, an object for each row. Arrow parses a chunk if it can, and Python if not."""
 
 import json
 from collections import defaultdict
@@ -33,7 +33,7 @@ class JsonLines:
 
     @classmethod
     def opened(cls, file: File, reading: Reading) -> "JsonLines":
-        """Only the whole file tells which keys there are, and what they hold."""
+        """Scan the whole file, since only that tells which keys there are, and what they hold."""
         lines, seen = Lines(file, reading.encoding), defaultdict(set)
         # Writers leave out the keys of gaps, so the fullest row tells the order best.
         fullest = max([[], *map(list, _objects(_start(lines)))], key=len)

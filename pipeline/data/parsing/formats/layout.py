@@ -1,4 +1,4 @@
-"""Where a text file's table starts and what its columns are called, judged from its first lines."""
+"""Judge from a text file's first lines where its table starts and what its columns are called."""
 
 import itertools
 import re
@@ -59,7 +59,7 @@ def of_csv(lines: Sequence[str], reading: Reading, expected: Sequence[str]) -> L
 
 
 def _delimiter(lines: Sequence[str], quote: str) -> str:
-    """The first candidate that splits most rows. Commas come late, as they may be decimal."""
+    """Pick the first mark that splits most rows. Commas come late, as they may be decimal."""
 
     def counts(delimiter: str) -> list[int]:
         rows = itertools.islice(Dialect(delimiter, quote).rows(lines), _JUDGED_ROWS)
@@ -77,7 +77,7 @@ def _delimiter(lines: Sequence[str], quote: str) -> str:
 
 
 def _usual(counts: Sequence[int]) -> int:
-    """Of two that are as common, the later, since titles come first."""
+    """Pick the commonest, and of two that are as common the later, since titles come first."""
     return Counter(reversed(counts)).most_common(1)[0][0]
 
 
@@ -90,7 +90,7 @@ def _used(columns: Sequence[Sequence[str]], position: int) -> bool:
 
 
 def _titles(rows: Sequence[Row]) -> int:
-    """How many rows at the top are notes: words that do not reach across the table."""
+    """Count the rows at the top that are notes: words that do not reach across the table."""
     width = _usual([len(row) for _, row in rows[:_JUDGED_ROWS]])
     usual = _usual([_filled(row) for _, row in rows[:_JUDGED_ROWS]])
     for count, ((_, row), (_, below)) in enumerate(itertools.pairwise(rows)):
@@ -113,7 +113,7 @@ def _is_word(value: str) -> bool:
 
 
 def _is_expected(first: Sequence[str], expected: Sequence[str]) -> bool:
-    """Whether it has most of the expected names, or mostly those."""
+    """Tell whether a row has most of the expected names, or mostly those."""
     shared = {words.key(name) for name in first} & {words.key(name) for name in expected if name}
     return 2 * len(shared) > min(len(first), len(expected)) > 0
 
@@ -140,14 +140,14 @@ def _is_header(first: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:
 
 
 def _is_other_than_number(name: str, values: Sequence[str]) -> bool:
-    """Such as a month above amounts."""
+    """Tell whether a name is no number but stands above some, like a month above amounts."""
     return not (words.is_missing(name, None) or numerals.marks(name)) and any(
         map(numerals.marks, values)
     )
 
 
 def _is_scale(numeric: Sequence[tuple[str, Sequence[str]]]) -> bool:
-    """Whether whole numbers rise in even steps above fractions, as a spectrum's wavelengths do."""
+    """Tell whether whole numbers rise evenly above fractions, as a spectrum's wavelengths do."""
     if len(numeric) < 3 or not all(name.isdecimal() and len(name) < 10 for name, _ in numeric):
         return False
     steps = {int(b) - int(a) for (a, _), (b, _) in itertools.pairwise(numeric)}

@@ -1,4 +1,4 @@
-"""LIBSVM's sparse text, as the columns feature_1, feature_2 and so on, and then label."""
+"""Read LIBSVM's sparse text, as the columns feature_1, feature_2 and so on, and then label."""
 
 import io
 import re
@@ -33,7 +33,7 @@ class Libsvm:
 
     @classmethod
     def opened(cls, file: File, reading: Reading) -> "Libsvm":
-        """Only the whole file tells how many features there are."""
+        """Scan the whole file, since only that tells how many features there are."""
         lines, low, high = Lines(file, reading.encoding), 1, 0
         for chunk in lines.chunks(None):
             indices = _parsed(chunk)[0].indices

@@ -1,4 +1,4 @@
-"""A text file, or a stretch of its bytes, as chunks that end where a row ends."""
+"""Read a text file, or a stretch of its bytes, as chunks that end where a row ends."""
 
 import io
 import itertools
@@ -37,7 +37,7 @@ class Lines:
     encoding: str
 
     def first(self, skip: int = 0) -> list[str]:
-        """The first `skip` lines, and enough after them to judge the file by."""
+        """Read the first `skip` lines, and enough after them to judge the file by."""
         lines: list[str] = []
         size = 0
         with self._opened(None, ahead=0) as stream:
@@ -56,7 +56,7 @@ class Lines:
         return lines
 
     def pieces(self) -> list[range | None]:
-        """Ranges of bytes that start at a line, where the file can be entered anywhere."""
+        """Cut the file into ranges of bytes that start at a line, if it can be entered anywhere."""
         size, starts = self.file.size, {0}
         if self.file.compression or self.encoding != "utf-8-sig":
             return [None]
@@ -70,7 +70,7 @@ class Lines:
     def chunks(
         self, piece: range | None, skip: int = 0, cut: Callable[[str], int] = after_last_line
     ) -> Iterator[Chunk]:
-        """`cut` gives the length of the whole rows at the start of a text."""
+        """Yield chunks of whole rows. `cut` measures the whole rows at the start of a text."""
         with self._opened(piece, _READS_AHEAD) as stream:
             done, rest = 0, ""
             if not (piece and piece.start):
@@ -127,7 +127,7 @@ def _too_long(line: int) -> InputError:
 
 
 class _ReadAhead(io.RawIOBase):
-    """Reads a stream on another thread, since inflating takes as long as all the rest of ingest.
+    """This reads a stream on another thread, since inflating takes as long as all the parsing.
 
     An error in a later read is raised only when that read's turn comes.
     """

@@ -1,4 +1,4 @@
-"""Parquet, in pieces of whole row groups."""
+"""Read Parquet, in pieces of whole row groups."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,11 +8,11 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from pipeline.data.parsing.formats import indexes, typed
-from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 
 
-def opened(file: File, expected: Sequence[str]) -> Typed:
+def opened(file: File, expected: Sequence[str]) -> TypedReader:
     with file.raw() as stream:
         parquet = _reader(stream)
         schema, metadata = parquet.schema_arrow, parquet.metadata
@@ -20,7 +20,7 @@ def opened(file: File, expected: Sequence[str]) -> Typed:
     stored = schema.names
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     slices = partial(_slices, file, [stored[field] for field in fields], sizes)
-    return Typed(header, typed.cuts(sizes, len(fields)), slices)
+    return TypedReader(header, typed.cuts(sizes, len(fields)), slices)
 
 
 def _reader(stream: Any) -> ParquetFile:

@@ -1,4 +1,4 @@
-"""Any file's columns, followed by those that the names of its folders hold."""
+"""Read any file's columns, followed by those that the names of its folders hold."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

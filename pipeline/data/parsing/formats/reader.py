@@ -1,4 +1,4 @@
-"""What every reader offers."""
+"""Define what the reader of every format offers."""
 
 import csv
 import importlib
@@ -65,13 +65,13 @@ class Reader(Protocol):
     def header(self) -> Header: ...
 
     def sample(self) -> Batch:
-        """The first rows, or none."""
+        """Read the first rows, if there are any."""
 
     def pieces(self) -> Sequence[Any]:
-        """Stretches of the file that can be read side by side."""
+        """List stretches of the file that can be read side by side."""
 
     def batches(self, piece: Any, wanted: Mapping[int, Form | None]) -> Iterator[Batch]:
-        """Of a piece, or for None of the whole file. With no form, text is left as it is."""
+        """Read a piece, or for None the whole file. With no form, text is left as it is."""
 
 
 class CutInQuotes(Exception):

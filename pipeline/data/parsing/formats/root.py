@@ -1,4 +1,4 @@
-"""One TTree or RNTuple of a ROOT file. Branches with one value for each entry are columns."""
+"""Read a ROOT file's TTree or RNTuple. Branches with one value for each entry are columns."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ import pyarrow as pa
 from pipeline.data import words
 from pipeline.data.parsing.formats import reader, typed
 from pipeline.data.parsing.formats.reader import UNREAD, Header
-from pipeline.data.parsing.formats.typed import Typed
+from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 from pipeline.errors import InputError
 from pipeline.settings import Reading
@@ -18,7 +18,7 @@ from pipeline.settings import Reading
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 
 
-def opened(file: File, reading: Reading) -> Typed:
+def opened(file: File, reading: Reading) -> TypedReader:
     if file.compression:
         raise InputError("it is compressed. Unpack it first.")
     with _directory(file) as directory:
@@ -29,7 +29,7 @@ def opened(file: File, reading: Reading) -> Typed:
         tree = directory[name]
         branches, rows = tree.keys(recursive=False), tree.num_entries
     header = Header(tuple(map(words.tidy, branches)))
-    return Typed(header, typed.even_cuts(rows, len(branches)), partial(_slices, file, name))
+    return TypedReader(header, typed.even_cuts(rows, len(branches)), partial(_slices, file, name))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow parses a chunk if it can, and Python's csv module if not."""
+"""Read CSV and TSV. Arrow parses a chunk if it can, and Python's csv module if not."""
 
 import io
 import re
@@ -71,7 +71,7 @@ class Text:
         return Batch(len(columns[0]), {i: columns[i] for i in wanted}, place, empty)
 
     def _quickly(self, text: str, wanted: Mapping[int, Form | None]) -> list[pa.Array] | None:
-        """None unless the result is sure to be the slow parser's."""
+        """Parse a chunk with Arrow, or give None unless the slow parser is sure to agree."""
         dialect, width = self.layout.dialect, len(self.header.names)
         if dialect.delimiter == " " or self.layout.fields < max(width, 2) or self._unusual(text):
             return None
@@ -109,7 +109,7 @@ class Text:
         return bool(spaced and re.search(f"(^|[\n{delimiter}]) +{quote}", text))
 
     def _has_other_rows(self, columns: Sequence[pa.Array]) -> bool:
-        """Whether a row may be empty, or the header again."""
+        """Tell whether a row may be empty, or the header again."""
         suspect = np.ones(len(columns[0]), bool)
         for name, column in zip(self.header.names, columns, strict=True):
             again = _true(pc.equal(column, name)) if column.type == pa.string() else False
@@ -136,7 +136,7 @@ class Text:
                 yield number, row
 
     def _check_break(self, lines: Sequence[str], chunk: Chunk, number: int) -> None:
-        """Two stray marks would turn the rows between them into one value."""
+        """Refuse two stray quotes, which would turn the rows between them into one value."""
         marks = self.layout.fields - 1
         if all(
             line.count(self.layout.dialect.delimiter) == marks for line in lines if line.strip()

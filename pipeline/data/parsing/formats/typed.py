@@ -1,4 +1,4 @@
-"""Files whose columns have types, and whose rows can be found by number."""
+"""Read files whose columns have types, and whose rows can be found by number."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ Slices = Callable[[range, Sequence[int], int], Iterator[Sequence[pa.Array]]]
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedReader:
     header: Header
     cuts: Sequence[int]  # the first row of each piece, and then the number of rows
     slices: Slices

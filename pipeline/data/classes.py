@@ -1,0 +1,67 @@
+"""Decide whether a target holds classes or amounts, and list its classes."""
+
+from typing import Any, NoReturn
+
+from pipeline.data.column import FEW, MAX_CLASSES, Column
+from pipeline.data.parsing import integers
+from pipeline.errors import InputError
+
+# The labels in sorted order, or None for regression.
+Classes = tuple[Any, ...] | None
+_ANOTHER = "choose another column with --target"
+
+
+def classes_of(column: Column, task: str) -> Classes:
+    """List a target's classes, or give None to regress it. `task` may be "auto"."""
+    name = f"The target {column.name!r}"
+    if column.kind in ("ignored", "date"):
+        what = "holds dates" if column.kind == "date" else "is ignored"
+        raise InputError(f"{name} {what}. To learn something else, {_ANOTHER}.")
+    levels = column.categories() if column.text and column.levels else column.levels
+    if levels is not None and len(levels) < 2:
+        value = repr(next(iter(levels))) if levels else "missing"
+        raise InputError(
+            f"{name} is {value} in every row, so there is nothing to learn: {_ANOTHER}."
+        )
+    if column.text and task == "regression":
+        raise InputError(
+            f"{name} holds text, so it cannot be regressed. Set task=classification, or {_ANOTHER}."
+        )
+    if (levels is None or len(levels) > MAX_CLASSES) and (column.text or task == "classification"):
+        cure = "If they are amounts, write plain numbers" if column.text else "Set task=regression"
+        raise InputError(
+            f"{name} has more than {MAX_CLASSES:,} values, too many for classes. "
+            f"{cure}, or {_ANOTHER}."
+        )
+    if levels is None or task == "regression":
+        return None
+    if column.text:
+        return tuple(levels)
+    if column.kind == "boolean":
+        return False, True
+    whole = all(
+        isinstance(level, int) or (float(level).is_integer() and abs(float(level)) < integers.EXACT)
+        for level in levels
+    )
+    if task == "auto" and not (whole and len(levels) <= FEW):
+        return None
+    if not all(level == int(level) for level in levels):
+        return tuple(sorted(float(c) if float(c) == c else _refuse_rounding(name) for c in levels))
+    if not (whole or any(float(level) != level for level in levels)):
+        return tuple(sorted(map(float, levels)))
+    labels = sorted(map(int, levels))
+    return tuple(labels if integers.fit_64_bits(labels) else map(str, labels))
+
+
+def _refuse_rounding(name: str) -> NoReturn:
+    raise InputError(
+        f"{name} mixes fractions with whole numbers of over 15 digits. "
+        "To keep every digit, add --read categories=NAME."
+    )
+
+
+def described_kind(kind: str) -> str:
+    """Say in a message's words what a column of this kind holds."""
+    return {"category": "text", "cased": "text", "number": "numbers", "date": "dates"}.get(
+        kind, kind
+    )
