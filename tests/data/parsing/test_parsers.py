@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from pipeline import Data, InputError, Reading
@@ -26,9 +26,9 @@ WORDS = st.text("abÉ ,;\t\"'\n%\\{}", max_size=6).map(lambda text: f"w{text}w")
 ROWS = st.lists(st.tuples(NUMBERS, WORDS), min_size=1, max_size=20)
 
 
-def check(problem, rows):
+def check(problem, rows, spelled=words.tidy):
     expected = [
-        [number, words.code(words.tidy(word), cased=True), i]
+        [number, words.code(spelled(word), cased=True), i]
         for i, (number, word) in enumerate(rows * 2)
     ]
     assert problem.table.read(range(problem.rows)).tolist() == expected
@@ -47,6 +47,7 @@ def test_csv(load, monkeypatch, rows, delimiter, ending, all_quoted, data):
 
 @in_one_folder
 @given(ROWS)
+@example([(0.0, "w\tw")])
 def test_arff(load, rows):
     def quoted(word):
         return "'" + word.replace("\\", "\\\\").replace("'", "\\'").replace("\n", " ") + "'"
@@ -56,7 +57,8 @@ def test_arff(load, rows):
         f"@relation r\n@attribute a real\n@attribute b {{{levels}}}\n@attribute y real\n@data\n"
     )
     body = "".join(f"{n!r},{quoted(word)},{i}\n" for i, (n, word) in enumerate(rows * 2))
-    check(load(header + body, "t.arff", reading=Reading(cased="b")), rows)
+    problem = load(header + body, "t.arff", reading=Reading(cased="b"))
+    check(problem, rows, lambda word: word.replace("\n", " "))  # as declared, tabs and all
 
 
 @settings(max_examples=300)
