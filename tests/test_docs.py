@@ -12,7 +12,7 @@ from tests import reference, shop
 from tests.manual import ROOT, example
 
 
-@pytest.mark.parametrize("activation", ["sigmoid", "relu", "rbf"])
+@pytest.mark.parametrize("activation", ["sigmoid", "relu", "rbf", "tanh", "cos"])
 def test_the_recipe_for_predicting_gives_the_stored_score(run, csv, activation):
     x, y = reference.table(500)
     fit = run(csv(x, y), fit=Fit(neurons=30, activation=activation, test_rows=100))["fit"]

@@ -103,10 +103,10 @@ def _relevance(
 ) -> tuple[HostArray, HostArray | None]:
     """Measure each feature's Σ|βw|, and its effect when shuffled if that is wanted and cheap."""
     model, blocks, effects = trained.solution.model, trained.blocks, None
-    rbf = model.design.layer.activation == "rbf"  # these have no weights to judge an input by
-    if rbf or not (swept or len(blocks.raw.features) > _MOST_SHUFFLED):
+    shuffled_only = not model.design.layer.kind.weights_show_relevance
+    if shuffled_only or not (swept or len(blocks.raw.features) > _MOST_SHUFFLED):
         effects = passes.call("relevance", _effects, model, blocks, sample).result()
-    if rbf and effects is not None:
+    if shuffled_only and effects is not None:
         return effects, effects
     return model.relevance() * (blocks.warp.spread if blocks.warp else 1), effects
 

@@ -64,6 +64,7 @@ class FitResult:
         return dataset.assign(counts).assign_attrs(
             method="fit",
             split=split.kind,
+            split_rule=split.rule,
             leave_one_out=self.training.cross_validation,
             chosen={name: getattr(self.training.step, name) for name in _CHOSEN},
             reasons=list(self.reasons),

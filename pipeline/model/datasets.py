@@ -1,13 +1,11 @@
 """The arrays of a stored model that both methods share. docs/store.md gives the formula."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pipeline.data.column import Form
 from pipeline.data.features import Feature, Features
 from pipeline.data.problem import Problem
 from pipeline.hidden.layer import Layer
@@ -52,15 +50,6 @@ def network(
 def stored_features(step: xr.Dataset) -> list[Feature]:
     parts = (step[f"feature_{name}"].values.tolist() for name in ("column", "part", "category"))
     return list(zip(*parts, strict=True))
-
-
-def stored_forms(root: xr.DataTree) -> list[Form]:
-    """Read the columns' forms. A field that an older store lacks gets its default."""
-    names = {field.name for field in fields(Form)}
-    return [
-        Form(**{name: column[name] for name in names & column.keys()})
-        for column in root.attrs["columns"]
-    ]
 
 
 def confusion(counts: HostArray, problem: Problem) -> xr.DataArray:

@@ -15,12 +15,11 @@ from pipeline.data.features import Features
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.model import datasets
 from pipeline.model.additive import Model
 from pipeline.model.dense import Dense
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.store import digests, zarr_tree
+from pipeline.store import models
 from pipeline.system.storage import Place
 
 
@@ -38,22 +37,8 @@ class Predictor:
     @classmethod
     def stored(cls, path: Place, step: str | None) -> tuple[str, "Predictor"]:
         """Open that step's model, or else the first in the store. Returns the step's name too."""
-        tree = zarr_tree.read(path, "it")
-        steps = [name for name in tree.attrs["settings"]["steps"] if "beta" in tree[name].data_vars]
-        if not steps:
-            raise InputError(
-                f"{path} has no model: sweeps and users' learners keep none. Run a fit."
-            )
-        if step not in (None, *steps):
-            raise InputError(
-                f"{path} has no model in a step {step!r}. Choose from: {', '.join(steps)}."
-            )
-        group = tree.children[step or steps[0]].to_dataset()
-        if not digests.model_is_whole(group):
-            raise InputError(f"The model in {path} is damaged. Use a whole copy.")
-        targets = [column["name"] for column in tree.attrs["columns"] if column["use"] == "target"]
-        missing = tree.attrs["settings"]["data"]["reading"]["missing"]
-        return step or steps[0], cls.of(group, datasets.stored_forms(tree), targets, missing)
+        name, record = models.read(path, step)
+        return name, cls.of(*record)
 
     @classmethod
     def of(

@@ -211,7 +211,7 @@ class ReplayResult:
         )
         if isinstance(codes, ClassCodes):
             dataset.attrs["link"] = state.heads.link(self.run.setup.step)
-        if layer.activation == "incremental_relu":
+        if layer.kind.with_running_mean:
             mean = scaling.total / state.rows
             dataset["threshold"] = ("neuron", mean @ layer.weights + layer.bias)
         return dataset

@@ -79,7 +79,9 @@ def test_no_group_is_on_both_sides(save, tmp_path, groups, kind):
         train, test = (blocks.read(range(2500), test=t) for t in (False, True))
         assert sorted([*train.y[:, 0], *test.y[:, 0]]) == list(frame["y"])
         assert not set(train.x[:, 0]) & set(test.x[:, 0])
-        assert len(set(test.x[:, 0])) / groups == pytest.approx(0.3, abs=0.04)
+        tested = len(set(test.x[:, 0]))  # each group draws its own lot, so the count is binomial
+        assert 0 < tested < groups
+        assert abs(tested - 0.3 * groups) <= 3 * (0.21 * groups) ** 0.5
         sides.append(set(test.x[:, 0]))
     assert sides[0] != sides[1]
 

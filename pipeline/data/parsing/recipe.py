@@ -67,8 +67,8 @@ class Recipe:
     def of(cls, reader: Reader, reading: Reading, expected: Expected | None) -> "Recipe":
         header = reader.header
         if expected is None:
-            sample = reader.sample()
-            known, positions = _stated(header, reading, sample), tuple(range(len(header.names)))
+            stated, sample = _stated_kinds(header, reading), reader.sample()
+            known, positions = _known_forms(header, stated, sample), tuple(range(len(header.names)))
             return cls(reader, reading, known, positions).guessed(sample)
         places, notes = matching.matched(header, expected), matching.doubts(header, expected)
         return cls(reader, reading, expected.forms, places, tuple(notes)).guessed(reader.sample())
@@ -206,13 +206,17 @@ def _joined(first: pa.Array, second: pa.Array) -> pa.Array:
     return pa.concat_arrays([part if alike else part.cast(pa.string()) for part in (first, second)])
 
 
-def _stated(header: Header, reading: Reading, sample: Batch) -> tuple[Form, ...]:
-    """Give the forms as far as the user and the file's own declarations fix them."""
-    stated = {
+def _stated_kinds(header: Header, reading: Reading) -> dict[int, str]:
+    """Give the kinds that the user named, by position."""
+    return {
         words.position(header.names, wanted, f"--read {setting}", header.added): kind
         for setting, kind in KINDS.items()
         for wanted in getattr(reading, setting)
     }
+
+
+def _known_forms(header: Header, stated: dict[int, str], sample: Batch) -> tuple[Form, ...]:
+    """Give the forms as far as the user and the file's own declarations fix them."""
     forms, own = [], len(header.names) - header.added
     for position, name in enumerate(header.names):
         kind = stated.get(position, header.declared.get(position, "empty") if name else "ignored")
