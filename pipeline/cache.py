@@ -1,11 +1,11 @@
-"""python -m pipeline.cache list|clean"""
+"""List or clean the cache of ingested tables: python -m pipeline.cache list|clean"""
 
 import argparse
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pipeline.cli import command
+from pipeline.cli import command, flags
 from pipeline.errors import InputError
 from pipeline.system import console
 
@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--all", action="store_true", help="also every source")
     for action, act in (listing, _list), (cleaning, _clean):
         action.allow_abbrev = False
-        command.add_cache(action.add_argument)
+        flags.add_cache(action.add_argument)
         action.add_argument("--json", action="store_true", help="print one JSON object")
         action.set_defaults(act=act)
     options = parser.parse_args(arguments)
@@ -32,7 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _list(options: argparse.Namespace) -> None:
-
     from pipeline.data.cache import inventory
     from pipeline.system import storage
 
@@ -57,7 +56,6 @@ def _list(options: argparse.Namespace) -> None:
 
 
 def _clean(options: argparse.Namespace) -> None:
-
     from pipeline.data.cache import inventory
     from pipeline.system import storage
 

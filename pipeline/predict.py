@@ -1,10 +1,10 @@
-"""python -m pipeline.predict STORE --data NAME|PATH --out FILE"""
+"""Predict new rows with a stored model: python -m pipeline.predict STORE --data PATH --out FILE"""
 
 import argparse
 import json
 from collections.abc import Sequence
 
-from pipeline.cli import command
+from pipeline.cli import command, flags
 from pipeline.system import console
 
 
@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _predict(options: argparse.Namespace) -> None:
-    reading = command.reading(options)
+    reading = flags.reading(options)
     with command.importing(options):
         from pipeline.cluster.workers import Workers
         from pipeline.data.sources import source
@@ -21,8 +21,8 @@ def _predict(options: argparse.Namespace) -> None:
         from pipeline.model.predictor import Predictor
         from pipeline.system import storage
 
-    places, out = command.places(options), storage.place(options.out)
-    with Workers(command.cluster(options), places.cache) as workers:
+    places, out = flags.places(options), storage.place(options.out)
+    with Workers(flags.cluster(options), places.cache) as workers:
         step, predictor = Predictor.stored(storage.place(options.store), options.step)
         origin = source.located(options.data, reading, places)
         predictions.check_free(out, origin, options.overwrite)
@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--keep", action="extend", nargs="+", default=[], metavar="COLUMN", help="to carry along")
     add("--overwrite", action="store_true", help="replace the file at --out")
     add("--json", action="store_true", help="print one JSON object in place of the last line")
-    command.add_data_and_cluster(parser)
+    flags.add_data_and_cluster(parser)
     return parser
 
 

@@ -1,11 +1,11 @@
-"""python -m pipeline.run WORKFLOW.py"""
+"""Run a workflow and store its results: python -m pipeline.run WORKFLOW.py"""
 
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.cli import command, workflow_file
+from pipeline.cli import command, flags, workflow_file
 from pipeline.errors import InputError
 from pipeline.settings import SAVE_SECONDS
 
@@ -17,9 +17,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(options: argparse.Namespace) -> None:
     workflow = workflow_file.load(options.workflow, options.set)
     target = options.target[0] if len(options.target or ()) == 1 else options.target
-    reading = command.reading(options).over(workflow.data.reading)
-    flags = {"source": options.data, "target": target, "reading": reading}
-    data = replace(workflow.data, **{k: v for k, v in flags.items() if v is not None})
+    reading = flags.reading(options).over(workflow.data.reading)
+    changes = {"source": options.data, "target": target, "reading": reading}
+    data = replace(workflow.data, **{k: v for k, v in changes.items() if v is not None})
 
     if not options.save_every >= 0:
         raise InputError(f"--save-every cannot be {options.save_every:g}. Give 0 seconds or more.")
@@ -43,8 +43,8 @@ def _run(options: argparse.Namespace) -> None:
         raise InputError(
             f"--performance-report cannot be {report}. Give a FILE.html outside the store."
         )
-    places = command.places(options)
-    with Workers(command.cluster(options), places.cache, report) as workers:
+    places = flags.places(options)
+    with Workers(flags.cluster(options), places.cache, report) as workers:
         given = replace(workflow, data=data), places, workers, out
         attempt = Attempt(*given, options.overwrite, options.save_every)
         result = attempt.forecast() if options.dry_run else attempt.run()
@@ -86,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--performance-report", metavar="FILE.html", help="save Dask's report of this attempt")
     add("--json", action="store_true", help="print one JSON object in place of the table")
-    command.add_data_and_cluster(parser)
+    flags.add_data_and_cluster(parser)
     return parser
 
 

@@ -1,1 +1,1 @@
-"""What the commands share: their options, their exit status, and the loading of workflow files."""
+"""The commands share this code: their options, their exit status, and loading a workflow."""

@@ -18,6 +18,7 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 
 def load(path: Path, assignments: Sequence[str]) -> Workflow:
+    """Run a workflow file, and call its `workflow` function with KEY=VALUE assignments."""
     path = path if path.is_file() else _by_name(path)
     with _users_code(path):
         function = runpy.run_path(str(path)).get("workflow")
@@ -37,7 +38,10 @@ def load(path: Path, assignments: Sequence[str]) -> Workflow:
 
 
 def _by_name(path: Path) -> Path:
-    """As fit, fit.py or workflows/fit.py, so that the manual's commands work in any folder."""
+    """Find a bundled workflow by a name such as fit, fit.py or workflows/fit.py.
+
+    So the manual's commands work in any folder.
+    """
     folder = bundled("workflows")
     files = {f.relative_to(folder).with_suffix("").as_posix(): f for f in folder.rglob("*.py")}
     if found := files.get(path.as_posix().removeprefix("workflows/").removesuffix(".py")):
@@ -55,6 +59,7 @@ def _assignment(text: str) -> tuple[str, Any]:
 
 
 def literal(value: str) -> Any:
+    """Read a value from the command line as a Python literal, or else keep it as text."""
     try:
         parsed = ast.literal_eval(value)
     except (ValueError, SyntaxError, TypeError):
@@ -65,7 +70,7 @@ def literal(value: str) -> Any:
 
 @contextmanager
 def _users_code(path: Path) -> Iterator[None]:
-    """Its prints stay off standard output, and its errors are bad input with a line number."""
+    """Keep a workflow's prints off standard output, and report its errors with their line."""
     try:
         with redirect_stdout(sys.stderr):
             yield

@@ -1,1 +1,1 @@
-"""The Dask cluster, and the graphs that run a step's passes on it."""
+"""This package starts or joins a Dask cluster, and runs a step's passes on it as graphs."""

@@ -25,7 +25,7 @@ WORKER_ENVIRONMENT = {
 
 
 def start_server() -> str:
-    """If it is not yet running. Returns the start method that workers should use."""
+    """Start the fork server unless it runs, and return the start method for workers."""
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return spawning()
     multiprocessing.set_forkserver_preload(["pipeline.cluster.preload"])
@@ -42,14 +42,17 @@ def start_server() -> str:
 
 
 def spawning() -> str:
-    """The start method for workers that cannot be forks."""
+    """Prepare for workers that cannot be forks, and return their start method."""
     if os.name == "posix":
         resource_tracker.ensure_running()
     return "spawn"
 
 
 def stop_server() -> None:
-    """With any worker that is left. It would otherwise finish its imports before it noticed."""
+    """Kill the fork server and any worker that is left.
+
+    The server would otherwise finish its imports before it noticed that the run has ended.
+    """
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             if "multiprocessing.forkserver" in " ".join(process.cmdline()):

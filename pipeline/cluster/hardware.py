@@ -1,4 +1,4 @@
-"""What the workers run on."""
+"""Find out what the workers run on, and check that they have this release of the package."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ _INSTALL = "Install the gpu extra, or gpu-cuda12 for a CUDA 12 driver."
 
 
 def local_gpus() -> tuple[int, str]:
-    """How many this machine can use, and what to do if that is none."""
+    """Count the GPUs that this machine can use, and say what to do if there are none."""
     if not (find_spec("cupy") and find_spec("dask_cuda")):
         return 0, f"CuPy or dask-cuda is missing. {_INSTALL}"
     return gpu.count(), (
@@ -27,7 +27,7 @@ def local_gpus() -> tuple[int, str]:
 
 
 def hardware(link: Link) -> list[dict[str, Any]]:
-    """What each worker says. All have the same `device`, and this release."""
+    """Describe each worker's machine. Refuse a mix of CPUs and GPUs, or of releases."""
     _check_releases(link)
     machines: list[dict[str, Any]] = []
     while not machines:
@@ -41,13 +41,14 @@ def hardware(link: Link) -> list[dict[str, Any]]:
 
 
 def in_words(machines: list[dict[str, Any]]) -> str:
+    """Count the workers by kind, as in "2 CPU workers"."""
     kinds = Counter(machine.get("gpu", "CPU") for machine in machines)
     return " and ".join(f"{n} {kind} worker{'s' * (n != 1)}" for kind, n in kinds.items())
 
 
 def _check_releases(link: Link) -> None:
     def installed() -> str:
-        """An inner function travels by value, so it runs where this module is missing too."""
+        """Name the release here. As an inner function, this runs without our package too."""
         try:
             from pipeline.cluster.tasks import RELEASE
         except ImportError as error:

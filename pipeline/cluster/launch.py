@@ -16,18 +16,17 @@ import dask
 import yaml
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from pipeline.cluster import forks, hardware, memory, signals
+from pipeline.cluster.joining import TLS_KEYS, joined
 from pipeline.cluster.link import PATIENCE, Link
-from pipeline.cluster.slurm import Jobs
+from pipeline.cluster.slurm import SlurmJobs
 from pipeline.errors import InputError, JobError
 from pipeline.system import console
 
-_CONNECT_SECONDS = 10
 _QUEUE_SECONDS = 3600.0
-_TLS_KEYS = ("ca_file", "cert", "key")
 _OWN_CONFIGURATION = {
     "distributed.nanny.pre-spawn-environ": forks.WORKER_ENVIRONMENT,
     # A task that raises is reported once, by us.
@@ -46,7 +45,10 @@ _OWN_CONFIGURATION = {
 
 @dataclass(frozen=True)
 class Cluster:
-    """The keys of a cluster file, which the flags of the same names override."""
+    """A cluster to start or join is described by these settings.
+
+    They are the keys of a cluster file, which the flags of the same names override.
+    """
 
     device: str = "auto"
     scheduler: str | None = None
@@ -59,6 +61,7 @@ class Cluster:
 
     @classmethod
     def chosen(cls, kind: str, **flags: Any) -> "Cluster":
+        """Make the settings from --cluster, a kind or a file, and from the flags that are given."""
         device = {"auto": "auto", "local": "cpu", "cuda": "cuda"}.get(kind)
         keys = {"device": device} if device else _keys_in(Path(kind))
         return cls(**keys | {k: v for k, v in flags.items() if v is not None})
@@ -87,21 +90,25 @@ class Cluster:
             )
         if self.tls is not None and not str(self.scheduler).startswith("tls://"):
             raise InputError("tls is for a running cluster. Give its scheduler as tls://HOST:PORT.")
-        if self.slurm is not None and Jobs(self.slurm) and (self.scheduler or self.memory_limit):
+        if (
+            self.slurm is not None
+            and SlurmJobs(self.slurm)
+            and (self.scheduler or self.memory_limit)
+        ):
             raise InputError(
                 "With slurm, the runner starts the scheduler, and a job's memory is shared among "
                 "its workers. Leave out --scheduler and --memory-limit."
             )
 
     def expected(self) -> int:
-        """How many workers there will be, as far as that is known."""
-        usual = Jobs(self.slurm).cores if self.slurm else 1 if self.scheduler else CPU_COUNT
+        """Count the workers that there will be, as far as that is known before they start."""
+        usual = SlurmJobs(self.slurm).cores if self.slurm else 1 if self.scheduler else CPU_COUNT
         return self.workers or usual
 
     def limit(self) -> int | None:
-        """The memory of a CPU worker, if that is known before the cluster starts."""
+        """Give a CPU worker's memory in bytes, if that is known before the cluster starts."""
         if self.slurm:
-            return Jobs(self.slurm).worker_memory
+            return SlurmJobs(self.slurm).worker_memory
         if self.scheduler or (self.device != "cpu" and hardware.local_gpus()[0]):
             return None
         asked = _bytes(self.memory_limit) if self.memory_limit else MEMORY_LIMIT // self.expected()
@@ -109,17 +116,20 @@ class Cluster:
 
     @contextmanager
     def connected(self) -> Iterator[Client]:
+        """Start or join the cluster, and give its Dask client."""
         with self.linked() as link:
             yield link.client
 
     @contextmanager
     def linked(self, profiled: bool = False) -> Iterator[Link]:
+        """Start or join the cluster, and check its workers. What was started stops on exit."""
         with ExitStack() as stack:
             if self.scheduler:
-                link, place = self._joined(stack, self.scheduler), f"at {self.scheduler}"
+                client = stack.enter_context(joined(self.scheduler, self.tls))
+                link, place = Link(client, self.wait or PATIENCE), f"at {self.scheduler}"
                 self._wait_for_workers(link, self.workers or 1)
             elif self.slurm:
-                link, place = self._queued(stack, Jobs(self.slurm)), "in Slurm jobs"
+                link, place = self._queued(stack, SlurmJobs(self.slurm)), "in Slurm jobs"
             else:
                 link, place = self._local(stack, profiled), "in local processes"
             machines = hardware.hardware(link)
@@ -156,55 +166,20 @@ class Cluster:
             client = stack.enter_context(Client(cluster))
         return Link(client, self.wait or PATIENCE)
 
-    def _queued(self, stack: ExitStack, jobs: Jobs) -> Link:
+    def _queued(self, stack: ExitStack, jobs: SlurmJobs) -> Link:
         with signals.deferred(blocking=False), _any_free_port():
-            keeper = stack.enter_context(jobs.started(self.expected(), self._dashboard_address()))
-            client = stack.enter_context(Client(keeper.cluster))
+            supervisor = stack.enter_context(
+                jobs.started(self.expected(), self._dashboard_address())
+            )
+            client = stack.enter_context(Client(supervisor.cluster))
         port, login = urlsplit(client.dashboard_link).port, getpass.getuser()
         console.say(
             f"Dashboard: http://127.0.0.1:{port}/status, from elsewhere after "
             f"`ssh -N -L {port}:127.0.0.1:{port} {login}@{socket.gethostname()}`"
         )
-        link = Link(client, self.wait or _QUEUE_SECONDS, keeper.check)
+        link = Link(client, self.wait or _QUEUE_SECONDS, supervisor.check)
         self._wait_for_workers(link, 1)
         return link
-
-    def _joined(self, stack: ExitStack, address: str) -> Link:
-        try:
-            client = Client(address, timeout=_CONNECT_SECONDS, security=self._security())
-        except ValueError as error:
-            raise InputError(f"--scheduler {address}: {error}. Give tcp://HOST:PORT.") from None
-        except OSError as error:
-            if "tls" in address and not isinstance(error.__cause__, TimeoutError):
-                raise JobError(
-                    f"No scheduler at {address} could be reached with these certificates: "
-                    f"{str(error.__cause__ or error).rstrip('.')}. Check that it is up, and that "
-                    "one authority signed its certificate and yours."
-                ) from None
-            raise JobError(
-                f"No scheduler answered at {address} within {_CONNECT_SECONDS} s. "
-                "Start one with `dask scheduler`, or leave out --scheduler."
-            ) from None
-        stack.callback(_leave, client)
-        return Link(client, self.wait or PATIENCE)
-
-    def _security(self) -> Security | None:
-        """From the cluster file, or else from Dask's own configuration."""
-        if not str(self.scheduler).startswith("tls://"):
-            return None
-        try:
-            ca_file, cert, key = ((self.tls or {}).get(name) for name in _TLS_KEYS)
-            given = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
-            security = Security(require_encryption=True, **given if self.tls else {})
-            if security.get_connection_args("client")["ssl_context"]:
-                return security
-            cause = "they are not all named"
-        except OSError as error:
-            cause = error.strerror or str(error)
-        raise InputError(
-            f"Cannot load the certificates for {self.scheduler}: {cause}. Give a cluster file "
-            f"with the paths of {', '.join(_TLS_KEYS)} under tls, as cluster/hosts.yaml has."
-        )
 
     def _local_workers(self) -> tuple[type[LocalCluster], int]:
         gpus, obstacle = (0, "") if self.device == "cpu" else hardware.local_gpus()
@@ -242,6 +217,7 @@ class Cluster:
 
 
 def _keys_in(path: Path) -> dict[str, Any]:
+    """Read a cluster file. The paths of its certificates are relative to the file."""
     try:
         keys = yaml.safe_load(path.read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:
@@ -253,15 +229,15 @@ def _keys_in(path: Path) -> dict[str, Any]:
     if unknown := [k for k in keys if k not in known] if isinstance(keys, dict) else [keys]:
         raise InputError(f"{path} has {unknown[0]!r}. Use the keys {', '.join(known)}.")
     if (tls := keys.get("tls")) is not None:
-        if not (isinstance(tls, dict) and tls.keys() <= set(_TLS_KEYS)):
-            raise InputError(f"{path}: tls takes the paths {', '.join(_TLS_KEYS)}. Correct it.")
+        if not (isinstance(tls, dict) and tls.keys() <= set(TLS_KEYS)):
+            raise InputError(f"{path}: tls takes the paths {', '.join(TLS_KEYS)}. Correct it.")
         keys["tls"] = {k: str(path.parent / Path(str(v)).expanduser()) for k, v in tls.items()}
     return dict(keys)
 
 
 @contextmanager
 def _any_free_port() -> Iterator[None]:
-    """Dask takes one if the dashboard's is in use, and we print the address that it took."""
+    """Silence Dask's warning that the dashboard took another port. We print the address."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port .* is already in use")
         yield
@@ -270,11 +246,6 @@ def _any_free_port() -> Iterator[None]:
 def _stop(cluster: LocalCluster) -> None:
     with suppress(TimeoutError):  # a frozen worker must not hide how the job ended
         cluster.close()
-
-
-def _leave(client: Client) -> None:
-    with suppress(TimeoutError, OSError):  # the scheduler may be lost
-        client.close(timeout=2)
 
 
 def _bytes(size: str) -> int:

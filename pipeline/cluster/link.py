@@ -1,4 +1,4 @@
-"""A job's calls to its cluster. Dask would wait for ever where these end with a message."""
+"""Call a cluster, and fail with a message where Dask would wait for ever."""
 
 import asyncio
 import math
@@ -25,9 +25,11 @@ _BROKEN = (ClosedClientError, CommClosedError, futures.CancelledError)
 
 
 class Link:
-    """It waits `patience` seconds for a silent scheduler, or for a cluster to get a worker back.
+    """A link wraps a Dask client, so that no call to the cluster can hang.
 
-    `watch` raises if the cluster's manager knows that waiting is of no use.
+    It waits `patience` seconds for a silent scheduler, or for a cluster to get a worker back.
+    `watch` is called meanwhile, and raises if the cluster's manager knows that waiting is of no
+    use.
     """
 
     def __init__(
@@ -40,18 +42,18 @@ class Link:
         self._empty_since: float | None = None
 
     def hurry(self) -> None:
-        """The job is ending, so a frozen worker is not waited for."""
+        """Set a deadline for all further calls, so that a frozen worker cannot delay the end."""
         self._deadline = min(self._deadline, time.monotonic() + _LAST_SECONDS)
 
     def threads(self) -> dict[str, int]:
-        """Of each worker, once there is one."""
+        """Give each worker's number of threads, by address. Wait until there is a worker."""
         while not (threads := self.ask(self.client.nthreads)):
             self._check()
             time.sleep(_PROBE_SECONDS)
         return dict(threads)
 
     def gains(self, workers: int, seconds: float) -> bool:
-        """Whether it has so many within that time."""
+        """Wait up to `seconds` for so many workers, and tell whether they came."""
         deadline = time.monotonic() + seconds
         while len(self.ask(self.client.nthreads)) < workers:
             if time.monotonic() >= deadline:
@@ -62,6 +64,7 @@ class Link:
 
     @contextmanager
     def listening(self, topic: str, hear: Callable[[Any], None]) -> Iterator[None]:
+        """Pass each event that workers log under `topic` to `hear`."""
         with self._explained():
             self.client.subscribe_topic(topic, lambda event: hear(event[1]))
         try:
@@ -72,6 +75,8 @@ class Link:
 
     @contextmanager
     def reporting(self, path: Place) -> Iterator[None]:
+        """Write Dask's performance report on the enclosed work to `path`, if it succeeds."""
+
         async def with_this_client(call: Callable[[], Awaitable[Any]]) -> None:
             with self.client.as_current():
                 await call()
@@ -92,7 +97,7 @@ class Link:
         return list(self.ask(lambda: self.client.gather(list(wanted)))) if wanted else []
 
     def wait(self, future: Future[Any], seconds: float) -> None:
-        """Until it has ended, or for so long."""
+        """Wait until the future has ended, or for `seconds` at most."""
 
         async def waited() -> None:
             state: Any = future._state  # Dask's `wait` would ask the default client, not this one
@@ -105,7 +110,10 @@ class Link:
     def everywhere(
         self, function: Callable[..., Any], *arguments: Any, workers: list[str] | None = None
     ) -> dict[str, Any]:
-        """On each worker, outside its queue of tasks. One that is lost meanwhile is left out."""
+        """Call a function on each worker, outside its queue of tasks.
+
+        The answers are keyed by address. A worker that is lost meanwhile is left out.
+        """
         run = partial(self.client.run, function, *arguments, workers=workers, on_error="return")
         answers = {w: a for w, a in self.ask(run).items() if not isinstance(a, OSError)}
         if error := next((a for a in answers.values() if isinstance(a, Exception)), None):
@@ -113,7 +121,10 @@ class Link:
         return answers
 
     def ask(self, call: Callable[[], Awaitable[Any]]) -> Any:
-        """On the client's own loop, its methods return at once with something to await."""
+        """Run a call on the client's event loop, and watch the cluster until it returns.
+
+        On that loop, the client's methods return at once with something to await.
+        """
         with self._explained():
             work = self._started(call)
             try:
@@ -133,6 +144,7 @@ class Link:
         return asyncio.run_coroutine_threadsafe(awaited(), loop.asyncio_loop)
 
     def _check(self) -> None:
+        """Raise a JobError if the scheduler or all workers have been gone for too long."""
         self._watch()
         now = time.monotonic()
         if now > self._deadline:
@@ -156,7 +168,7 @@ class Link:
             raise self._lost(f"has not answered for {self.patience:g} s")
 
     async def _can_work(self) -> bool:
-        """A paused worker still finishes the task that it has."""
+        """Tell whether any worker is running, or is paused but still finishing its task."""
         scheduler: Any = self.client.scheduler
         if await scheduler.ncores_running():
             return True

@@ -1,4 +1,4 @@
-"""A worker's memory: the least that it may have, and the most that it has used."""
+"""Measure a worker's memory: its limit, and the most that it has used."""
 
 import math
 import re
@@ -19,7 +19,10 @@ def forget_peak() -> None:
 
 
 def peak() -> int | None:
-    """This process's largest resident size, on Linux. `getrusage` would count the parent's too."""
+    """Give this process's largest resident size in bytes, or None off Linux.
+
+    `getrusage` would count the parent's too.
+    """
     with suppress(OSError):
         if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
             return int(found[1]) * 1024

@@ -1,4 +1,4 @@
-"""The shapes of a step's Dask graphs: one call, a tree, chains, or tasks side by side."""
+"""Build and run a step's Dask graphs: one call, a tree, chains, or tasks side by side."""
 
 import itertools
 import math
@@ -12,8 +12,8 @@ from distributed import Future
 
 from pipeline.cluster import memory, tasks
 from pipeline.cluster.link import Link
-from pipeline.cluster.saving import Follower, Saving, settled
-from pipeline.cluster.tasks import Graph, Held
+from pipeline.cluster.saving import PassSaver, Saving, settled
+from pipeline.cluster.tasks import Graph, RemoteValue
 from pipeline.errors import JobError
 from pipeline.fitting.passes import Source, fold, timed
 from pipeline.store.progress import Span
@@ -28,25 +28,27 @@ _Wanted = list[TaskRef | Span]
 
 
 class Runner:
-    """Runs the passes of one step on the cluster, and keeps their wall times."""
+    """A runner carries out the passes of one step on the cluster, and keeps their wall times."""
 
     def __init__(self, link: Link, step: str, gpu: bool, saving: Saving | None = None) -> None:
         self._link, self._step, self.gpu = link, step, gpu
         self._saving, self._numbers = saving or Saving(), itertools.count()
         self.seconds: dict[str, float] = {}
 
-    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Held:
+    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> RemoteValue:
+        """Run one task, and leave its result on the worker."""
         graph = Graph(self._step, name, self.gpu)
         with timed(self.seconds, name):
             futures = graph.submitted(
                 self._link, [graph.add("", function, *graph.shared(arguments))]
             )
             settled(self._link, futures)
-        return Held(futures[0], self._link)
+        return RemoteValue(futures[0], self._link)
 
     def map(
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
     ) -> list[Any]:
+        """Return function(*shared, item) for each item, computed side by side."""
         graph = Graph(self._step, name, self.gpu)
         arguments = graph.shared(shared)
         wanted = [graph.add("", function, *arguments, item) for item in graph.shared(items)]
@@ -61,10 +63,12 @@ class Runner:
         merge: Callable[[Any, Any], Any],
         source: Source,
         *shared: Any,
-    ) -> Held:
-        """The tree of `passes.tree`. A CPU task takes one block. A GPU is done with a block in
-        about the time that the scheduler needs for a task, so it takes a branch: the same in every
-        pass, as it keeps them.
+    ) -> RemoteValue:
+        """Summarise each block of rows, and merge the summaries in a binary tree.
+
+        The tree has the shape of `passes.tree`. A CPU task takes one block. A GPU is done with a
+        block in about the time that the scheduler needs for a task, so it takes a whole branch.
+        That is the same branch in every pass, as the GPU keeps its blocks.
         """
         listed = list(blocks)
 
@@ -91,16 +95,16 @@ class Runner:
             return [node(0, len(listed), 0)]
 
         with timed(self.seconds, name):
-            follower = self._follower(name, [listed, source, *shared])
-            root, marks = self._followed(name, follower, build, sum(blocks.values()), "rows")
+            saver = self._saver(name, [listed, source, *shared])
+            root, marks = self._followed(name, saver, build, sum(blocks.values()), "rows")
             whole = Span(0, 0, len(listed))
-            if whole in marks and follower.close({whole: marks[whole]}) and whole in follower.parts:
+            if whole in marks and saver.close({whole: marks[whole]}) and whole in saver.parts:
                 # From the copy, so that losing it in a later pass does not repeat this one.
-                graph = Graph(self._step, name, self.gpu, follower.parts)
+                graph = Graph(self._step, name, self.gpu, saver.parts)
                 root = graph.submitted(self._link, [graph.restored(whole)])
                 settled(self._link, root)
         assert isinstance(root[0], Future)
-        return Held(root[0], self._link)
+        return RemoteValue(root[0], self._link)
 
     def chains(
         self,
@@ -147,7 +151,10 @@ class Runner:
     def each(
         self, name: str, groups: Sequence[Sequence[Any]], function: Callable[..., Any], *shared: Any
     ) -> list[Any]:
-        """function(*shared, group) for every group. Progress counts their members as `name`."""
+        """Return function(*shared, group) for every group, and save each as it is done.
+
+        Progress counts the members of the groups, and calls them `name`.
+        """
 
         def build(graph: Graph) -> _Wanted:
             arguments, spans = graph.shared(shared), [Span(0, i, i + 1) for i in range(len(groups))]
@@ -163,7 +170,7 @@ class Runner:
     def ordered(
         self, name: str, function: Callable[..., Any], items: Iterable[Any], *shared: Any
     ) -> Iterator[Any]:
-        """function(*shared, item) for each, in order. Few results wait at any time."""
+        """Yield function(*shared, item) for each item, in order, with few results waiting."""
         held = [self.call(f"{name}-input", _same, value) for value in shared]
         waiting: deque[Future[Any]] = deque()
         try:
@@ -184,37 +191,43 @@ class Runner:
             raise
 
     def lanes(self) -> int:
+        """Count the tasks that can compute at once."""
         threads = self._link.threads()
         return len(threads) if self.gpu else sum(threads.values())
 
     def worker_memory(self) -> float:
+        """Give the bytes that the smallest worker may use."""
         return float(min(self._link.everywhere(memory.limit).values(), default=math.inf))
 
-    def _follower(self, name: str, inputs: Sequence[Any]) -> Follower:
-        return Follower(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs)
+    def _saver(self, name: str, inputs: Sequence[Any]) -> PassSaver:
+        return PassSaver(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs)
 
     def _results(
         self, name: str, inputs: list[int], build: Callable[[Graph], _Wanted], total: int, unit: str
     ) -> list[Any]:
         with timed(self.seconds, name):
-            found, _ = self._followed(name, self._follower(name, inputs), build, total, unit)
+            found, _ = self._followed(name, self._saver(name, inputs), build, total, unit)
             fetched = iter(self._link.gather([f for f in found if isinstance(f, Future)]))
             return [next(fetched) if isinstance(f, Future) else tasks.unpacked(f) for f in found]
 
     def _followed(
         self,
         name: str,
-        follower: Follower,
+        saver: PassSaver,
         build: Callable[[Graph], _Wanted],
         total: int,
         unit: str,
     ) -> tuple[list[Any], dict[Span, Future[Any]]]:
-        """The future or the saved bytes of all that is wanted, and the marks that are left."""
+        """Run a graph to its end, and build it again on saved parts if a worker is lost.
+
+        Returns the future or the saved bytes of each wanted result, and the futures of the spans
+        that are still on the workers.
+        """
         label = f"{self._step}: {name}"
         while True:
-            graph = Graph(self._step, name, self.gpu, follower.parts)
+            graph = Graph(self._step, name, self.gpu, saver.parts)
             listed = build(graph)
-            follower.parts = {span: follower.parts[span] for span in graph.used}
+            saver.parts = {span: saver.parts[span] for span in graph.used}
             names: list[Any] = [each if isinstance(each, Span) else each.key for each in listed]
             asked = {each.key: each for each in listed if not isinstance(each, Span)} | graph.marks
             with (
@@ -226,12 +239,15 @@ class Runner:
                 marks = {span: made[span] for span in graph.marks}
                 wanted = {each: made[each] for each in names if each in made}
                 del made
-                if follower.follow(marks, wanted):
-                    return [wanted.get(each) or follower.parts[each] for each in names], marks
+                if saver.follow(marks, wanted):
+                    return [wanted.get(each) or saver.parts[each] for each in names], marks
 
 
 def _branch_size(blocks: int, workers: int) -> int:
-    """Branches come in powers of two. Where the workers do not, smaller ones share out better."""
+    """Choose how many blocks a GPU task takes.
+
+    Branches come in powers of two. Where the workers do not, smaller ones share out better.
+    """
     branches = workers if workers.bit_count() == 1 else 4 * 2 ** workers.bit_length()
     return min(-(-blocks // branches), _LONGEST_BRANCH)
 

@@ -14,7 +14,7 @@ from distributed import Future
 
 from pipeline.cluster import tasks
 from pipeline.cluster.link import Link
-from pipeline.cluster.tasks import Held, Pickled
+from pipeline.cluster.tasks import PickledBytes, RemoteValue
 from pipeline.settings import SAVE_SECONDS
 from pipeline.store import packing
 from pipeline.store.progress import SavedStep, Span
@@ -26,7 +26,10 @@ _TICK_SECONDS = 0.2
 
 @dataclass
 class Saving:
-    """For one step. With nowhere to write, the copies still cover the loss of a worker."""
+    """A step saves its progress to `disk` every so many seconds, and keeps its total time here.
+
+    With no disk, copies in the runner's memory still cover the loss of a worker.
+    """
 
     disk: SavedStep | None = None
     every: float = SAVE_SECONDS
@@ -37,8 +40,12 @@ class Saving:
         return self.earlier_seconds + time.perf_counter() - self.started
 
 
-class Follower:
-    """For one pass. `inputs` are all that its parts depend on, beyond the run's own identity."""
+class PassSaver:
+    """A saver waits for one pass, and keeps copies of its finished spans in `parts`.
+
+    `inputs` are all that those depend on, beyond the run's own identity. Spans that an earlier
+    attempt saved are taken up only if their inputs were the same.
+    """
 
     def __init__(self, link: Link, saving: Saving, name: str, inputs: Sequence[Any]) -> None:
         self._link, self._saving, self._name, self._inputs = link, saving, name, inputs
@@ -47,13 +54,15 @@ class Follower:
         self.parts: dict[Span, bytes] = {}
         if saving.disk and saving.disk.has(name):
             while not (digest := self._inputs_digest()):
-                settled(link, [value.future for value in inputs if isinstance(value, Held)])
+                settled(link, [value.future for value in inputs if isinstance(value, RemoteValue)])
             self.parts = saving.disk.parts(name, digest)
 
     def follow(self, marks: dict[Span, Future[Any]], wanted: dict[Any, Future[Any]]) -> bool:
-        """False if the graph must be built again. Saved spans leave `wanted`, and need no worker.
+        """Wait for the `wanted` results, and save the finished ones among `marks` now and then.
 
-        Both are emptied as it goes, since a future keeps its result in the worker's memory.
+        Returns False if work was lost and the graph must be built again on the copies. Both
+        dictionaries are emptied as it goes, since a future keeps its result in the worker's memory.
+        A saved span leaves `wanted`, as it needs no worker.
         """
         before = set(self.parts)
 
@@ -77,7 +86,7 @@ class Follower:
         return True
 
     def close(self, marks: dict[Span, Future[Any]]) -> bool:
-        """Save the result of a pass that was long enough. Returns whether it did."""
+        """Save the result of a pass that was long enough, and tell whether it was."""
         long = bool(marks) and (bool(self.parts) or time.monotonic() >= self._due)
         if long:
             self._save(marks, {})
@@ -92,7 +101,9 @@ class Follower:
         found = tasks.copies(self._link, [marks[span] for span in fresh])
         new = {span: found[marks[span].key] for span in fresh if marks[span].key in found}
         replaced = _inside(self.parts, new)
-        plain = {span: content for span, content in new.items() if not isinstance(content, Pickled)}
+        plain = {
+            span: content for span, content in new.items() if not isinstance(content, PickledBytes)
+        }
         if disk and plain and (digest := self._inputs_digest()):
             disk.save(self._name, digest, plain, list(replaced), self._saving.seconds())
         self.parts = {s: c for s, c in self.parts.items() if s not in replaced} | new
@@ -102,12 +113,14 @@ class Follower:
         self._due = time.monotonic() + max(self._saving.every, cost / _SHARE)
 
     def _inputs_digest(self) -> str | None:
-        """None while one of them is lost."""
+        """Hash the pass's inputs, or return None while one of them is lost with its worker."""
         if self._digest is None:
-            held = [value.future for value in self._inputs if isinstance(value, Held)]
+            held = [value.future for value in self._inputs if isinstance(value, RemoteValue)]
             found = tasks.digests(self._link, held)
             if len(found) == len(held):
-                listed = [found[v.future.key] if isinstance(v, Held) else v for v in self._inputs]
+                listed = [
+                    found[v.future.key] if isinstance(v, RemoteValue) else v for v in self._inputs
+                ]
                 self._digest = packing.digest(listed)
         return self._digest
 
@@ -115,7 +128,10 @@ class Follower:
 def settled(
     link: Link, futures: Iterable[Future[Any]], tick: Callable[[], bool] = lambda: True
 ) -> bool:
-    """Wait for all, or until `tick` is false. A task's error is raised without the others."""
+    """Wait for all the futures, and return False early if `tick` does.
+
+    A task's error is raised at once, without waiting for the others.
+    """
     while waiting := [future for future in futures if future.status != "finished"]:
         if failed := [future for future in waiting if future.status in ("error", "cancelled")]:
             link.gather(failed[:1])
@@ -130,7 +146,7 @@ def _finished(marks: dict[Span, Future[Any]]) -> list[Span]:
 
 
 def _inside(spans: Iterable[Span], others: Iterable[Span]) -> set[Span]:
-    """Those that lie in a larger one of the others. Spans nest or are apart."""
+    """Find the spans that lie in a larger one of `others`. Spans either nest or are apart."""
     spans, others, found, outer = set(spans), set(others), set(), None
     for span in sorted(spans | others, key=lambda s: (s.lane, s.start, -s.stop)):
         if outer and outer.lane == span.lane and span.stop <= outer.stop:

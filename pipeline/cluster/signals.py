@@ -18,6 +18,7 @@ _ECHO_SECONDS = 2
 
 
 def interrupt_on_stop() -> None:
+    """Raise KeyboardInterrupt on SIGTERM as on Ctrl-C, and ignore a signal's echo."""
     last = -math.inf
 
     def stop(*_: object) -> None:
@@ -27,7 +28,7 @@ def interrupt_on_stop() -> None:
             raise KeyboardInterrupt
 
     def swallowed(event: Any) -> None:
-        """Python drops what a finaliser raises, and Dask's run all the time."""
+        """Raise an interrupt again that Python dropped in a finaliser, as Dask runs many."""
         nonlocal last
         if event.exc_type is not KeyboardInterrupt:
             sys.__unraisablehook__(event)
@@ -43,7 +44,10 @@ def interrupt_on_stop() -> None:
 
 @contextmanager
 def deferred(blocking: bool = True) -> Iterator[None]:
-    """They wait until the end of this. With `blocking`, processes that it starts never get them."""
+    """Hold back SIGTERM and Ctrl-C until the enclosed code has ended.
+
+    With `blocking`, the processes that it starts never get them.
+    """
     if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
         return

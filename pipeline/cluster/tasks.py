@@ -1,4 +1,4 @@
-"""A Dask graph for one pass, and what surrounds each of its tasks on a worker."""
+"""Collect the tasks of one pass into a Dask graph, and fetch copies of their results."""
 
 import pickle
 import uuid
@@ -25,13 +25,13 @@ _Key = tuple[str, int]
 RELEASE = release()  # now, since the files may be replaced under a worker that stays up
 
 
-class Pickled(bytes):
-    """A state with a user's learner in it. It stays in the runner's memory."""
+class PickledBytes(bytes):
+    """These bytes are a pickle of a state with a user's learner. They never go to disk."""
 
 
 @dataclass(frozen=True)
-class Held:
-    """A value on a worker."""
+class RemoteValue:
+    """This stands for a value that stays on a worker until `result` fetches it."""
 
     future: Future[Any]
     link: Link
@@ -41,14 +41,17 @@ class Held:
 
 
 class _Tasks(dict[_Key, Task | DataNode]):
-    """Every key is unique, so one names the graph. Dask would pickle and hash all of it."""
+    """Dask hashes this graph by its first key, which is unique, and not by pickling all of it."""
 
 
 normalize_token.register(_Tasks, lambda tasks: next(iter(tasks)))
 
 
 class Graph:
-    """The dashboard groups tasks by the words before the token, as in exact-gram-merge."""
+    """A graph holds the tasks of one pass, and knows which of their results can be saved.
+
+    The dashboard groups tasks by the words before the token, as in exact-gram-merge.
+    """
 
     def __init__(
         self, step: str, name: str, gpu: bool, saved: Mapping[Span, bytes] | None = None
@@ -68,24 +71,26 @@ class Graph:
     def counted(
         self, amount: int, function: Callable[..., Any], *arguments: Any, after: Any = None
     ) -> TaskRef:
-        """A task that reports `amount` of progress when it ends."""
+        """Add a task that reports `amount` of progress when it ends."""
         self.total += amount
         return self.add("", _report, self.token, amount, after, function, *arguments)
 
     def marked(self, span: Span, task: TaskRef) -> TaskRef:
+        """Record that this task's result is the finished work of `span`, and is worth saving."""
         self.marks[span] = task
         return task
 
     def restored(self, span: Span) -> TaskRef:
+        """Add a task that unpacks the saved copy of a span."""
         self.used.add(span)
         content = self.saved[span]
         return self.add("-restore", _unpacker(content), *self.shared([bytes(content)]))
 
     def shared(self, values: Sequence[Any]) -> list[TaskRef]:
-        """References to values that travel to a worker once, however many tasks use them."""
+        """Refer to values so that each travels to a worker once, however many tasks use it."""
         references = []
         for value in values:
-            if isinstance(value, Held):
+            if isinstance(value, RemoteValue):
                 references.append(TaskRef(value.future.key))
             else:
                 key = self._key("-input")
@@ -107,16 +112,23 @@ class Graph:
 
 
 def unpacked(content: bytes) -> Any:
+    """Rebuild a value from the bytes that `copies` gave."""
     return _unpacker(content)(content)
 
 
 def copies(link: Link, futures: Sequence[Future[Any]]) -> dict[Any, bytes]:
-    """By key, of those that a worker still holds. They do not wait for its current task."""
+    """Fetch as bytes, by key, the results that workers still hold.
+
+    This does not wait for a worker's current task.
+    """
     found = _on_workers(link, _pack, futures)
-    return {key: content if plain else Pickled(content) for key, (plain, content) in found.items()}
+    return {
+        key: content if plain else PickledBytes(content) for key, (plain, content) in found.items()
+    }
 
 
 def digests(link: Link, futures: Sequence[Future[Any]]) -> dict[Any, str]:
+    """Hash, by key, the results that workers still hold, without fetching them."""
     return _on_workers(link, packing.digest, futures)
 
 
@@ -140,12 +152,12 @@ def _pack(value: Any) -> tuple[bool, bytes]:
 
 
 def _unpacker(content: bytes) -> Callable[[bytes], Any]:
-    return pickle.loads if isinstance(content, Pickled) else packing.unpacked
+    return pickle.loads if isinstance(content, PickledBytes) else packing.unpacked
 
 
 @dataclass(frozen=True)
 class _Boxed:
-    """Dask would rebuild a bare CuPy array through RMM or Numba, outside CuPy's pool."""
+    """A box hides a CuPy array, which Dask would rebuild outside CuPy's memory pool."""
 
     array: Array
 
@@ -155,6 +167,7 @@ def _unboxed(value: Any) -> Any:
 
 
 def _perform(runner: str, on_gpu: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a task on a worker, unless that has another release than the runner."""
     if runner != RELEASE:  # it joined after the check at the start
         raise JobError(
             f"The worker {get_worker().address} runs {RELEASE} of this package, and the job "

@@ -1,4 +1,4 @@
-"""A job's workers, and what is checked of them before they get work.
+"""Start a job's workers when they are needed, and check them before they get work.
 
 Most refusals come before any work, so a cluster starts only when it is first needed.
 """
@@ -28,7 +28,10 @@ from pipeline.system.storage import Place
 
 
 class Workers(ExitStack):
-    """With `report`, Dask's performance report is written there when the work has succeeded."""
+    """This context gives a job its workers, and releases them on exit.
+
+    With `report`, Dask's performance report is written there when the work has succeeded.
+    """
 
     def __init__(
         self, cluster: Cluster | Client, cache: Place, report: Place | None = None
@@ -39,6 +42,7 @@ class Workers(ExitStack):
 
     @property
     def link(self) -> Link:
+        """Give the link to the cluster, which the first use starts or joins."""
         if self._link is None:
             if isinstance(self._cluster, Client):
                 self._link = Link(self._cluster)
@@ -60,18 +64,18 @@ class Workers(ExitStack):
 
     @property
     def are_running(self) -> bool:
-        """Whether they can be asked without being started."""
+        """Tell whether the workers can be asked something without being started for it."""
         return isinstance(self._cluster, Client) or bool(self._cluster.scheduler or self._link)
 
     def expected(self) -> int:
-        """How many there are, or will be."""
+        """Count the workers that there are, or will be."""
         asked = self._cluster.expected() if isinstance(self._cluster, Cluster) else 1
         return max(asked, len(self.machines) if self._link else 1)
 
     def spread(
         self, function: Callable[[Any], Any], items: Sequence[Any], file: File
     ) -> Iterator[Any]:
-        """Their share of ingest."""
+        """Read the pieces of a file on the workers, and yield function(item) in order."""
         with inventory.scratch(self._cache) as fresh:
             storage.write(fresh / "seen", b"", durable=False)
             self.check_cache(fresh / "seen")
@@ -81,11 +85,15 @@ class Workers(ExitStack):
         )
 
     def check_cache(self, path: Place) -> None:
-        """`path` lies in it, under a name that no other cache has."""
+        """Refuse workers that cannot see the cache.
+
+        `path` lies in the cache, under a name that no other cache has.
+        """
         cure = "Give --cache-dir a place that every worker has"
         self._check_sight(partial(_sees, path), f"the cache {self._cache}", cure)
 
     def check_memory(self, step: str, need: needs.Need, table: Table | None = None) -> None:
+        """Refuse a step that needs more memory than the smallest worker or GPU has."""
         if (total := need.total(table)) <= memory.LEAST_LIMIT and not self._link:
             return
         known = None if self._link or isinstance(self._cluster, Client) else self._cluster.limit()
@@ -117,7 +125,7 @@ class Workers(ExitStack):
 
 
 def _sees(path: Place) -> bool:
-    """Run on a worker. It also imports every module that the worker's tasks will need."""
+    """Tell whether this worker sees the path, and import the modules that its tasks need."""
     importlib.import_module("pipeline.jobs.plan")
     try:
         return storage.exists(path)

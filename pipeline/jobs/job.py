@@ -1,4 +1,4 @@
-"""A request bound to its ingested data: the plans of its steps, and the running of each."""
+"""Bind a requested workflow to its ingested data, and plan and run each of its steps."""
 
 import platform
 from collections.abc import Mapping
@@ -36,6 +36,8 @@ _LIBRARIES = ("random-feature-pipeline", "dask", "distributed", "numba", "numpy"
 
 @dataclass(frozen=True)
 class Job:
+    """A job is a requested workflow with its data loaded, and a plan for each step."""
+
     request: Request
     workers: Workers
     loaded: Loaded
@@ -44,7 +46,10 @@ class Job:
 
     @classmethod
     def planned(cls, request: Request, workers: Workers) -> "Job":
-        """Ingest is work too, so a step that no table could make fit is refused before it."""
+        """Ingest the data and plan every step.
+
+        Ingest is work too, so a step that would fit in memory with no table is refused before it.
+        """
         source, stored, steps = request.source, request.stored, request.workflow.steps
         for name, step in steps.items():
             if fits := [cell for cell in cells(step) if isinstance(cell, Fit)]:
@@ -61,6 +66,7 @@ class Job:
         return cls(request, workers, loaded, problem, plans)
 
     def data(self) -> dict[str, Any]:
+        """Describe the data, as the store and the summary show it."""
         problem, origin = self.problem, self.request.source.origin
         return {
             "name": origin.name,
@@ -75,6 +81,7 @@ class Job:
         }
 
     def announce(self) -> None:
+        """Say how the table was read, and what each step will do."""
         console.say(summary.describe(self.data()))
         for line in [*remarks.reading(self.problem), *self._doubts]:
             console.say(f"  {line}")
@@ -85,7 +92,7 @@ class Job:
             console.say(f"{name}: {planned}")
 
     def forecast(self) -> dict[str, Any]:
-        """What a dry run tells. It refuses what the run would."""
+        """Give a dry run's result: passes, memory and cache size. Refuse what a run would."""
         steps, table = {}, self.problem.table
         if self.workers.are_running:
             self.workers.check_cache(table.segments[0].shard.path)
@@ -101,7 +108,7 @@ class Job:
         return {"store": None, "data": self.data(), "cache_bytes": size, "steps": steps}
 
     def prepare(self, names: list[str]) -> None:
-        """Before the first of these steps, so that none is refused after another has run."""
+        """Check and prepare all these steps, so that none is refused after another has run."""
         workers = self.workers
         workers.check_cache(self.problem.table.segments[0].shard.path)
         for name in names:
@@ -112,7 +119,7 @@ class Job:
             self.plans[name].prepare(workers.link, workers.gpu)
 
     def step(self, name: str, saving: Saving) -> dict[str, xr.Dataset]:
-        """The step's groups in the store, by path."""
+        """Run one step, and return its groups for the store, keyed by path."""
         link, planned = self.workers.link, self.plans[name]
         runner = Runner(link, name, self.workers.gpu, saving)
         link.everywhere(memory.forget_peak)
@@ -143,6 +150,7 @@ class Job:
         return groups
 
     def draw(self, name: str, sweep: xr.Dataset, path: Place) -> None:
+        """Draw a sweep's plots into an image at `path`."""
         from pipeline.reporting import figure  # Matplotlib takes a second to import
 
         step, origin = self.request.workflow.steps[name], self.request.source.origin
@@ -154,7 +162,7 @@ class Job:
             storage.publish(draft, path)
 
     def attributes(self) -> dict[str, Any]:
-        """Of the store's root."""
+        """Make the attributes of the store's root group."""
         steps = self.request.workflow.steps.items()
         return self.request.attributes | {
             "created": datetime.now(UTC).isoformat(timespec="seconds"),

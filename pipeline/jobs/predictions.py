@@ -29,6 +29,7 @@ _BLOCK_CELLS = 2**22
 
 
 def check_free(out: Place, origin: Origin, overwrite: bool) -> None:
+    """Refuse an output path of an unknown format, or one whose contents would be lost."""
     writers.writer(Path(out.name))
     own = storage.system(out)[1]
     if any(own in (file.path, Path(file.path).resolve().as_posix()) for file in origin.files):
@@ -41,6 +42,8 @@ def check_free(out: Place, origin: Origin, overwrite: bool) -> None:
 
 @dataclass(frozen=True)
 class Predictions:
+    """A stored model is paired here with ingested new rows, and the columns to carry along."""
+
     predictor: Predictor
     table: Table
     carried: Carried | None
@@ -50,7 +53,10 @@ class Predictions:
     def planned(
         cls, predictor: Predictor, origin: Origin, keep: Sequence[str], cache: Place, spread: Spread
     ) -> Iterator["Predictions"]:
-        """New rows are seldom read twice, so they do not stay in the cache."""
+        """Ingest the new rows into a scratch folder, and remark on any that are unusual.
+
+        New rows are seldom read twice, so they do not stay in the cache.
+        """
         if origin.reading.missing is None:
             origin = replace(origin, reading=replace(origin.reading, missing=predictor.missing))
         carried = Carried(origin, predictor.expected, keep) if keep else None
@@ -67,6 +73,7 @@ class Predictions:
             yield cls(predictor, table, carried)
 
     def write(self, workers: Workers, out: Place) -> None:
+        """Predict every row on the workers, and publish the file at `out` once it is whole."""
         empty = _columns(self.predictor, np.zeros((0, len(self.predictor.outputs))))
         fields = [pa.field(name, array.type, nullable=False) for name, array in empty.items()]
         kept = list(self.carried.schema) if self.carried else []
@@ -99,6 +106,7 @@ def _scores(predictor: Predictor, table: Table, gpu: bool, block: range) -> Host
 
 
 def _columns(predictor: Predictor, scores: HostArray) -> dict[str, pa.Array]:
+    """Make the output's columns from scores of shape (rows, outputs)."""
     outputs = predictor.outputs.tolist()
     if not predictor.link:
         names = [f"prediction_{name}" for name in outputs] if outputs[1:] else ["prediction"]

@@ -1,4 +1,4 @@
-"""A replay, or a sweep of replays, bound to its data."""
+"""Check a replay, or a sweep of replays, against its data, and plan its memory and passes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ _WARM_UP = 1000
 
 @dataclass(frozen=True)
 class ReplayPlan:
+    """This plans one replay, which starts afresh or goes on from an `earlier` run."""
+
     setup: Setup
     problem: Problem
     earlier: Run | None
@@ -73,6 +75,8 @@ class ReplayPlan:
 
 @dataclass(frozen=True)
 class ReplaySweepPlan:
+    """This plans a sweep of replays, with one setup for each cell of its grid."""
+
     step: Sweep
     problem: Problem
     setups: Sequence[Setup]
@@ -89,7 +93,7 @@ class ReplaySweepPlan:
         return f"{self.step}, each a replay of {self.problem.rows:,} rows"
 
     def memory(self, workers: int) -> Need:
-        """A worker holds its whole share of the learners at once."""
+        """Project the memory of a worker, which holds its whole share of the learners."""
         sizes = [_memory(setup, self.problem) for setup in self.setups]
         return Need(max(*sizes, sum(sizes) // workers), "split the sweep")
 
@@ -140,7 +144,7 @@ def _setup(step: Replay, problem: Problem, entry: Entry | None) -> Setup:
 
 
 def _memory(setup: Setup, problem: Problem) -> int:
-    """A task holds about three copies of the state."""
+    """Project a replay's bytes. A task holds about three copies of the learner's state."""
     step, features, outputs = setup.step, len(setup.features), problem.outputs
     width = step.budget + features
     cells = width * (features + 5 * outputs) + step.lag * features + 7 * step.window
@@ -152,6 +156,7 @@ def _memory(setup: Setup, problem: Problem) -> int:
 
 
 def _compile(link: Link, setups: Sequence[Setup], problem: Problem, gpu: bool) -> None:
+    """Compile the learners' loops on every worker, before any step is timed."""
     steps = {
         Replay(neurons=1, activation=step.activation, precision=step.precision, learner=learner)
         for step in (setup.step for setup in setups)

@@ -13,7 +13,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.replaying.replay_result import Run
 from pipeline.stream import overlap, unrecorded
 from pipeline.stream.learner import State
-from pipeline.stream.ledger import Ledger, Marks
+from pipeline.stream.ledger import Ledger, RowHashes
 from pipeline.stream.overlap import Overlap
 from pipeline.stream.tile import LONGEST
 from pipeline.stream.widening import widened
@@ -21,14 +21,14 @@ from pipeline.stream.widening import widened
 _MOST_ENDS = 4096
 
 
-def marks(problem: Problem, features: Features, block: HostArray) -> Marks:
+def marks(problem: Problem, features: Features, block: HostArray) -> RowHashes:
     """Hash rows in a way that depends neither on the order of columns nor on that of classes."""
     _, firsts = np.unique(features.sources, return_index=True)
     y = problem.labels(block)
     if problem.classes:
         codes = [*(words.code(str(label), cased=True) for label in problem.classes), np.nan]
         y = np.array(codes)[np.nan_to_num(y, nan=-1).astype(int)]
-    return Marks.of(block[:, features.column[firsts]], y)
+    return RowHashes.of(block[:, features.column[firsts]], y)
 
 
 def new_categories(features: Features, problem: Problem) -> list[str]:
@@ -55,7 +55,7 @@ def past_overlap(run: Run, problem: Problem, grown_from: int, store: str) -> Run
     `grown_from` is how many rows the table is known to share with a run that has no ledger.
     """
     setup, step = run.setup, run.setup.step
-    table = Marks.joined(*(marks(problem, setup.features, b) for b in _blocks(problem)))
+    table = RowHashes.joined(*(marks(problem, setup.features, b) for b in _blocks(problem)))
     if (step.overlap or 0) > min(len(table), run.tally.rows):
         raise InputError(
             f"overlap is {step.overlap:,}, but the table has {len(table):,} rows, and "
@@ -119,13 +119,14 @@ def with_average_category(run: Run) -> Run:
 
 
 def _first_ledger(
-    run: Run, problem: Problem, table: Marks, grown_from: int
+    run: Run, problem: Problem, table: RowHashes, grown_from: int
 ) -> tuple[Ledger, Overlap]:
+    """Make a ledger for a learner that was stored without one, and find the table's overlap."""
     state: State = run.state
     stated = run.setup.step.overlap
     rows = (grown_from or _unrecorded_overlap(run, problem)) if stated is None else stated
     start, recent = max(0, rows - state.rows), min(rows, len(state.past), state.rows)
-    learned = Marks(table.inputs[start:rows], table.labels[start:rows].copy())
+    learned = RowHashes(table.inputs[start:rows], table.labels[start:rows].copy())
     if recent:
         learned.labels[-recent:][np.isnan(state.past_labels[-recent:])] = 0
     ledger = Ledger.after(state.rows - len(learned)).including(learned)
@@ -142,6 +143,7 @@ def _first_ledger(
 
 
 def _unrecorded_overlap(run: Run, problem: Problem) -> int:
+    """Count the learned rows at the table's start, by the last rows in the learner's state."""
     step, features, state = run.setup.step, run.setup.features, run.state
     parts = [
         (unrecorded.may_be_last(step, state, features.of(block)), problem.labels(block))

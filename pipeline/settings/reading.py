@@ -1,4 +1,4 @@
-"""How to read a file, where it cannot be told from the file."""
+"""These settings say how to read a file, where that cannot be told from the file."""
 
 import codecs
 from collections.abc import Sequence
@@ -20,7 +20,10 @@ _Columns = Sequence[str | int]
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """Whatever is left out is found from the first rows. docs/tables.md explains each setting."""
+    """These settings say how to read a table's files.
+
+    Whatever is left out is found from the first rows. docs/tables.md explains each setting.
+    """
 
     format: str | None = None
     encoding: str = "utf-8-sig"
@@ -64,7 +67,7 @@ class Reading:
                 object.__setattr__(self, name, ())
 
     def over(self, usual: "Reading") -> "Reading":
-        """These settings, and the usual ones where these are left out."""
+        """Return these settings, with those of `usual` wherever these are left out."""
         given = {k: value for k, value in vars(self).items() if value != getattr(Reading, k)}
         return replace(usual, **given)
 

@@ -1,4 +1,4 @@
-"""A grid of fits or of replays."""
+"""A sweep runs a fit or a replay at every point of a grid of settings."""
 
 import itertools
 import math
@@ -18,7 +18,7 @@ MAX_REPLAYS = 2_000
 
 @dataclass(frozen=True)
 class Sweep:
-    """`step` at every point of `grid`, repeated with the seeds step.seed, step.seed + 1, ...
+    """A sweep runs `step` at every point of `grid`, with the seeds step.seed, step.seed + 1, ...
 
     An axis is a setting with a list of values, or any other name with {label: {setting: value}}.
     """
@@ -68,13 +68,13 @@ class Sweep:
         return "fits" if isinstance(self.step, Fit) else "replays"
 
     def axes(self) -> dict[str, Sequence[Any]]:
-        """The labels along each dimension of the result."""
+        """Give the labels along each dimension of the result."""
         return {n: list(axis) for n, axis in self.grid.items()} | {
             "repetition": range(self.repetitions)
         }
 
     def cells(self) -> Iterator[Any]:
-        """In the row-major order of `axes`."""
+        """Yield the step for each point and repetition, in the row-major order of `axes`."""
         for point in itertools.product(*self._changes()):
             step = replace(self.step, **{k: v for change in point for k, v in change.items()})
             yield from (replace(step, seed=step.seed + r) for r in range(self.repetitions))
@@ -88,7 +88,7 @@ class Sweep:
             raise refusal(self, "quoted", 'accuracies by data name, as in {"sea": {"kNN": 0.87}}')
 
     def _changes(self) -> list[Iterable[Mapping[str, Any]]]:
-        """For each axis, the settings that each of its labels stands for."""
+        """List, for each axis, the settings that each of its labels stands for."""
         return [
             axis.values() if isinstance(axis, Mapping) else [{name: value} for value in axis]
             for name, axis in self.grid.items()
@@ -112,7 +112,7 @@ def _axis(name: str, axis: Any, known: Sequence[str]) -> list[Any] | dict[str, d
 
 
 def _plain(value: Any) -> Any:
-    """Lists, dictionaries and Python's own numbers, in place of their look-alikes."""
+    """Convert tuples, ranges and NumPy values to lists, dictionaries and Python's own numbers."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, range | list | tuple):

@@ -1,1 +1,1 @@
-"""Test-then-train learning of the last layer. Arrays in, arrays out."""
+"""This package learns from a stream, predicting each row before it sees the row's label."""

@@ -1,4 +1,4 @@
-"""Labels as the heads see them. A code depends on no later label."""
+"""Encode labels for the heads, in a way that depends on no later label."""
 
 from dataclasses import dataclass, field
 
@@ -21,6 +21,7 @@ class ClassCodes:
     order: HostArray  # the class of each code
 
     def encode(self, y: HostArray) -> HostArray:
+        """Turn class positions (rows,) into codes, and number new classes. NaN stays NaN."""
         present = ~np.isnan(y)
         labels, codes = y[present].astype(int), np.full(len(y), np.nan)
         new, first = np.unique(labels[~np.isin(labels, self.order)], return_index=True)
@@ -37,7 +38,7 @@ class ClassCodes:
         return classes
 
     def by_class(self, outputs: HostArray) -> HostArray:
-        """Columns in the order of the classes, with 0 for those that have not appeared."""
+        """Order the columns of (rows, classes) by class, with 0 for those not yet seen."""
         arranged = np.zeros_like(outputs)
         arranged[:, self.order] = outputs[:, : len(self.order)]
         return arranged
@@ -45,7 +46,7 @@ class ClassCodes:
 
 @dataclass
 class TargetCodes:
-    """The distance from the first target, in units of the first distance that is not 0.
+    """A target's code is its distance from the first, in units of the first nonzero one.
 
     The heads are linear in the target, so this only keeps it within float32's digits and range.
     """
@@ -92,7 +93,7 @@ class TargetCodes:
 
 @loop
 def _tamed(codes: HostArray, y: HostArray, record: HostArray, wild: HostArray) -> HostArray:
-    """One wild label cannot wreck the heads, and a real jump is soon reached."""
+    """Bound each code in place, so that a wild label is harmless but a real jump is followed."""
     count, low, high = record
     for i in range(len(codes)):
         wild[1] += wild[0] > 0

@@ -22,8 +22,8 @@ _MEAN, _VARIANCE, _EXCESS, _RISING_SINCE, _USUAL, _DEVIATION, _LEVEL, _GOAL = ra
 
 
 @dataclass
-class Drifts:
-    """Watches the mean loss of blocks of scored rows."""
+class DriftDetector:
+    """This detector finds drifts by Page's cumulative sum over the losses of blocks of rows."""
 
     # A row for each drift: where it began, and the rows until recovery, or NaN.
     found: HostArray = field(default_factory=lambda: np.zeros((0, 2)))
@@ -33,6 +33,7 @@ class Drifts:
     watched: HostArray = field(default_factory=lambda: np.append(np.zeros(_GOAL), np.nan))
 
     def include(self, rows: HostArray, losses: HostArray, *, classify: bool) -> None:
+        """Watch further losses (n,), whose row numbers in the stream are `rows` (n,)."""
         joined = np.hstack([self.unfinished, [rows, losses]])
         whole = joined.shape[1] - joined.shape[1] % _BLOCK
         self.unfinished = joined[:, whole:].copy()

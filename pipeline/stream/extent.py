@@ -1,4 +1,4 @@
-"""The range of each input's sound values, which tells a wild value from the rest."""
+"""Track the range and moments of each input's sound values, and tell wild values from them."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,10 @@ LOW, HIGH, COUNT, MEAN, SQUARES, _LAST, _LATELY, _KINDS, WILD_COUNT, WILD_ROW, W
 
 @dataclass
 class Extent:
-    """It follows a level shift or a heavy tail, and forgets a wild value even in the first row."""
+    """These are running statistics of each input, from which wild values are left out.
+
+    They follow a level shift or a heavy tail, and forget a wild value even in the first row.
+    """
 
     columns: HostArray  # inputs × the figures above
     early: HostArray  # inputs × (value, count, first row) × _EARLY, in rising order of value
@@ -34,7 +37,10 @@ class Extent:
 
     @classmethod
     def of_moments(cls, count: HostArray, mean: HostArray, squares: HostArray) -> "Extent":
-        """After rows of which only these are known. None can have been further than √squares."""
+        """Make the statistics of rows of which only these moments, each (inputs,), are known.
+
+        No value can have been further from the mean than √squares.
+        """
         extent, reach, mean = cls.start(len(count)), np.sqrt(squares), np.where(count, mean, 0)
         figures = mean - reach, mean + reach, count, mean, squares
         extent.columns[:, : SQUARES + 1] = np.transpose(figures)
@@ -46,7 +52,7 @@ class Extent:
         return Extent(np.vstack([self.columns, more.columns]), np.vstack([self.early, more.early]))
 
     def advance(self, x: HostArray, first_row: int) -> HostArray:
-        """Standardise each row by the sound values up to and including it.
+        """Standardise each row of x (rows, inputs) by the sound values up to and including it.
 
         A gap, or a senseless value, gives NaN.
         """

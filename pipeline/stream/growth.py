@@ -22,19 +22,24 @@ _NEGLIGIBLE = 1e-5
 
 
 def review_after(rows: int) -> int:
-    """At 256, 512, ... rows, and then once in every window."""
+    """Give the next row at which the layer is reviewed: 256, 512, ..., then once a window."""
     if rows < WINDOW:
         return max(_FIRST_REVIEW, 1 << rows.bit_length())
     return rows - rows % WINDOW + WINDOW
 
 
 def goals(labels: HostArray, outputs: int, *, classify: bool) -> HostArray:
+    """Turn label codes (rows,) into targets (rows, outputs): one-hot for classes."""
     return (labels[:, None] == np.arange(outputs)).astype(float) if classify else labels[:, None]
 
 
 @dataclass(frozen=True)
-class Change:
-    """A new layer, and how its [H | 1] relates to the old one's on the rows that chose it."""
+class LayerChange:
+    """A review yields this: a new layer, and how it relates to the old on the rows that chose it.
+
+    With G = [H | 1] for each layer, G_new ≈ G_old @ new_from_old, and the other way round. `gram`
+    is G_newᵀ G_new, and `cross` is Yᵀ G_new, of shape (outputs, new columns).
+    """
 
     layer: Layer
     added: int
@@ -45,7 +50,7 @@ class Change:
     cross: HostArray
 
     def carried(self, weights: HostArray) -> HostArray:
-        """Weights for the new layer that give, as nearly as it can, the outputs of the old."""
+        """Convert weights (..., columns) so that the new layer gives nearly the old outputs."""
         new, old = self.old_from_new.shape
         flat = weights.reshape(-1, weights.shape[-1])
         carried = padded_zeros(len(flat), new, weights.dtype)
@@ -56,8 +61,11 @@ class Change:
 
 def review(
     layer: Layer, candidates: Layer, budget: int, z: HostArray, y: HostArray
-) -> Change | None:
-    """The best neurons of both layers for the labelled rows `z`, unless those are the present."""
+) -> LayerChange | None:
+    """Choose the best neurons of both layers for inputs z (rows, inputs) and y (rows, outputs).
+
+    Returns None if the layer stays as it is.
+    """
     if len(z) < _LEAST_LABELS:
         return None
     weights = np.hstack([layer.weights, candidates.weights])
@@ -75,7 +83,7 @@ def review(
         return None
     fixed = np.arange(neurons, len(gram))
     old, new = np.concatenate([np.arange(present), fixed]), np.concatenate([chosen, fixed])
-    return Change(
+    return LayerChange(
         layer=both.only(new[:-1]),
         added=int((chosen >= present).sum()),
         pruned=present - int((chosen < present).sum()),
@@ -89,7 +97,10 @@ def review(
 def select(
     gram: HostArray, cross: HostArray, squares: float, prices: HostArray, budget: int
 ) -> HostArray:
-    """Forward selection among the first len(prices) columns, given the rest. The last is all 1s.
+    """Choose up to `budget` of the first len(prices) columns of H, by forward selection.
+
+    `gram` is HᵀH, `cross` is HᵀY and `squares` is ‖Y‖². The other columns are always in, and the
+    last is all 1s.
 
     The next is the one whose gain, in least-squares error, is largest for its price. This is a
     pivoted Cholesky factorisation, with `left` and `cross` what the chosen do not explain.
@@ -123,7 +134,7 @@ def select(
 
 
 def _expressed(gram: HostArray, wanted: HostArray, given: HostArray) -> HostArray:
-    """A with H[:, wanted] ≈ H[:, given] A, which is exact for the columns that both have."""
+    """Find A with H[:, wanted] ≈ H[:, given] A, which is exact for columns that both have."""
     mapping: HostArray = (given[:, None] == wanted).astype(float)
     lacking, system = ~np.isin(wanted, given), gram[np.ix_(given, given)]
     system += np.diag(_NEGLIGIBLE * (system.diagonal() + 1))

@@ -1,4 +1,4 @@
-"""Test-then-train over runs of rows. Where the runs are cut changes nothing."""
+"""Predict each row and then learn its label, in batches whose size changes nothing."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -21,6 +21,8 @@ from pipeline.stream.tile import LONGEST, SHORT_UNTIL, SHORTEST, Hidden, Tile, u
 
 
 class Diverged(JobError):
+    """A learner's outputs ran away at this row of the stream, counting from 1."""
+
     def __init__(self, row: int) -> None:
         super().__init__(row)
         self.row = row
@@ -34,12 +36,16 @@ class Diverged(JobError):
 
 @dataclass(frozen=True)
 class Answers:
+    """A learner gave these predictions (rows,) and probabilities (rows, classes)."""
+
     predictions: HostArray  # a class's position or a value, and NaN where there is none
     probabilities: HostArray | None
 
 
 @dataclass
 class State:
+    """This is all that a learner has learned. Its fields are stored by name."""
+
     rows: int
     # The inputs' range, where the settings need it.
     low: HostArray
@@ -59,7 +65,10 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class Feed:
-    """A run of rows as the heads take them: after those that the state kept, and before blanks."""
+    """A feed is a batch of scaled rows and label codes, ready to be cut into tiles.
+
+    The arrays start with the rows that the state kept, and end with a tile's worth of blanks.
+    """
 
     rows: range  # of the stream
     origin: int  # where row 0 of the stream would be in the arrays
@@ -73,10 +82,13 @@ class Feed:
 
 @dataclass(frozen=True)
 class Learner:
+    """A learner is a random layer with heads that learn online. What changes is in its State."""
+
     step: Replay
     classes: int | None
 
     def start(self, low: HostArray, high: HostArray) -> State:
+        """Make the state before any row, for inputs that range from low to high, each (inputs,)."""
         step, outputs = self.step, self.classes or 1
         scaling = Scaling.start(step, low, high)
         layer = _draw(step, scaling, low, high)
@@ -93,6 +105,10 @@ class Learner:
 
     @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
     def advance(self, state: State, x: HostArray, y: HostArray) -> tuple[State, Answers]:
+        """Predict and then learn each row of x (rows, inputs), with labels y (rows,).
+
+        A label is a class's position or a value, and NaN if it is missing. `state` stays as it is.
+        """
         state = deepcopy(state)  # a task that is run again needs its input intact
         state.heads.align()
         feed = self.feed(state, x, y)
@@ -131,6 +147,7 @@ class Learner:
         return replace(fresh, rows=state.rows, scaling=state.scaling, past=state.past, codes=codes)
 
     def feed(self, state: State, x: HostArray, y: HostArray) -> Feed:
+        """Scale a batch and encode its labels, without changing the state."""
         scaling, codes = deepcopy((state.scaling, state.codes))
         scaled = scaling.advance(self.step, x, state.rows)
         blank = np.zeros((LONGEST, scaled.shape[1]))
@@ -142,7 +159,7 @@ class Learner:
         return Feed(rows, len(state.past) - state.rows, z, labels, seen, scaling, codes)
 
     def reach(self, state: State, feed: Feed, row: int) -> None:
-        """The heads have got to this row of the stream, where the layer may be due for review."""
+        """Record that the heads have got to this row, and review the layer if that is due."""
         arrived = feed.origin + row - self.step.lag
         state.seen = int(feed.seen[arrived])
         if self.step.max_neurons and growth.review_after(row - 1) == row:
@@ -160,7 +177,7 @@ class Learner:
         return Answers(feed.codes.decode(guesses), shares)
 
     def _tiles(self, state: State, feed: Feed) -> Iterator[Tile]:
-        """Tiles have places and shapes that are fixed by absolute row numbers.
+        """Yield the feed's tiles, whose places and shapes are fixed by absolute row numbers.
 
         BLAS may round a row differently in another place or shape. This way it never has one.
         """

@@ -1,4 +1,4 @@
-"""A record, of bounded size, of which rows a replay has learned."""
+"""Record, in bounded space, which rows a replay has learned."""
 
 from dataclasses import dataclass, replace
 
@@ -14,29 +14,29 @@ _MOST_SPANS = 2**15
 
 
 @dataclass(frozen=True)
-class Marks:
-    """Hashes that stand for rows. A missing label is 0."""
+class RowHashes:
+    """Each row is recognised by two hashes, in arrays of shape (rows,). A missing label's is 0."""
 
     inputs: HostArray
     labels: HostArray
 
     @classmethod
-    def of(cls, x: HostArray, y: HostArray) -> "Marks":
+    def of(cls, x: HostArray, y: HostArray) -> "RowHashes":
         labels = np.where(np.isnan(y), np.uint64(0), hashed(y[:, None]) | np.uint64(1))
         return cls(hashed(x), labels)
 
     @classmethod
-    def joined(cls, *parts: "Marks") -> "Marks":
+    def joined(cls, *parts: "RowHashes") -> "RowHashes":
         inputs, labels = zip(*((part.inputs, part.labels) for part in parts), strict=True)
         return cls(np.concatenate(inputs), np.concatenate(labels))
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, rows: HostArray | slice) -> "Marks":
-        return Marks(self.inputs[rows], self.labels[rows])
+    def __getitem__(self, rows: HostArray | slice) -> "RowHashes":
+        return RowHashes(self.inputs[rows], self.labels[rows])
 
-    def agree(self, other: "Marks") -> HostArray:
+    def agree(self, other: "RowHashes") -> HostArray:
         """Tell which rows are the same in both, but for a label that one of them lacks."""
         labels = (self.labels == other.labels) | (self.labels == 0) | (other.labels == 0)
         return np.asarray((self.inputs == other.inputs) & labels)
@@ -44,11 +44,14 @@ class Marks:
 
 @dataclass(frozen=True)
 class Ledger:
-    """It has the marks of the newest rows and of a sample of the rest, and which lack a label."""
+    """A ledger has hashes of the newest rows and of a sample of older ones.
+
+    It also knows which rows still lack a label.
+    """
 
     rows: int
     kept: HostArray  # the rising numbers, in the stream, of the rows that have marks
-    marks: Marks
+    marks: RowHashes
     unlabelled: HostArray  # start, stop, start, ... of the newest spans of rows without a label
     known_from: int  # of earlier rows, it is not known which had a label
 
@@ -56,16 +59,17 @@ class Ledger:
     def after(cls, rows: int) -> "Ledger":
         """Start the record after so many rows, of which nothing is known."""
         none, no_marks = np.zeros(0, np.int64), np.zeros(0, np.uint64)
-        return cls(rows, none, Marks(no_marks, no_marks), none, rows)
+        return cls(rows, none, RowHashes(no_marks, no_marks), none, rows)
 
-    def including(self, marks: Marks) -> "Ledger":
+    def including(self, marks: RowHashes) -> "Ledger":
+        """Append the hashes of newly learned rows, and thin out the old ones."""
         rows = self.rows + len(marks)
         kept = np.concatenate([self.kept, np.arange(self.rows, rows)])
         stride = 1 << (max(rows - NEWEST, 0) // (_RUNS * RUN_ROWS)).bit_length()
         keep = (kept >= rows - NEWEST) | (kept // RUN_ROWS & stride - 1 == 0)
         edges = np.flatnonzero(np.diff(marks.labels == 0, prepend=False, append=False))
         ledger = replace(self, rows=rows, kept=kept[keep])
-        return replace(ledger, marks=Marks.joined(self.marks, marks)[keep])._flipped(
+        return replace(ledger, marks=RowHashes.joined(self.marks, marks)[keep])._flipped(
             self.rows + edges
         )
 
@@ -76,7 +80,7 @@ class Ledger:
     def labelled(self, rows: HostArray, labels: HostArray) -> "Ledger":
         """Enter the marks of labels that these rows awaited."""
         _, here, given = np.intersect1d(self.kept, rows, return_indices=True)
-        marks = Marks(self.marks.inputs, self.marks.labels.copy())
+        marks = RowHashes(self.marks.inputs, self.marks.labels.copy())
         marks.labels[here] = labels[given]
         return replace(self, marks=marks)._flipped(np.setxor1d(rows, rows + 1))
 

@@ -1,4 +1,4 @@
-"""What the compiled row-by-row loops share."""
+"""The compiled row-by-row loops share these decorators and small steps."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -15,17 +15,17 @@ TINY = 1e-20
 
 
 def loop(function: _Function) -> _Function:
-    """A loop over rows. It updates its state arguments in place."""
+    """Compile a loop over rows, which updates its state arguments in place."""
     return cast(_Function, njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 def inlined(function: _Function) -> _Function:
-    """A step of such a loop."""
+    """Compile a step that is inlined into the loops that call it."""
     return cast(_Function, njit(cache=True, forceinline=True, error_model="numpy")(function))
 
 
 def vectorised(function: _Function) -> _Function:
-    """A step whose sums may be reordered. Full fast-math would hide NaN and infinity."""
+    """Compile a step whose sums may be reordered. Full fast-math would hide NaN and infinity."""
     flags = {"reassoc", "contract"}
     return cast(_Function, njit(cache=True, fastmath=flags, forceinline=True)(function))
 
@@ -49,7 +49,7 @@ def add_multiple(total: HostArray, factor: float, h: HostArray) -> None:
 
 @inlined
 def softmax(scores: HostArray, count: int) -> None:
-    """Of the first `count`, in place. A score that is not finite makes them all NaN."""
+    """Replace the first `count` scores by their softmax. A NaN or +inf makes them all NaN."""
     top, total = -np.inf, 0.0
     for k in range(count):
         top = max(top, scores[k])
@@ -63,5 +63,5 @@ def softmax(scores: HostArray, count: int) -> None:
 
 @inlined
 def goal(label: float, output: int, classify: bool) -> float:
-    """What an output should have been: 1 or 0 for a class, or else the target itself."""
+    """Give what an output should have been: 1 or 0 for a class, or else the target itself."""
     return 1.0 * (output == label) if classify else label

@@ -10,11 +10,11 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.ledger import RUN_ROWS, Ledger, Marks
+from pipeline.stream.ledger import RUN_ROWS, Ledger, RowHashes
 
 _CONVINCING_BITS = 10
 # So many equal rows in a row are not put down to chance, however usual they are.
-_LONG = 32
+LONG_RUN = 32
 _PROBED_ROWS = 256
 _MOST_CANDIDATES = 256
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +22,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True)
 class Overlap:
-    """The rows of a table that come before its new ones."""
+    """An overlap is the rows at a table's start that come before its new ones."""
 
     places: HostArray  # of each in the stream, or -1 for one that is not as it was learned
     notes: tuple[str, ...] = ()
@@ -32,21 +32,22 @@ class Overlap:
 
 
 def untold(reason: str) -> InputError:
+    """Make the error for a table whose new rows cannot be told from its learned ones."""
     return InputError(
         f"It cannot be told which rows are new: {reason}. Give only new rows, oldest first, with "
         "--set overlap=0, or set overlap to the number of learned rows that the table starts with."
     )
 
 
-def stated(ledger: Ledger, table: Marks, rows: int) -> Overlap:
+def stated(ledger: Ledger, table: RowHashes, rows: int) -> Overlap:
     """Take the table's first so many rows for the last that were learned."""
     return _checked(ledger, table, np.arange(ledger.rows - rows, ledger.rows))
 
 
-def found(ledger: Ledger, table: Marks) -> Overlap:
-    """Raise an InputError if the rows allow more than one answer."""
+def found(ledger: Ledger, table: RowHashes) -> Overlap:
+    """Find which rows at the table's start were learned, and refuse if that is ambiguous."""
     matches = _exact_matches(ledger, table)
-    serious = [m for m in matches if m.bits >= _CONVINCING_BITS or m.rows >= _LONG]
+    serious = [m for m in matches if m.bits >= _CONVINCING_BITS or m.rows >= LONG_RUN]
     if serious:
         best = serious[0]
         rival = max((match.bits for match in serious[1:]), default=0)
@@ -67,7 +68,7 @@ def found(ledger: Ledger, table: Marks) -> Overlap:
     return Overlap(overlap.places, tuple(notes))
 
 
-def shared_rows(ledger: Ledger, table: Marks) -> tuple[HostArray, HostArray]:
+def shared_rows(ledger: Ledger, table: RowHashes) -> tuple[HostArray, HostArray]:
     """Find runs of inputs that occur once in both, and are too unusual for that to be chance.
 
     Returns their rows in the table, in rising order, and their places in the ledger's marks.
@@ -96,7 +97,7 @@ class _Match:
     bits: float
 
 
-def _exact_matches(ledger: Ledger, table: Marks) -> list[_Match]:
+def _exact_matches(ledger: Ledger, table: RowHashes) -> list[_Match]:
     """List the ways in which the table fits on the stream, the most convincing first."""
     old, matches = ledger.marks, []
     of_inputs, of_rows = _surprise(old.inputs), _surprise(old.inputs + old.labels)
@@ -113,7 +114,7 @@ def _exact_matches(ledger: Ledger, table: Marks) -> list[_Match]:
     return sorted(matches, key=lambda match: (-match.bits, match.start))
 
 
-def _candidates(ledger: Ledger, table: Marks) -> HostArray:
+def _candidates(ledger: Ledger, table: RowHashes) -> HostArray:
     """List rows of the stream where the table may start, by its first rows and the last learned."""
     old, kept = ledger.marks, ledger.kept
     ends = np.flatnonzero(table[: ledger.rows].agree(old[-1:]))
@@ -126,10 +127,10 @@ def _candidates(ledger: Ledger, table: Marks) -> HostArray:
         unknown = kept[places] != kept[firsts] + row
         firsts = firsts[unknown | old[places].agree(table[row : row + 1])]
     starts = np.union1d(kept[-1] - ends, kept[firsts])
-    return np.union1d(starts[:_MOST_CANDIDATES], starts[-_LONG:])
+    return np.union1d(starts[:_MOST_CANDIDATES], starts[-LONG_RUN:])
 
 
-def _edited(ledger: Ledger, table: Marks) -> Overlap:
+def _edited(ledger: Ledger, table: RowHashes) -> Overlap:
     """Find an overlap in which rows have been changed, removed or put in."""
     rows, marked = shared_rows(ledger, table)
     none = Overlap(np.zeros(0, np.int64))
@@ -149,11 +150,11 @@ def _edited(ledger: Ledger, table: Marks) -> Overlap:
     known, at = ledger.find(places)
     same = table[:end][known].inputs == ledger.marks.inputs[at]
     leads = same.mean() > 0.5 and rows[0] - ledger.kept[marked[0]] <= 0
-    if not leads and len(rows) < _LONG:
+    if not leads and len(rows) < LONG_RUN:
         return none
     if not leads or (np.diff(marked) <= 0).any():
         raise untold(f"{len(rows):,} rows were learned, but lie in another order or after others")
-    if same_labels < 0.8 and len(rows) >= _LONG:
+    if same_labels < 0.8 and len(rows) >= LONG_RUN:
         raise untold(f"{len(rows):,} rows have learned inputs, but many have other labels")
     if not same[-1]:
         raise untold(
@@ -166,7 +167,7 @@ def _edited(ledger: Ledger, table: Marks) -> Overlap:
     return _checked(ledger, table, places, removed=int(np.diff(shifts).clip(0).sum()))
 
 
-def _checked(ledger: Ledger, table: Marks, places: HostArray, removed: int = 0) -> Overlap:
+def _checked(ledger: Ledger, table: RowHashes, places: HostArray, removed: int = 0) -> Overlap:
     known, at = ledger.find(places)
     rows = np.flatnonzero(known)
     changed = rows[~table[rows].agree(ledger.marks[at])]
@@ -180,7 +181,7 @@ def _checked(ledger: Ledger, table: Marks, places: HostArray, removed: int = 0) 
     return Overlap(places, tuple(notes))
 
 
-def _repeats(ledger: Ledger, new: Marks) -> Iterator[str]:
+def _repeats(ledger: Ledger, new: RowHashes) -> Iterator[str]:
     """Remark on new rows that equal learned ones far more often than those equal each other."""
     old = ledger.marks.inputs + ledger.marks.labels
     counts, rows = _counts(old), new.inputs + new.labels
@@ -188,7 +189,7 @@ def _repeats(ledger: Ledger, new: Marks) -> Iterator[str]:
     repeated = len(np.unique(rows[again]))
     # Good and Turing: a row equals one seen once as often as rows have been seen twice.
     excess = repeated - 3 * len(new) * (counts == 2).mean() - 3 * (counts > 1).any()
-    if excess >= max(_LONG / 4, min(len(new), len(old)) / 3):
+    if excess >= max(LONG_RUN / 4, min(len(new), len(old)) / 3):
         raise untold(f"{repeated:,} rows were learned, but lie in another order or after others")
     if excess > 0:
         yield f"{repeated:,} rows equal learned ones, but lie among new rows, and count as new."

@@ -1,4 +1,4 @@
-"""Prequential metrics, tallied a run of rows at a time beside two baselines."""
+"""Score a replay's predictions as they come, beside those of two baselines."""
 
 import math
 from copy import deepcopy
@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.drift import Drifts
+from pipeline.stream.drift import DriftDetector
 from pipeline.stream.learner import Answers
 from pipeline.stream.loops import inlined, loop
 
@@ -22,7 +22,10 @@ _COLUMNS = 7
 
 @dataclass
 class Tally:
-    """A row is scored if it has a label and a prediction, and some other label has arrived."""
+    """A tally holds the running sums from which a replay's metrics and curves follow.
+
+    A row is scored if it has a label and a prediction, and some other label has arrived.
+    """
 
     rows: int
     warm_up: int
@@ -38,7 +41,7 @@ class Tally:
     # `sums` after every `stride` rows. When it is full, every other point goes.
     points: HostArray
     stride: int
-    drifts: Drifts
+    drifts: DriftDetector
 
     @classmethod
     def empty(cls, step: Replay, classes: int | None, warm_up: int) -> "Tally":
@@ -54,7 +57,7 @@ class Tally:
             window=np.zeros((step.window, _COLUMNS)),
             points=np.zeros((_MOST_POINTS, len(_SPANS), _COLUMNS)),
             stride=1,
-            drifts=Drifts(),
+            drifts=DriftDetector(),
         )
 
     @property
@@ -66,6 +69,7 @@ class Tally:
         return int(self.sums[0, 0])
 
     def including(self, y: HostArray, answers: Answers, fading: float) -> "Tally":
+        """Return the tally after a further batch, with labels y (rows,) and these answers."""
         tally, labels, losses = deepcopy(self), np.concatenate([self.waiting, y]), y * np.nan
         shares = np.zeros((len(y), 1)) if answers.probabilities is None else answers.probabilities
         tally.stride = _tally(
@@ -92,7 +96,7 @@ class Tally:
         return tally
 
     def renumber(self, positions: HostArray) -> None:
-        """Class k becomes class positions[k], for a permutation of all the classes."""
+        """Turn class k into class positions[k], for a permutation of all the classes."""
         back = positions.argsort()
         self.arrived, self.confusion = self.arrived[back], self.confusion[back][:, back].copy()
         for labels in (self.waiting, self.baselines[:2]):
@@ -100,7 +104,7 @@ class Tally:
             labels[known] = positions[labels[known].astype(int)]
 
     def metrics(self) -> dict[str, float]:
-        """Those that are undefined, such as kappa against a flawless baseline, are NaN."""
+        """Compute the figures. An undefined one, like kappa against a flawless baseline, is NaN."""
         figures = {name: float(value) for name, value in self._named(self.sums[0], "").items()}
         scored = self.scored or math.nan
         if not self.classify:
@@ -117,12 +121,13 @@ class Tally:
         }
 
     def since(self, earlier: "Tally") -> dict[str, float]:
+        """Compute the `new_` figures, which cover only the rows after an earlier tally."""
         still_count = earlier.warm_up == self.warm_up  # unless a wild label voided them
         named = self._named(self.sums[0] - earlier.sums[0] * still_count, "new_")
         return {"new_rows": self.rows - earlier.rows} | {k: float(v) for k, v in named.items()}
 
     def curves(self) -> tuple[HostArray, dict[str, HostArray]]:
-        """The rows seen at each point, of which the last is the end, and the figures there."""
+        """Give the rows seen at each point, of which the last is the end, and the figures there."""
         rows = np.append(np.arange(self.stride, self.rows, self.stride), self.rows)
         points = np.concatenate([self.points[: len(rows) - 1], self.sums[None]])
         curves: dict[str, HostArray] = {}

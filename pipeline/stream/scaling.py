@@ -1,4 +1,4 @@
-"""How a stream's inputs are scaled. Nothing here sees a later row."""
+"""Scale a stream's inputs without seeing any later row."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ CLIP = 5.0
 
 @dataclass
 class Scaling:
-    """z = (x - offset) / scale, where both may follow the rows so far."""
+    """Inputs are scaled as z = (x - offset) / scale, where both may follow the rows so far."""
 
     offset: HostArray
     scale: HostArray
@@ -31,6 +31,10 @@ class Scaling:
         return cls(offset, scale, np.zeros(len(low)), Extent.start(len(low)))
 
     def advance(self, step: Replay, x: HostArray, before: int) -> HostArray:
+        """Scale x (rows, inputs), which comes after `before` rows. A gap becomes 0.
+
+        For incremental ReLU neurons, each row is followed by the mean of the scaled rows so far.
+        """
         z = self.extent.advance(x, before)
         gaps = np.isnan(z)
         if step.scaling == "running":
@@ -57,5 +61,6 @@ class Scaling:
         )
 
     def bounds(self, step: Replay) -> tuple[HostArray, HostArray]:
+        """Give the least and greatest values, each (inputs,), to which inputs are clipped."""
         reach = self.scale * (np.inf if step.scaling == "none" else CLIP)
         return self.offset - reach, self.offset + reach

@@ -11,11 +11,10 @@ from pipeline.stream import overlap
 from pipeline.stream.codes import ClassCodes
 from pipeline.stream.extent import COUNT, MEAN, SQUARES
 from pipeline.stream.learner import State
-from pipeline.stream.ledger import Ledger, Marks, hashed
+from pipeline.stream.ledger import Ledger, RowHashes, hashed
+from pipeline.stream.overlap import LONG_RUN
 from pipeline.stream.scaling import CLIP
 from pipeline.stream.tile import LONGEST
-
-_LONG = 32
 
 
 def may_be_last(step: Replay, state: State, x: HostArray) -> HostArray:
@@ -27,7 +26,7 @@ def ends_with_last_rows(step: Replay, state: State, x: HostArray, y: HostArray) 
     """Tell whether these rows end as the learned ones did, by undoing the running scale."""
     rows = min(len(x), state.rows, LONGEST)
     count, mean, squares = state.scaling.extent.columns[:, [COUNT, MEAN, SQUARES]].T
-    for back in range(1, min(rows, max(state.rows - _LONG, 1)) + 1):
+    for back in range(1, min(rows, max(state.rows - LONG_RUN, 1)) + 1):
         row, scale = x[-back], np.sqrt(np.maximum(squares, 0) / np.maximum(count, 1))
         if not _equal(_scaled(step, state, row[None], mean, scale), state, back)[0]:
             return False
@@ -37,20 +36,22 @@ def ends_with_last_rows(step: Replay, state: State, x: HostArray, y: HostArray) 
     differences = np.abs(_codes(state, y[-rows:]) - state.past_labels[-rows:])
     known = state.past[-min(state.rows, LONGEST) :]
     unusual = len(np.unique(known, axis=0)) == len(known) and _are_amounts(known)
-    return bool((differences > 1e-9).mean() < 0.1 and (rows >= min(_LONG, state.rows) or unusual))
+    return bool(
+        (differences > 1e-9).mean() < 0.1 and (rows >= min(LONG_RUN, state.rows) or unusual)
+    )
 
 
 def shares_labels(state: State, y: HostArray) -> bool:
     """Tell whether a run of the last labels that were learned is among these."""
     old, new = (
-        Marks(hashed(codes[:, None]), np.zeros(len(codes), np.uint64))
+        RowHashes(hashed(codes[:, None]), np.zeros(len(codes), np.uint64))
         for codes in (state.past_labels[-state.rows :], _codes(state, y))
     )
-    return len(overlap.shared_rows(Ledger.after(0).including(old), new)[0]) >= _LONG / 2
+    return len(overlap.shared_rows(Ledger.after(0).including(old), new)[0]) >= LONG_RUN / 2
 
 
 def _are_amounts(z: HostArray) -> bool:
-    """A running scale makes equal rows differ, but leaves them close."""
+    """Tell whether most scaled rows differ by more than a running scale makes equal ones do."""
     return len(np.unique(z.round(1), axis=0)) > len(z) / 2
 
 

@@ -1,1 +1,1 @@
-"""Files, locks, retries and the terminal."""
+"""This package deals with files, locks, retries and the terminal."""

@@ -1,4 +1,4 @@
-"""Messages and progress, on standard error. In a log, each line starts with the time."""
+"""Print messages and progress on standard error, and results on standard output."""
 
 import sys
 import time
@@ -31,6 +31,7 @@ def size(count: float) -> str:
 
 
 def say(message: str) -> None:
+    """Print one line on standard error. In a log, it starts with the time."""
     stamp = datetime.now().astimezone().isoformat(timespec="seconds")
     _console.print(_safe(message if _console.is_terminal else f"{stamp} {message}"))
 
@@ -54,7 +55,7 @@ def table(
 
 
 def show(*items: str | Table) -> None:
-    """A command's result, on standard output. In a log, nothing is cut short to fit a width."""
+    """Print a command's result on standard output. In a log, no line is cut short."""
     width = None if sys.stdout.isatty() else 1000
     out = Console(markup=False, highlight=False, emoji=False, width=width)
     for item in items:
@@ -66,7 +67,10 @@ def show(*items: str | Table) -> None:
 def progress(
     label: str, total: int | None, unit: str = "rows", saved: int = 0
 ) -> Iterator[Advance]:
-    """A bar on a terminal, else a line now and then. `saved` of the total was done before."""
+    """Show progress as a bar on a terminal, or else as a line now and then.
+
+    `saved` of the total was done by an earlier attempt.
+    """
     count = "{task.completed:,.0f}" + (f" of {total:,}" if total else "") + f" {unit}"
     bar = Progress(
         TextColumn("{task.description}", markup=False),

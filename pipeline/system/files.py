@@ -1,4 +1,4 @@
-"""The files that come with the package."""
+"""Find the files that come with the package, and tell one release from another."""
 
 import hashlib
 from functools import cache
@@ -9,13 +9,13 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def bundled(name: str) -> Path:
-    """A wheel carries it inside the package. A checkout has it at the top."""
+    """Find a folder that a wheel has inside the package, and a checkout has beside it."""
     return _PACKAGE / name if (_PACKAGE / name).exists() else _PACKAGE.parent / name
 
 
 @cache
 def release() -> str:
-    """The version with a digest of the code, since checkouts differ under one number."""
+    """Give the version with a digest of the code, since checkouts differ under one number."""
     digest = hashlib.sha256()
     for file in sorted(_PACKAGE.rglob("*")):
         if file.suffix in (".py", ".cu") and _PACKAGE / "workflows" not in file.parents:

@@ -1,4 +1,4 @@
-"""A lock that needs only files, so it holds on a network file system and on an object store.
+"""Lock with nothing but files, which works on a network file system and an object store.
 
 A contender writes a claim under a name of its own, and holds the lock if it then finds no other.
 The holder rewrites its claim as a heartbeat. A claim is dead when its process is gone from this
@@ -30,9 +30,11 @@ _SHARED = "-shared"
 
 
 class Lease:
-    """The claims are files named `stem`.TOKEN. Shared ones keep out only those that are not.
+    """A lease is a lock that ends if its holder dies. Hold it in a `with` block.
 
-    If another process holds it, this one waits, or with a `refusal` raises that.
+    The claims are files named `stem`.TOKEN. Shared leases keep out only those that are not shared.
+    If another process holds the lock, this one waits, or raises a JobError with the text of
+    `refusal`, in which WHO stands for the holder.
     """
 
     def __init__(self, stem: Place, refusal: str | None = None, shared: bool = False) -> None:
@@ -59,7 +61,7 @@ class Lease:
             storage.remove(self._claim)
 
     def check(self) -> None:
-        """Before each write that must not overlap with another holder's."""
+        """Raise a JobError if the lock was lost. Call this before each write that it guards."""
         if not storage.exists(self._claim):
             raise JobError(
                 f"This run lost the lock {self._stem}. It stood still for {DEAD_SECONDS:g} s and "
@@ -78,7 +80,7 @@ class Lease:
         return alone
 
     def _rival(self) -> str | None:
-        """Who has a claim in the way that may be alive. Dead ones are removed."""
+        """Name the owner of a conflicting claim that may be alive, and remove dead claims."""
         rivals = []
         for name in storage.names(self._stem.parent):
             claim = self._stem.with_name(name)
@@ -118,6 +120,7 @@ def _owner(content: bytes) -> dict[str, Any]:
 
 
 def _is_gone(owner: dict[str, Any]) -> bool:
+    """Tell whether a claim's owner ran on this system and has certainly ended."""
     process = owner.get("process")
     if owner.get("system") != _system() or not isinstance(process, int):
         return False
@@ -133,7 +136,10 @@ def _is_gone(owner: dict[str, Any]) -> bool:
 
 @cache
 def _system() -> str:
-    """Within which a process number has one meaning. Containers may share a host's name."""
+    """Name the system within which a process number has one meaning.
+
+    The host's name is not enough, since containers may share it.
+    """
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').stat().st_ino}"

@@ -18,5 +18,5 @@ def printable(text: str) -> str:
 
 
 def shown(text: str) -> str:
-    """Without the user, password and query of any URL in it."""
+    """Remove the user, password and query from every URL in a text."""
     return _USER.sub("://", _QUERY.sub(r"\1", text))

@@ -1,4 +1,4 @@
-"""Which faults of a disk or a network may pass, and how often they are given the chance."""
+"""Tell which faults of a disk or a network may pass, and try again after them."""
 
 import errno
 import time
@@ -39,7 +39,10 @@ def is_full(error: BaseException) -> bool:
 
 
 def retried(what: object, action: Callable[[], _T]) -> _T:
-    """`action` must be safe to repeat. `what` names the file, for messages."""
+    """Call `action`, and again after each passing fault, so it must be safe to repeat.
+
+    `what` names the file, for messages.
+    """
     pauses = iter(PAUSES)
     while True:
         try:
@@ -58,7 +61,7 @@ def retried(what: object, action: Callable[[], _T]) -> _T:
 
 
 def refusal(what: object, error: Exception) -> Exception:
-    """For a fault that will not pass by itself."""
+    """Make the error to raise for a fault that will not pass by itself."""
     if is_full(error):
         return JobError(f"The disk of {what} is full: {_cause(error)}. Make room on it.")
     return InputError(

@@ -1,4 +1,4 @@
-"""Places on a file system or an object store, and files that appear there whole or not at all.
+"""Read and write on a disk or an object store, so that a file appears whole or not at all.
 
 Passing faults are retried, and the others become messages that name the place.
 """
@@ -31,7 +31,7 @@ _CLIENTS = ("botocore", "aiobotocore", "gcsfs", "google", "azure")
 
 
 def address(url: str) -> tuple[str, dict[str, Any]]:
-    """The URL and the options to give fsspec."""
+    """Split a URL into the address and the options to give fsspec."""
     # Other processes change the same folders, so no listing may be remembered.
     options: dict[str, Any] = {"use_listings_cache": False}
     # s3fs would take these for a part of the bucket's name, and repeat them in its error.
@@ -47,7 +47,7 @@ def address(url: str) -> tuple[str, dict[str, Any]]:
 
 
 def place(given: str | os.PathLike[str]) -> Place:
-    """Absolute, since workers may run in another folder."""
+    """Turn a user's path or URL into an absolute place, as workers may run in another folder."""
     text = os.fspath(given)
     if "://" not in text.removeprefix("file://"):
         return Path(text.removeprefix("file://")).expanduser().resolve()
@@ -65,6 +65,7 @@ def place(given: str | os.PathLike[str]) -> Place:
 
 
 def system(path: Place) -> tuple[AbstractFileSystem, str]:
+    """Give a place's fsspec file system, and its name there."""
     if isinstance(path, Path):
         return LocalFileSystem(), path.absolute().as_posix()
     return path.fs, path.path.rstrip("/")
@@ -83,13 +84,13 @@ def is_folder(path: Place) -> bool:
 
 
 def read(path: Place, span: range | None = None) -> bytes | None:
-    """None if there is no such file."""
+    """Read a file, or a span of its bytes. Return None if there is no such file."""
     ends = {"start": span.start, "end": span.stop} if span else {}
     return _on(path, lambda fs, name: bytes(fs.cat_file(name, **ends)), None)
 
 
 def read_all(folder: Place) -> dict[str, bytes]:
-    """By their paths inside it."""
+    """Read every file under a folder, keyed by its path inside the folder."""
 
     def contents(fs: AbstractFileSystem, top: str) -> dict[str, bytes]:
         found = fs.find(top)
@@ -102,6 +103,8 @@ def read_all(folder: Place) -> dict[str, bytes]:
 
 
 def names(folder: Place) -> list[str]:
+    """List the names in a folder, in order. A folder that does not exist is empty."""
+
     def listed(fs: AbstractFileSystem, top: str) -> list[str]:
         inside = (name.rstrip("/") for name in fs.ls(top, detail=False))
         return sorted(name.rpartition("/")[2] for name in inside if name != top)
@@ -110,7 +113,7 @@ def names(folder: Place) -> list[str]:
 
 
 def sizes(path: Place) -> dict[str, int]:
-    """Of every file in it, by their paths inside it."""
+    """Give the bytes of every file under a folder, keyed by its path inside the folder."""
 
     def listed(fs: AbstractFileSystem, top: str) -> dict[str, int]:
         found = fs.find(top, detail=True).items()
@@ -120,7 +123,7 @@ def sizes(path: Place) -> dict[str, int]:
 
 
 def write(path: Place, content: bytes, durable: bool = True) -> None:
-    """A `durable` file also survives a loss of power."""
+    """Write a file whole or not at all. A `durable` one also survives a loss of power."""
     if not isinstance(path, Path):
         attempt(path, lambda: path.fs.pipe_file(path.path, content))
         return
@@ -143,14 +146,14 @@ def write(path: Place, content: bytes, durable: bool = True) -> None:
 
 
 def stream(path: Place) -> Any:
-    """To write a large file that nobody reads until another one names it."""
+    """Open a large file for writing in place. Nobody may read it until another file names it."""
     if isinstance(path, Path):
         path.parent.mkdir(parents=True, exist_ok=True)
     return path.open("wb")
 
 
 def remove(path: Place) -> None:
-    """A file, or a folder with all that is in it."""
+    """Remove a file, or a folder with all that is in it, if it exists."""
 
     def removed(fs: AbstractFileSystem, name: str) -> None:
         if isinstance(path, Path):
@@ -162,7 +165,7 @@ def remove(path: Place) -> None:
 
 
 def prune(folder: Place) -> None:
-    """Remove it if it is empty. An object store has no empty folders."""
+    """Remove a folder if it is empty. An object store has no empty folders."""
     if isinstance(folder, Path):
         with suppress(OSError):
             folder.rmdir()
@@ -170,7 +173,7 @@ def prune(folder: Place) -> None:
 
 @contextmanager
 def draft_of(path: Place) -> Iterator[Path]:
-    """A local path of the same name, to be filled and then published.
+    """Give a local scratch path with the same name, to be filled and then published.
 
     Whatever is still there on the way out is removed.
     """
@@ -211,6 +214,7 @@ def publish(draft: Path, path: Place) -> None:
 
 
 def attempt(path: Place, action: Callable[[], _T]) -> _T:
+    """Call `action` with retries, and turn a lasting fault into a message that names `path`."""
     try:
         return retries.retried(path, action)
     except Exception as error:

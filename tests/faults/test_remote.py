@@ -16,7 +16,7 @@ import yaml
 
 from benchmarks import stores
 from pipeline import run
-from pipeline.cluster import hardware, launch
+from pipeline.cluster import hardware, joining
 from pipeline.cluster.launch import Cluster
 from pipeline.data.parsing.formats import reader
 from pipeline.system import storage
@@ -54,7 +54,7 @@ def remote(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         for name, value in environment.items():
             patch.setenv(name, value)
-        patch.setattr(launch, "_CONNECT_SECONDS", 60)
+        patch.setattr(joining, "_CONNECT_SECONDS", 60)
         started = [stack.enter_context(running(each, cwd=folder, **QUIET)) for each in commands]
         file = folder / "hosts.yaml"
         with Cluster.chosen(str(file)).connected() as client:
@@ -154,7 +154,7 @@ def test_workers_that_all_stay_paused_end_the_job(remote, command, csv):
 
 
 def test_another_authoritys_certificate_is_refused(remote, command, csv, monkeypatch):
-    monkeypatch.setattr(launch, "_CONNECT_SECONDS", 2)
+    monkeypatch.setattr(joining, "_CONNECT_SECONDS", 2)
     subprocess.run([ROOT / "cluster/certificates.sh", "tls"], check=True, **QUIET)
     Path("other.yaml").write_text(remote.file.read_text())
     status, _, err = command("fit", "--data", csv(*reference.table(99)), "--cluster", "other.yaml")

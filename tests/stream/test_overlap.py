@@ -5,7 +5,7 @@ import pytest
 
 from pipeline import InputError
 from pipeline.stream import ledger, overlap
-from pipeline.stream.ledger import Ledger, Marks
+from pipeline.stream.ledger import Ledger, RowHashes
 
 
 def stream(rows, values=None):
@@ -14,7 +14,7 @@ def stream(rows, values=None):
 
 
 def marks(rows):
-    return Marks.of(rows[:, :-1], rows[:, -1])
+    return RowHashes.of(rows[:, :-1], rows[:, -1])
 
 
 def found(learned, table):

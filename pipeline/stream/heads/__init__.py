@@ -1,1 +1,1 @@
-"""The online learners that share one random layer, and the contest between them."""
+"""A head is an online predictor. Several share one random layer, and compete to answer."""

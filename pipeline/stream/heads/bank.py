@@ -1,4 +1,4 @@
-"""learner="auto": heads that share one layer and compete. The recent best answers.
+"""With learner="auto", several heads share one layer, and the one that is best lately answers.
 
 Each head gives an opinion on a row: a share for each class, or a value.
 """
@@ -10,11 +10,11 @@ import numpy as np
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
 from pipeline.settings import Replay
-from pipeline.stream.growth import Change
+from pipeline.stream.growth import LayerChange
 from pipeline.stream.heads import recent
 from pipeline.stream.heads.contest import FADING, Contest
 from pipeline.stream.heads.online_ridge import Ridge
-from pipeline.stream.heads.recent import Recent
+from pipeline.stream.heads.recent import RecentHeads
 from pipeline.stream.loops import add_multiple, dot, goal, inlined, loop, softmax
 from pipeline.stream.tile import Tile
 
@@ -34,9 +34,11 @@ SHEDDING = 0.995
 
 @dataclass
 class Bank:
+    """A bank holds all the heads of the default learner, and the contest between them."""
+
     weights: HostArray  # gradient heads × outputs × columns of [H | 1 | 0]
     ridge: Ridge | None
-    recent: Recent | None
+    recent: RecentHeads | None
     contest: Contest
 
     @classmethod
@@ -44,13 +46,14 @@ class Bank:
         weights = padded_zeros(GRADIENT * outputs, width + 1, step.precision)
         widest = width - step.neurons + step.budget
         ridge = Ridge.start(width + 1, outputs, step.precision) if widest <= WIDEST_RIDGE else None
-        memory = Recent.start(inputs, outputs, step.precision) if step.recent_labels else None
+        memory = RecentHeads.start(inputs, outputs, step.precision) if step.recent_labels else None
         plain = GRADIENT + bool(ridge)
         blends = [plain, plain + len(recent.NAMES)] if memory else [plain]
         contest = Contest.start(blends, outputs, step.lag)
         return cls(weights.reshape(GRADIENT, outputs, -1), ridge, memory, contest)
 
     def names(self) -> list[str]:
+        """Name the heads and then the blends, in the order that the contest has them."""
         single = ["linear", *(f"gradient {rate:g}" for rate in self.rates[1:])]
         single += ["ridge"] * bool(self.ridge)
         if not self.recent:
@@ -58,15 +61,20 @@ class Bank:
         return [*single, *recent.NAMES, "blend", "blend with recent labels"]
 
     def lead_shares(self) -> HostArray:
+        """Give the share of the rows that each head or blend has answered."""
         shares: HostArray = self.contest.led / max(self.contest.led.sum(), 1)
         return shares
 
     def recent_share(self) -> float:
-        """How often the answer came from a head that sees recent labels."""
+        """Give the share of the answers that came from a head that sees recent labels."""
         shares, blends = self.lead_shares(), self.contest.blends
         return float(shares[blends[0] : blends[-1]].sum() + shares[blends[-1] + 1 :].sum())
 
     def advance(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
+        """Predict and learn a tile's fresh rows, filling guesses (rows,) and outputs.
+
+        `outputs` has shape (rows, outputs), and gets the probabilities of the classes.
+        """
         opinions = np.zeros((len(outputs), self.contest.blends[-1], outputs.shape[1]))
         rows = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels
         _descend(*rows, step.lag > 0, tile.neurons, self.weights, np.array(self.rates), opinions)
@@ -79,25 +87,28 @@ class Bank:
             self.ridge.learn(tile, self._ridge_fading(self.ridge))
 
     def align(self) -> None:
+        """Align the arrays in memory for vector instructions, which a copy may have undone."""
         self.weights = aligned(self.weights)
         if self.recent:
             self.recent.inputs = aligned(self.recent.inputs)
 
-    def follow(self, change: Change) -> None:
+    def follow(self, change: LayerChange) -> None:
+        """Carry the heads' weights over to a changed layer."""
         self.weights = change.carried(self.weights)
         if self.ridge:
             self.ridge.follow(change)
 
     def best_weights(self) -> HostArray:
-        """Of the best head that is a last layer and nothing more."""
+        """Give the weights (outputs, columns) of the best head that is only a last layer."""
         best = self.contest.losses[: self.contest.blends[0]].argmin()
         return self.ridge.weights if self.ridge and best == GRADIENT else self.weights[best]
 
     def link(self, step: Replay) -> str:
-        """What turns the outputs of `best_weights` into probabilities."""
+        """Name the function that turns the outputs of `best_weights` into probabilities."""
         return "linear" if self.ridge and self.best_weights() is self.ridge.weights else "softmax"
 
     def _ridge_fading(self, ridge: Ridge) -> float | None:
+        """Choose a faster fading for the ridge head while it does badly, or else None."""
         losses, rows = self.contest.losses, self.contest.faded_rows
         if ridge.rows > 2 * rows and losses[GRADIENT] > TRAILING * rows * ridge.usual_loss:
             return SHEDDING
@@ -120,7 +131,10 @@ def _descend(
     rates: HostArray,
     opinions: HostArray,
 ) -> None:
-    """w ← w + η e h / ‖h‖², where e is the error of a softmax or of a linear output."""
+    """Fill the gradient heads' opinions (rows, heads, outputs), and train them row by row.
+
+    The step is w ← w + η e h / ‖h‖², where e is the error of a softmax or of a linear output.
+    """
     prefer_wide_vectors()
     classify, scores = weights.shape[1] > 1, np.zeros(weights.shape[1])
     for i in range(len(asked)):

@@ -18,8 +18,10 @@ DOUBT = 0.005
 
 @dataclass
 class Contest:
-    """Blend b is the mean opinion of the first blends[0] heads, plus a least-squares combination
-    of how the first blends[b] heads differ from it. The loss is the squared error of an opinion.
+    """A contest keeps each head's faded loss, and learns blends of their opinions.
+
+    Blend b is the mean opinion of the first blends[0] heads, plus a least-squares combination of
+    how the first blends[b] heads differ from it. The loss is the squared error of an opinion.
     """
 
     blends: HostArray
@@ -48,6 +50,7 @@ class Contest:
     def advance(
         self, tile: Tile, opinions: HostArray, guesses: HostArray, outputs: HostArray
     ) -> None:
+        """Answer from opinions (rows, heads, outputs), and learn from the tile's labels."""
         self.faded_rows = _compete(
             opinions,
             tile.first + tile.fresh.start,
@@ -131,7 +134,7 @@ def _gaps(given: HostArray, output: int, plain: int, gaps: HostArray) -> float:
 
 @inlined
 def _answer(opinion: HostArray, count: int, probabilities: HostArray) -> float:
-    """The value or the best class, which is infinite if the opinion is not a number."""
+    """Fill the probabilities, and return the value or best class, or inf after divergence."""
     best, total = 0, 0.0
     for k in range(count):
         if not np.isfinite(opinion[k]):
@@ -154,7 +157,7 @@ def _fade(sums: HostArray) -> None:
 def _relax(
     gram: HostArray, cross: HostArray, penalty: float, weights: HostArray, size: int
 ) -> None:
-    """One Gauss-Seidel sweep, which keeps up with equations that change by one row."""
+    """Take one Gauss-Seidel sweep, which keeps up with equations that change by one row."""
     for head in range(size):
         residual = cross[head] - penalty * weights[head]
         for other in range(size):

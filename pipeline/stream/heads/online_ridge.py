@@ -1,4 +1,4 @@
-"""A head that solves ridge regression on the rows so far, a tile at a time."""
+"""This head solves ridge regression on the rows so far, and learns a tile at a time."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.growth import Change, goals
+from pipeline.stream.growth import LayerChange, goals
 from pipeline.stream.tile import Tile
 
 FADING = 1 - 2**-17
@@ -21,7 +21,7 @@ LEAST_PENALTY = 1e-5
 
 @dataclass
 class Ridge:
-    """Faded sums over the columns of [H | 1], and the last solution."""
+    """The ridge head keeps faded sums over the columns of [H | 1], and its last solution."""
 
     gram: HostArray
     cross: HostArray  # outputs × columns, as are the weights
@@ -45,10 +45,11 @@ class Ridge:
         return self.squared_error / self.rows
 
     def ask(self, tile: Tile, opinions: HostArray) -> None:
+        """Write the head's opinions (rows, outputs) on a tile's fresh rows."""
         opinions[:, : self.solved_outputs] = self._outputs(tile.asked)[tile.fresh]
 
     def learn(self, tile: Tile, fading: float | None) -> None:
-        """From a whole tile. `fading`, for each row, replaces the head's long memory."""
+        """Learn a whole tile. `fading`, a factor for each row, replaces the usual long memory."""
         labelled, count = ~np.isnan(tile.labels), tile.seen[-1]
         if not labelled.any():
             return
@@ -67,8 +68,11 @@ class Ridge:
         if self.new_rows >= STALE * self.rows:
             self._solve(count)
 
-    def follow(self, change: Change) -> None:
-        """New neurons take their history from the old ones, and from the rows that chose them."""
+    def follow(self, change: LayerChange) -> None:
+        """Move to a changed layer, imputing the new neurons' history from the old ones'.
+
+        For the rows that chose the layer, their true sums are used.
+        """
         count, rows, recent = len(change.cross), self.rows, change.gram[-1, -1]
         older, newer = max(0, 1 - recent / rows), min(1, rows / recent)
         imputed = change.new_from_old

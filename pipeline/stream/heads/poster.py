@@ -1,4 +1,4 @@
-"""The poster's learner: one last layer, trained by gradient descent with a rate and a momentum."""
+"""With learner="poster", one last layer is trained by gradient descent with momentum."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
 from pipeline.settings import Replay
-from pipeline.stream.growth import Change
+from pipeline.stream.growth import LayerChange
 from pipeline.stream.loops import TINY, dot, goal, inlined, loop, softmax, vectorised
 from pipeline.stream.tile import Tile
 
@@ -19,6 +19,8 @@ ASTRAY = 1e3
 
 @dataclass
 class Poster:
+    """The poster's learner has this single head, with the same methods as a Bank."""
+
     weights: HostArray  # outputs × columns of [H | 1 | 0]
     velocity: HostArray
     largest_target: float = 1.0
@@ -46,7 +48,7 @@ class Poster:
     def align(self) -> None:
         self.weights, self.velocity = aligned(self.weights), aligned(self.velocity)
 
-    def follow(self, change: Change) -> None:
+    def follow(self, change: LayerChange) -> None:
         self.weights, self.velocity = change.carried(self.weights), change.carried(self.velocity)
 
     def best_weights(self) -> HostArray:
@@ -57,7 +59,10 @@ class Poster:
 
 
 def rule(step: Replay) -> tuple[tuple[float, bool], tuple[float, float]]:
-    """η and whether to divide it by ‖h‖²; and what a step keeps of the weights and the velocity."""
+    """Give the update rule as (η, whether to divide it by ‖h‖²) and (a, b).
+
+    A step keeps the share a of the weights, and b of the velocity.
+    """
     momentum = float(_MOMENTUM[step.update] if step.momentum is None else step.momentum)
     kept = (1.0, momentum) if step.update == "classical" else (momentum, 0.0)
     return (step.rate or _NORMALISED_RATE, step.rate is None), kept
@@ -79,7 +84,7 @@ def _test_then_train(
     guesses: HostArray,
     outputs: HostArray,
 ) -> float:
-    """A guess is infinite after divergence."""
+    """Predict and then learn each row. From a divergence on, the guesses are infinite."""
     prefer_wide_vectors()
     classify, scores = len(weights) > 1, np.zeros(len(weights))
     # Softmax gradients sum to zero, so of two classes only the second needs training.
@@ -129,7 +134,10 @@ def _score(weights: HostArray, count: int, paired: bool, h: HostArray, scores: H
 
 @inlined
 def _activate(scores: HostArray, count: int, classify: bool, squared: bool) -> float:
-    """In place: softmax, a sigmoid for each class, or nothing. Returns what makes them sum to 1."""
+    """Apply softmax, a sigmoid for each class, or nothing, in place.
+
+    Returns the divisor that makes the classes' scores sum to 1.
+    """
     total = 1.0
     if classify and squared:
         total = 0.0
@@ -145,7 +153,7 @@ def _activate(scores: HostArray, count: int, classify: bool, squared: bool) -> f
 def _descend(
     weights: HostArray, velocity: HostArray, h: HostArray, step: float, kept: tuple[float, float]
 ) -> None:
-    """v ← b v + step · h, then w ← a w + v, for `kept` = (a, b)."""
+    """Update v ← b v + step · h, and then w ← a w + v, for `kept` = (a, b)."""
     prefer_wide_vectors()
     cast = weights.dtype.type
     push, tiny = cast(step if abs(step) > TINY else 0), cast(TINY)

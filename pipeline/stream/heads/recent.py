@@ -1,4 +1,4 @@
-"""Heads that answer from the labels that arrived last, and not from the layer."""
+"""These heads answer from the labels that arrived last, and not from the layer."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,9 @@ SUCCESSOR_FADING = 0.98
 
 
 @dataclass
-class Recent:
+class RecentHeads:
+    """The heads in NAMES share this memory of the last labelled rows."""
+
     inputs: HostArray  # features × ROWS, a ring of the last labelled rows
     labels: HostArray
     faded: HostArray
@@ -26,11 +28,12 @@ class Recent:
     count: int = 0
 
     @classmethod
-    def start(cls, inputs: int, outputs: int, precision: str) -> "Recent":
+    def start(cls, inputs: int, outputs: int, precision: str) -> "RecentHeads":
         ring = padded_zeros(inputs, ROWS, precision)
         return cls(ring, np.zeros(ROWS), np.zeros(outputs), np.zeros((outputs, outputs)))
 
     def advance(self, tile: Tile, opinions: HostArray, first_head: int) -> None:
+        """Fill opinions (rows, heads, outputs) from `first_head` on, and remember the labels."""
         self.count = _recall(
             tile.asked_inputs[tile.fresh],
             tile.taught_inputs[tile.fresh],
@@ -102,7 +105,7 @@ def _measure(ring: HostArray, row: HostArray, distances: HostArray) -> None:
 def _nearest(
     distances: HostArray, labels: HostArray, count: int, near: HostArray, near_labels: HostArray
 ) -> None:
-    """The smallest distances in rising order. Of two equal ones, the newer row comes first."""
+    """Fill `near` with the smallest distances, in rising order. A tie goes to the newer row."""
     near[:] = np.inf
     furthest = np.inf
     for age in range(min(count, ROWS)):
@@ -118,7 +121,7 @@ def _nearest(
 
 @inlined
 def _vote(near: HostArray, labels: HostArray, power: int, opinion: HostArray) -> None:
-    """Weighted by the inverse squared distance, to this power."""
+    """Add the neighbours' labels to an opinion, weighted by squared distance to the -`power`."""
     total = 0.0
     for rank in range(len(near)):
         total += ((near[0] + TOUCHING) / (near[rank] + TOUCHING)) ** power

@@ -1,0 +1,197 @@
+"""Take replays through one partition of the rows, which is one task on a worker."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from pipeline.data.problem import Problem
+from pipeline.numerics.arrays import HostArray
+from pipeline.replaying import continuing
+from pipeline.replaying.replay_result import Run, Setup
+from pipeline.stream.codes import TargetCodes
+from pipeline.stream.cuda import device
+from pipeline.stream.extent import HIGH, LOW, Extent
+from pipeline.stream.learner import Answers, Diverged, Learner, State
+from pipeline.stream.ledger import Ledger, RowHashes
+from pipeline.stream.prequential import Tally
+from pipeline.stream.user_learner import UserLearner
+
+_READ_CELLS = 2**22
+# With the answers of all the learners, which a GPU gives at once.
+_GPU_READ_CELLS = 2**25
+
+_Inputs = dict[object, HostArray]
+_Rows = tuple[_Inputs, HostArray, RowHashes | None]
+
+
+def advance(
+    problem: Problem, gpu: bool, in_sweep: bool, before: Sequence[Run | Setup], partition: range
+) -> list[Run]:
+    """Take every replay of a chain through one partition. A Setup starts a new one."""
+    runs = [replace(r, answers=()) if isinstance(r, Run) else _begin(problem, r) for r in before]
+    first, setups = runs[0], [run.setup for run in runs]
+    if partition.start == first.setup.first_row:
+        runs[0] = _caught_up(problem, first)
+    ledger = (
+        (first.ledger or Ledger.after(0)) if first.setup.step.is_ours and not in_sweep else None
+    )
+    marked = []
+    for inputs, y, marks in _read_ahead(problem, setups, partition, gpu, bool(ledger)):
+        runs = _learn_all(runs, inputs, y, gpu)
+        marked += [marks] if marks else []
+        if runs[0].diverged_at and not in_sweep:
+            raise Diverged(runs[0].diverged_at)
+    if ledger and marked:
+        runs[0] = replace(runs[0], ledger=ledger.including(RowHashes.joined(*marked)))
+    return runs
+
+
+def _caught_up(problem: Problem, run: Run) -> Run:
+    """Learn the labels that have come for rows of earlier runs."""
+    late, state = run.setup.late, run.state
+    for chunk in np.unique(late // problem.table.chunk_rows):
+        assert isinstance(run.learner, Learner)
+        rows = late[late // problem.table.chunk_rows == chunk]
+        block = problem.table.read(range(rows[0], rows[-1] + 1))[rows - rows[0]]
+        state = run.learner.catch_up(state, run.setup.inputs(block), problem.labels(block))
+    return replace(run, state=state)
+
+
+def _learn_all(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> list[Run]:
+    """Take every replay through the same rows.
+
+    Built-in learners start afresh at the row where one of the first targets proves wild.
+    """
+    states = [run.state for run in runs if isinstance(run.state, State) and not run.diverged_at]
+    found = states[0].codes if states else None
+    fresh = found.fresh_start(y) if isinstance(found, TargetCodes) else None
+    for rows in _cut_at(len(y), fresh[0] if fresh else 0):
+        some = {key: x[rows] for key, x in inputs.items()}
+        runs = (
+            _learn_on_gpu(runs, some, y[rows]) if gpu else [_learn(r, some, y[rows]) for r in runs]
+        )
+        if fresh and rows.stop == fresh[0]:
+            runs = [_restarted(run, fresh[1]) for run in runs]
+    return runs
+
+
+def _cut_at(rows: int, cut: int) -> list[slice]:
+    return [slice(*part) for part in pairwise(sorted({0, cut, rows}))]
+
+
+def _restarted(run: Run, codes: TargetCodes) -> Run:
+    """Start a learner afresh after a wild target, and count the rows so far as a warm-up."""
+    if not isinstance(run.learner, Learner) or run.diverged_at:
+        return run
+    step, blank = run.setup.step, np.full(run.tally.rows, np.nan)
+    tally = Tally.empty(step, None, max(run.tally.warm_up, run.tally.rows))
+    tally = tally.including(blank, Answers(blank, None), step.fading)
+    return replace(run, state=run.learner.restarted(run.state, codes), tally=tally)
+
+
+def _begin(problem: Problem, setup: Setup) -> Run:
+    """Start a replay. If it needs the inputs' range, read that from the warm-up rows."""
+    step, features, classes = setup.step, setup.features, problem.class_count
+    tally = Tally.empty(step, classes, setup.warm_up)
+    if not step.is_ours:
+        user_learner = UserLearner(step, list(features.names), problem.classes)
+        return Run(setup, user_learner, user_learner.start(), tally)
+    low, high = (np.full(len(features), float(edge)) for edge in setup.stated_range or (0, 0))
+    if step.needs_range and not setup.stated_range:
+        extent = Extent.start(len(features))
+        for inputs, *_ in _read_ahead(problem, [setup], range(setup.warm_up), False):
+            extent.advance(inputs[step.inputs], 0)
+        low, high = extent.columns.T[[LOW, HIGH]]
+    learner = Learner(step, classes)
+    return Run(setup, learner, learner.start(low, high), tally)
+
+
+def _learn(run: Run, inputs: _Inputs, y: HostArray) -> Run:
+    if run.diverged_at:
+        return run
+    return _scored(run, y, lambda: run.learner.advance(run.state, inputs[run.setup.step.inputs], y))
+
+
+def _learn_on_gpu(runs: Sequence[Run], inputs: _Inputs, y: HostArray) -> list[Run]:
+    """Advance the built-in learners side by side on the GPU, and score them on the host.
+
+    Each is charged the time of all.
+    """
+    started = time.perf_counter()
+    ours = {
+        place: (run.learner, run.state, inputs[run.setup.step.inputs])
+        for place, run in enumerate(runs)
+        if isinstance(run.learner, Learner) and not run.diverged_at
+    }
+    lessons = dict(zip(ours, device.advance(list(ours.values()), y), strict=True))
+    seconds = time.perf_counter() - started
+
+    def score(place: int) -> Run:
+        run = replace(runs[place], seconds=runs[place].seconds + seconds)
+        return _scored(run, y, lessons[place].close)
+
+    with ThreadPoolExecutor() as cores:
+        scored = dict(zip(ours, cores.map(score, ours), strict=True))
+    return [scored.get(place) or _learn(run, inputs, y) for place, run in enumerate(runs)]
+
+
+def _scored(run: Run, y: HostArray, answer: Callable[[], tuple[object, Answers]]) -> Run:
+    """Add what `answer` predicts to the run's metrics, or record where it diverged."""
+    step, started = run.setup.step, time.perf_counter()
+    try:
+        state, answers = answer()
+    except Diverged as error:
+        return replace(run, diverged_at=error.row)
+    # The range came from these rows, so what was predicted for them had seen later ones.
+    answers.predictions[: max(0, run.tally.warm_up - run.tally.rows)] = np.nan
+    return replace(
+        run,
+        state=state,
+        tally=run.tally.including(y, answers, step.fading),
+        answers=(*run.answers, answers) if step.predictions else (),
+        seconds=run.seconds + time.perf_counter() - started,
+    )
+
+
+def _read_ahead(
+    problem: Problem, setups: Sequence[Setup], partition: range, gpu: bool, marked: bool = False
+) -> Iterator[_Rows]:
+    """Yield a partition a batch of rows at a time, as features, labels and row hashes.
+
+    The features have shape (rows, features), and are keyed by each choice of `inputs`. The hashes
+    are None unless `marked`. Each batch is read while the one before it is learned, which only one
+    core can do.
+
+    Each run is read while the one before it is learned, which only one core can do.
+    """
+    chosen = {setup.step.inputs: setup for setup in setups}
+
+    def read(rows: range) -> _Rows:
+        block = problem.table.read(rows)
+        marks = continuing.marks(problem, setups[0].features, block) if marked else None
+        return {key: s.inputs(block) for key, s in chosen.items()}, problem.labels(block), marks
+
+    if not partition:
+        return
+    features = sum(len(setup.features) for setup in chosen.values())
+    if gpu:
+        cells = features + len(problem.table.columns) + len(setups) * (problem.outputs + 1)
+        size = max(1, _GPU_READ_CELLS // cells)
+    else:
+        size = min(problem.table.chunk_rows, _READ_CELLS // (features + problem.outputs))
+    first, *rest = cut(partition, size)
+    with ThreadPoolExecutor(1) as reader:
+        ready = read(first)
+        for rows in rest:
+            coming = reader.submit(read, rows)
+            yield ready
+            ready = coming.result()
+        yield ready
+
+
+def cut(rows: range, size: int) -> list[range]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
