@@ -38,6 +38,7 @@ def workflow(
     precision: str = "auto",
     tf32: bool = False,
     seed: int = 0,
+    grids: int | str | None = None,
 ) -> Workflow:
     settings = dict(locals())
     data = Data(

@@ -72,7 +72,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
             rows, targets = self._checked(rows, targets, reset=False)
             table = state.task.read(rows, self._encoder()(targets), state.columns)
             if isinstance(state, Learned) and (
-                new := unseen.names(state.blocks.raw.features, table)
+                new := unseen.names(state.blocks.raw.features.category_codes, table)
             ):
                 message = f"New since the first batches, so not told apart: {words.listed(new)}"
                 warnings.warn(printable(message), stacklevel=3)

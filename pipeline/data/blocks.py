@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.data import resident
+from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.origins import origin, position
 from pipeline.data.problem import Problem
@@ -97,13 +98,22 @@ class Blocks:
 
     def holding(self, *, test: bool) -> dict[range, int]:
         """Count the test or training rows of each block that has any, whatever the cluster."""
-        problem = self.problem
-        share = 2 ** ((problem.rows - 1) // _BLOCKS).bit_length()
-        fits = 2 ** (_BLOCK_CELLS // self._cells_in_a_row()).bit_length() // 2
-        size = max(SPAN, min(max(share, _SHORT_BLOCK), fits, problem.table.chunk_rows))
+        problem, size = self.problem, self._block_rows()
         blocks = (range(s, min(s + size, problem.rows)) for s in range(0, problem.rows, size))
         count = self.split.tests_in if test else self.split.trains_in
         return {block: count(block) for block in blocks if count(block)}
+
+    def blocks_in(self, run: range) -> list[range]:
+        """Cut a run of whole blocks into those that have training rows."""
+        size = self._block_rows()
+        blocks = (run[start : start + size] for start in range(0, len(run), size))
+        return [block for block in blocks if self.split.trains_in(block)]
+
+    @property
+    def columns(self) -> list[Column]:
+        """The columns of `table_rows`: the table's, and then any of noise."""
+        noise = (Column(f"noise {i + 1}") for i in range(self.noise_inputs))
+        return [*self.problem.table.columns, *noise]
 
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
         """Yield each block, and on a GPU read ahead. A CPU worker has no idle core for that."""
@@ -127,12 +137,13 @@ class Blocks:
         return rows[xp.asarray(chosen)] if len(chosen) < len(rows) else rows
 
     def examples(self, rows: Array) -> Examples:
+        return Examples(self.features.of(rows), self.targets(rows), self.problem.weights(rows))
+
+    def targets(self, rows: Array) -> Array:
         problem, xp = self.problem, namespace(rows)
         if problem.classes is None:
-            y = rows.take(xp.asarray(problem.targets), axis=1)
-        else:
-            y = (problem.labels(rows)[:, None] == xp.arange(problem.outputs)).astype(float)
-        return Examples(self.features.of(rows), y, problem.weights(rows))
+            return rows.take(xp.asarray(problem.targets), axis=1)
+        return (problem.labels(rows)[:, None] == xp.arange(problem.outputs)).astype(float)
 
     def survey(self, block: range) -> Survey:
         rows = self.read(block, test=False)
@@ -143,6 +154,12 @@ class Blocks:
 
     def keeping(self, features: HostArray) -> "Blocks":
         return replace(self, features=self.features[features])
+
+    def _block_rows(self) -> int:
+        problem = self.problem
+        share = 2 ** ((problem.rows - 1) // _BLOCKS).bit_length()
+        fits = 2 ** (_BLOCK_CELLS // self._cells_in_a_row()).bit_length() // 2
+        return int(max(SPAN, min(max(share, _SHORT_BLOCK), fits, problem.table.chunk_rows)))
 
     def _cells_in_a_row(self) -> int:
         """Bound a row's width from the table's columns, so that all steps get the same blocks."""

@@ -15,6 +15,8 @@ MAX_CLASSES = 1000
 MAX_CATEGORIES = 100_000
 # With no more values than this, whole numbers are taken for classes, and nothing for identifiers.
 FEW = 20
+# With more distinct values than this share of its rows, a column is of no use even to grids.
+_DISTINCT = 0.9
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|unnamed: 0|row_?n(um(ber)?|o))|.*[a-z](Id|ID)")
 
 
@@ -115,6 +117,14 @@ class Column(Form):
         order = sorted(counts, key=lambda word: (word.casefold(), word))
         return {word: counts[word] for word in order}
 
+    def repeats(self, rows: int) -> bool:
+        """Tell whether it is text in which many rows have a value that an earlier row had."""
+        return (
+            self.text
+            and bool(self.levels)
+            and len(self.levels or ()) < _DISTINCT * (rows - self.gaps)
+        )
+
     def judged(self, rows: int) -> "Column":
         """Marked as an identifier if nothing could be learned from it for other rows."""
         count = MAX_CATEGORIES if self.levels is None else len(self.levels)
@@ -122,4 +132,5 @@ class Column(Form):
         named = self.kind == "number" and self.whole and _IDENTIFIER.fullmatch(self.name)
         if self.stated or not (varied and (self.text or named)):
             return self
-        return replace(self, identifier=True, levels=self.levels if count <= MAX_CLASSES else None)
+        needed = count <= MAX_CLASSES or self.repeats(rows)
+        return replace(self, identifier=True, levels=self.levels if needed else None)

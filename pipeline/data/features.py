@@ -15,10 +15,10 @@ MAX_FEATURES = 20_000
 # The rarer categories of a column have too few rows to learn from, and get no feature.
 MOST_CATEGORIES = 256
 _DAY = 86_400
-_PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
+PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 _WAVES = {
     f"{name} {wave}": (period, phase)
-    for name, period in _PERIODS.items()
+    for name, period in PERIODS.items()
     for wave, phase in (("sin", 0.0), ("cos", math.pi / 2))
 }
 # The column's name; "value", "category", "missing" or a wave; and which category.
@@ -58,6 +58,12 @@ class Features:
     @property
     def names(self) -> HostArray:
         return np.array([name_of(feature) for feature in self], object)
+
+    @property
+    def category_codes(self) -> dict[int, HostArray]:
+        """The codes of the categories that have a feature, by their column's position."""
+        positions, codes = (array[self.parts == "category"] for array in (self.column, self.code))
+        return {position: codes[positions == position] for position in set(positions.tolist())}
 
     def of(self, block: Array) -> Array:
         """A value or a wave is NaN where its column has a gap."""

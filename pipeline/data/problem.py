@@ -114,6 +114,11 @@ class Problem:
                 )
         return positions
 
+    def repeating_identifiers(self) -> list[int]:
+        """Find the text columns with too many values for a dense layer, but which grids can use."""
+        columns, rows = self.table.columns, self.table.rows
+        return [i for i, c in enumerate(columns) if self.use(i) == "identifier" and c.repeats(rows)]
+
     def features(self, chosen: Sequence[str | int] | None = None, noise: int = 0) -> Features:
         """List the inputs' features, then `noise` more for columns that the reader adds."""
         added = [Column(f"noise {i + 1}") for i in range(noise)]

@@ -6,7 +6,7 @@ may give anything, and it may at the features' means too. Only the known categor
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,14 +53,13 @@ def known_categories(features: Features, means: HostArray) -> list[KnownCategori
     return found
 
 
-def names(features: Features, table: Table) -> list[str]:
-    """List the table's categories that have no feature, as column=category."""
+def names(codes: Mapping[int, HostArray], table: Table) -> list[str]:
+    """List, as column=category, the table's categories that are not among these codes."""
     found = []
-    for position in np.unique(features.column).tolist():
-        if (column := table.columns[position]).text:
-            known = set(features.code[features.column == position])
-            new = (word for word in column.categories() if column.code(word) not in known)
-            found += [f"{column.name}={word}" for word in new]
+    for position in sorted(codes):
+        column, known = table.columns[position], set(codes[position].tolist())
+        new = (word for word in column.categories() if column.code(word) not in known)
+        found += [f"{column.name}={word}" for word in new]
     return found
 
 

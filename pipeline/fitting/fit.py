@@ -4,6 +4,7 @@ import operator
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from pipeline.fitting import scoring
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.choices import Choices, settle
 from pipeline.fitting.fit_result import FitResult
+from pipeline.fitting.gridding.sharing import Shared, fit_grids
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.solvers.train import train
 from pipeline.fitting.training import Training
 from pipeline.model.additive import Model
 from pipeline.model.dense import Dense, Preprocessing
+from pipeline.model.gridded import Blend
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.settings import Fit
@@ -44,6 +47,7 @@ class Fitted:
     choices: Choices
     candidates: Handle
     pilot: Examples
+    blend: Blend | None = None
 
     def model(self) -> Model:
         """Assemble the model, in the precision in which it was trained."""
@@ -56,7 +60,8 @@ class Fitted:
         dense = Dense(preprocessing, network, blocks.target_scale, blocks.targets.mean)
         if blocks.raw.problem.classes:
             link = Link("calibrated" if self.calibration else "linear", self.calibration)
-        return Model((dense,), link, unseen.known_categories(features, inputs.mean))
+        alone = Model((dense,), link, unseen.known_categories(features, inputs.mean))
+        return self.blend.joined_to(alone) if self.blend else alone
 
 
 def fits(
@@ -76,14 +81,19 @@ def fits(
             choices.layer_errors,
         )
         overrun = -choices.budget.left() if choices.budget else 0
-        yield FitResult(trained, raw.features, *found, overrun)
+        yield FitResult(trained, raw.features, *found, overrun, fitted.blend)
 
 
 def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitted]:
     started, asked, training = time.perf_counter(), steps[-1], raw.holding(test=False)
     survey = passes.reduce("survey", training, Blocks.survey, operator.add, raw).result()
-    blocks, sample = ScaledBlocks.after(raw, survey, asked)
-    choices = settle(passes, asked, blocks, sample, Budget.measured(passes, asked, raw, started))
+    budget = Budget.measured(passes, asked, raw, started)
+    shared = fit_grids(passes, Shared(asked, *ScaledBlocks.after(raw, survey, asked)), raw, budget)
+    sample = shared.pilot
+    choices = settle(
+        passes, shared.step, shared.blocks, sample, budget if shared.dense_counts else None
+    )
+    choices = replace(choices, reasons=(*shared.reasons, *choices.reasons), budget=budget)
     for tried, trained in train(passes, choices, sample, [step.settled() for step in steps[:-1]]):
         limited = trained.solution.limited_by_rounding
         if (limited(_STEEP) if trained.refined else limited()) and choices.may_refine():
@@ -93,9 +103,19 @@ def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitt
             choices = choices.because(
                 "Chose float64 for the preconditioner, as rounding kept the penalty too large."
             )
-        blocks, solution = trained.blocks, trained.solution
-        calibration = _calibrate(passes, blocks, tried, solution) if asked.probabilities else None
-        yield Fitted(trained, calibration, choices, tried, sample)
+        blocks, solution, calibration = trained.blocks, trained.solution, None
+        winner = partial(
+            passes.call, "calibrate", _winner, tried, solution.winner, solution.penalty
+        )
+        if raw.problem.classes and (asked.probabilities or asked.wanted_grids):
+            rows = _CALIBRATION_ROWS // (1 if asked.probabilities else 4)
+            calibration = _calibrate(passes, blocks, winner(), solution, rows)
+        fitted = Fitted(trained, calibration, choices, tried, sample)
+        if grids := shared.grids:
+            dense = partial(passes.call, "blend", _dense_outputs, blocks, winner(), calibration)
+            blend = grids.blended(dense if shared.dense_counts else None)
+            fitted = replace(fitted, blend=blend, choices=choices.because(grids.described(blend)))
+        yield fitted
 
 
 def _relevance(
@@ -116,15 +136,14 @@ def _effects(model: Network, blocks: ScaledBlocks, sample: Examples) -> HostArra
 
 
 def _calibrate(
-    passes: Passes, blocks: ScaledBlocks, tried: Handle, solution: Solution
+    passes: Passes, blocks: ScaledBlocks, winner: Handle, solution: Solution, rows: int
 ) -> Calibration:
     if not np.isfinite(solution.loo_error).all():
         raise InputError(
             "This model passes through every training row, so it has no leave-one-out outputs to "
             "calibrate on. Use fewer neurons, or solver=exact."
         )
-    size = min(_CALIBRATION_ROWS, _CALIBRATION_CELLS // blocks.raw.problem.outputs)
-    winner = passes.call("calibrate", _winner, tried, solution.winner, solution.penalty)
+    size = min(rows, _CALIBRATION_CELLS // blocks.raw.problem.outputs)
     training = blocks.raw.holding(test=False)
     sample = passes.reduce("calibrate", training, _left_out, operator.add, blocks, winner, size)
     calibration: Calibration = passes.call("calibrate", _calibration, sample).result()
@@ -142,6 +161,16 @@ def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) 
     weight = examples.weight if rows.weight is None else rows.weight.astype("float64")
     return Examples(blocks.unscaled(winner.left_out_outputs(rows)), examples.y, weight).moved(
         to_host
+    )
+
+
+def _dense_outputs(
+    blocks: ScaledBlocks, winner: Candidate, calibration: Calibration | None, table_rows: HostArray
+) -> HostArray:
+    """Give training rows' leave-one-out values, standardised, or else their log probabilities."""
+    outputs = winner.left_out_outputs(blocks.rows(blocks.raw.examples(table_rows)))
+    return to_host(
+        calibration.log_probabilities(blocks.unscaled(outputs)) if calibration else outputs
     )
 
 

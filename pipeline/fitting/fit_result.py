@@ -15,6 +15,7 @@ from pipeline.data.problem import Problem
 from pipeline.fitting import outliers
 from pipeline.fitting.training import Training
 from pipeline.model import datasets
+from pipeline.model.gridded import Blend
 from pipeline.numerics.arrays import HostArray
 
 _ROC_POINTS = 1001
@@ -47,6 +48,7 @@ class FitResult:
     reasons: Sequence[str]
     layer_errors: Mapping[str, float]
     overrun: float  # seconds beyond the time budget, if above 0
+    blend: Blend | None = None
 
     def dataset(self) -> xr.Dataset:
         """Build the fit's group in the store."""
@@ -58,6 +60,8 @@ class FitResult:
             effects = self._by_column(self.feature_effects).values()
             arrays["effect"] = arrays["relevance"].copy(data=list(effects))
         dataset = self.training.model(self.calibration).assign({**self.figures(), **arrays})
+        if self.blend:
+            dataset.update(self.blend.variables(self.training.blocks.raw.columns))
         counts = {
             name: getattr(split, name) for name in ("train_rows", "test_rows", "unusable_rows")
         }

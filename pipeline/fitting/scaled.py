@@ -80,9 +80,21 @@ class ScaledBlocks:
         y = (centred / xp.asarray(self.target_scale)).astype(self.precision)
         if self.factors is None:
             return Rows(x, y)
-        factors = xp.asarray(self.factors)
-        factor = factors if len(factors) == 1 else examples.y @ factors
-        return Rows(x, y, (examples.weight * factor).astype(self.precision))
+        return Rows(x, y, self._weight(examples.y, examples.weight).astype(self.precision))
+
+    def goals(self, table_rows: Array) -> tuple[Array, Array]:
+        """Give the rows' targets, standardised unless they are classes, and their weights."""
+        xp, y = namespace(table_rows), self.raw.targets(table_rows)
+        weight = self._weight(y, self.raw.problem.weights(table_rows))
+        if self.raw.problem.classes is None:
+            y = (y - xp.asarray(self.targets.mean)) / xp.asarray(self.target_scale)
+        return y, weight
+
+    def _weight(self, y: Array, sample_weight: Array) -> Array:
+        if self.factors is None:
+            return sample_weight
+        factors = namespace(y).asarray(self.factors)
+        return sample_weight * (factors if len(factors) == 1 else y @ factors)
 
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
         return self.raw.ahead(blocks)

@@ -88,7 +88,7 @@ class Predictions:
     def _tables(self, workers: Workers, schema: pa.Schema) -> Iterator[pa.Table]:
         workers.check_cache(self.table.segments[0].shard.path)
         gpu, rows = workers.gpu, range(self.table.rows)
-        cells = len(self.predictor.features) + len(self.predictor.outputs)
+        cells = self.predictor.row_cells
         size = min(self.table.chunk_rows, max(1, _BLOCK_CELLS // cells))
         blocks = (rows[start : start + size] for start in rows[::size])
         shared = self.predictor, Table((), self.table.segments), gpu

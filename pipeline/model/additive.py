@@ -1,13 +1,13 @@
 """A model is a sum of terms and a link. Tests, commands and estimators all predict through it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 from pipeline.data import unseen
 from pipeline.data.unseen import KnownCategories
 from pipeline.model.links import Link
-from pipeline.numerics.arrays import Array
+from pipeline.numerics.arrays import Array, HostArray
 
 
 class Term(Protocol):
@@ -16,6 +16,10 @@ class Term(Protocol):
     @property
     def positions(self) -> Sequence[int]:
         """The columns of the table that it reads."""
+
+    @property
+    def codes(self) -> Mapping[int, HostArray]:
+        """The codes of the categories that it tells apart, by their column's position."""
 
     def outputs(self, block: Array) -> Array:
         """Map rows × the table's columns to rows × outputs, in float64."""
@@ -35,6 +39,11 @@ class Model:
     def positions(self) -> list[int]:
         """The columns of the table that any term reads, in the order of their first use."""
         return list(dict.fromkeys(position for term in self.terms for position in term.positions))
+
+    @property
+    def codes(self) -> Mapping[int, HostArray]:
+        """The categories that it tells apart. Of two terms, the later knows more of a column."""
+        return {position: own for term in self.terms for position, own in term.codes.items()}
 
     def on(self, xp: Any) -> "Model":
         return replace(self, terms=tuple(term.on(xp) for term in self.terms))

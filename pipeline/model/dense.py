@@ -1,6 +1,6 @@
 """The dense term of a model: a random layer and its linear neurons, on standardised features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,6 +63,10 @@ class Dense:
     @property
     def positions(self) -> Sequence[int]:
         return list(self.preprocessing.features.column.tolist())
+
+    @property
+    def codes(self) -> Mapping[int, HostArray]:
+        return self.preprocessing.features.category_codes
 
     def on(self, xp: Any) -> "Dense":
         return replace(self, network=self.network.on(xp))

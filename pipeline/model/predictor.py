@@ -11,16 +11,19 @@ from scipy.special import softmax
 from pipeline.batch.calibration import Calibration
 from pipeline.data import unseen, words
 from pipeline.data.column import Form
-from pipeline.data.features import Features
+from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.model.additive import Model
 from pipeline.model.dense import Dense
+from pipeline.model.gridded import Blend
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.store import models
 from pipeline.system.storage import Place
+
+_NAMING = ("feature_column", "grid_source_column")
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Predictor:
         targets: Sequence[str],
         missing: Sequence[str] | None,
     ) -> "Predictor":
-        used = set(step["feature_column"].values)
+        used = {name for v in _NAMING if v in step for name in step[v].values.tolist()}
         if lacking := used - {form.name for form in forms}:
             raise InputError(
                 f"The model takes {min(lacking)!r}, which no table has. Fit without noise_inputs."
@@ -63,7 +66,10 @@ class Predictor:
             link = Link(name, calibration)
         known = unseen.known_categories(dense.preprocessing.features, dense.preprocessing.means)
         expected = Expected(needed, "the model", tuple(targets), others_allowed=True)
-        return cls(expected, missing, Model((dense,), link, known), step["output"].values)
+        model = Model((dense,), link, known)
+        if "grid_beta" in step:
+            model = Blend.stored(step, needed).joined_to(model)
+        return cls(expected, missing, model, step["output"].values)
 
     @property
     def link(self) -> str | None:
@@ -71,11 +77,10 @@ class Predictor:
         return self.model.link.name if self.model.link else None
 
     @property
-    def features(self) -> Features:
-        """The inputs of the dense layer."""
-        dense = self.model.terms[0]
-        assert isinstance(dense, Dense)
-        return dense.preprocessing.features
+    def row_cells(self) -> int:
+        """A bound on the values that one row becomes before the layer, and on its outputs."""
+        categories = sum(min(len(codes), MOST_CATEGORIES) for codes in self.model.codes.values())
+        return 2 * len(self.model.positions) + categories + len(self.outputs)
 
     @property
     def inputs(self) -> list[str]:
@@ -95,7 +100,7 @@ class Predictor:
 
     def unseen(self, table: Table) -> list[str]:
         """Give a note if the table has categories that the model does not tell apart."""
-        new = unseen.names(self.features, self._arranged(table))
+        new = unseen.names(self.model.codes, self._arranged(table))
         note = f"New to the model, and predicted as the average category: {words.listed(new)}"
         return [note] * bool(new)
 

@@ -10,6 +10,7 @@ from pipeline.settings.checks import between, columns, is_between, one_of, refus
 from pipeline.settings.kinds import NEURONS, SOLVERS, solver_of
 
 MAX_NEURONS = 1_000_000
+MAX_GRIDS = 10_000
 _PLAIN: dict[str, Any] = {
     "weights": "gaussian",
     "scaling": "standard",
@@ -91,6 +92,7 @@ class Fit(Step):
     test_fraction: float | None = None
     test_rows: int | None = None
     tf32: bool = False
+    grids: int | str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,6 +101,8 @@ class Fit(Step):
         self._check_solver()
         self._check_budget()
         self._check_classes()
+        if self.grids is not None:
+            whole(self, "grids", 0, MAX_GRIDS, word="auto")
         whole(self, "noise_inputs", 0, 10_000)
         one_of(self, "tf32", True, False)
         if self.tf32 and self.precision == "float64":
@@ -114,6 +118,19 @@ class Fit(Step):
     def searches(self) -> bool:
         """Whether the layer is to be chosen on the data."""
         return self.weights == "auto" and self.neurons > 0
+
+    @property
+    def wanted_grids(self) -> int | str:
+        """The number of grids, or auto. A fit that names its weights or solver must ask for any."""
+        if self.grids is not None:
+            return self.grids
+        return "auto" if self.searches and self.solver == Fit.solver else 0
+
+    @property
+    def chooses_all(self) -> bool:
+        """Whether it leaves the kind of layer and the solver wholly open."""
+        named = ("weights", "activation", "gamma", "plasticity", "solver", "penalty")
+        return self.searches and all(getattr(self, name) == getattr(Fit, name) for name in named)
 
     @property
     def allowed_excess(self) -> float:

@@ -1,0 +1,148 @@
+"""The training rows as grids take them: binned, and with some held back for making choices."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.data.blocks import Blocks
+from pipeline.data.features import PERIODS
+from pipeline.data.lottery import GroupLottery
+from pipeline.fitting.gridding.sizes import Sizes
+from pipeline.fitting.passes import Handle, Passes
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.grids import bins
+from pipeline.grids.bins import Binning, Levels, Scale
+from pipeline.grids.screening import Binned
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.seeds import generator
+
+_GROUPS_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """Picks training rows that stand to the others as the test rows do.
+
+    Those are whole groups, or the latest rows, or random ones. Otherwise a model that only recalls
+    a row's neighbours would look better here than in the test.
+    """
+
+    share: float
+    latest: bool = False
+    groups: GroupLottery | None = None
+
+    @classmethod
+    def like_the_test(cls, raw: Blocks, share: float) -> "HeldBack":
+        problem, split = raw.problem, raw.split
+        if problem.groups is None:
+            return cls(share, latest=split.kind == "last rows" and split.test_rows > 0)
+        seed = int(generator(split.seed, "held back").integers(2**62))
+        column = problem.table.columns[problem.groups]
+        return cls(share, groups=GroupLottery.share(_GROUPS_SHARE, column, problem.groups, seed))
+
+    def of(self, raw: Blocks, block: range, rows: Array) -> tuple[HostArray, HostArray]:
+        """Mark which of the block's training rows are held back, and which of those are looked at."""
+        lots = generator(raw.split.seed, "held back", 1 + block.start).random(len(rows))
+        if self.groups:
+            held = self.groups.is_test(to_host(rows))
+            return held, held & (lots < self.share / _GROUPS_SHARE)
+        if self.latest:
+            lots = 1 - (block.start + 1 + np.arange(len(rows))) / raw.split.train_rows
+        return lots < self.share, lots < self.share
+
+
+@dataclass(frozen=True)
+class Samples:
+    """What the screenings work on. `held_back_rows` are `held_back` with the table's columns."""
+
+    census: Binned
+    held_back: Binned
+    held_back_rows: HostArray
+
+    def __add__(self, later: "Samples") -> "Samples":
+        rows = np.concatenate([self.held_back_rows, later.held_back_rows])
+        return Samples(self.census + later.census, self.held_back + later.held_back, rows)
+
+    def counts(self) -> tuple[int, int]:
+        return len(self.census), len(self.held_back)
+
+
+@dataclass(frozen=True)
+class BinnedBlocks:
+    """Reads runs of blocks, and bins them."""
+
+    scaled: ScaledBlocks
+    inputs: Sequence[Binning]
+    held_back: HeldBack
+
+    def ahead(self, runs: Sequence[range]) -> Iterator[range]:
+        return iter(runs)
+
+    def runs(self, rows: int) -> Mapping[range, int]:
+        """Join the blocks into runs of about so many rows, and count each one's training rows."""
+        counts = self.scaled.raw.holding(test=False)
+        blocks, size = list(counts), max(1, round(rows / max(counts.values())))
+        groups = (blocks[start : start + size] for start in range(0, len(blocks), size))
+        return {range(g[0].start, g[-1].stop): sum(map(counts.__getitem__, g)) for g in groups}
+
+    def learned(self, run: range, everything: bool) -> Binned:
+        """Read a run's training rows. The held-back ones weigh 0, unless `everything` is wanted."""
+        raw, parts = self.scaled.raw, []
+        for block in raw.ahead(raw.blocks_in(run)):
+            rows = raw.table_rows(block, test=False)
+            parts.append(part := self.binned(rows))
+            if not everything:
+                learned = namespace(rows).asarray(~self.held_back.of(raw, block, rows)[0])
+                parts[-1] = replace(part, weight=part.weight * learned)
+        return Binned.joined(parts)
+
+    def samples(self, size: int, block: range) -> Samples:
+        """Take the block's held-back rows, and its part of a census of `size` other rows."""
+        raw = self.scaled.raw
+        rows = to_host(raw.table_rows(block, test=False))
+        held, looked_at = self.held_back.of(raw, block, rows)
+        weighs, counted = raw.problem.weights(rows) > 0, np.zeros(len(rows), bool)
+        counted[raw.split.sample(block, size, "census")] = True
+        census, judged = rows[counted & weighs & ~held], rows[looked_at & weighs]
+        return Samples(self.binned(census), self.binned(judged), judged)
+
+    def binned(self, rows: Array) -> Binned:
+        y, weight = self.scaled.goals(rows)
+        return Binned(bins.binned(self.inputs, rows), y.astype("float32"), weight.astype("float32"))
+
+
+def binnings(passes: Passes, raw: Blocks, positions: Sequence[int], sizes: Sizes) -> list[Binning]:
+    """Find the bins of these columns from a sample, and leave out those that are constant in it."""
+    training, size = raw.holding(test=False), sizes.binning_rows
+    sample = passes.reduce("bins", training, _sampled, operator.add, raw, size)
+    found: list[Binning] = passes.call("bins", _binnings, raw, positions, size, sample).result()
+    return found
+
+
+def sampled(passes: Passes, blocks: BinnedBlocks, sizes: Sizes) -> Handle:
+    """Gather the `Samples` on a worker."""
+    training = blocks.scaled.raw.holding(test=False)
+    return passes.reduce(
+        "census", training, BinnedBlocks.samples, operator.add, blocks, sizes.census_rows
+    )
+
+
+def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:
+    rows = to_host(raw.table_rows(block, test=False, sample=raw.split.sample(block, size, "bins")))
+    return [rows[raw.problem.weights(rows) > 0]]
+
+
+def _binnings(
+    raw: Blocks, positions: Sequence[int], size: int, parts: list[HostArray]
+) -> list[Binning]:
+    sample, columns, found = np.asfortranarray(np.concatenate(parts)), raw.columns, list[Binning]()
+    for position in positions:
+        if (column := columns[position]).text:
+            codes = np.array([column.code(name) for name in column.categories()])
+            found.append(Levels.of(sample, position, codes, whole=size == raw.split.train_rows))
+        else:
+            periods = [0, *PERIODS.values()] if column.kind == "date" else [0]
+            found += [Scale.of(sample, position, period) for period in periods]
+    return bins.informative(found, sample)

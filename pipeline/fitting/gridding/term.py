@@ -1,0 +1,219 @@
+"""Fit the grids of a model, and blend them with its dense term on the held-back rows."""
+
+import operator
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.batch import blend
+from pipeline.batch.losses import Squared, loss_for
+from pipeline.data.blocks import Blocks
+from pipeline.errors import InputError
+from pipeline.fitting.gridding import choosing, rows
+from pipeline.fitting.gridding.choosing import Objective, Screened
+from pipeline.fitting.gridding.rows import BinnedBlocks, HeldBack, Samples
+from pipeline.fitting.gridding.sizes import Sizes
+from pipeline.fitting.gridding.solving import Progress, Solver
+from pipeline.fitting.passes import Handle, Passes
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.grids import bins
+from pipeline.grids.bins import Binning
+from pipeline.grids.grid import Cells
+from pipeline.model.gridded import Blend, Gridded
+from pipeline.numerics.arrays import HostArray
+
+_FEWEST_HELD_BACK = 10
+# A cell's prior variance is the signal's, shared among the grids. So its penalty, in rows, is this
+# times the number of grids, times the ratio of noise to signal on the held-back rows.
+_PENALTY, _MOST_NOISE, _LEAST_NOISE = 1.5, 3.0, 1e-3
+# Of the sum of β² over the rows, the part that goes with the cells that matter least.
+_PRUNED = 1e-3
+
+
+@dataclass(frozen=True)
+class Skill:
+    """How the screened grids do on the held-back rows."""
+
+    explained: float  # the share of the squared error, of values or of probabilities
+    noise: float  # the loss that is left, over the loss that was removed
+    curvature: float  # of the loss, for a typical row
+
+
+@dataclass(frozen=True)
+class GridFit:
+    """Grids that are chosen, and perhaps solved, while the dense term is still to come."""
+
+    passes: Passes
+    blocks: BinnedBlocks
+    sizes: Sizes
+    objective: Objective
+    samples: Handle
+    screened: Screened
+    skill: Skill
+    solver: Solver
+    progress: Handle | None = None
+    passes_made: int = 0
+
+    @classmethod
+    def screen(
+        cls,
+        passes: Passes,
+        scaled: ScaledBlocks,
+        positions: Sequence[int],
+        sizes: Sizes,
+        seconds: float,
+    ) -> "GridFit | None":
+        """Choose grids on these columns. None if the table has too little for any."""
+        raw = scaled.raw
+        inputs = rows.binnings(passes, raw, positions, sizes)
+        gathered = _gathered(passes, scaled, inputs, sizes) if inputs else None
+        if gathered is None:
+            if sizes.asked:
+                raise InputError("Too few training rows differ to choose grids on. Set grids=0.")
+            return None
+        blocks, samples = gathered
+        objective = passes.call("screen", _objective, raw, samples).result()
+        screened = choosing.choose(
+            passes, inputs, samples, objective, sizes, raw.split.seed, seconds
+        )
+        cells, held = (passes.call("screen", _same, value) for value in (screened.cells, blocks))
+        skill = passes.call("screen", _skill, objective, samples, cells, screened.stepped).result()
+        solver = Solver(passes, blocks.runs(sizes.pass_rows), held, cells, objective)
+        return cls(passes, blocks, sizes, objective, samples, screened, skill, solver)
+
+    @property
+    def gains(self) -> dict[int, float]:
+        """How much each column of the table has helped, by its position."""
+        gains: dict[int, float] = {}
+        for each, gain in zip(self.blocks.inputs, self.screened.gains, strict=True):
+            for position in (own := bins.positions(each)):
+                gains[position] = gains.get(position, 0) + gain / len(own)
+        return gains
+
+    def solved(self, most_passes: int, seconds: float) -> "GridFit":
+        """Solve for all cells at once, on every training row that is not held back."""
+        noise = min(max(self.skill.noise, _LEAST_NOISE), _MOST_NOISE)
+        penalty = _PENALTY * self.screened.cells.grids * noise * self.skill.curvature
+        deadline = time.perf_counter() + seconds
+        progress, count = self.solver.descended(penalty, self.samples, most_passes, deadline)
+        return replace(self, progress=progress, passes_made=count)
+
+    def blended(self, dense: Callable[[Handle], Handle] | None) -> Blend | None:
+        """Weigh the terms, and let the grids learn the held-back rows. None if they do not help.
+
+        `dense` maps the held-back rows to the dense term's leave-one-out outputs for them.
+        """
+        call, screened, scaled = self.passes.call, self.screened, self.blocks.scaled
+        outputs = (
+            dense(call("blend", operator.attrgetter("held_back_rows"), self.samples))
+            if dense
+            else None
+        )
+        given = (
+            self.objective,
+            self.samples,
+            self.solver.cells,
+            screened.stepped,
+            self.progress,
+            outputs,
+        )
+        stepped, solved, dense_share = call("blend", _shares, *given).result()
+        if not (stepped.any() or solved.any() or self.sizes.asked or dense is None):
+            return None
+        beta = stepped * screened.restepped
+        if self.progress and solved.any():
+            beta += solved * self.solver.finished(self.progress)
+        kept = _weighty(beta, screened.counts)
+        cells, beta = screened.cells.only(kept), beta[kept].astype(np.float32)
+        scale, intercept = np.ones(beta.shape[1]), (1 - dense_share) * self.objective.constant
+        if self.objective.loss.is_quadratic:  # back to the targets' own units
+            scale = scaled.target_scale
+            intercept = intercept * scale + (1 - dense_share) * scaled.targets.mean
+        elif self.objective.loss.width == 1:
+            intercept, dense_share = np.r_[0, intercept], dense_share.repeat(2)
+        return Blend(
+            _tidied(Gridded(self.blocks.inputs, cells, beta, scale, intercept)), dense_share
+        )
+
+    def described(self, blend: Blend | None) -> str:
+        """Say what became of the grids."""
+        if blend is None:
+            return "Chose no grids: on the held-back rows they added nothing to the dense layer."
+        cells, share = blend.gridded.cells, float(blend.dense_share.mean())
+        solved = f", solved in {self.passes_made} passes" * bool(self.passes_made)
+        return (
+            f"Chose {cells.grids:,} grids with {len(cells):,} cells{solved}. On "
+            f"the held-back rows the dense layer earned a share of {share:.2f} beside them."
+        )
+
+
+def _gathered(
+    passes: Passes, scaled: ScaledBlocks, inputs: Sequence[Binning], sizes: Sizes
+) -> tuple[BinnedBlocks, Handle] | None:
+    """With very few groups, or rows that weigh nothing, random rows are held back instead."""
+    share = sizes.held_back_share
+    for held_back in dict.fromkeys([HeldBack.like_the_test(scaled.raw, share), HeldBack(share)]):
+        blocks = BinnedBlocks(scaled, inputs, held_back)
+        samples = rows.sampled(passes, blocks, sizes)
+        learned, judged = passes.call("census", Samples.counts, samples).result()
+        if judged >= _FEWEST_HELD_BACK and 4 * learned >= sizes.census_rows:
+            return blocks, samples
+    return None
+
+
+def _same(value: object) -> object:
+    return value
+
+
+def _objective(raw: Blocks, samples: Samples) -> Objective:
+    loss, rows = loss_for(raw.problem.outputs, bool(raw.problem.classes)), samples.census
+    mean = np.average(rows.y.astype(float), axis=0, weights=rows.weight)
+    return Objective(loss, loss.constant(mean).astype(np.float32))
+
+
+def _skill(objective: Objective, samples: Samples, cells: Cells, beta: HostArray) -> Skill:
+    rows, loss = samples.held_back, objective.loss
+    outputs = cells.outputs(rows.bins, beta) + objective.constant
+    both = outputs, np.tile(objective.constant, (len(rows), 1))
+    left, whole = (rows.mean_loss(loss, each) for each in both)
+    missed, spread = (rows.mean_loss(Squared(0), loss.linked(each)) for each in both)
+    curvature = float(loss.slopes(rows.y, outputs, rows.weight).curvature.mean(axis=0).max())
+    return Skill(1 - missed / (spread or 1), left / max(whole - left, 1e-30), max(curvature, 1e-6))
+
+
+def _shares(
+    objective: Objective,
+    samples: Samples,
+    cells: Cells,
+    stepped: HostArray,
+    progress: Progress | None,
+    dense: HostArray | None,
+) -> HostArray:
+    """Give a row of shares each for the steps, the solution and the dense term, or 0s if absent."""
+    rows, constant = samples.held_back, objective.constant
+    terms = {0: cells.outputs(rows.bins, stepped) + constant}
+    if progress:
+        terms[1] = cells.outputs(rows.bins, progress.best) + constant
+    if dense is not None:
+        terms[2] = np.diff(dense) if dense.shape[1] > objective.loss.width else dense
+    shares, stacked = np.zeros((3, objective.loss.width)), np.stack(list(terms.values()))
+    shares[list(terms)] = blend.shares(objective.loss, stacked, rows.y, rows.weight, constant)
+    return shares
+
+
+def _weighty(beta: HostArray, counts: HostArray) -> HostArray:
+    """Mark the cells that are worth storing."""
+    sizes = (beta**2).sum(axis=1) * counts
+    ordered = np.sort(sizes)
+    total = ordered.cumsum()
+    return np.asarray(sizes >= ordered[np.searchsorted(total, _PRUNED * total[-1])])
+
+
+def _tidied(term: Gridded) -> Gridded:
+    """Leave out the inputs that no grid cuts."""
+    used, numbers = np.unique(term.cells.cuts[:, 0], return_inverse=True)
+    cuts = np.column_stack([numbers, term.cells.cuts[:, 1:]]).astype(np.uint32)
+    inputs = [term.inputs[i] for i in used.tolist()]
+    return replace(term, inputs=inputs, cells=replace(term.cells, cuts=cuts))

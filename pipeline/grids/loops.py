@@ -1,0 +1,187 @@
+"""Compiled loops over binned rows: the slot of each row in a grid, and sums by slot.
+
+`bins` is inputs × rows. A grid's `cuts` have the columns of `grid.Cut`, and then a stride. Tables
+of values are C-contiguous float32, and have one column or a multiple of `LANES`.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from pipeline.numerics.arrays import HostArray
+
+LANES = 4
+_STRIP = 4096  # rows whose slots stay in the first cache while every cut adds to them
+_u32, _u64, _f32 = np.uint32, np.uint64, np.float32
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def _loop(function: _Function) -> _Function:
+    flags = {"reassoc", "contract", "nsz"}
+    compiled = njit(cache=True, nogil=True, fastmath=flags, error_model="numpy")
+    return cast(_Function, compiled(function))
+
+
+def _vector_addition(_typing: Any, total: Any, _at: Any, added: Any, _start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, places = ir.VectorType(ir.FloatType(), LANES).as_pointer(), []
+        for k in 0, 2:
+            array = context.make_array(signature.args[k])(context, builder, arguments[k])
+            places.append(builder.bitcast(builder.gep(array.data, [arguments[k + 1]]), vector))
+        result = builder.fadd(*(builder.load(place, align=4) for place in places))
+        builder.store(result, places[0], align=4)
+        return context.get_dummy_value()
+
+    return types.none(total, types.intp, added, types.intp), generate
+
+
+# _add(a, i, b, j) is a.flat[i : i + LANES] += b.flat[j : j + LANES], as one instruction. LLVM does
+# not vectorise so short a loop by itself.
+_add: Any = intrinsic(_vector_addition)
+
+
+@_loop
+def count_below(edges: HostArray, values: HostArray) -> HostArray:
+    """Give `np.searchsorted(edges, values)`, without its mispredicted branches. NaN gives 0."""
+    found = np.zeros(len(values), _u32)
+    for start in range(0, len(values) * (len(edges) > 0), _STRIP):
+        low, strip, size = found[start : start + _STRIP], values[start : start + _STRIP], len(edges)
+        while size > 1:
+            half = _u32(size // 2)
+            for i in range(len(low)):
+                low[i] += half * _u32(edges[_u32(low[i] + half - _u32(1))] < strip[i])
+            size -= half
+        for i in range(len(low)):
+            low[i] += _u32(edges[low[i]] < strip[i])
+    return found
+
+
+@_loop
+def find_slots(bins: HostArray, cuts: HostArray, shift: int, slots: HostArray) -> None:
+    """Write each row's slot in one grid, by the formula of `grid.Grid`."""
+    for start in range(0, len(slots), _STRIP):
+        strip = slots[start : start + _STRIP]
+        strip[:] = 0
+        for c in range(len(cuts)):
+            own = bins[cuts[c, 0]][start : start + _STRIP]
+            slope, offset, parts, stride = cuts[c, 1], cuts[c, 2], cuts[c, 3], cuts[c, 4]
+            for i in range(len(strip)):
+                angle = _u32(slope * _u32(own[i]) + offset)
+                part = _u32((_u64(angle) * _u64(parts)) >> _u64(32))
+                strip[i] = _u32(strip[i] + (part if own[i] else parts) * stride)
+        for i in range(len(strip)):
+            strip[i] >>= _u32(shift)
+
+
+@_loop
+def add_by_slot(slots: HostArray, rows: HostArray, table: HostArray) -> None:
+    """Do table[slots[i]] += rows[i] for every row."""
+    width = rows.shape[1]
+    if width == 1:
+        for i in range(len(rows)):
+            table[slots[i], 0] += rows[i, 0]
+    elif width == LANES:
+        for i in range(len(rows)):
+            _add(table, LANES * np.intp(slots[i]), rows, LANES * i)
+    else:
+        for i in range(len(rows)):
+            for k in range(0, width, LANES):
+                _add(table, width * np.intp(slots[i]) + k, rows, width * i + k)
+
+
+@_loop
+def add_from_slot(slots: HostArray, table: HostArray, rows: HostArray) -> None:
+    """Do rows[i] += table[slots[i]] for every row."""
+    width = rows.shape[1]
+    if width == 1:
+        for i in range(len(rows)):
+            rows[i, 0] += table[slots[i], 0]
+    else:
+        for i in range(len(rows)):
+            for k in range(0, width, LANES):
+                _add(rows, width * i + k, table, width * np.intp(slots[i]) + k)
+
+
+@_loop
+def promise(table: HostArray, outputs: int, penalties: HostArray) -> tuple[float, int]:
+    """Score a grid by how far its step should lower the loss of rows that were left out.
+
+    A row of `table` has a cell's gradient sums S, then its curvature C and its sum of squared
+    gradients Q. With a = Σ (S² - Q) / (C + λ) and b = Σ S² C / (C + λ)², the score is a² / b.
+    Taking off Q leaves each row out, which keeps fine grids honest. Returns the best score, and
+    the place of its λ. It leaves the table as zeros.
+    """
+    squares, curvatures = np.empty(len(table), _f32), np.empty(len(table), _f32)
+    own, filled = np.empty(len(table), _f32), 0
+    for c in range(len(table)):
+        total = _f32(0)
+        for k in range(outputs):
+            total += table[c, k] * table[c, k]
+        squares[filled], curvatures[filled] = total, table[c, outputs]
+        own[filled] = table[c, outputs + 1]
+        filled += table[c, outputs] > 0
+    table[:] = 0
+    best, place = 0.0, 0
+    for p in range(len(penalties)):
+        a = b = _f32(0)
+        for c in range(filled):
+            shrink = _f32(1) / (curvatures[c] + penalties[p])
+            a += (squares[c] - own[c]) * shrink
+            b += squares[c] * curvatures[c] * shrink * shrink
+        if a > 0 and a * a > best * b:
+            best, place = a * a / b, p
+    return best, place
+
+
+@_loop
+def cell_outputs(
+    bins: HostArray, grids: tuple[HostArray, ...], size: int, beta: HostArray
+) -> HostArray:
+    """Sum, for each row, the `beta` (cells × outputs) of its cell in every grid."""
+    cuts, first_cut, shifts, kept, first_cell = grids
+    outputs = np.zeros((bins.shape[1], beta.shape[1]), _f32)
+    table, slots = np.zeros((size, beta.shape[1]), _f32), np.empty(bins.shape[1], _u32)
+    for g in range(len(shifts)):
+        for c in range(first_cell[g], first_cell[g + 1]):
+            for k in range(beta.shape[1]):
+                table[kept[c], k] = beta[c, k]
+        find_slots(bins, cuts[first_cut[g] : first_cut[g + 1]], shifts[g], slots)
+        add_from_slot(slots, table, outputs)
+        for c in range(first_cell[g], first_cell[g + 1]):
+            for k in range(beta.shape[1]):
+                table[kept[c], k] = 0
+    return outputs
+
+
+@_loop
+def cell_sums(
+    bins: HostArray, grids: tuple[HostArray, ...], size: int, rows: HostArray
+) -> HostArray:
+    """Sum, for each cell of every grid, the `rows` (rows × columns) that lie in it."""
+    cuts, first_cut, shifts, kept, first_cell = grids
+    sums = np.empty((len(kept), rows.shape[1]), _f32)
+    table, slots = np.zeros((size, rows.shape[1]), _f32), np.empty(bins.shape[1], _u32)
+    for g in range(len(shifts)):
+        for c in range(first_cell[g], first_cell[g + 1]):
+            for k in range(rows.shape[1]):
+                table[kept[c], k] = 0
+        find_slots(bins, cuts[first_cut[g] : first_cut[g + 1]], shifts[g], slots)
+        add_by_slot(slots, rows, table)
+        for c in range(first_cell[g], first_cell[g + 1]):
+            for k in range(rows.shape[1]):
+                sums[c, k] = table[kept[c], k]
+    return sums
+
+
+def padded(values: HostArray) -> HostArray:
+    """Give a float32 table the width that these loops need, with columns of zeros."""
+    width = values.shape[1]
+    if width == 1 or width % LANES == 0:
+        return np.ascontiguousarray(values, _f32)
+    wide = np.zeros((len(values), width + -width % LANES), _f32)
+    wide[:, :width] = values
+    return wide
