@@ -1,4 +1,4 @@
-"""SUSY: an exact and a compressive fit on all 18 inputs, and a replay on the 8 measured ones."""
+"""SUSY: exact, compressive and default fits on all 18 inputs, and a replay on the 8 measured."""
 
 from dataclasses import replace
 
@@ -32,4 +32,11 @@ def workflow(
         seed=seed,
     )
     compressive = replace(exact, solver="compressive", rank=rank)
-    return Workflow(data, {"exact": exact, "compressive": compressive, "replay": replay})
+    auto = Fit(neurons=neurons, test_rows=exact.test_rows, seed=seed)
+    steps: dict[str, Fit | Replay] = {
+        "exact": exact,
+        "compressive": compressive,
+        "replay": replay,
+        "auto": auto,
+    }
+    return Workflow(data, steps, added_steps=["auto"])

@@ -36,6 +36,7 @@ _Encode = Callable[[HostArray], HostArray]
 
 class _Elm(BaseEstimator):  # type: ignore[misc]
     _state: Learned | Waiting
+    grids = None  # for estimators that were pickled before they had this parameter
 
     def __init__(
         self,
@@ -52,6 +53,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         penalty: float | None = None,
         precision: str = "auto",
         random_state: Any = 0,
+        grids: int | str | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -66,8 +68,14 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )
-            return self._start(X, y, classes, replace(step, solver="exact"), wait=True)
+            return self._start(X, y, classes, replace(step, solver="exact", grids=0), wait=True)
         state = self._state
+        if state.model is not None and "grid_beta" in state.model:
+            message = (
+                "partial_fit goes on with the dense layer alone, and drops the grids that fit "
+                "chose. To keep them, call fit on all rows."
+            )
+            warnings.warn(message, stacklevel=3)
         for rows, targets in _batches(_partitioned(X), y):
             rows, targets = self._checked(rows, targets, reset=False)
             table = state.task.read(rows, self._encoder()(targets), state.columns)
@@ -100,7 +108,9 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
             )
         for note in self._state.doubts if isinstance(self._state, Learned) else ():
             warnings.warn(printable(note), stacklevel=3)
-        if left_out := [c.name for c in self._state.columns if c.identifier or c.kind == "ignored"]:
+        used = self._state.predictor.inputs if isinstance(self._state, Learned) else ()
+        unused = (column for column in self._state.columns if column.name not in used)
+        if left_out := [c.name for c in unused if c.identifier or c.kind == "ignored"]:
             message = f"Left out as lists, bytes or identifiers: {words.listed(left_out)}"
             warnings.warn(printable(message), stacklevel=3)
         return self
@@ -222,6 +232,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         class_weights: str | Mapping[Any, float] | None = None,
         probabilities: bool = False,
         random_state: Any = 0,
+        grids: int | str | None = None,
     ) -> None:
         self._keep(locals())
 

@@ -104,6 +104,8 @@ class Task:
         columns = problem.table.columns
         blocks = _on(training.blocks, Table(columns))  # a model keeps no rows
         model = model_arrays(training.solution.model, blocks, fitted.calibration)
+        if fitted.blend:
+            model.update(fitted.blend.variables(columns))
         solver = Exact(training.solution.model.design)
         task, doubts = replace(self, step=training.step), tuple(training.doubts())
         return Learned(task, blocks, solver, gram, None, doubts, model=model)

@@ -52,6 +52,9 @@ class Link:
             time.sleep(_PROBE_SECONDS)
         return dict(threads)
 
+    def one_worker_a_host(self) -> list[str]:
+        return list({address.rpartition(":")[0]: address for address in self.threads()}.values())
+
     def gains(self, workers: int, seconds: float) -> bool:
         """Wait up to `seconds` for so many workers, and tell whether they came."""
         deadline = time.monotonic() + seconds

@@ -14,6 +14,7 @@ from pipeline.batch.press import Candidate
 from pipeline.batch.selection import Solution
 from pipeline.data import unseen
 from pipeline.data.blocks import Blocks, Examples
+from pipeline.data.features import Features
 from pipeline.errors import InputError
 from pipeline.fitting import scoring
 from pipeline.fitting.budget import Budget
@@ -47,6 +48,7 @@ class Fitted:
     choices: Choices
     candidates: Handle
     pilot: Examples
+    varying: Features  # those that are not constant on the training rows
     blend: Blend | None = None
 
     def model(self) -> Model:
@@ -81,7 +83,7 @@ def fits(
             choices.layer_errors,
         )
         overrun = -choices.budget.left() if choices.budget else 0
-        yield FitResult(trained, raw.features, *found, overrun, fitted.blend)
+        yield FitResult(trained, raw.features, fitted.varying, *found, overrun, fitted.blend)
 
 
 def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitted]:
@@ -89,6 +91,7 @@ def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitt
     survey = passes.reduce("survey", training, Blocks.survey, operator.add, raw).result()
     budget = Budget.measured(passes, asked, raw, started)
     shared = fit_grids(passes, Shared(asked, *ScaledBlocks.after(raw, survey, asked)), raw, budget)
+    varying = raw.features[survey.inputs.varies]
     sample = shared.pilot
     choices = settle(
         passes, shared.step, shared.blocks, sample, budget if shared.dense_counts else None
@@ -107,10 +110,10 @@ def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitt
         winner = partial(
             passes.call, "calibrate", _winner, tried, solution.winner, solution.penalty
         )
-        if raw.problem.classes and (asked.probabilities or asked.wanted_grids):
+        if raw.problem.classes and asked.calibrates:
             rows = _CALIBRATION_ROWS // (1 if asked.probabilities else 4)
             calibration = _calibrate(passes, blocks, winner(), solution, rows)
-        fitted = Fitted(trained, calibration, choices, tried, sample)
+        fitted = Fitted(trained, calibration, choices, tried, sample, varying)
         if grids := shared.grids:
             dense = partial(passes.call, "blend", _dense_outputs, blocks, winner(), calibration)
             blend = grids.blended(dense if shared.dense_counts else None)

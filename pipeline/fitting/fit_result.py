@@ -41,6 +41,7 @@ class FitResult:
 
     training: Training
     offered: Features  # all the features, even those left out as constant
+    varying: Features
     score: Score
     feature_relevance: HostArray
     feature_effects: HostArray | None
@@ -111,6 +112,9 @@ class FitResult:
             yield f"Rows left out, as they have no {lacking}: {count:,}."
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
+        columns, gridded = self.training.blocks.raw.columns, self.blend and self.blend.gridded
+        if gridded and (names := [columns[p].name for p in gridded.codes if columns[p].identifier]):
+            yield f"The grids do use {words.listed(names)}, as many rows share each value."
         yield from self.training.notes()
         if isinstance(score := self.score.main, ValueScore):
             blocks, known = self.training.blocks, self.training.outliers.targets
@@ -124,8 +128,7 @@ class FitResult:
             yield f"The fit took {self.overrun:.2g} s more than time_budget."
 
     def _constant_features(self) -> list[str]:
-        kept = set(self.training.blocks.raw.features.names)
-        used = set(self.training.blocks.raw.features.sources)
+        kept, used = set(self.varying.names), set(self.varying.sources)
         # A date with no time of day lacks some waves, which is not worth a word.
         told = (f for f in self.offered if f[1] in ("value", "category") or f[0] not in used)
         return [name for name in map(name_of, told) if name not in kept]

@@ -6,6 +6,7 @@ from pipeline.batch import costs, missed
 from pipeline.data.blocks import Blocks
 from pipeline.data.table import Table
 from pipeline.fitting import search
+from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.solvers import auto
 from pipeline.fitting.solvers.solver import Solver
 from pipeline.settings import Fit
@@ -46,11 +47,15 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
     )
     # The passes take turns, so only the one that holds the most rows of targets counts.
     held = [_BLOCK_COPIES * max(raw.holding(test=False).values())]
-    if step.probabilities:
+    if step.calibrates and raw.problem.classes:
         held.append(_CALIBRATION_COPIES * min(rows, _CALIBRATION_CELLS // outputs, 2**16))
     if step.searches:
         held.append(_SAMPLE_COPIES * min(rows, search.most_rows(step.neurons)))
     extra = memory.of_outputs(shape) + 8 * outputs * max(held)
     need = of_fit(step, features)
     cure = "use fewer classes or targets" if extra > need.matrices and outputs > 2 else need.cure
-    return Need(need.matrices + extra, cure)
+    # The grids keep their state while the dense layer is fitted.
+    grids = sizes.memory if (sizes := Sizes.of(step, raw)) else 0
+    return Need(
+        need.matrices + extra + grids, "set grids=0" if grids > need.matrices + extra else cure
+    )

@@ -63,7 +63,7 @@ class Levels:
 
     @classmethod
     def of(cls, sample: HostArray, position: int, codes: HostArray, whole: bool) -> "Levels":
-        """`codes` are all that the table has. A `whole` sample has every one that can be learned."""
+        """Order the table's `codes`. Those that a `whole` sample lacks cannot be learned."""
         bins = cls(position, codes, codes * 0)(sample)
         counts = np.bincount(bins, minlength=len(codes) + 1)[1:]
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts) if whole else None]

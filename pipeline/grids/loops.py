@@ -177,6 +177,19 @@ def cell_sums(
     return sums
 
 
+def warm_up() -> None:
+    """Use each loop once, so that a fit's time is not that of the compiler."""
+    bins, cuts, ends = np.ones((1, 2), np.uint16), np.zeros((1, 5), _u32), np.arange(2)
+    grids, table = (cuts, ends, ends[:1], bins[0, :1] * 0, ends), np.zeros((2, LANES), _f32)
+    slots = count_below(np.zeros(1), np.zeros(2))
+    find_slots(bins, cuts, 0, slots)
+    add_by_slot(slots, table, table)
+    add_from_slot(slots, table, table)
+    promise(table, 1, table[0])
+    cell_outputs(bins, grids, 1, table)
+    cell_sums(bins, grids, 1, table)
+
+
 def padded(values: HostArray) -> HostArray:
     """Give a float32 table the width that these loops need, with columns of zeros."""
     width = values.shape[1]

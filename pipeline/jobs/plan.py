@@ -14,8 +14,10 @@ from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
 from pipeline.fitting import fit
 from pipeline.fitting.fit_result import FitResult
+from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.needs import Need, with_outputs
 from pipeline.fitting.solvers.solver import Solver
+from pipeline.grids import loops
 from pipeline.hidden import exponential, fused
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import kernels
@@ -50,7 +52,10 @@ class FitPlan:
         rank = f" at rank {step.rank}" if "rank" in Solver.named(step.solver).reads else ""
         kind = "" if step.searches else f"{step.settled().activation} "
         size = f"within {step.time_budget:g} s" if step.time_budget else ""
-        return f"{step.solver} fit{rank}, {size or f'{step.neurons:,} {kind}neurons'}, {split}"
+        grids = " and grids" * bool(Sizes.of(step, self.blocks) and not size)
+        return (
+            f"{step.solver} fit{rank}, {size or f'{step.neurons:,} {kind}neurons'}{grids}, {split}"
+        )
 
     def memory(self, _workers: int) -> Need:
         return with_outputs(self.step, self.blocks)
@@ -58,10 +63,16 @@ class FitPlan:
     def passes(self) -> list[str]:
         """List the passes over the rows, by the names that the log and the dashboard give them."""
         solving = Solver.named(self.step.solver).passes(self.step)
-        return ["survey", *solving, *["calibrate"] * self.step.probabilities, "test"]
+        grids = ["bins", "census", "cells (up to a few dozen times)"] * bool(
+            Sizes.of(self.step, self.blocks)
+        )
+        calibrating = ["calibrate"] * self.step.calibrates * bool(self.blocks.problem.classes)
+        return ["survey", *grids, *solving, *calibrating, "test"]
 
     def prepare(self, link: Link, gpu: bool) -> None:
         link.everywhere(_compile, _compiled_parts([self.step]), gpu)
+        if Sizes.of(self.step, self.blocks):
+            _compile_grids(link)
 
     def run(self, runner: Runner) -> FitResult:
         return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
@@ -111,6 +122,12 @@ def plan(
     if isinstance(step.step, Replay):
         return ReplaySweepPlan.of(step, problem, entry)
     return SweepPlan(step, problem, entry)
+
+
+def _compile_grids(link: Link) -> None:
+    """One worker on each host fills Numba's cache, from which the others then load."""
+    link.everywhere(loops.warm_up, workers=link.one_worker_a_host())
+    link.everywhere(loops.warm_up)
 
 
 def _compiled_parts(steps: Sequence[Fit]) -> set[tuple[str, str, str]]:

@@ -127,6 +127,11 @@ class Fit(Step):
         return "auto" if self.searches and self.solver == Fit.solver else 0
 
     @property
+    def calibrates(self) -> bool:
+        """Whether class probabilities are calibrated. A fit that may get grids always does that."""
+        return self.probabilities or bool(self.wanted_grids)
+
+    @property
     def chooses_all(self) -> bool:
         """Whether it leaves the kind of layer and the solver wholly open."""
         named = ("weights", "activation", "gamma", "plasticity", "solver", "penalty")

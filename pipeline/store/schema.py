@@ -62,6 +62,7 @@ SETTINGS: dict[str, Entries] = {
         **_original("scaling plasticity solver time_budget convergence sketch rank tolerance"),
         **_original("oversampling power_iterations penalty loo_rows class_weights probabilities"),
         **_original("noise_inputs test_fraction test_rows tf32"),
+        "grids": Added(2, None),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {
@@ -82,6 +83,8 @@ MODEL_VARIABLES: Entries = {
     **_original("weights bias threshold beta linear_beta intercept"),
     **_original("calibration_slope calibration_bias"),
     "input_reach": Added(2),
+    "grid_*": Added(2),
+    "blend_*": Added(2),
 }
 MODEL_ATTRIBUTES: Entries = {**_original("activation gamma link")}
 

@@ -83,7 +83,7 @@ def _screened(
 
 
 def _fullest(grids: Sequence[Grid], rows: Binned, most: int) -> tuple[list[HostArray], HostArray]:
-    """List each grid's occupied slots, without the emptiest if they are too many, and their rows."""
+    """List each grid's occupied slots and their rows, without the emptiest beyond `most`."""
     sizes = np.zeros(_MOST_COUNTED + 1, int)
     for grid in grids:
         counts = np.bincount(grid.slots(rows.bins))

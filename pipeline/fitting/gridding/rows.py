@@ -43,7 +43,7 @@ class HeldBack:
         return cls(share, groups=GroupLottery.share(_GROUPS_SHARE, column, problem.groups, seed))
 
     def of(self, raw: Blocks, block: range, rows: Array) -> tuple[HostArray, HostArray]:
-        """Mark which of the block's training rows are held back, and which of those are looked at."""
+        """Mark the block's training rows that are held back, and those of them that judge."""
         lots = generator(raw.split.seed, "held back", 1 + block.start).random(len(rows))
         if self.groups:
             held = self.groups.is_test(to_host(rows))

@@ -48,7 +48,7 @@ def fit_grids(passes: Passes, shared: Shared, offered: Blocks, budget: Budget | 
         return share * budget.left() if budget else math.inf
 
     step, blocks, raw = shared.step, shared.blocks, shared.blocks.raw
-    if not (sizes := Sizes.of(step, raw.split.train_rows, len(raw.columns), raw.problem.outputs)):
+    if not (sizes := Sizes.of(step, raw)):
         return shared
     positions = list(dict.fromkeys(offered.features.column.tolist()))
     positions += raw.problem.repeating_identifiers() if step.inputs is None else []
@@ -60,7 +60,8 @@ def fit_grids(passes: Passes, shared: Shared, offered: Blocks, budget: Budget | 
     if not (costly and step.chooses_all and not sizes.asked):
         return replace(shared, grids=grids.solved(_PASSES, seconds(_SOLVING)))
     dense, sparse = _dense_skill(passes, shared, grids), grids.skill.explained
-    both = f"in trials, grids explained {max(sparse, 0):.0%} of the variance and a dense layer {max(dense, 0):.0%}"
+    both = f"in trials, grids explained {max(sparse, 0):.0%} of the variance"
+    both += f" and a dense layer {max(dense, 0):.0%}"
     if sparse < _OUTDONE * dense:
         return replace(shared, grids=grids, reasons=(f"Left the grids unsolved: {both}.",))
     if dense < _OUTDONE * sparse and sparse > 0 and step.neurons == Fit.neurons:
@@ -71,7 +72,7 @@ def fit_grids(passes: Passes, shared: Shared, offered: Blocks, budget: Budget | 
 
 
 def _dense_skill(passes: Passes, shared: Shared, grids: GridFit) -> float:
-    """Find the share of the variance that a small layer explains, on the columns that grids used."""
+    """Find the share of the variance that a small layer explains, from the grids' columns."""
     small, gains = _small(shared), grids.gains
     blocks = replace(small.blocks, precision="float64")
     weights = np.array([gains.get(position, 0) for position in blocks.raw.features.column.tolist()])

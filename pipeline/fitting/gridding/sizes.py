@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pipeline.data.blocks import Blocks
 from pipeline.grids.screening import Effort
 from pipeline.settings import Fit
 
@@ -24,8 +25,9 @@ class Sizes:
     asked: int | None  # the number of grids, if the user gave it
 
     @classmethod
-    def of(cls, step: Fit, rows: int, columns: int, outputs: int) -> "Sizes | None":
+    def of(cls, step: Fit, raw: Blocks) -> "Sizes | None":
         """Give None for a fit that gets no grids."""
+        rows, columns, outputs = raw.split.train_rows, len(raw.columns), raw.problem.outputs
         if (wanted := step.wanted_grids) == "auto":
             return cls(rows, columns, outputs, None) if rows >= FEWEST_ROWS else None
         return cls(rows, columns, outputs, int(wanted)) if wanted else None
