@@ -15,7 +15,7 @@ from pipeline.cluster.link import Link
 from pipeline.cluster.saving import PassSaver, Saving, settled
 from pipeline.cluster.tasks import Graph, RemoteValue
 from pipeline.errors import JobError
-from pipeline.fitting.passes import Source, fold, timed
+from pipeline.fitting.passes import Handle, Source, fold, timed
 from pipeline.store.progress import Span
 from pipeline.system import console
 
@@ -61,7 +61,7 @@ class Runner:
         blocks: Mapping[range, int],
         summarise: Callable[..., Any],
         merge: Callable[[Any, Any], Any],
-        source: Source,
+        source: Source | Handle,
         *shared: Any,
     ) -> RemoteValue:
         """Summarise each block of rows, and merge the summaries in a binary tree.

@@ -65,7 +65,7 @@ def doubts(problem: Problem) -> Iterator[str]:
                 f"write plain numbers. If dates, add --read date_format=FORMAT."
             )
         if len(categories) > MOST_CATEGORIES and position not in problem.targets:
-            yield f"In {name}, only grids tell more than the {MOST_CATEGORIES} commonest categories apart."
+            yield f"In {name}, a dense layer takes only the {MOST_CATEGORIES} commonest categories."
     yield from sentinels.notes(problem)
 
 

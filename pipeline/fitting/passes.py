@@ -42,7 +42,7 @@ class Passes(Protocol):
         blocks: Mapping[range, int],
         summarise: Callable[..., Any],
         merge: Callable[[Any, Any], Any],
-        source: Source,
+        source: Source | Handle,
         *shared: Any,
     ) -> Handle:
         """Merge every summarise(source, *shared, block). `blocks` also gives each one's rows."""
@@ -118,7 +118,7 @@ class InProcess:
         blocks: Mapping[range, int],
         summarise: Callable[..., Any],
         merge: Callable[[Any, Any], Any],
-        source: Source,
+        source: Source | Handle,
         *shared: Any,
     ) -> Handle:
         return self.call(name, fold, list(blocks), summarise, merge, source, *shared)

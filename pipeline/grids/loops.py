@@ -54,7 +54,7 @@ def count_below(edges: HostArray, values: HostArray) -> HostArray:
             half = _u32(size // 2)
             for i in range(len(low)):
                 low[i] += half * _u32(edges[_u32(low[i] + half - _u32(1))] < strip[i])
-            size -= half
+            size -= size // 2
         for i in range(len(low)):
             low[i] += _u32(edges[low[i]] < strip[i])
     return found
@@ -133,7 +133,7 @@ def promise(table: HostArray, outputs: int, penalties: HostArray) -> tuple[float
             a += (squares[c] - own[c]) * shrink
             b += squares[c] * curvatures[c] * shrink * shrink
         if a > 0 and a * a > best * b:
-            best, place = a * a / b, p
+            best, place = float(a * a / b), p
     return best, place
 
 

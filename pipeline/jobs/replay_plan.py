@@ -166,6 +166,5 @@ def _compile(link: Link, setups: Sequence[Setup], problem: Problem, gpu: bool) -
         link.everywhere, chains.compile_loops, list(steps), problem.classes and 2, gpu
     )
     # One worker on each host fills Numba's cache, from which the others then load.
-    by_host = {address.rpartition(":")[0]: address for address in link.threads()}
-    compiling(workers=list(by_host.values()))
+    compiling(workers=link.one_worker_a_host())
     compiling()

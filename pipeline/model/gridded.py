@@ -88,7 +88,7 @@ class Blend:
         """Make the whole model from the dense one. For classes, that must be calibrated."""
         (dense,) = alone.terms
         assert isinstance(dense, Dense)
-        share = DenseShare(dense, alone.link and alone.link.calibration, self.dense_share)
+        share = DenseShare(dense, alone.link.calibration if alone.link else None, self.dense_share)
         terms = (share, self.gridded) if self.dense_share.any() else (self.gridded,)
         others = [known for known in alone.categories if known.position not in self.gridded.codes]
         return Model(terms, alone.link and Link("softmax"), [*self._categories(), *others])

@@ -14,11 +14,11 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream.codes import ClassCodes
 from pipeline.stream.extent import WILD_COUNT
-from pipeline.stream.guest import Guest
 from pipeline.stream.heads.bank import Bank
 from pipeline.stream.learner import Answers, Learner, State
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
+from pipeline.stream.user_learner import UserLearner
 
 _HARDLY_ANY_SKILL = 0.05  # Cohen's kappa
 _MOST_WILD_NOTES = 5
@@ -57,7 +57,7 @@ class Run:
     """A replay in progress: its learner's state and its scores after the rows seen so far."""
 
     setup: Setup
-    learner: Learner | Guest
+    learner: Learner | UserLearner
     state: Any
     tally: Tally
     answers: Sequence[Answers] = ()  # in the last partition, if they are wanted

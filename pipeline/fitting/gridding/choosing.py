@@ -56,7 +56,7 @@ def choose(
         np.concatenate([part.counts for part in parts]),
         np.concatenate([part.stepped for part in parts]) / len(parts),
         np.concatenate([part.restepped for part in parts]) / len(parts),
-        sum(part.gains for part in parts),
+        np.sum([part.gains for part in parts], axis=0),
     )
 
 
