@@ -69,12 +69,11 @@ class Features:
         """A value or a wave is NaN where its column has a gap."""
         xp = namespace(block)
         x = block.take(xp.asarray(self.column), axis=1)
-        for part in set(self.parts) - {"value"}:
-            chosen = np.flatnonzero(self.parts == part)
-            given = x[:, places := xp.asarray(chosen)]
-            if part == "category":
-                x[:, places] = (given == xp.asarray(self.code[chosen])).astype(float)
-            elif part == "missing":
+        if (is_category := self.parts == "category").any():
+            x = xp.where(xp.asarray(is_category), x == xp.asarray(self.code), x)
+        for part in set(self.parts) - {"value", "category"}:
+            given = x[:, places := xp.asarray(np.flatnonzero(self.parts == part))]
+            if part == "missing":
                 x[:, places] = xp.isnan(given).astype(float)
             else:
                 period, phase = _WAVES[part]

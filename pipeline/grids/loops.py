@@ -26,6 +26,10 @@ def _loop(function: _Function) -> _Function:
     return cast(_Function, compiled(function))
 
 
+def _inlined(function: _Function) -> _Function:
+    return cast(_Function, njit(inline="always")(function))
+
+
 def _vector_addition(_typing: Any, total: Any, _at: Any, added: Any, _start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, places = ir.VectorType(ir.FloatType(), LANES).as_pointer(), []
@@ -69,6 +73,12 @@ def find_slots(bins: HostArray, cuts: HostArray, shift: int, slots: HostArray) -
         for c in range(len(cuts)):
             own = bins[cuts[c, 0]][start : start + _STRIP]
             slope, offset, parts, stride = cuts[c, 1], cuts[c, 2], cuts[c, 3], cuts[c, 4]
+            if parts == 2:  # the commonest cut, and three times as fast without the long product
+                for i in range(len(strip)):
+                    upper = _u32(slope * _u32(own[i]) + offset) >= _u32(2**31)
+                    added = (stride if upper else _u32(0)) if own[i] else _u32(parts * stride)
+                    strip[i] = _u32(strip[i] + added)
+                continue
             for i in range(len(strip)):
                 angle = _u32(slope * _u32(own[i]) + offset)
                 part = _u32((_u64(angle) * _u64(parts)) >> _u64(32))
@@ -77,33 +87,51 @@ def find_slots(bins: HostArray, cuts: HostArray, shift: int, slots: HostArray) -
             strip[i] >>= _u32(shift)
 
 
+@_inlined
+def _add_rows(
+    slots: HostArray, rows: HostArray, table: HostArray, width: int, into_table: bool
+) -> None:
+    for i in range(len(rows)):
+        for k in range(width // LANES):
+            in_table, in_rows = width * np.intp(slots[i]) + LANES * k, width * i + LANES * k
+            if into_table:
+                _add(table, in_table, rows, in_rows)
+            else:
+                _add(rows, in_rows, table, in_table)
+
+
+@_inlined
+def _add_unrolled(slots: HostArray, rows: HostArray, table: HostArray, into_table: bool) -> None:
+    """A width that is known when the loop is compiled makes it about twice as fast."""
+    width = rows.shape[1]
+    if width == LANES:
+        _add_rows(slots, rows, table, LANES, into_table)
+    elif width == 2 * LANES:
+        _add_rows(slots, rows, table, 2 * LANES, into_table)
+    elif width == 3 * LANES:
+        _add_rows(slots, rows, table, 3 * LANES, into_table)
+    else:
+        _add_rows(slots, rows, table, width, into_table)
+
+
 @_loop
 def add_by_slot(slots: HostArray, rows: HostArray, table: HostArray) -> None:
     """Do table[slots[i]] += rows[i] for every row."""
-    width = rows.shape[1]
-    if width == 1:
+    if rows.shape[1] == 1:
         for i in range(len(rows)):
             table[slots[i], 0] += rows[i, 0]
-    elif width == LANES:
-        for i in range(len(rows)):
-            _add(table, LANES * np.intp(slots[i]), rows, LANES * i)
     else:
-        for i in range(len(rows)):
-            for k in range(0, width, LANES):
-                _add(table, width * np.intp(slots[i]) + k, rows, width * i + k)
+        _add_unrolled(slots, rows, table, True)
 
 
 @_loop
 def add_from_slot(slots: HostArray, table: HostArray, rows: HostArray) -> None:
     """Do rows[i] += table[slots[i]] for every row."""
-    width = rows.shape[1]
-    if width == 1:
+    if rows.shape[1] == 1:
         for i in range(len(rows)):
             rows[i, 0] += table[slots[i], 0]
     else:
-        for i in range(len(rows)):
-            for k in range(0, width, LANES):
-                _add(rows, width * i + k, table, width * np.intp(slots[i]) + k)
+        _add_unrolled(slots, rows, table, False)
 
 
 @_loop
