@@ -36,7 +36,8 @@ def _shares(
     weight = weight / weight.sum(dtype=float)
     # A squared error becomes a log likelihood when it is divided by the noise's variance.
     noise = 2 * min(weight @ loss.each(y, constant + term) for term in terms)
-    unit = max(noise, 1e-300) if loss.is_quadratic else 1
+    spread = weight @ loss.each(y, constant + 0 * terms[0])
+    unit = (max(noise, 1e-12 * spread) or 1) if loss.is_quadratic else 1
     prior = weight @ weight / _DOUBT**2
 
     def objective(tried: HostArray) -> tuple[float, HostArray]:

@@ -35,6 +35,19 @@ class Screened:
     stepped: HostArray
     restepped: HostArray  # the same steps, taken with the held-back rows too
     gains: HostArray  # for each input, its part of the fall in the loss
+    screenings: int = 1
+
+    @classmethod
+    def average(cls, parts: Sequence["Screened"]) -> "Screened":
+        count = sum(part.screenings for part in parts)
+        return cls(
+            Cells.joined([part.cells for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.stepped * (part.screenings / count) for part in parts]),
+            np.concatenate([part.restepped * (part.screenings / count) for part in parts]),
+            np.sum([part.gains for part in parts], axis=0),
+            count,
+        )
 
 
 def choose(
@@ -45,19 +58,14 @@ def choose(
     sizes: Sizes,
     seed: int,
     seconds: float,
+    first: int = 0,
 ) -> Screened:
-    """Run every screening within about so many seconds, and average them."""
+    """Run a round of screenings, numbered from `first`, in about so many seconds at most."""
     efforts = sizes.efforts
     each = seconds / -(-len(efforts) // passes.lanes())
-    numbered = [(i, replace(effort, seconds=each)) for i, effort in enumerate(efforts)]
+    numbered = [(i, replace(effort, seconds=each)) for i, effort in enumerate(efforts, first)]
     parts = passes.map("screen", _screened, numbered, inputs, samples, objective, sizes, seed)
-    return Screened(
-        Cells.joined([part.cells for part in parts]),
-        np.concatenate([part.counts for part in parts]),
-        np.concatenate([part.stepped for part in parts]) / len(parts),
-        np.concatenate([part.restepped for part in parts]) / len(parts),
-        np.sum([part.gains for part in parts], axis=0),
-    )
+    return Screened.average(parts)
 
 
 def _screened(

@@ -27,6 +27,7 @@ _RARE = 0.02
 _PASSES, _PASSES_ALONE = 16, 24
 # Of the time that a budget has left: for screening, and then for solving, in both of those cases.
 _SCREENING, _SOLVING, _SOLVING_ALONE = 0.25, 0.35, 0.65
+_FURTHER_SCREENING = 0.15
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ def fit_grids(passes: Passes, shared: Shared, offered: Blocks, budget: Budget | 
     if sparse < _OUTDONE * dense:
         return replace(shared, grids=grids, reasons=(f"Left the grids unsolved: {both}.",))
     if dense < _OUTDONE * sparse and sparse > 0 and step.neurons == Fit.neurons:
+        # More grids make each pass longer, so most of the time is left for the passes.
+        if budget and passes.seconds["screen"] < seconds(_FURTHER_SCREENING):
+            grids = grids.enlarged(seconds(_FURTHER_SCREENING))
         grids = grids.solved(_PASSES_ALONE, seconds(_SOLVING_ALONE))
         reason = f"Chose grids alone, and stored a small dense model beside them: {both}."
         return replace(_small(shared), grids=grids, dense_counts=False, reasons=(reason,))

@@ -25,6 +25,7 @@ from pipeline.model.gridded import Blend, Gridded
 from pipeline.numerics.arrays import HostArray
 
 _FEWEST_HELD_BACK = 10
+_MOST_ROUNDS = 4
 # A cell's prior variance is the signal's, shared among the grids. So its penalty, in rows, is this
 # times the number of grids, times the ratio of noise to signal on the held-back rows.
 _PENALTY, _MOST_NOISE, _LEAST_NOISE = 1.5, 3.0, 1e-3
@@ -91,6 +92,27 @@ class GridFit:
             for position in (own := bins.positions(each)):
                 gains[position] = gains.get(position, 0) + gain / len(own)
         return gains
+
+    def enlarged(self, seconds: float) -> "GridFit":
+        """Add rounds of screening for about so many seconds, while their cells have room."""
+        screened, started = self.screened, time.perf_counter()
+        given = (
+            self.blocks.inputs,
+            self.samples,
+            self.objective,
+            self.sizes,
+            self.blocks.scaled.raw.split.seed,
+        )
+        for rounds in range(_MOST_ROUNDS - 1):
+            spent = time.perf_counter() - started
+            if spent + spent / max(rounds, 1) > seconds:
+                break
+            more = choosing.choose(self.passes, *given, seconds - spent, screened.screenings)
+            if len(screened.cells) + len(more.cells) > self.sizes.most_cells:
+                break
+            screened = Screened.average([screened, more])
+        cells = self.passes.call("screen", _same, screened.cells)
+        return replace(self, screened=screened, solver=replace(self.solver, cells=cells))
 
     def solved(self, most_passes: int, seconds: float) -> "GridFit":
         """Solve for all cells at once, on every training row that is not held back."""
