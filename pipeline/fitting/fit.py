@@ -1,4 +1,4 @@
-"""A fit as passes over the blocks: survey, choose, train, calibrate, test."""
+"""A fit as passes over the blocks: survey, choose, train, calibrate, test, explain."""
 
 import operator
 import time
@@ -19,6 +19,9 @@ from pipeline.errors import InputError
 from pipeline.fitting import scoring
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.choices import Choices, settle
+from pipeline.fitting.explaining import effort
+from pipeline.fitting.explaining.explanation import Explanation, explain, groups_of
+from pipeline.fitting.explaining.probe import batch_rows
 from pipeline.fitting.fit_result import FitResult
 from pipeline.fitting.gridding.sharing import Shared, fit_grids
 from pipeline.fitting.passes import Handle, Passes
@@ -72,10 +75,12 @@ def fits(
     """Train and test steps that nest, smallest first. They share the survey, layer and summary."""
     for fitted in untested(passes, steps, raw):
         trained, calibration, choices = fitted.training, fitted.calibration, fitted.choices
-        score = scoring.score(passes, trained.blocks, fitted.model())
+        model = passes.call("test", scoring.placed, fitted.model(), raw.gpu)
+        tested = scoring.score(passes, trained.blocks, model, 0 if swept else batch_rows(raw))
         relevance, effects = _relevance(passes, trained, fitted.pilot, swept)
+        explanation = _explanation(passes, fitted, model, tested.sample, relevance)
         found = (
-            score,
+            tested.score,
             relevance,
             effects,
             calibration,
@@ -83,7 +88,9 @@ def fits(
             choices.layer_errors,
         )
         overrun = -choices.budget.left() if choices.budget else 0
-        yield FitResult(trained, raw.features, fitted.varying, *found, overrun, fitted.blend)
+        yield FitResult(
+            trained, raw.features, fitted.varying, *found, overrun, fitted.blend, explanation
+        )
 
 
 def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitted]:
@@ -119,6 +126,21 @@ def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitt
             blend = grids.blended(dense if shared.dense_counts else None)
             fitted = replace(fitted, blend=blend, choices=choices.because(grids.described(blend)))
         yield fitted
+
+
+def _explanation(
+    passes: Passes, fitted: Fitted, placed: Handle, sample: HostArray, relevance: HostArray
+) -> Explanation | None:
+    """Explain the model on a sample of test rows, if there are two to swap values between."""
+    if len(sample) < 2:
+        return None
+    model, blocks = fitted.model(), fitted.training.blocks
+    by_column = np.bincount(blocks.raw.features.column, relevance, sample.shape[1])
+    width = fitted.training.solution.model.design.layer.width
+    copies = effort.copies(sample, model.categories)
+    predictions = effort.predictions(fitted.choices, width, fitted.blend, copies)
+    groups = groups_of(model, fitted.blend, by_column)
+    return explain(passes, blocks, placed, sample, groups, predictions)
 
 
 def _relevance(

@@ -13,6 +13,7 @@ from pipeline.data import words
 from pipeline.data.features import Features, name_of
 from pipeline.data.problem import Problem
 from pipeline.fitting import outliers
+from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.training import Training
 from pipeline.model import datasets
 from pipeline.model.gridded import Blend
@@ -33,6 +34,12 @@ _TRAINING_FIGURES: dict[str, Callable[[Training], float | None]] = {
     "missed_bound": lambda fit: fit.missed.bound if fit.missed else None,
     "passes": lambda fit: len(fit.excesses) or None,
 }
+# Those that describe its terms.
+_TERM_FIGURES: dict[str, Callable[[Blend | None], float]] = {
+    "kept_grids": lambda blend: blend.gridded.cells.grids if blend else 0,
+    "kept_cells": lambda blend: len(blend.gridded.cells) if blend else 0,
+    "dense_share": lambda blend: float(blend.dense_share.mean()) if blend else 1.0,
+}
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class FitResult:
     layer_errors: Mapping[str, float]
     overrun: float  # seconds beyond the time budget, if above 0
     blend: Blend | None = None
+    explanation: Explanation | None = None
 
     def dataset(self) -> xr.Dataset:
         """Build the fit's group in the store."""
@@ -63,6 +71,11 @@ class FitResult:
         dataset = self.training.model(self.calibration).assign({**self.figures(), **arrays})
         if self.blend:
             dataset.update(self.blend.variables(self.training.blocks.raw.columns))
+        if self.explanation:
+            explained = self.explanation.variables(self.training.blocks.raw.columns, columns)
+            dataset = dataset.reindex(column=explained["column"], fill_value=0.0)
+            dataset = dataset.assign(explained.data_vars).assign_attrs(explained.attrs)
+        chosen = {name: getattr(self.training.step, name) for name in _CHOSEN}
         counts = {
             name: getattr(split, name) for name in ("train_rows", "test_rows", "unusable_rows")
         }
@@ -71,7 +84,7 @@ class FitResult:
             split=split.kind,
             split_rule=split.rule,
             leave_one_out=self.training.cross_validation,
-            chosen={name: getattr(self.training.step, name) for name in _CHOSEN},
+            chosen=chosen | {"grids": int(dataset["kept_grids"])},
             reasons=list(self.reasons),
             constant_features=self._constant_features(),
             notes=list(self.notes()),
@@ -83,6 +96,7 @@ class FitResult:
         task = metrics.Task.of(blocks.raw.problem.class_count)
         evaluation = metrics.Evaluation(self.score, blocks.targets.mean, blocks.target_scale)
         described = {name: figure(self.training) for name, figure in _TRAINING_FIGURES.items()}
+        described |= {name: figure(self.blend) for name, figure in _TERM_FIGURES.items()}
         return metrics.of_fit(task, evaluation) | {
             name: value for name, value in described.items() if value is not None
         }
@@ -90,7 +104,8 @@ class FitResult:
     @staticmethod
     def figure_names(problem: Problem) -> list[str]:
         """List the single numbers that a fit of this problem may have."""
-        return [*metrics.names_for_fits(metrics.Task.of(problem.class_count)), *_TRAINING_FIGURES]
+        task = metrics.Task.of(problem.class_count)
+        return [*metrics.names_for_fits(task), *_TRAINING_FIGURES, *_TERM_FIGURES]
 
     def relevance(self) -> dict[str, float]:
         """Sum the relevance of the features that come from each column of the table."""
@@ -115,7 +130,7 @@ class FitResult:
         columns, gridded = self.training.blocks.raw.columns, self.blend and self.blend.gridded
         if gridded and (names := [columns[p].name for p in gridded.codes if columns[p].identifier]):
             yield f"The grids do use {words.listed(names)}, as many rows share each value."
-        yield from self.training.notes()
+        yield from self.training.notes(not self.blend or bool(self.blend.dense_share.any()))
         if isinstance(score := self.score.main, ValueScore):
             blocks, known = self.training.blocks, self.training.outliers.targets
             yield from outliers.in_test_targets(blocks.raw, blocks.targets, score.targets, known)

@@ -47,12 +47,15 @@ class Training:
         wild = self.outliers.notes(raw, from_file=False)
         return [*wild, *sentinels.notes(raw.problem, from_file=False)]
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, used: bool = True) -> Iterator[str]:
+        """Yield the notes. How the solver fared matters only if the model `used` its result."""
         yield from self.outliers.notes(self.blocks.raw, from_file=True)
         step, solution, read = self.step, self.solution, Solver.named(self.step.solver).reads
         given = [name for name in _RANK_SETTINGS if getattr(step, name) != getattr(Fit, name)]
         if unused := [name for name in given if name not in read]:
             yield f"solver={step.solver} ignores {', '.join(unused)}. Set solver=compressive."
+        if not used:
+            return
         yield from Solver.named(self.abandoned or step.solver).notes(self)
         if solution.limited_by_rounding():
             cure = "Set precision=float64" if step.precision == "float32" else "Use solver=pinv"

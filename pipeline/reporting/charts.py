@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from pipeline.batch.metrics import positive_share
 
-_MOST_BARS = 20
+MOST_BARS = 20
 _MOST_CLASSES = 30
 _NUMBERED_CLASSES = 12
 _MOST_TARGETS = 6
@@ -46,22 +46,28 @@ def of_step(step: xr.Dataset) -> Iterator[Chart]:
         cut = f" Of the {_MOST_CLASSES} commonest classes." * (step.sizes["true"] > _MOST_CLASSES)
         caption = f"Rows, shaded by their share of the true class.{cut}"
         yield Chart("Confusion matrix", caption, partial(_confusion, step["confusion"]))
+    if "lead_share" in step:
+        caption = "The share of the answers that each of the learner's heads gave."
+        yield Chart("Leading heads", caption, partial(_shares, step["lead_share"]))
+    if float(step.get("dense_share", 1)):
+        yield from _of_dense_layer(step)
+
+
+def _of_dense_layer(step: xr.Dataset) -> Iterator[Chart]:
+    alone = " For the dense layer alone." * bool(step.get("kept_grids", 0))
     if "relevance" in step:
         name = "effect" if "effect" in step else "relevance"
         caption = {
             "effect": "How much the outputs change when an input is shuffled.",
             "relevance": "The size of the weights on each input.",
-        }[name] + f" The top {_MOST_BARS}." * (step.sizes["column"] > _MOST_BARS)
-        yield Chart("Variable relevance", caption, partial(_shares, step[name]))
-    if "lead_share" in step:
-        caption = "The share of the answers that each of the learner's heads gave."
-        yield Chart("Leading heads", caption, partial(_shares, step["lead_share"]))
+        }[name] + f" The top {MOST_BARS}." * (step.sizes["column"] > MOST_BARS)
+        yield Chart("Variable relevance", caption + alone, partial(_shares, step[name]))
     if "loo_error" in step and np.isfinite(step["loo_error"]).sum() > 1:
         caption = f"By {step.attrs['leave_one_out']}. The dashes mark the choice."
-        yield Chart("Penalty curve", caption, partial(_penalty, step))
+        yield Chart("Penalty curve", caption + alone, partial(_penalty, step))
     if "singular_value" in step and (step["singular_value"] > 0).any():
         caption = "Of the hidden matrix. The faster they fall, the better it compresses."
-        yield Chart("Singular values", caption, partial(_singular, step["singular_value"]))
+        yield Chart("Singular values", caption + alone, partial(_singular, step["singular_value"]))
 
 
 def frontier(points: Mapping[str, tuple[float, float]], error: str, caption: str) -> Chart:
@@ -75,7 +81,7 @@ def frontier(points: Mapping[str, tuple[float, float]], error: str, caption: str
         axes.plot(seconds, errors, "o", ms=4)
         for (label, point), best in zip(ordered, least, strict=True):
             if point[1] == best or len(points) <= _NUMBERED_CLASSES:
-                axes.annotate(_short(label), point, (4, 4), textcoords="offset points", size=7)
+                axes.annotate(short(label), point, (4, 4), textcoords="offset points", size=7)
         axes.margins(0.15)
         axes.set(xlabel="seconds", ylabel=error)
 
@@ -120,7 +126,7 @@ def _confusion(confusion: xr.DataArray, axes: Axes) -> None:
     counts, names = confusion.values[np.ix_(shown, shown)], confusion["true"].values[shown]
     shares = counts / np.maximum(confusion.values[shown].sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    labels, size = list(map(_short, names)), 9 if len(shown) <= _NUMBERED_CLASSES else 6
+    labels, size = list(map(short, names)), 9 if len(shown) <= _NUMBERED_CLASSES else 6
     turned = 90 * (sum(map(len, labels)) > 40)
     axes.set_xticks(range(len(shown)), labels, rotation=turned, size=size)
     axes.set_yticks(range(len(shown)), labels, size=size)
@@ -132,9 +138,9 @@ def _confusion(confusion: xr.DataArray, axes: Axes) -> None:
 
 
 def _shares(values: xr.DataArray, axes: Axes) -> None:
-    largest = (values.to_series() / (float(values.sum()) or 1)).nlargest(_MOST_BARS)[::-1]
+    largest = (values.to_series() / (float(values.sum()) or 1)).nlargest(MOST_BARS)[::-1]
     axes.barh(range(len(largest)), largest)
-    axes.set_yticks(range(len(largest)), list(map(_short, largest.index)), size=8)
+    axes.set_yticks(range(len(largest)), list(map(short, largest.index)), size=8)
     axes.set(xlabel="share")
 
 
@@ -151,6 +157,6 @@ def _singular(values: xr.DataArray, axes: Axes) -> None:
     axes.set(xlabel="component", ylabel="singular value")
 
 
-def _short(label: object) -> str:
+def short(label: object) -> str:
     text = "".join(filter(str.isprintable, str(label)))
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"

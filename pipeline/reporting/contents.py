@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import xarray as xr
 
 from pipeline.batch import metrics
-from pipeline.reporting import charts, figure, summary
+from pipeline.reporting import charts, column_charts, figure, summary
 from pipeline.reporting.charts import Chart
 
 
@@ -76,17 +76,16 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
     figures = summary.figures(step)
     yield _introduction(step, figures)
     yield _metrics(step, figures)
+    yield Gallery(list(column_charts.of_fit(step)))
     yield Notes([*step.attrs["notes"], *step.attrs.get("reasons", ())])
     yield Gallery(list(charts.of_step(step)))
 
 
 def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
     if step.attrs["method"] == "fit":
-        chosen = step.attrs["chosen"]
         what = (
-            f"A fit of {figures['kept_neurons']:,} {chosen['activation']} neurons by the "
-            f"{chosen['solver']} solver on {figures['train_rows']:,} rows, scored on "
-            f"{figures['test_rows']:,} others (split: {step.attrs['split']})"
+            f"A fit of {_terms(step.attrs['chosen'], figures)} on {figures['train_rows']:,} rows, "
+            f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']})"
         )
     else:
         scored = f"scored on {figures['scored_rows']:,} rows"
@@ -94,6 +93,18 @@ def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
     peak = step.attrs["peak_memory"]
     used = f", and at most {peak / 2**20:,.0f} MiB on a worker" if peak else ""
     return f"{what}. It took {figures['seconds']:,.1f} s{used}."
+
+
+def _terms(chosen: Mapping[str, Any], figures: Mapping[str, Any]) -> str:
+    """Say what a fit's model is made of."""
+    neurons = f"{figures['kept_neurons']:,} {chosen['activation']} neurons"
+    dense = f"{neurons} by the {chosen['solver']} solver"
+    if not figures.get("kept_grids"):
+        return dense
+    grids = f"{figures['kept_grids']:,} grids with {figures['kept_cells']:,} cells"
+    if share := figures["dense_share"]:
+        return f"{grids}, and a share of {share:.2g} of {dense},"
+    return f"{grids}, and no share for the dense layer,"
 
 
 def _metrics(step: xr.Dataset, figures: Mapping[str, Any]) -> Table:

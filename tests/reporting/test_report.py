@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from pipeline import Data, Replay, Sweep, Workflow, run_workflow
+from pipeline.reporting.contents import Report
 from pipeline.reporting.page import is_report
 from pipeline.system import storage
 from tests import shop
@@ -48,7 +49,11 @@ def test_two_classes_with_every_kind_of_step(report):
     figures, page = report(
         shop.graded(labels=(HOSTILE, "z")), a=small, b=Replay(neurons=10), c=sweep
     )
-    assert set(page.charts) == {
+    assert next(iter(page.charts)) == "Importance"
+    assert HOSTILE in page.charts["Importance"]
+    assert HOSTILE in page.charts[f"Effect of {HOSTILE}"]
+    assert {name for name in page.charts if not name.startswith("Effect of")} == {
+        "Importance",
         *("ROC", "Precision and recall", "Confusion matrix", "Variable relevance", "Penalty curve"),
         *("Singular values", "Accuracy over time", "Leading heads", "Error against time"),
         "auc against neurons",
@@ -61,6 +66,27 @@ def test_two_classes_with_every_kind_of_step(report):
     assert HOSTILE in page.text
     assert HOSTILE in page.charts["Variable relevance"]
     assert HOSTILE in page.charts["Confusion matrix"]
+
+
+@pytest.mark.slow
+def test_a_fit_with_grids_is_described_by_its_terms(run, tmp_path):
+    shop.orders().to_csv(table := tmp_path / "t.csv", index=False)
+    tree = run(str(table), a=plain_fit(neurons=10, grids=8))
+    fit = tree["a"].to_dataset()
+    assert fit.attrs["chosen"]["grids"] == fit["kept_grids"] == fit.sizes["grid"]
+    assert (fit["kept_cells"], fit["dense_share"]) == (fit.sizes["grid_cell"], fit["blend_dense"])
+
+    def shown(step):
+        tree["a"] = step
+        parts = Report.of(tree).steps["a"]
+        return parts[0], [c.title for part in parts for c in getattr(part, "charts", ())]
+
+    words, titles = shown(fit.assign(dense_share=0.25))
+    assert f"grids with {fit.sizes['grid_cell']:,} cells, and a share of 0.25 of 10" in words
+    assert "Penalty curve" in titles
+    words, titles = shown(fit.assign(dense_share=0.0))
+    assert "neurons" not in words
+    assert not {"Penalty curve", "Singular values", "Variable relevance"} & set(titles)
 
 
 def test_regression_and_what_a_report_may_replace(report, commands):

@@ -1,0 +1,44 @@
+"""Measure a column's importance: the rise in the loss on test rows when it is shuffled."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.fitting.explaining.probe import Group, Probe, batch_rows
+from pipeline.numerics.arrays import HostArray
+
+
+def loss_name(probe: Probe) -> str:
+    if link := probe.model.link:
+        return "squared error" if link.name == "linear" else "log loss"
+    return "squared error" if len(probe.scale) == 1 else "standardised squared error"
+
+
+def losses(probe: Probe, scores: HostArray) -> HostArray:
+    """Map scores of changes × rows × outputs to losses of changes × rows, in standard units."""
+    y = probe.raw.targets(probe.rows)
+    if loss_name(probe) == "log loss":
+        return np.asarray(-(probe.log_probabilities(scores) * y).sum(axis=2))
+    return np.asarray((((scores - y) / probe.scale) ** 2).mean(axis=2))
+
+
+def unshuffled(probe: Probe) -> HostArray:
+    return np.asarray(losses(probe, probe.scores([((), probe.rows[:, :0])]))[0])
+
+
+def rises(probe: Probe, before: HostArray, groups: Sequence[Group]) -> HostArray:
+    """Give each group's mean rise over the losses `before`, and its standard error: groups × 2.
+
+    The rows are in random order, so each takes the values of the one before it, and never its own.
+    """
+    shares, count, found = probe.shares, len(probe.rows), []
+    together = max(1, batch_rows(probe.raw) // count)
+    for first in range(0, len(groups), together):
+        some = groups[first : first + together]
+        changes = [(group, np.roll(probe.rows[:, list(group)], 1, axis=0)) for group in some]
+        each = losses(probe, probe.scores(changes)) - before
+        mean = each @ shares
+        variance = (each - mean[:, None]) ** 2 @ shares**2 * count / (count - 1)
+        found.append(np.column_stack([mean, variance**0.5]))
+    unit = probe.scale[0] ** 2 if len(probe.scale) == 1 else 1
+    return np.asarray(np.concatenate(found) * unit)
