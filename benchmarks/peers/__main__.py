@@ -8,7 +8,6 @@ are removed at the end. The exit status is 1 if a goal is missed.
 
 import argparse
 import os
-import re
 import sys
 import tempfile
 from importlib.metadata import version
@@ -17,6 +16,7 @@ from pathlib import Path
 from benchmarks.peers import figure
 from benchmarks.peers.bench import Bench
 from benchmarks.peers.comparisons import COMPARISONS
+from benchmarks.peers.measure import take_two_cores
 from benchmarks.peers.report import Result, markdown
 from pipeline.data.sources.source import Places
 
@@ -26,7 +26,7 @@ _LIBRARIES = ("capymoa", "dask", "hpelm", "numpy", "pyarrow", "river", "scikit-l
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
-    setting = f"{options.scale:.0%} of the full size, on {_take_two_cores()}"
+    setting = f"{options.scale:.0%} of the full size, on {take_two_cores()}"
     options.out.mkdir(parents=True, exist_ok=True)
     if any(result.setting != setting for result in _results(options.out).values()):
         parser.error(f"{options.out} has results of another scale or machine. Use another --out.")
@@ -44,15 +44,6 @@ def main() -> int:
     if "frontier" in results:
         figure.draw(results, options.out / "frontier.png")
     return 0 if all(goal.met for result in results.values() for goal in result.goals) else 1
-
-
-def _take_two_cores() -> str:
-    """Contenders inherit the cores, and no limit on their threads. Returns the cores in words."""
-    os.sched_setaffinity(0, cores := sorted(os.sched_getaffinity(0))[:2])
-    for variable in [name for name in os.environ if name.endswith("_NUM_THREADS")]:
-        del os.environ[variable]
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{len(cores)} cores of {model[1] if model else os.uname().machine}"
 
 
 def _results(out: Path) -> dict[str, Result]:

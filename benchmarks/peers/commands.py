@@ -18,7 +18,9 @@ with LocalCluster(n_workers=2, dashboard_address="127.0.0.1:0") as cluster, Clie
 
 
 def fit(data: str, places: Places, store: Path) -> Measurement:
+    """Fit the dense layer alone, so that most of the time is the command's own."""
     options = [f"--data={data}", f"--cache-dir={places.cache}", f"--out={store}", "--overwrite"]
+    options += ["--set", "grids=0"]
     seconds, output = _python("-m", "pipeline.run", _FIT, "--cluster=local", "--json", *options)
     figures = json.loads(output)["steps"]["fit"]
     return Measurement(seconds, figures["rmse"] ** 2, figures)

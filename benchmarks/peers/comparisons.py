@@ -105,15 +105,17 @@ def whole_command(bench: Bench) -> Iterator[Goal]:
     bench.measure("workflows/fit.py, first run", command)
     again = bench.measure("workflows/fit.py, later run", command, runs=3)
     bare = bench.measure("bare cluster", commands.bare_cluster, runs=3)
-    yield slower("workflows/fit.py on Abalone against a bare cluster", again, bare, 3)
+    yield slower(
+        "workflows/fit.py on Abalone, without grids, against a bare cluster", again, bare, 3
+    )
 
 
 def covertype(bench: Bench) -> Iterator[Goal]:
     table = bench.table(Data("covertype"))
     data = Data("covertype", rows=(rows := min(table.rows, bench.rows(table.rows))))
     for full, least in (2000, 0.8), (6000, 0.85):
-        what = f"default fit of Covertype, {(neurons := bench.neurons(full)):,} neurons"
-        fit = bench.step(what, data, Fit(neurons=neurons, test_fraction=0.2))
+        what = f"dense layer for Covertype, {(neurons := bench.neurons(full)):,} neurons"
+        fit = bench.step(what, data, Fit(neurons=neurons, grids=0, test_fraction=0.2))
         yield Goal(f"The {what}: accuracy", fit.details["accuracy"], "≥", least, "{:.3f}", "")
     yield Goal(f"The {what}: time", fit.seconds, "≤", 300, "{:.0f} s", "")
     bench.measure("HistGradientBoosting on Covertype", partial(scikit.classifying, table, rows))
@@ -131,8 +133,8 @@ def frontier(bench: Bench) -> Iterator[Goal]:
             f"preconditioned, {n} neurons": same(solver="preconditioned", neurons=n)
             for n in (1000, 2000)
         },
-        **{f"our defaults, {n} neurons": Fit(neurons=n) for n in (300, 1000, 2000)},
-        **{f"time budget, {s} s": Fit(time_budget=s) for s in (2, 5, 15)},
+        **{f"searched layer, {n} neurons": Fit(neurons=n, grids=0) for n in (300, 1000, 2000)},
+        **{f"time budget, {s} s": Fit(time_budget=s, grids=0) for s in (2, 5, 15)},
         "exact, 1000 neurons": _EXACT,  # last, to leave its layer in the store
     }
     for name, step in steps.items():

@@ -19,7 +19,7 @@ class Measurement:
     """A contender times itself, so that its imports and its loading of the rows are left out."""
 
     seconds: float
-    # The test MSE of a fit, or the share of a stream's rows that were predicted wrongly.
+    # On the test rows of a fit, or on a stream. Each benchmark's legend says how it is measured.
     error: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
     # The peak resident bytes of each process, summed, so a shared library counts in each.
@@ -40,6 +40,15 @@ def measured(contender: Callable[[], Measurement]) -> Measurement:
             memory = max(memory, _peak(process.pid) + sum(workers))
             largest = max([largest, *workers])
     return replace(future.result(), memory=memory, largest_worker=largest)
+
+
+def take_two_cores() -> str:
+    """Contenders inherit the cores, and no limit on their threads. Returns the cores in words."""
+    os.sched_setaffinity(0, cores := sorted(os.sched_getaffinity(0))[:2])
+    for variable in [name for name in os.environ if name.endswith("_NUM_THREADS")]:
+        del os.environ[variable]
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{len(cores)} cores of {model[1] if model else os.uname().machine}"
 
 
 def _peak(pid: int) -> int:

@@ -35,7 +35,7 @@ class Result:
 
 
 def markdown(results: dict[str, Result]) -> str:
-    goals = (_goal(goal) for result in results.values() for goal in result.goals)
+    goals = (goal_row(goal) for result in results.values() for goal in result.goals)
     contenders = (
         [comparison, name, *_measurement(measurement)]
         for comparison, result in results.items()
@@ -44,14 +44,14 @@ def markdown(results: dict[str, Result]) -> str:
     headers = ["Comparison", "Contender", "Seconds", "Memory, GB", "Largest worker, GB", "Error"]
     parts = (
         *{result.setting for result in results.values()},
-        "\n".join(_table(["What", "Figure", "From", "Goal", ""], goals)),
-        "\n".join(_table(headers, contenders)),
+        "\n".join(table(["What", "Figure", "From", "Goal", ""], goals)),
+        "\n".join(table(headers, contenders)),
         _LEGEND,
     )
     return "\n\n".join(parts) + "\n"
 
 
-def _goal(goal: Goal) -> list[str]:
+def goal_row(goal: Goal) -> list[str]:
     figure, bound = map(goal.style.format, (goal.figure, goal.bound))
     return [goal.what, figure, goal.sides, f"{goal.sign} {bound}", "met" if goal.met else "MISSED"]
 
@@ -62,6 +62,6 @@ def _measurement(m: Measurement) -> list[str]:
     return [f"{m.seconds:.2f}", f"{m.memory / 1e9:.2f}", worker, error]
 
 
-def _table(headers: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
+def table(headers: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
     for row in (headers, ["---"] * len(headers), *rows):
         yield f"| {' | '.join(row)} |"

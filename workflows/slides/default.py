@@ -1,4 +1,4 @@
-"""Our default fit beside the slides' best model, on the same splits.
+"""Our default dense layer, without grids, beside the slides' best model, on the same splits.
 
 --data takes the other four sets: california, census-house, delta-elevators, computer-activity.
 """
@@ -9,7 +9,7 @@ from pipeline import Data, Fit, Sweep, Workflow
 def workflow(neurons: int = 1000, repetitions: int = 20, seed: int = 0) -> Workflow:
     best = {"weights": "ternary", "plasticity": "cv", "solver": "exact"}
     sweep = Sweep(
-        Fit(neurons=neurons, seed=seed),
+        Fit(neurons=neurons, grids=0, seed=seed),
         {"model": {"default": {}, "ternary": best}},
         repetitions=repetitions,
     )

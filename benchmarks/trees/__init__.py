@@ -1,0 +1,1 @@
+"""Our default fit beside boosted trees, on the same rows and cores."""
