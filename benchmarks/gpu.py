@@ -37,6 +37,7 @@ def steps(rows: int) -> dict[str, Fit | Sweep]:
         "momentum": np.linspace(0, 0.7, 8).tolist(),
     }
     return {
+        "default": Fit(test_rows=rows // 10),
         "exact": exact,
         "exact_tf32": replace(exact, tf32=True),
         "compressive": compressive,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.grids import loops
-from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace, on_gpu
 
 MOST_BINS = 1023
 # Of a number's edges, this share is spread over its distinct values, and the rest over its rows.
@@ -46,9 +46,10 @@ class Scale:
     def has_gaps(self) -> bool:
         return not self.gap_bin
 
-    def __call__(self, block: HostArray) -> HostArray:
-        values = _values(block, self.position, self.period)
-        return np.where(np.isnan(values), self.gap_bin, 1 + loops.count_below(self.edges, values))
+    def __call__(self, block: Array) -> Array:
+        xp, values = namespace(block), _values(block, self.position, self.period)
+        below = _count_below(kept_on(xp, self.edges), values)
+        return xp.where(xp.isnan(values), self.gap_bin, 1 + below)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +74,12 @@ class Levels:
     def count(self) -> int:
         return len(self.codes)
 
-    def __call__(self, block: HostArray) -> HostArray:
-        values, order = _values(block, self.position, 0), self.codes.argsort()
-        places = order[loops.count_below(self.codes[order][:-1], values)]
-        return np.where(self.codes[places] == values, 1 + places, 0)
+    def __call__(self, block: Array) -> Array:
+        xp, values = namespace(block), _values(block, self.position, 0)
+        codes = kept_on(xp, self.codes)
+        order = codes.argsort()
+        places = order[_count_below(codes[order][:-1], values)]
+        return xp.where(codes[places] == values, 1 + places, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +97,11 @@ class OneHot:
     def count(self) -> int:
         return len(self.positions) + 1
 
-    def __call__(self, block: HostArray) -> HostArray:
-        ones = block.take(self.positions, axis=1) > 0.5
-        places = np.arange(1, self.count, dtype=np.uint16)
-        return np.asarray(1 + (ones * places).max(axis=1))
+    def __call__(self, block: Array) -> Array:
+        xp = namespace(block)
+        ones = block.take(xp.asarray(self.positions), axis=1) > 0.5
+        places = xp.arange(1, self.count, dtype=np.uint16)
+        return 1 + (ones * places).max(axis=1)
 
 
 Binning = Scale | Levels | OneHot
@@ -107,12 +111,12 @@ def positions(binning: Binning) -> tuple[int, ...]:
     return binning.positions if isinstance(binning, OneHot) else (binning.position,)
 
 
-def binned(binnings: Sequence[Binning], block: HostArray) -> HostArray:
+def binned(binnings: Sequence[Binning], block: Array) -> Array:
     """Bin a block of rows × columns as inputs × rows."""
     wide = max(binning.count for binning in binnings) >= 2**16
-    bins = np.empty((len(binnings), len(block)), np.uint32 if wide else np.uint16)
-    for own, binning in zip(bins, binnings, strict=True):
-        own[:] = binning(block)
+    bins = namespace(block).zeros((len(binnings), len(block)), np.uint32 if wide else np.uint16)
+    for place, binning in enumerate(binnings):
+        bins[place] = binning(block)
     return bins
 
 
@@ -146,8 +150,13 @@ def informative(binnings: Sequence[Binning], sample: HostArray) -> list[Binning]
     return kept
 
 
-def _values(block: HostArray, position: int, period: float) -> HostArray:
-    values = np.ascontiguousarray(block[:, position])
+def _count_below(edges: Array, values: Array) -> Array:
+    search = namespace(values).searchsorted if on_gpu(values) else loops.count_below
+    return search(edges, values)
+
+
+def _values(block: Array, position: int, period: float) -> Array:
+    values = namespace(block).ascontiguousarray(block[:, position])
     return values % period if period else values
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.grids import loops
-from pipeline.numerics.arrays import Array, HostArray
+from pipeline.grids import launches, loops
+from pipeline.numerics.arrays import Array, HostArray, on_gpu
 
 CIRCLE = 2**32
 MOST_SLOTS = 2**16
@@ -100,11 +100,15 @@ class Cells:
 
     def outputs(self, bins: Array, beta: Array) -> Array:
         """Compute H β as rows × outputs, where H is the 0/1 matrix of rows × cells."""
+        if on_gpu(bins):
+            return launches.cell_outputs(bins, self._arrays(), beta)
         outputs = loops.cell_outputs(bins, self._arrays(), self.size, loops.padded(beta))
         return outputs[:, : beta.shape[1]]
 
     def sums(self, bins: Array, values: Array) -> Array:
         """Compute Hᵀ values as cells × columns, for values of rows × columns."""
+        if on_gpu(bins):
+            return launches.cell_sums(bins, self._arrays(), values)
         sums = loops.cell_sums(bins, self._arrays(), self.size, loops.padded(values))
         return np.ascontiguousarray(sums[:, : values.shape[1]])
 

@@ -17,7 +17,7 @@ from pipeline.fitting.fit_result import FitResult
 from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.needs import Need, with_outputs
 from pipeline.fitting.solvers.solver import Solver
-from pipeline.grids import loops
+from pipeline.grids import launches, loops
 from pipeline.hidden import exponential, fused
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import kernels
@@ -72,7 +72,7 @@ class FitPlan:
     def prepare(self, link: Link, gpu: bool) -> None:
         link.everywhere(_compile, _compiled_parts([self.step]), gpu)
         if Sizes.of(self.step, self.blocks):
-            _compile_grids(link)
+            _compile_grids(link, gpu)
 
     def run(self, runner: Runner) -> FitResult:
         return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
@@ -124,10 +124,12 @@ def plan(
     return SweepPlan(step, problem, entry)
 
 
-def _compile_grids(link: Link) -> None:
+def _compile_grids(link: Link, gpu: bool) -> None:
     """One worker on each host fills Numba's cache, from which the others then load."""
     link.everywhere(loops.warm_up, workers=link.one_worker_a_host())
     link.everywhere(loops.warm_up)
+    if gpu:
+        link.everywhere(launches.warm_up)
 
 
 def _compiled_parts(steps: Sequence[Fit]) -> set[tuple[str, str, str]]:

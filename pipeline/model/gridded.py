@@ -17,7 +17,7 @@ from pipeline.grids.grid import Cells
 from pipeline.model.additive import Model
 from pipeline.model.dense import Dense
 from pipeline.model.links import Link
-from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
 
 _KINDS = {Scale: "number", Levels: "category", OneHot: "one-hot"}
 
@@ -41,7 +41,7 @@ class Gridded:
         return {each.position: each.codes for each in self.inputs if isinstance(each, Levels)}
 
     def on(self, xp: Any) -> "Gridded":
-        return replace(self, beta=xp.asarray(self.beta))
+        return replace(self, beta=kept_on(xp, self.beta))
 
     def outputs(self, block: Array) -> Array:
         xp = namespace(block)

@@ -2,13 +2,17 @@
 
 import importlib
 import sys
+import weakref
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 # A NumPy or a CuPy array. The two share no static type.
 Array: TypeAlias = Any
 HostArray: TypeAlias = NDArray[Any]
+
+_device_copies: dict[int, Array] = {}  # by the id of a host array that is still alive
 
 
 def namespace(array: Array) -> Any:
@@ -19,6 +23,16 @@ def namespace(array: Array) -> Any:
 def to_host(array: Array) -> HostArray:
     host: HostArray = array.get() if hasattr(array, "get") else array
     return host
+
+
+def kept_on(xp: Any, constant: Array) -> Array:
+    """Do as `xp.asarray` does for an array that never changes, and upload it only once."""
+    if xp is np or on_gpu(constant):
+        return xp.asarray(constant)
+    if (key := id(constant)) not in _device_copies:
+        _device_copies[key] = xp.asarray(constant)
+        weakref.finalize(constant, _device_copies.pop, key, None)
+    return _device_copies[key]
 
 
 def library(gpu: bool) -> Any:

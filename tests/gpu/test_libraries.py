@@ -9,13 +9,14 @@ from importlib.resources import files
 
 import pytest
 
+from pipeline.grids import launches
 from pipeline.hidden import fused
 from pipeline.numerics import gpu, kernels
 from pipeline.settings.kinds import NEURONS
 from pipeline.stream.cuda import job_layout
 from tests.gpu import card
 
-KERNELS = [*map(fused.kernel, NEURONS), *job_layout.KERNELS.values()]
+KERNELS = {name: fused.kernel(name) for name in NEURONS} | job_layout.KERNELS | launches.KERNELS
 
 
 def real(name):
@@ -32,7 +33,7 @@ def cubin(source, architecture):
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("precision", ["float32", "float64"])
-@pytest.mark.parametrize("kernel", KERNELS, ids=[*NEURONS, *job_layout.KERNELS])
+@pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 def test_nvrtc_compiles_every_kernel(kernel, precision, architecture):
     assert f".text.{kernel.name}\0".encode() in cubin(kernel.source(precision), architecture)
 
@@ -45,7 +46,7 @@ def test_nvrtc_refuses_a_broken_kernel():
 
 def test_every_source_file_is_in_a_kernel():
     shipped = {path.name for path in files(kernels).iterdir() if path.name.endswith(".cu")}
-    assert shipped == {f"{part}.cu" for kernel in KERNELS for part in kernel.parts}
+    assert shipped == {f"{part}.cu" for kernel in KERNELS.values() for part in kernel.parts}
 
 
 def test_cupy_has_all_that_the_stand_in_offers():

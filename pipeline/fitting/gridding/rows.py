@@ -46,7 +46,9 @@ class HeldBack:
         """Mark the block's training rows that are held back, and those of them that judge."""
         lots = generator(raw.split.seed, "held back", 1 + block.start).random(len(rows))
         if self.groups:
-            held = self.groups.is_test(to_host(rows))
+            # Only the groups' column leaves a GPU.
+            column = to_host(rows[:, self.groups.column, None])
+            held = replace(self.groups, column=0).is_test(column)
             return held, held & (lots < self.share / _GROUPS_SHARE)
         if self.latest:
             lots = 1 - (block.start + 1 + np.arange(len(rows))) / raw.split.train_rows
@@ -101,11 +103,11 @@ class BinnedBlocks:
     def samples(self, size: int, block: range) -> Samples:
         """Take the block's held-back rows, and its part of a census of `size` other rows."""
         raw = self.scaled.raw
-        rows = to_host(raw.table_rows(block, test=False))
+        rows = raw.table_rows(block, test=False)
         held, looked_at = self.held_back.of(raw, block, rows)
-        weighs, counted = raw.problem.weights(rows) > 0, np.zeros(len(rows), bool)
+        counted = np.zeros(len(rows), bool)
         counted[raw.split.sample(block, size, "census")] = True
-        census, judged = rows[counted & weighs & ~held], rows[looked_at & weighs]
+        census, judged = (_weighing(raw, rows, chosen) for chosen in (counted & ~held, looked_at))
         return Samples(self.binned(census), self.binned(judged), judged)
 
     def binned(self, rows: Array) -> Binned:
@@ -127,6 +129,12 @@ def sampled(passes: Passes, blocks: BinnedBlocks, sizes: Sizes) -> Handle:
     return passes.reduce(
         "census", training, BinnedBlocks.samples, operator.add, blocks, sizes.census_rows
     )
+
+
+def _weighing(raw: Blocks, rows: Array, chosen: HostArray) -> HostArray:
+    """Bring the chosen rows to the host, without those of weight 0."""
+    taken = to_host(rows[namespace(rows).asarray(chosen)])
+    return np.asarray(taken[raw.problem.weights(taken) > 0])
 
 
 def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:

@@ -19,7 +19,7 @@ def _inside(value):
     if isinstance(value, np.ndarray):
         raise TypeError("a host array met a device array")
     if isinstance(value, list | tuple):
-        return type(value)(map(_inside, value))
+        return (list if isinstance(value, list) else tuple)(map(_inside, value))
     return value.host if isinstance(value, ndarray) else value
 
 

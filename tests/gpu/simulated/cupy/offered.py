@@ -2,11 +2,12 @@
 
 FUNCTIONS = {
     **dict.fromkeys(
-        """arange arcsinh ascontiguousarray clip diag einsum exp expm1 eye full isnan log log1p
-        maximum ones outer searchsorted sin sqrt triu where zeros linalg.cholesky
+        """arcsinh ascontiguousarray clip diag einsum exp expm1 eye full isnan log log1p
+        maximum minimum ones outer searchsorted sin sqrt triu where zeros linalg.cholesky
         linalg.eigh linalg.eigvalsh linalg.inv linalg.pinv""".split(),  # noqa: SIM905
         (),
     ),
+    "arange": ("dtype",),
     "bincount": ("minlength",),
     "unique": ("return_inverse",),
     "concatenate": ("axis",),
@@ -17,7 +18,7 @@ FUNCTIONS = {
     "linalg.svd": ("full_matrices",),
 }
 METHODS = {
-    **dict.fromkeys(["all", "any", "copy", "diagonal", "reshape", "trace", "view"], ()),
+    **dict.fromkeys(["all", "any", "argsort", "copy", "diagonal", "reshape", "trace", "view"], ()),
     **dict.fromkeys(["argmax", "min", "take"], ("axis",)),
     "max": ("axis", "keepdims"),
     **dict.fromkeys(["mean", "sum"], ("axis", "dtype", "keepdims")),

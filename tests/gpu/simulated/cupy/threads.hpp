@@ -126,6 +126,9 @@ static void __syncthreads() { simulator::wait(simulator::block); }
 static void __syncwarp() { simulator::wait(simulator::warps[threadIdx.x / 32]); }
 static double __longlong_as_double(long long bits) { return simulator::taken<double>(bits); }
 
+// No thread gives way between its barriers, so any addition is atomic here.
+static void atomicAdd(unsigned long long* total, unsigned long long value) { *total += value; }
+
 // Offers take two places in turn, so that none is replaced before it is read.
 template <class T> T __shfl_xor_sync(unsigned, T value, int gap) {
     const bool turn = simulator::threads[threadIdx.x].turn ^= true;

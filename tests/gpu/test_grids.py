@@ -1,0 +1,184 @@
+"""Grids on GPU workers: the bins and both kernels against plain formulas, and then whole fits."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import Data, Fit, StoredModel, predict
+from pipeline.grids import bins
+from pipeline.grids.grid import Cells, Grid
+from pipeline.numerics import kernels
+from pipeline.numerics.arrays import library, to_host
+from tests.gpu import card
+
+# In float32 the search for the dense layer magnifies rounding, which would hide a fault in grids.
+SEARCHED = Fit(neurons=30, grids=16, precision="float64")
+
+
+def on_a_gpu(client, function, *arguments):
+    """Call it on one worker, with the arrays among its arguments on the device."""
+
+    def call():
+        moved = (library(True).asarray(a) if isinstance(a, np.ndarray) else a for a in arguments)
+        return to_host(function(*moved))
+
+    (result,) = client.run(call, workers=[min(client.nthreads())]).values()
+    return result
+
+
+def random_cells(rows=700):
+    """Give cells, bins and the 0/1 matrix. Some grids are hashed, and one has no cell."""
+    rng, grids, kept, columns = np.random.default_rng(0), [], [], []
+    binned = rng.integers(0, [[4], [30], [1000], [70_000]], (4, rows)).astype(np.uint32)
+    for number in range(12):
+        count, hashed = 1 + number % 3, number % 2
+        parts = rng.integers(2, 6, count)
+        strides = rng.integers(2**32, size=count) if hashed else np.cumprod([1, *parts[:-1] + 1])
+        cuts = np.c_[
+            rng.permutation(4)[:count], rng.integers(2**32, size=(count, 2)), parts, strides
+        ]
+        slots = 0
+        for source, slope, offset, part_count, stride in cuts:
+            part = (slope * binned[source].astype(int) + offset) % 2**32 * part_count // 2**32
+            slots += np.where(binned[source], part, part_count) * stride
+        slots = slots % 2**32 >> 16 * hashed
+        grids.append(Grid(cuts.astype(np.uint32), 16 * hashed, 2**16))
+        kept.append(np.flatnonzero(np.bincount(slots) * (rng.random(slots.max() + 1) < 0.8)))
+        kept[-1] = kept[-1][: 0 if number == 5 else None]
+        columns.append(slots[:, None] == kept[-1])
+    return Cells.of(grids, kept), binned, np.hstack(columns).astype(float)
+
+
+def assert_products_are_right(client, width):
+    (cells, binned, h), rng = random_cells(), np.random.default_rng(1)
+    beta = rng.standard_normal((len(cells), width), np.float32)
+    outputs = on_a_gpu(client, cells.outputs, binned, beta)
+    np.testing.assert_allclose(outputs, h @ beta, atol=1e-5)
+    np.testing.assert_array_equal(outputs, cells.outputs(binned, beta))
+    scales = np.geomspace(1e-20, 1e20, width)
+    values = (rng.standard_normal((len(h), width)) * scales).astype(np.float32)
+    sums = on_a_gpu(client, cells.sums, binned, values)
+    np.testing.assert_allclose(sums / scales, h.T @ values / scales, 1e-7, 1e-10)
+
+
+@pytest.mark.parametrize("width", [1, 3, 11])
+def test_the_kernels_multiply_by_the_matrix_of_cells(gpus, width):
+    assert_products_are_right(gpus, width)
+
+
+def test_sums_have_the_same_bits_in_any_order_of_the_rows(gpus):
+    (cells, binned, h), rng = random_cells(), np.random.default_rng(1)
+    values, order = rng.standard_normal((len(h), 2), np.float32), rng.permutation(len(h))
+    shuffled = on_a_gpu(gpus, cells.sums, binned[:, order], values[order])
+    np.testing.assert_array_equal(shuffled, on_a_gpu(gpus, cells.sums, binned, values))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_sums_neither_overflow_nor_hide_a_value_that_is_not_a_number(gpus):
+    grid = Grid(np.array([[0, 0, 0, 1, 1]], np.uint32), 0, 2)
+    values = np.tile(np.float32([1, -1, 0, 1]), (512, 1))
+    values[7, 3] = np.nan
+    sums = on_a_gpu(gpus, Cells.of([grid], [[0]]).sums, np.ones((1, 512), np.uint16), values)
+    np.testing.assert_array_equal(sums, [[512, -512, 0, np.nan]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("(bin ? part : cut.parts)", "part"),
+        ("low = middle + 1", "low = middle + 2"),
+        ("totals[k] += beta", "totals[k] = beta"),
+        ("grid + 1 : 0", "grid + 1 : grid"),
+    ],
+    ids=["gaps", "search", "outputs", "sums"],
+)
+def test_a_deliberately_broken_kernel_is_caught(simulated, right, wrong):
+    source = Path(kernels.__file__).with_name("cells.cu").read_text()
+    assert source.count(right) == 1
+    sources = {"cells": source.replace(right, wrong)}
+    broken = card.patched(simulated, "pipeline.numerics.kernels", "text", sources.get)
+    with broken, pytest.raises(AssertionError, match="Not equal"):
+        assert_products_are_right(simulated, 3)
+
+
+def test_every_kind_of_input_gets_the_bins_that_the_cpu_gives(gpus):
+    rng = np.random.default_rng(0)
+    block = np.c_[rng.normal(0, 9, 300), rng.integers(6, size=300), np.eye(4)[np.arange(300) % 4]]
+    block[::7, :2], block[1:4, 0] = np.nan, (-1e300, 0.5, 1e300)
+    inputs = [
+        bins.Scale(0, 0, np.array([-3, 0.5, 4]), 0),
+        bins.Scale(0, 0, np.array([]), 1),
+        bins.Scale(1, 4, np.array([0.5, 2.5]), 2),
+        bins.Levels(1, np.array([4.0, 0, 2]), np.ones(3) / 3),
+        bins.OneHot((2, 3, 4)),
+    ]
+    found = on_a_gpu(gpus, bins.binned, inputs, block)
+    np.testing.assert_array_equal(found, bins.binned(inputs, block))
+
+
+def test_the_cells_go_up_once_for_all_blocks(simulated):
+    cells, binned, _ = random_cells()
+    beta = np.ones((len(cells), 1), np.float32)
+
+    def uploaded(blocks):
+        def multiply(binned, beta):
+            return [cells.outputs(binned, beta) for _ in range(blocks)][-1]
+
+        before = card.counter(simulated, "uploaded")
+        on_a_gpu(simulated, multiply, binned, beta)
+        return card.counter(simulated, "uploaded") - before
+
+    assert uploaded(3) == uploaded(1) > binned.nbytes + beta.nbytes
+
+
+def stepped_table(classes, rows=900):
+    """Make synthetic rows with thresholds, a category, gaps and weights."""
+    rng = np.random.default_rng(0)
+    a, b, kind = *rng.normal(size=(2, rows)), rng.integers(4, size=rows)
+    y = 2 * ((a > 0.3) ^ (kind < 2)) + np.sin(b) + rng.normal(0, 0.2, rows)
+    if classes:
+        y = np.array(list("pqr"))[np.argsort(y.argsort()) * classes // rows]
+    frame = pd.DataFrame({"a": a, "b": b, "kind": np.array(list("wxyz"))[kind], "y": y})
+    frame.loc[::13, "b"] = frame.loc[::17, "kind"] = np.nan
+    return frame.assign(weight=np.arange(rows) % 3)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:New to the model")
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_whole_fit_and_its_predictions_agree_with_the_cpu(
+    run, tmp_path, gpus, monkeypatch, classes
+):
+    monkeypatch.chdir(tmp_path)
+    (frame := stepped_table(classes)).to_csv("t.csv", index=False)
+    data = Data("t.csv", target="y", weight="weight" if classes == 3 else None)
+    step = replace(SEARCHED, class_weights="balanced") if classes == 3 else SEARCHED
+    found, expected = run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"]
+    np.testing.assert_array_equal(found["grid_cuts"], expected["grid_cuts"])
+    metric = "log_loss" if classes else "rmse"
+    assert float(found[metric]) == pytest.approx(float(expected[metric]), rel=1e-4)
+
+    frame.loc[::5, "kind"] = "never seen"
+    frame.to_csv("new.csv", index=False)
+    arguments = "result0.zarr --data new.csv --out p.csv --cache-dir cache --scheduler"
+    assert predict.main([*arguments.split(), gpus.scheduler.address]) == 0
+    for store, tolerance in ("result0.zarr", 1e-6), ("result1.zarr", 1e-4):
+        model = StoredModel(store)
+        wanted = model.predict_proba(frame) if classes else np.c_[model.predict(frame)]
+        predicted = pd.read_csv("p.csv").iloc[:, -(classes or 1) :]
+        np.testing.assert_allclose(predicted, wanted, atol=tolerance)
+
+
+@pytest.mark.slow
+def test_the_default_in_float32_scores_as_the_cpu_does_on_groups(run, tmp_path, gpus):
+    stepped_table(0).assign(site=np.arange(900) % 45).to_csv(
+        path := tmp_path / "t.csv", index=False
+    )
+    data, step = Data(path, target="y", groups="site"), Fit(neurons=30, grids=16)
+    found, expected = run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"]
+    np.testing.assert_array_equal(found["grid_cuts"], expected["grid_cuts"])
+    assert float(found["rmse"]) == pytest.approx(float(expected["rmse"]), rel=0.02)
