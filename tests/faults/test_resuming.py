@@ -24,7 +24,8 @@ from tests.steps import plain_fit
 DATA = Data("susy-synthetic", rows=40_000)
 TWO_STEPS = {"first": plain_fit(neurons=10), "second": Replay(neurons=10, partition_rows=100)}
 STEPS = {
-    "auto": Fit(neurons=30, probabilities=True),
+    "auto": Fit(neurons=30, probabilities=True, grids=0),
+    "grids": plain_fit(neurons=30, grids=8),
     "compressive": plain_fit(neurons=30, solver="compressive", rank=10, power_iterations=1),
     "automatic-rank": plain_fit(neurons=30, solver="compressive", rank="auto", sketch="srht"),
     "preconditioned": plain_fit(neurons=30, solver="preconditioned"),

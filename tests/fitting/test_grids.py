@@ -1,0 +1,188 @@
+"""Fits with grids learn what a dense layer cannot, and stay sound on awkward tables."""
+
+import pickle
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+from pipeline import ELMClassifier, ELMRegressor, InputError
+from tests.grids.tables import mixed, rmse, stairs
+
+# A named layer is not searched, which keeps these fits quick.
+SMALL = {"neurons": 30, "weights": "gaussian", "grids": 40}
+regressor, classifier = partial(ELMRegressor, **SMALL), partial(ELMClassifier, **SMALL)
+X, Y = stairs(2000)
+NEW, TRUTH = stairs(1000, seed=1, noise=0)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return regressor().fit(X, Y)
+
+
+def test_thresholds_and_interactions_beat_the_dense_fit(fitted):
+    dense = regressor(grids=0).fit(X, Y)
+    assert rmse(fitted.predict(NEW), TRUTH) < 0.25 < 0.5 < rmse(dense.predict(NEW), TRUTH)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_defaults_probabilities_are_near_the_true_ones(classes):
+    def chances(signal):
+        return softmax((signal[:, None] - 1) * np.linspace(-1, 1, classes), axis=1)
+
+    x, signal = stairs(3000, noise=0)
+    y = np.random.default_rng(0).multinomial(1, chances(signal)).argmax(axis=1)
+    found, true = ELMClassifier(30).fit(x, y).predict_proba(NEW), chances(TRUTH)
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+    assert (true * np.log(true / found)).sum(axis=1).mean() < 0.03
+
+
+def test_class_weights_move_the_probabilities_by_their_odds():
+    y = np.random.default_rng(0).random(len(X)) < np.where(X.a > 0.5, 0.5, 0.1)
+    found = classifier(class_weights={True: 9, False: 1}).fit(X, y).predict_proba(NEW)[:, 1]
+    assert [found[NEW.a < 0.4].mean(), found[NEW.a > 0.6].mean()] == pytest.approx(
+        [0.5, 0.9], abs=0.07
+    )
+
+
+def test_each_of_several_targets_is_learned_in_its_own_units():
+    def targets(x, y):
+        return np.c_[1e6 + 1e3 * y, 1e-3 * x.d, np.full(len(x), 7)]
+
+    found, true = regressor().fit(X, targets(X, Y)).predict(NEW), targets(NEW, TRUTH)
+    assert rmse(found[:, 0], true[:, 0]) < 300
+    assert rmse(found[:, 1], true[:, 1]) < 1e-6
+    np.testing.assert_allclose(found[:, 2], 7)
+
+
+def test_many_classes_of_which_one_has_a_single_row():
+    def labels(x):
+        return 6 * np.minimum(x.a // 0.2, 4).to_numpy(int) + (x.b // 0.17).to_numpy(int)
+
+    model = classifier().fit(X, np.r_[99, labels(X)[1:]])
+    found = model.predict_proba(NEW)
+    assert model.score(NEW, labels(NEW)) > 0.93
+    assert found.min() > 0
+    assert found[:, -1].mean() < 0.005
+
+
+def test_a_file_that_is_sorted_by_class():
+    order = np.argsort(Y)
+    model = classifier().fit(X.iloc[order], np.digitize(Y[order], [1, 3]))
+    assert model.score(NEW, np.digitize(TRUTH, [1, 3])) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("categories", "rows", "most"),
+    [(2000, 16_000, 0.3), (2000, 2600, 0.8)],
+    ids=["thousands of categories", "an identifier that repeats"],
+)
+def test_every_category_is_used(categories, rows, most):
+    rng = np.random.default_rng(0)
+    effects, which = rng.normal(size=categories), rng.integers(categories, size=rows)
+    x = pd.DataFrame({"customer": [f"c{n}" for n in which], "b": rng.random(rows)})
+    model = regressor().fit(x, effects[which] + rng.normal(0, 0.2, rows))
+    assert rmse(model.predict(x.assign(b=0.5)), effects[which]) < most
+    with pytest.warns(UserWarning, match="customer=new"):
+        assert abs(model.predict(x[:50].assign(customer="new"))).max() < 0.3
+
+
+@pytest.mark.filterwarnings("ignore:Left out", "ignore:New to the model")
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_an_identifier_that_says_nothing_does_no_harm(fitted, repeats):
+    model = regressor().fit(X.assign(key=[f"k{n // repeats}" for n in range(len(X))]), Y)
+    new = NEW.assign(key=[f"k{2 * n}" for n in range(len(NEW))])
+    assert rmse(model.predict(new), TRUTH) < rmse(fitted.predict(NEW), TRUTH) + 0.05
+
+
+@pytest.mark.filterwarnings("ignore:New to the model")
+def test_a_new_or_missing_category_is_the_average_of_the_known_ones():
+    towns = np.random.default_rng(0).choice(["p", "q", "r"], len(X), p=[0.6, 0.3, 0.1])
+    model = regressor().fit(X.assign(town=towns), Y * (towns == "q") + 3 * (towns == "r"))
+    average = sum((towns == t).mean() * model.predict(NEW.assign(town=t)) for t in "pqr")
+    for town in "new", None:
+        np.testing.assert_allclose(model.predict(NEW.assign(town=town)), average, atol=1e-6)
+
+
+def test_a_gap_that_training_never_had_is_a_middling_value(fitted):
+    middling = fitted.predict(NEW.assign(b=0.5))
+    assert rmse(fitted.predict(NEW.assign(b=np.nan)), middling) < 0.1
+
+
+def test_gaps_in_training_are_learned_from():
+    gaps = np.random.default_rng(0).random(len(X)) < 0.3
+    model = regressor().fit(X.assign(d=X.d.mask(gaps)), np.where(gaps, -Y, Y))
+    assert rmse(model.predict(NEW.assign(d=np.nan)), -TRUTH) < 0.5
+
+
+def test_dates_categories_and_one_hot_columns_together():
+    table, new = mixed(3000), mixed(500, seed=1).dropna()
+    model = regressor(grids=80).fit(table.drop(columns="y"), table.y)
+    x = new.drop(columns="y")
+    assert rmse(model.predict(x), new.y) < 0.7
+    early, late = (x.assign(when=pd.Timestamp(f"2024-06-01 {h}:00")) for h in ("05", "06"))
+    assert np.mean(model.predict(early) - model.predict(late)) == pytest.approx(2, abs=0.4)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(x), model.predict(x))
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e30, 1e-150, 1e150])
+def test_the_units_do_not_matter(unit):
+    model = regressor().fit(X * unit, Y * unit)
+    assert rmse(model.predict(NEW * unit) / unit, TRUTH) < 0.25
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("wild", [1e9, -1e100])
+def test_a_wild_input_spoils_no_other_row(wild):
+    model = regressor(scaling="robust").fit(X.assign(a=np.r_[wild, X.a[1:]]), Y)
+    assert rmse(model.predict(NEW), TRUTH) < 0.25
+    assert abs(model.predict(NEW.assign(b=wild))).max() < 10
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_a_wild_target_is_named_and_does_no_more_harm_than_without_grids(row):
+    def error(**settings):
+        with pytest.warns(UserWarning, match="1e\\+09|1,000,000,000"):
+            model = regressor(**settings).fit(X, np.where(np.arange(len(Y)) == row, 1e9, Y))
+        return np.median(abs(model.predict(NEW) - TRUTH))
+
+    assert error() < 2 * error(grids=0)
+
+
+@pytest.mark.parametrize("grids", ["auto", 40])
+def test_pure_noise_is_not_learned(grids):
+    y = np.random.default_rng(0).normal(size=len(X))
+    assert rmse(regressor(grids=grids).fit(X, y).predict(NEW), 0) < 0.15
+    assert rmse(classifier(grids=grids).fit(X, y > 0).predict_proba(NEW), 0.5) < 0.07
+
+
+def test_a_constant_target_is_predicted():
+    np.testing.assert_allclose(regressor().fit(X, np.full(len(X), 3.5)).predict(NEW), 3.5)
+
+
+def test_a_tiny_table_gets_the_grids_that_it_asks_for():
+    error, dense = (rmse(regressor(grids=n).fit(X[:200], Y[:200]).predict(NEW), TRUTH) for n in (5, 0))
+    assert error < dense
+
+
+@pytest.mark.parametrize("rows", [2, 30])
+def test_too_few_rows_for_the_grids_that_were_asked_for_are_refused(rows):
+    with pytest.raises(InputError, match="grids=0"):
+        regressor(grids=5).fit(X[:rows], Y[:rows])
+
+
+@pytest.mark.parametrize("named", [{"weights": "gaussian"}, {"solver": "exact"}])
+def test_a_fit_that_names_its_method_gets_no_grids(named):
+    found, dense = (ELMRegressor(10, **named, grids=n).fit(X[:600], Y[:600]) for n in (None, 0))
+    np.testing.assert_array_equal(found.predict(NEW), dense.predict(NEW))
+
+
+def test_partial_fit_says_that_it_drops_the_grids_and_goes_on_as_without_them(fitted):
+    model, dense = pickle.loads(pickle.dumps(fitted)), regressor(grids=0).fit(X, Y)
+    with pytest.warns(UserWarning, match="drops the grids"):
+        model.partial_fit(NEW, TRUTH)
+    np.testing.assert_allclose(model.predict(X), dense.partial_fit(NEW, TRUTH).predict(X))

@@ -1,0 +1,176 @@
+"""A workflow's grids respect its weights and its split, and are stored as they were tested."""
+
+import itertools
+import pickle
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn.metrics import log_loss
+
+from pipeline import Data, Fit, StoredModel, Sweep
+from pipeline.cluster.launch import Cluster
+from pipeline.data.blocks import Blocks
+from pipeline.data.column import Column
+from pipeline.data.problem import Problem
+from pipeline.data.table import Table
+from pipeline.fitting import needs
+from pipeline.fitting.fit import fits, untested
+from pipeline.fitting.gridding import sharing
+from pipeline.fitting.passes import InProcess
+from tests.grids.tables import mixed, rmse, stairs
+from tests.manual import example
+
+gridded = partial(Fit, neurons=30, weights="gaussian", grids=40)
+X, Y = stairs(2000)
+NEW, TRUTH = stairs(1000, seed=1, noise=0)
+
+
+@pytest.fixture
+def written(tmp_path):
+    numbers = itertools.count()
+
+    def written(table, **roles):
+        table.to_parquet(path := tmp_path / f"table{next(numbers)}.parquet", index=False)
+        return Data(path, target="y", **roles)
+
+    return written
+
+
+def blocks(step, x, y, weight=None, classes=None):
+    """Give numbers as the blocks of a fit in this process."""
+    rows, last = np.column_stack([x, y] if weight is None else [x, y, weight]), x.shape[1]
+    table = Table(tuple(Column(f"x{i}") for i in range(rows.shape[1])), held=rows)
+    position, classes = None if weight is None else last + 1, classes and tuple(range(classes))
+    return Blocks.of(step, Problem(table, len(rows), (last,), position, classes), None)
+
+
+def predicted(step, *arrays):
+    model = next(untested(InProcess(), [step], blocks(step, *arrays))).model()
+    return model.scores(NEW.to_numpy())[:, 0]
+
+
+def grids_of(step):
+    return step.to_dataset()[[n for n in step.data_vars if n.startswith(("grid_", "blend_"))]]
+
+
+@pytest.mark.parametrize("nonsense", [-50, 1e30])
+def test_rows_of_weight_zero_have_no_say(nonsense):
+    weight = np.arange(len(Y)) % 3
+    expected = predicted(gridded(), X, Y, weight)
+    found = predicted(gridded(), X, np.where(weight, Y, nonsense), weight)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert rmse(found, TRUTH) < 0.35
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1, 1e40])
+def test_sample_weights_give_the_weighted_mean(unit):
+    heavy = np.arange(len(Y)) % 2 == 0
+    found = predicted(gridded(), X, np.where(heavy, Y, -Y), unit * np.where(heavy, 9, 1))
+    assert found @ TRUTH / (TRUTH @ TRUTH) == pytest.approx(0.8, abs=0.08)
+
+
+@pytest.mark.slow
+def test_no_test_row_informs_the_model(run, written):
+    table, other = mixed(1500), mixed(1500, seed=5)
+    other = other.assign(b=other.b * 50, y=-other.y, town=other.town.replace("t0", "new"))
+    changed = pd.concat([table[:1000], other[1000:]])
+    first, second = (run(written(t), fit=gridded(test_rows=500))["fit"] for t in (table, changed))
+    xr.testing.assert_equal(grids_of(first), grids_of(second))
+
+
+@pytest.mark.slow
+def test_a_model_that_could_only_recall_its_groups_is_not_trusted(run, written):
+    rng = np.random.default_rng(0)
+    group, (x, y) = rng.integers(200, size=3000), stairs(3000)
+    table = x.assign(d=rng.random(200)[group], y=y + rng.normal(0, 2, 200)[group], group=group)
+    step = gridded(grids="auto")
+    with_it, without = (
+        float(run(written(t, groups="group"), fit=step)["fit/rmse"])
+        for t in (table, table.drop(columns="d"))
+    )
+    assert with_it < 1.1 * without
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_every_way_to_predict_gives_what_was_tested(run, written, commands, tmp_path, classes):
+    table = mixed(2000, classes=classes)
+    table.loc[1990:, "town"], table.loc[1980:1995, "b"] = "new", np.nan
+    fit, test = run(written(table), fit=gridded(test_rows=500))["fit"], table[1500:]
+    assert fit.sizes["grid"] == 40
+    model = pickle.loads(pickle.dumps(StoredModel(tmp_path / "result0.zarr")))
+    rows = written(test[test.columns[::-1]]).source
+    status, _, err = commands("predict", "result0.zarr", "--data", rows, "--out", "new.csv")
+    assert status == 0, err
+    answers = pd.read_csv("new.csv")["prediction"], model.predict(test)
+    if not classes:
+        assert [rmse(a, test.y) for a in answers] == pytest.approx([float(fit["rmse"])] * 2, 1e-5)
+        return
+    assert [np.mean(a == test.y.to_numpy()) for a in answers] == [float(fit["accuracy"])] * 2
+    expected = float(fit["log_loss"])
+    assert log_loss(test.y, model.predict_proba(test)) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [None, 3])
+def test_the_number_of_workers_changes_no_bit(run, csv, classes):
+    x, y = stairs(24_000, noise=1)
+    y, step = np.digitize(y, [1, 3]) if classes else y, gridded(grids=12)
+    file = csv(x, y)
+    two = run(file, fit=step)["fit"]
+    with Cluster("cpu", workers=1, dashboard="0").connected() as alone:
+        xr.testing.assert_equal(grids_of(run(file, on=alone, fit=step)["fit"]), grids_of(two))
+    here = next(untested(InProcess(), [step], blocks(step, x, y, classes=classes))).blend
+    np.testing.assert_array_equal(here.gridded.beta, two["grid_beta"])
+
+
+@pytest.mark.slow
+def test_a_short_time_budget_gives_fewer_grids_and_a_sound_model(run, written):
+    x, y = stairs(20_000)
+    fit = run(written(x.assign(y=y)), fit=Fit(neurons=30, grids=10_000, time_budget=3))["fit"]
+    assert 0 < fit.sizes["grid"] < 5000
+    assert fit["rmse"] < 0.5
+
+
+@pytest.mark.slow
+def test_a_sweep_over_grids_gives_what_each_fit_gives_alone(run, written):
+    sweep = Sweep(gridded(test_rows=500), {"grids": [0, 20], "neurons": [5, 30]}, repetitions=1)
+    alone = gridded(test_rows=500, grids=20, neurons=5)
+    tree = run(written(X.assign(y=Y)), sweep=sweep, alone=alone)
+    errors = tree["sweep/rmse"].squeeze("repetition")
+    assert errors.sel(grids=20).max() < errors.sel(grids=0).min() / 1.5
+    assert float(errors.sel(grids=20, neurons=5)) == pytest.approx(float(tree["alone/rmse"]), 1e-3)
+
+
+@pytest.mark.slow
+def test_grids_that_outdo_the_layer_leave_a_sound_dense_model_for_older_programs(monkeypatch):
+    monkeypatch.setattr(sharing, "_CHEAP", 0)
+    x = np.random.default_rng(0).integers(100, size=(2500, 3)).astype(float)
+    y, step = 3 * (x[:, 0] % 2) + x[:, 1] / 30, Fit(test_rows=500)
+    result = next(fits(InProcess(), [step], blocks(step, x, y))).dataset()
+    assert not result["blend_dense"].any()
+    assert result["rmse"] < 0.4
+    # The dense model has the slope, and lacks only the comb, whose deviation is 1.5.
+    assert rmse(example("store.md", "outputs")(result, x[2000:]), y[2000:]) < 1.56 < y.std()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes"), [(30_000, 4, None), (4000, 300, None), (4000, 4, 40)]
+)
+def test_the_projected_memory_is_above_the_peak(rows, columns, classes):
+    x = np.random.default_rng(0).random((rows, columns))
+    y = np.sin(40 * x[:, 0] * x[:, 1])
+    y, step = y.argsort().argsort() * classes // rows if classes else y, gridded(grids=16)
+    raw = blocks(step, x, y, classes=classes)
+    predicted(gridded(grids=4), X, Y)  # compiles the loops
+    tracemalloc.start()
+    next(fits(InProcess(), [step], raw))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < needs.with_outputs(step, raw).matrices
