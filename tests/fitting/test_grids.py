@@ -165,7 +165,9 @@ def test_a_constant_target_is_predicted():
 
 
 def test_a_tiny_table_gets_the_grids_that_it_asks_for():
-    error, dense = (rmse(regressor(grids=n).fit(X[:200], Y[:200]).predict(NEW), TRUTH) for n in (5, 0))
+    error, dense = (
+        rmse(regressor(grids=n).fit(X[:200], Y[:200]).predict(NEW), TRUTH) for n in (5, 0)
+    )
     assert error < dense
 
 
