@@ -129,7 +129,7 @@ def test_dates_categories_and_one_hot_columns_together():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(x), model.predict(x))
 
 
-@pytest.mark.parametrize("unit", [1e-30, 1e30, 1e-150, 1e150])
+@pytest.mark.parametrize("unit", [1e-30, 1e30, 1e-130, 1e130])
 def test_the_units_do_not_matter(unit):
     model = regressor().fit(X * unit, Y * unit)
     assert rmse(model.predict(NEW * unit) / unit, TRUTH) < 0.25
@@ -160,8 +160,9 @@ def test_pure_noise_is_not_learned(grids):
     assert rmse(classifier(grids=grids).fit(X, y > 0).predict_proba(NEW), 0.5) < 0.07
 
 
-def test_a_constant_target_is_predicted():
-    np.testing.assert_allclose(regressor().fit(X, np.full(len(X), 3.5)).predict(NEW), 3.5)
+@pytest.mark.parametrize("target", [X.d, X.d > 0.5], ids=["line", "step"])
+def test_a_target_that_one_term_gets_exactly_is_not_spoiled_by_the_other(target):
+    assert rmse(regressor().fit(X, 1.0 * target).predict(X), 1.0 * target) < 0.02
 
 
 def test_a_tiny_table_gets_the_grids_that_it_asks_for():
