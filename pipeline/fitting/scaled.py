@@ -87,7 +87,8 @@ class ScaledBlocks:
         xp, y = namespace(table_rows), self.raw.targets(table_rows)
         weight = self._weight(y, self.raw.problem.weights(table_rows))
         if self.raw.problem.classes is None:
-            y = (y - xp.asarray(self.targets.mean)) / xp.asarray(self.target_scale)
+            y = xp.where(weight[:, None] > 0, y - xp.asarray(self.targets.mean), 0)
+            y = y / xp.asarray(self.target_scale)
         return y, weight
 
     def _weight(self, y: Array, sample_weight: Array) -> Array:

@@ -146,11 +146,15 @@ def _binnings(
     raw: Blocks, positions: Sequence[int], size: int, parts: list[HostArray]
 ) -> list[Binning]:
     sample, columns, found = np.asfortranarray(np.concatenate(parts)), raw.columns, list[Binning]()
+    # Held-back groups must fall among the others' bins, as new groups will.
+    groups = HeldBack.like_the_test(raw, 1).groups
+    others = sample[~groups.is_test(sample)] if groups else sample
+    others = others if 4 * len(others) >= len(sample) else sample
     for position in positions:
         if (column := columns[position]).text:
             codes = np.array([column.code(name) for name in column.categories()])
             found.append(Levels.of(sample, position, codes, whole=size == raw.split.train_rows))
         else:
             periods = [0, *PERIODS.values()] if column.kind == "date" else [0]
-            found += [Scale.of(sample, position, period) for period in periods]
+            found += [Scale.of(others, position, period) for period in periods]
     return bins.informative(found, sample)
