@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from pipeline.data import features, words
+from pipeline.data import words
 from pipeline.data.classes import Classes, classes_of, described_kind
 from pipeline.data.column import Column, Form
 from pipeline.data.features import Feature, Features
@@ -13,11 +13,9 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError
 
 
-def features_as_before(
-    table: Table, listed: Sequence[Feature], forms: Sequence[Form]
-) -> tuple[Features, list[str]]:
-    """Find a stored learner's features in this table, with notes on what it cannot use."""
-    columns, unseen = list(table.columns), []
+def features_as_before(table: Table, listed: Sequence[Feature], forms: Sequence[Form]) -> Features:
+    """Find a stored learner's features in this table."""
+    columns = list(table.columns)
     spelled: dict[tuple[str, str], str] = {}
     positions = words.found(table.names, [form.name for form in forms])
     for form, position in zip(forms, positions, strict=True):
@@ -35,19 +33,8 @@ def features_as_before(
         elif column.kind not in (form.kind, "empty"):
             raise _changed_kind(column, form.kind)
         columns[position] = replace(column, name=form.name)
-        known = {
-            column.key(spelled.get((source, level), level))
-            for source, _, level in listed
-            if source == form.name
-        }
-        offered = (f for f in features.offered(column) if f[1] == "category")
-        unseen += [features.name_of(f) for f in offered if column.key(f[2]) not in known]
-    note = (
-        f"The stored learner has no input for the new categories {words.listed(unseen)}. "
-        "It takes each for none of those that it knows."
-    )
     now = [(source, part, spelled.get((source, level), level)) for source, part, level in listed]
-    return Features.bound(now, columns), [note] * bool(unseen)
+    return Features.bound(now, columns)
 
 
 def classes_as_before(column: Column, task: str, earlier: Sequence[Classes]) -> Classes:

@@ -126,10 +126,8 @@ class Problem:
         listed = [feature for column in columns for feature in features.offered(column)]
         return Features.bound(listed, [*self.table.columns, *added])
 
-    def features_as_before(
-        self, listed: Sequence[Feature], forms: Sequence[Form]
-    ) -> tuple[Features, list[str]]:
-        """Find a stored learner's features in this table, with notes on what it cannot use."""
+    def features_as_before(self, listed: Sequence[Feature], forms: Sequence[Form]) -> Features:
+        """Find a stored learner's features in this table."""
         return earlier_rows.features_as_before(self.table, listed, forms)
 
     def weights(self, block: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.data.problem import Problem
 from pipeline.numerics.arrays import HostArray
-from pipeline.replaying import continuing
+from pipeline.replaying import continuing, new_categories
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.stream.codes import TargetCodes
 from pipeline.stream.cuda import device
@@ -70,17 +70,39 @@ def _learn_all(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> lis
     found = states[0].codes if states else None
     fresh = found.fresh_start(y) if isinstance(found, TargetCodes) else None
     for rows in _cut_at(len(y), fresh[0] if fresh else 0):
-        some = {key: x[rows] for key, x in inputs.items()}
-        runs = (
-            _learn_on_gpu(runs, some, y[rows]) if gpu else [_learn(r, some, y[rows]) for r in runs]
-        )
+        runs = _learn_some(runs, {key: x[rows] for key, x in inputs.items()}, y[rows], gpu)
         if fresh and rows.stop == fresh[0]:
             runs = [_restarted(run, fresh[1]) for run in runs]
     return runs
 
 
-def _cut_at(rows: int, cut: int) -> list[slice]:
-    return [slice(*part) for part in pairwise(sorted({0, cut, rows}))]
+def _learn_some(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> list[Run]:
+    """Learn a batch, stopping at each row whose category is unfamiliar to a continued replay.
+
+    Such a replay is alone on its chain. It takes those rows singly, on the host.
+    """
+    x = inputs[runs[0].setup.step.inputs]
+    alone = set(new_categories.unfamiliar_rows(runs[0], x, y))
+    for rows in _cut_at(len(y), *alone, *(row + 1 for row in alone)):
+        some = {key: each[rows] for key, each in inputs.items()}
+        if rows.start in alone:
+            runs = [_learn_unfamiliar(run, x[rows], y[rows]) for run in runs]
+        elif gpu:
+            runs = _learn_on_gpu(runs, some, y[rows])
+        else:
+            runs = [_learn(run, some, y[rows]) for run in runs]
+    return runs
+
+
+def _learn_unfamiliar(run: Run, row: HostArray, y: HostArray) -> Run:
+    def answer() -> tuple[object, Answers]:
+        return run.learner.advance(run.state, row, y)[0], new_categories.average_answer(run, row)
+
+    return run if run.diverged_at else _scored(run, y, answer)
+
+
+def _cut_at(rows: int, *cuts: int) -> list[slice]:
+    return [slice(*part) for part in pairwise(sorted({0, *cuts, rows}))]
 
 
 def _restarted(run: Run, codes: TargetCodes) -> Run:
@@ -165,8 +187,6 @@ def _read_ahead(
     The features have shape (rows, features), and are keyed by each choice of `inputs`. The hashes
     are None unless `marked`. Each batch is read while the one before it is learned, which only one
     core can do.
-
-    Each run is read while the one before it is learned, which only one core can do.
     """
     chosen = {setup.step.inputs: setup for setup in setups}
 

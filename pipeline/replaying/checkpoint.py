@@ -12,7 +12,7 @@ import xarray as xr
 
 from pipeline.data import words
 from pipeline.data.column import Form
-from pipeline.data.features import Feature, Features
+from pipeline.data.features import Feature
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.model import datasets
@@ -69,6 +69,8 @@ def dataset(run: Run, problem: Problem) -> xr.Dataset:
             "table_rows": problem.rows,
         },
     )
+    if merged := [problem.table.names[position] for position in run.setup.merged]:
+        state.attrs["merged"] = merged
     return state.assign_attrs(digest=_digest(state))
 
 
@@ -108,11 +110,13 @@ class Checkpoint:
         """Rebuild the run, to go on with `problem`, which has the stored classes and new ones."""
         self._check(step, problem)
         attributes = self.state.attrs
-        features, _ = problem.features_as_before(self.features, self.forms)
-        notes = continuing.new_categories(features, problem)
+        features = problem.features_as_before(self.features, self.forms)
+        uncased = [form.name for form in self.forms if form.kind == "category"]
+        merged = continuing.merged_levels(features, problem, uncased + attributes.get("merged", []))
         arrays = migrations.upgraded_leaves(dict(_leaves(self.state)))
         warm_up = int(arrays["tally.warm_up"])
-        setup = Setup(step, features, warm_up, attributes["stated_range"], notes=notes)
+        setup = Setup(step, features, warm_up, attributes["stated_range"], merged=merged)
+        setup = replace(setup, notes=continuing.new_categories(setup, problem))
         counts = len(self.classes) if self.classes else None, problem.class_count
         before, now = (
             _Parts(_blank(step, n, arrays), Tally.empty(step, n, warm_up), Ledger.after(0))
@@ -132,7 +136,7 @@ class Checkpoint:
         if "ledger.rows" in arrays:
             run = replace(run, ledger=ledger)
         elif problem.table.rows >= (used := attributes["table_rows"]):
-            same = _mark(problem, features, used) == attributes["table_mark"]
+            same = _mark(problem, setup, used) == attributes["table_mark"]
             grown_from = min(used, problem.rows) * same
         run = continuing.past_overlap(run, problem, grown_from, str(self.path))
         return continuing.with_average_category(continuing.with_gaps(run, problem))
@@ -181,14 +185,14 @@ def _digest(state: xr.Dataset) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-def _mark(problem: Problem, features: Features, rows: int) -> str:
+def _mark(problem: Problem, setup: Setup, rows: int) -> str:
     """Hash the ends of a table, which is all that a store without a ledger has of it."""
     digest, classes = hashlib.sha256(), np.array(problem.classes or (), object)
     for part in (range(rows)[:_MARKED_ROWS], range(rows)[-_MARKED_ROWS:]):
-        block = problem.table.read(part)
+        block = setup.as_learned(problem.table.read(part))
         labels = problem.labels(block).tolist()
         named = [classes[int(y)] if len(classes) and y == y else y for y in labels]
-        digest.update(features.of(block).tobytes() + repr(named).encode())
+        digest.update(setup.features.of(block).tobytes() + repr(named).encode())
     return digest.hexdigest()
 
 

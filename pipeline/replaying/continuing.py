@@ -1,6 +1,6 @@
 """Fit a stored replay to a new table: its features, the rows it has learned, and late labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from pipeline.data import words
 from pipeline.data.features import Features, name_of, offered
 from pipeline.data.problem import Problem
+from pipeline.data.recoding import Recoding, plain_codes, recoded
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
-from pipeline.replaying.replay_result import Run
+from pipeline.replaying.replay_result import Run, Setup
 from pipeline.stream import overlap, unrecorded
 from pipeline.stream.learner import State
 from pipeline.stream.ledger import Ledger, RowHashes
@@ -22,26 +23,46 @@ _MOST_ENDS = 4096
 
 
 def marks(problem: Problem, features: Features, block: HostArray) -> RowHashes:
-    """Hash rows in a way that depends neither on the order of columns nor on that of classes."""
+    """Hash rows in a way that depends neither on the order of columns nor on that of classes.
+
+    Nor does it depend on whether a file declares the levels of its inputs.
+    """
+    columns = {place: problem.table.columns[place] for place in features.column.tolist()}
+    plain = {place: plain_codes(c) for place, c in columns.items() if c.kind == "cased"}
     _, firsts = np.unique(features.sources, return_index=True)
     y = problem.labels(block)
     if problem.classes:
         codes = [*(words.code(str(label), cased=True) for label in problem.classes), np.nan]
         y = np.array(codes)[np.nan_to_num(y, nan=-1).astype(int)]
-    return RowHashes.of(block[:, features.column[firsts]], y)
+    return RowHashes.of(recoded(block, plain)[:, features.column[firsts]], y)
 
 
-def new_categories(features: Features, problem: Problem) -> list[str]:
+def merged_levels(features: Features, problem: Problem, uncased: Sequence[str]) -> Recoding:
+    """Map the codes of declared levels to those that a stored learner took them for.
+
+    It read the `uncased` columns as plain text, in which `A` is `a`, and `NA` is a gap.
+    """
+    merged = {}
+    for name in uncased:
+        own = features[features.sources == name]
+        if (column := problem.table.columns[position := int(own.column[0])]).as_declared:
+            known = own[own.parts == "category"]
+            codes = dict(zip(map(words.key, known.levels), known.code.tolist(), strict=True))
+            if "missing" in own.parts:
+                codes = dict.fromkeys(words.MISSING, np.nan) | codes
+            levels = (level for level in column.levels or () if words.key(level) in codes)
+            merged[position] = {column.code(level): codes[words.key(level)] for level in levels}
+    return merged
+
+
+def new_categories(setup: Setup, problem: Problem) -> list[str]:
     """Make a note, if the table has categories for which a stored learner has no input."""
-    new = []
+    features, new = setup.features, []
     for position in dict.fromkeys(features.column[features.parts == "category"].tolist()):
-        column, levels = (
-            problem.table.columns[position],
-            features.levels[features.column == position],
-        )
-        known = set(map(column.key, levels))
+        column = problem.table.columns[position]
+        known = {*features.code[features.column == position], *setup.merged.get(position, ())}
         offers = (feature for feature in offered(column) if feature[1] == "category")
-        new += [name_of(feature) for feature in offers if column.key(feature[2]) not in known]
+        new += [name_of(feature) for feature in offers if column.code(feature[2]) not in known]
     note = (
         f"The stored learner has no input for the new categories {words.listed(new)}. "
         "It takes each for the average of those that it knows."
@@ -104,7 +125,7 @@ def with_gaps(run: Run, problem: Problem) -> Run:
         "each. One long run would have drawn other random weights, and would differ a little."
     )
     features = Features.bound([*features, *((name, "missing", "") for name in names)], columns)
-    setup = replace(setup, features=features, notes=[*setup.notes, note])
+    setup = replace(setup, features=features, first_gaps=names, notes=[*setup.notes, note])
     return replace(run, setup=setup, state=widened(setup.step, run.state, len(names)))
 
 
@@ -144,15 +165,15 @@ def _first_ledger(
 
 def _unrecorded_overlap(run: Run, problem: Problem) -> int:
     """Count the learned rows at the table's start, by the last rows in the learner's state."""
-    step, features, state = run.setup.step, run.setup.features, run.state
+    setup, step, features, state = run.setup, run.setup.step, run.setup.features, run.state
     parts = [
         (unrecorded.may_be_last(step, state, features.of(block)), problem.labels(block))
-        for block in _blocks(problem)
+        for block in map(setup.as_learned, _blocks(problem))
     ]
     last, y = map(np.concatenate, zip(*parts, strict=True))
     ends = []
     for end in (np.flatnonzero(last[: state.rows])[::-1][:_MOST_ENDS] + 1).tolist():
-        block = problem.table.read(range(max(0, end - LONGEST), end))
+        block = setup.as_learned(problem.table.read(range(max(0, end - LONGEST), end)))
         if unrecorded.ends_with_last_rows(step, state, features.of(block), problem.labels(block)):
             ends.append(end)
     if len(ends) > 1:

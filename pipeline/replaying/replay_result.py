@@ -9,6 +9,7 @@ import xarray as xr
 
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.problem import Problem
+from pipeline.data.recoding import Recoding, recoded
 from pipeline.model import datasets
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
@@ -37,9 +38,17 @@ class Setup:
     # The rows before `first_row` whose labels have come since they were predicted.
     late: HostArray = field(default_factory=lambda: np.zeros(0, int))
     average: HostArray | None = None  # of each feature, for a category that has none
+    first_gaps: Sequence[str] = ()  # the columns that had no gap in earlier runs
+    # For each column whose declared levels the learner merged, the code that each stands for.
+    merged: Recoding = field(default_factory=dict)
+
+    def as_learned(self, block: HostArray) -> HostArray:
+        """Give these rows with their declared levels merged, where the learner merged them."""
+        return recoded(block, self.merged)
 
     def inputs(self, block: HostArray) -> HostArray:
         """Make the features of these rows, with the average category for an unknown one."""
+        block = self.as_learned(block)
         features, x = self.features, np.asarray(self.features.of(block))
         if self.average is None:
             return x

@@ -98,7 +98,7 @@ class Learner:
             else Poster.start(step, layer.width, outputs)
         )
         kept = step.lag + (growth.WINDOW if step.max_neurons else LONGEST)
-        columns = len(low) * (2 if step.activation == "incremental_relu" else 1)
+        columns = len(low) * (2 if layer.kind.with_running_mean else 1)
         codes = ClassCodes(np.zeros(0, int)) if self.classes else TargetCodes()
         past = np.zeros((kept, columns), step.precision), np.full(kept, np.nan)
         return State(0, low, high, scaling, codes, 0, layer, heads, *past, np.zeros((0, 3), int))
@@ -121,6 +121,22 @@ class Learner:
                 break
             self.reach(state, feed, tile.first + tile.fresh.stop)
         return state, self.close(state, feed, guesses, outputs)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def ask(self, state: State, x: HostArray) -> Answers:
+        """Predict each row of x (rows, inputs) as if it came next, and learn nothing."""
+        state = deepcopy(state)
+        state.heads.align()
+        state.past_labels[len(state.past) - self.step.lag :] = np.nan  # they have yet to arrive
+        guesses, outputs = np.full(len(x), np.nan), np.zeros((len(x), self.classes or 1))
+        feed = self.feed(state, x, guesses)
+        for place, row in enumerate(x, len(state.past)):
+            feed.z[place] = deepcopy(state.scaling).advance(self.step, row[None], state.rows)[0]
+        for tile in self._tiles(state, feed):
+            start = tile.first - state.rows
+            rows = slice(start + tile.fresh.start, start + tile.fresh.stop)
+            state.heads.advance(self.step, tile, guesses[rows], outputs[rows])
+        return self.close(state, feed, guesses, outputs)
 
     def catch_up(self, state: State, x: HostArray, y: HostArray) -> State:
         """Learn labels that came late, for rows that were predicted and scaled before.
@@ -212,6 +228,6 @@ class Learner:
 
 
 def _draw(step: Replay, scaling: Scaling, low: HostArray, high: HostArray) -> Layer:
-    if step.activation == "rbf" and step.needs_range:
+    if step.has_centres and step.needs_range:
         return rbf_over(step, *((edge - scaling.offset) / scaling.scale for edge in (low, high)))
     return blind_layer(step, len(low))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream.extent import COUNT, MEAN, SQUARES, Extent
@@ -44,7 +45,7 @@ class Scaling:
         else:
             z = (np.clip(x, *self.bounds(step)) - self.offset) / self.scale
         z[gaps] = 0
-        if step.activation == "incremental_relu":
+        if Neuron.named(step.activation).with_running_mean:
             totals = np.vstack([self.total, z]).cumsum(axis=0)[1:]
             self.total = totals[-1].copy()
             z = np.hstack([z, totals / (before + 1 + np.arange(len(z)))[:, None]])

@@ -61,25 +61,3 @@ def test_a_wild_first_label_and_a_wild_input_are_named_and_survived(run, csv, ro
     assert stored["r2"] > 0.95
     named = [note.partition(" is ")[0] for note in stored.attrs["notes"]]
     assert named == ["In row 1, 'y'", "In row 41, 'x1'"]
-
-
-@pytest.mark.parametrize("scaling", ["running", "range"])
-def test_a_new_category_is_predicted_as_the_average_one(run, tmp_path, scaling):
-    """The learner gets the mean of the features, so a nearly linear one gives the mean effect."""
-
-    def night(lines, **more):
-        path = tmp_path / f"{len(lines)}.csv"
-        path.write_text("\n".join(["x,kind,y", *lines]))
-        # The heads that look for near rows would answer with the commonest category.
-        more |= {"recent_labels": False, "predictions": True}
-        step = Replay(neurons=1, scaling=scaling, warm_up=100, **more)
-        return run(str(path), replay=step)["replay"]
-
-    random = np.random.default_rng(0)
-    x, kinds = random.normal(size=2000), random.choice(3, 2000, p=[0.6, 0.2, 0.2])
-    effects = np.array([0, 10, 30])[kinds]
-    night([f"{a},{'pqr'[k]},{a + e}" for a, k, e in zip(x, kinds, effects, strict=True)])
-    later = night(["0,new,", "2,new,", "0,q,"], start_from=tmp_path / "result0.zarr")
-    # The mean effect is about 8. No known category has it, nor has their plain mean.
-    expected = [effects.mean(), effects.mean() + 2, 10]
-    np.testing.assert_allclose(later["prediction"], expected, atol=1.5)
