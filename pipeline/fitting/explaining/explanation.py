@@ -59,7 +59,7 @@ class Explanation:
 
 def groups_of(model: Model, blend: Blend | None, relevance: HostArray) -> list[Group]:
     """List what to shuffle, the most promising first. `relevance` has a value for each column."""
-    promise, joined = relevance / (relevance.sum() or 1), {}
+    promise, joined = relevance / (relevance.sum() or 1), dict[int, Group]()
     if blend:
         promise, cuts = promise * blend.dense_share.mean(), blend.gridded.cells.cuts[:, 0]
         for each, count in zip(blend.gridded.inputs, np.bincount(cuts), strict=False):
