@@ -39,6 +39,7 @@ def workflow(
     tf32: bool = False,
     seed: int = 0,
     grids: int | str | None = None,
+    refine: int = 0,
 ) -> Workflow:
     settings = dict(locals())
     data = Data(

@@ -36,7 +36,9 @@ _Encode = Callable[[HostArray], HostArray]
 
 class _Elm(BaseEstimator):  # type: ignore[misc]
     _state: Learned | Waiting
-    grids = None  # for estimators that were pickled before they had this parameter
+    # For estimators that were pickled before they had these parameters.
+    grids = None
+    refine = 0
 
     def __init__(
         self,
@@ -54,6 +56,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         precision: str = "auto",
         random_state: Any = 0,
         grids: int | str | None = None,
+        refine: int = 0,
     ) -> None:
         self._keep(locals())
 
@@ -233,6 +236,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         probabilities: bool = False,
         random_state: Any = 0,
         grids: int | str | None = None,
+        refine: int = 0,
     ) -> None:
         self._keep(locals())
 

@@ -17,7 +17,7 @@ from pipeline.fitting.solvers.solver import Solver
 from pipeline.model import datasets
 from pipeline.settings import Fit
 
-_RANK_SETTINGS = ("oversampling", "power_iterations", "rank", "sketch", "tolerance")
+_RANK_SETTINGS = ("oversampling", "power_iterations", "rank", "refine", "sketch", "tolerance")
 
 
 @dataclass(frozen=True)

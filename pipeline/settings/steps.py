@@ -93,6 +93,7 @@ class Fit(Step):
     test_rows: int | None = None
     tf32: bool = False
     grids: int | str | None = None
+    refine: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -192,6 +193,7 @@ class Fit(Step):
         between(self, "tolerance", 0, 1)
         whole(self, "oversampling", 0)
         whole(self, "power_iterations", 0, 20)
+        whole(self, "refine", 0, 1000)
         whole(self, "loo_rows", 1, word="all")
         if self.penalty is not None:
             between(self, "penalty", 0, math.inf, "above 0. For no penalty, use solver=pinv")

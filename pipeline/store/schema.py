@@ -63,6 +63,7 @@ SETTINGS: dict[str, Entries] = {
         **_original("oversampling power_iterations penalty loo_rows class_weights probabilities"),
         **_original("noise_inputs test_fraction test_rows tf32"),
         "grids": Added(2, None),
+        "refine": Added(2, 0),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {
