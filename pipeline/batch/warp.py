@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics import columnwise
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
 
 # The standard deviation of normal values, in median absolute deviations.
 _SIGMA = 1.4826
@@ -43,6 +44,9 @@ class Warp:
 
     def __call__(self, z: Array) -> Array:
         xp = namespace(z)
+        if self.bend is not None and not on_gpu(z):
+            given = z, self.bend, self.gain
+            return columnwise.bent(*(np.ascontiguousarray(array, float) for array in given))
         if self.bend is not None:
             centre, width, mean = xp.asarray(self.bend)
             z = xp.arcsinh((z - centre) / width) - mean

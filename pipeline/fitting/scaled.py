@@ -10,7 +10,7 @@ from pipeline.batch.warp import Warp
 from pipeline.data.blocks import Blocks, Examples, Survey
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, library, namespace
-from pipeline.numerics.moments import Moments, within_reach
+from pipeline.numerics.moments import Moments
 from pipeline.settings import Fit
 
 # So many training ranges out, a value is a fault and says nothing of which way the truth lies.
@@ -60,9 +60,10 @@ class ScaledBlocks:
 
     def scaled(self, x: Array) -> Array:
         if self.warp:
-            x = within_reach(x, self.inputs.low, self.inputs.high, self.reach)
-        z = self.inputs.standardise(x)
-        return (self.warp(z) if self.warp else z).astype(self.precision, copy=False)
+            z = self.warp(self.inputs.standardise(x, self.reach))
+        else:
+            z = self.inputs.standardise(x)
+        return z.astype(self.precision, copy=False)
 
     def robust(self, pilot: Examples) -> Warp:
         span = (self.inputs.high - self.inputs.low) / self.inputs.scale

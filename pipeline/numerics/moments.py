@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics import columnwise
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,18 @@ class Moments:
     def of(cls, x: Array) -> "Moments":
         if not len(x):
             return cls(0, *(np.full(x.shape[1], value) for value in (0.0, 0.0, np.inf, -np.inf, 0)))
-        xp, mean = namespace(x), x.sum(axis=0) / len(x)
-        present, centred, lows, highs = xp.full(x.shape[1], float(len(x))), x - mean, x, x
-        if xp.isnan(mean).any():
-            gaps = xp.isnan(x)
-            present = present - gaps.sum(axis=0)
-            mean = xp.where(gaps, 0, x).sum(axis=0) / xp.maximum(present, 1)
-            centred = xp.where(gaps, 0, x - mean)
-            lows, highs = xp.where(gaps, np.inf, x), xp.where(gaps, -np.inf, x)
-        squares = xp.einsum("ij,ij->j", centred, centred)
-        found = [mean, squares, lows.min(axis=0), highs.max(axis=0), present]
-        return cls(len(x), *to_host(xp.stack(found)))
+        if not on_gpu(x):
+            return cls(len(x), *columnwise.moments(np.ascontiguousarray(x, float)))
+        # A GPU gives each result of a reduction its own threads only if its values are adjacent.
+        xp = namespace(x)
+        columns = xp.ascontiguousarray(x.T)
+        gaps = xp.isnan(columns)
+        present = (~gaps).sum(axis=1).astype(float)
+        mean = xp.where(gaps, 0, columns).sum(axis=1) / xp.maximum(present, 1)
+        squares = (xp.where(gaps, 0, columns - mean[:, None]) ** 2).sum(axis=1)
+        low = xp.where(gaps, np.inf, columns).min(axis=1)
+        high = xp.where(gaps, -np.inf, columns).max(axis=1)
+        return cls(len(x), *to_host(xp.stack([mean, squares, low, high, present])))
 
     def __add__(self, other: "Moments") -> "Moments":
         if not other.rows:
@@ -58,26 +60,22 @@ class Moments:
     def scale(self) -> HostArray:
         return np.where(self.varies, np.sqrt(self.squares / np.maximum(self.present, 1)), 1.0)
 
-    def standardise(self, x: Array) -> Array:
-        return standardised(x, np.stack([self.low, self.high, self.mean, self.scale]))
-
-
-def within_reach(x: Array, low: HostArray, high: HostArray, reach: HostArray) -> Array:
-    """Make a gap of each value that lies further than `reach` beyond its column's bounds."""
-    xp = namespace(x)
-    return xp.where((x < xp.asarray(low - reach)) | (x > xp.asarray(high + reach)), np.nan, x)
+    def standardise(self, x: Array, *reach: HostArray) -> Array:
+        return standardised(x, np.stack([self.low, self.high, self.mean, self.scale, *reach]))
 
 
 def standardised(x: Array, statistics: HostArray) -> Array:
     """Standardise by the rows low, high, mean, scale and perhaps reach. A gap becomes the mean.
 
-    The bounds keep an outlying test row from extrapolating far.
+    The bounds keep an outlying test row from extrapolating far. A value that lies further than
+    `reach` beyond them counts as a gap.
     """
+    if not on_gpu(x):
+        return columnwise.standardised(*(np.ascontiguousarray(a, float) for a in (x, statistics)))
     xp = namespace(x)
-    if len(statistics) > 4:
-        x = within_reach(x, *statistics[[0, 1, 4]])
-    low, high, mean, scale = xp.asarray(statistics[:4])
-    z = xp.where(xp.isnan(x), mean, xp.clip(x, low, high))
+    low, high, mean, scale, *reach = xp.asarray(statistics)
+    near = (x >= low - reach[0]) & (x <= high + reach[0]) if reach else ~xp.isnan(x)
+    z = xp.where(near, xp.clip(x, low, high), mean)
     z -= mean
     z /= scale
     return z
