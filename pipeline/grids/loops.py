@@ -73,18 +73,24 @@ def find_slots(bins: HostArray, cuts: HostArray, shift: int, slots: HostArray) -
         for c in range(len(cuts)):
             own = bins[cuts[c, 0]][start : start + _STRIP]
             slope, offset, parts, stride = cuts[c, 1], cuts[c, 2], cuts[c, 3], cuts[c, 4]
-            if parts == 2:  # the commonest cut, and three times as fast without the long product
+            if parts == 2:  # the commonest cut needs no long product
                 for i in range(len(strip)):
                     upper = _u32(slope * _u32(own[i]) + offset) >= _u32(2**31)
                     added = (stride if upper else _u32(0)) if own[i] else _u32(parts * stride)
                     strip[i] = _u32(strip[i] + added)
-                continue
-            for i in range(len(strip)):
-                angle = _u32(slope * _u32(own[i]) + offset)
-                part = _u32((_u64(angle) * _u64(parts)) >> _u64(32))
-                strip[i] = _u32(strip[i] + (part if own[i] else parts) * stride)
-        for i in range(len(strip)):
-            strip[i] >>= _u32(shift)
+            elif parts < 2**16:  # the long product in two halves, which keeps to 32-bit lanes
+                for i in range(len(strip)):
+                    angle = _u32(slope * _u32(own[i]) + offset)
+                    lower = _u32(_u32(_u32(angle & _u32(0xFFFF)) * parts) >> _u32(16))
+                    part = _u32(_u32(_u32(_u32(angle >> _u32(16)) * parts) + lower) >> _u32(16))
+                    strip[i] = _u32(strip[i] + _u32((part if own[i] else parts) * stride))
+            else:
+                for i in range(len(strip)):
+                    angle = _u32(slope * _u32(own[i]) + offset)
+                    part = _u32((_u64(angle) * _u64(parts)) >> _u64(32))
+                    strip[i] = _u32(strip[i] + (part if own[i] else parts) * stride)
+        for i in range(len(strip) if shift else 0):
+            strip[i] = _u32(strip[i] >> _u32(shift))
 
 
 @_inlined

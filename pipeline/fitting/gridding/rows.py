@@ -2,14 +2,15 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import PERIODS
 from pipeline.data.lottery import GroupLottery
-from pipeline.fitting.gridding.sizes import Sizes
+from pipeline.fitting.gridding.sizes import KEPT_BYTES, Sizes
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.grids import bins
@@ -90,15 +91,29 @@ class BinnedBlocks:
         return {range(g[0].start, g[-1].stop): sum(map(counts.__getitem__, g)) for g in groups}
 
     def learned(self, run: range, everything: bool) -> Binned:
-        """Read a run's training rows. The held-back ones weigh 0, unless `everything` is wanted."""
-        raw, parts = self.scaled.raw, []
+        """Give a run's training rows. The held-back ones weigh 0, unless `everything` is wanted."""
+        rows, held = self._kept.get(run) or self._read(run)
+        return rows if everything else replace(rows, weight=rows.weight * ~held)
+
+    @cached_property
+    def _kept(self) -> dict[range, tuple[Binned, Array]]:
+        """The runs that this worker has binned, and keeps for the later passes."""
+        return {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _read(self, run: range) -> tuple[Binned, Array]:
+        raw, parts, marks = self.scaled.raw, [], []
         for block in raw.ahead(raw.blocks_in(run)):
             rows = raw.table_rows(block, test=False)
-            parts.append(part := self.binned(rows))
-            if not everything:
-                learned = namespace(rows).asarray(~self.held_back.of(raw, block, rows)[0])
-                parts[-1] = replace(part, weight=part.weight * learned)
-        return Binned.joined(parts)
+            parts.append(self.binned(rows))
+            marks.append(self.held_back.of(raw, block, rows)[0])
+        whole = Binned.joined(parts)
+        found = whole, namespace(whole.y).asarray(np.concatenate(marks))
+        if (len(self._kept) + 1) * (whole.bins.nbytes + 2 * whole.y.nbytes) <= KEPT_BYTES:
+            self._kept[run] = found
+        return found
 
     def samples(self, size: int, block: range) -> Samples:
         """Take the block's held-back rows, and its part of a census of `size` other rows."""

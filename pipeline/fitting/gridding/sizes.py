@@ -8,12 +8,15 @@ from pipeline.settings import Fit
 
 # Fewer training rows leave too few to hold back, and `grids="auto"` then means none.
 FEWEST_ROWS = 500
+# A worker keeps so much of the binned rows between passes, and bins the others again.
+KEPT_BYTES = 2**26
 _HELD_BACK_SHARE = 0.12
 # Bounds on the values of a float64 sample, of a binned one, of a sample's targets, and of β.
 _SAMPLE_VALUES, _BINNED_VALUES, _TARGET_VALUES, _COEFFICIENTS = 2**22, 2**24, 2**21, 2**22
 # A screening's steps, times its candidates, the pilot's rows and the cost of one.
 _SCREENING_WORK = 2**34
 _CANDIDATES = 24
+_TABLE_BYTES = 2**24  # a screening's sums by slot
 _SMALL_PILOT = 2**15
 
 
@@ -84,4 +87,6 @@ class Sizes:
         grids = sum(effort.steps for effort in self.efforts)
         coefficients = self.outputs * min(self.most_cells, grids * self.rows // 8)
         census = self.census_rows * (2 * self.columns + 4 * self.outputs + 8)
-        return 4 * 20 * coefficients + 3 * census + 32 * self.pilot_rows * self.outputs
+        kept = min(KEPT_BYTES, self.rows * (2 * self.columns + 8 * self.outputs))
+        samples = 3 * census + 24 * self.binning_rows * self.columns + kept
+        return 4 * 20 * coefficients + samples + 32 * self.pilot_rows * self.outputs + _TABLE_BYTES
