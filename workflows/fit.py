@@ -40,11 +40,11 @@ def workflow(
     seed: int = 0,
     grids: int | str | None = None,
     refine: int = 0,
+    positive: str | float | None = None,
 ) -> Workflow:
     settings = dict(locals())
-    data = Data(
-        **{key: settings.pop(key) for key in ("task", "rows", "weight", "groups", "test_data")}
-    )
+    of_data = ("task", "rows", "weight", "groups", "test_data", "positive")
+    data = Data(**{key: settings.pop(key) for key in of_data})
     if not settings.pop("catalog_split") and (test_fraction, test_rows, test_data) == (None,) * 3:
         settings["test_fraction"] = 0.2
     return Workflow(data, {"fit": Fit(**settings)})

@@ -33,7 +33,8 @@ def workflow(
     precision: str = "float32",
     seed: int = 0,
     overlap: int | None = None,
+    positive: str | float | None = None,
 ) -> Workflow:
     settings = dict(locals())
-    data = Data(task=settings.pop("task"), rows=settings.pop("rows"))
+    data = Data(**{key: settings.pop(key) for key in ("task", "rows", "positive")})
     return Workflow(data, {"replay": Replay(**settings)})

@@ -11,7 +11,7 @@ from enum import Flag, auto
 
 import numpy as np
 
-from pipeline.batch.scores import Score
+from pipeline.batch.scores import Ranking, Score
 from pipeline.numerics.arrays import HostArray
 
 
@@ -49,7 +49,7 @@ class Evaluation:
 
 
 # What a trivial model scores: another metric's name, a constant, or a function of the confusion
-# matrix (true × predicted).
+# matrix (true × predicted). Of two classes, the positive one is second in that.
 Baseline = str | float | Callable[[HostArray], float]
 
 
@@ -110,6 +110,15 @@ def _ratio(name: str, title: str, views: View) -> Metric:
     return Metric(name, title, of_fit=quotient, views=views)
 
 
+def _weighted(figure: Callable[[Ranking], float]) -> Callable[[Evaluation], float | None]:
+    """Compute a figure of two classes with the rows' weights, if they have any."""
+    return lambda fit: fit.score.main.weighted and figure(fit.score.main.weighted)
+
+
+def _positive_weight(ranking: Ranking) -> float:
+    return float(ranking.counts[:, 1].sum() / (ranking.counts.sum() or math.nan))
+
+
 _LAST, _MEAN = "repeating the last label", "always the mean"
 _PRINTED, _UNSWEPT = View.SUMMARY | View.SWEEP, View.SUMMARY | View.REPORT
 
@@ -154,6 +163,28 @@ METRICS: tuple[Metric, ...] = (
         lambda fit: fit.score.main.ranking.average_precision(),
         {"chance": positive_share},
         _UNSWEPT,
+    ),
+    Metric(
+        "weighted_auc",
+        "Area under the ROC curve, with the rows' weights",
+        Task.BINARY,
+        _weighted(Ranking.auc),
+        {"chance": 0.5},
+    ),
+    Metric(
+        "weighted_average_precision",
+        "Area under the precision-recall curve, with the rows' weights",
+        Task.BINARY,
+        _weighted(Ranking.average_precision),
+        {"chance": "weighted_positive_share"},
+        _UNSWEPT,
+    ),
+    Metric(
+        "weighted_positive_share",
+        "The positive class's share of the weight",
+        Task.BINARY,
+        _weighted(_positive_weight),
+        views=View.NONE,
     ),
     Metric("kappa", "κ", baselines={"chance": 0.0}, views=_UNSWEPT),
     Metric("kappa_temporal", "κ-temporal", baselines={_LAST: 0.0}, views=_UNSWEPT),

@@ -12,24 +12,30 @@ from pipeline.numerics.moments import Moments
 
 # Margins are rounded to 16 significant bits, which bounds the histogram for any number of rows.
 _DROPPED_BITS = 8
+_BEYOND_ALL = 1e-3  # how far above the highest margin lies a cut that no row passes
 
 
 @dataclass(frozen=True)
 class Ranking:
     """A histogram of a two-class model's margins, from which its ROC curve follows.
 
-    A row's margin is how strongly the model favours the second, positive class. The margins rise.
+    A row's margin is how strongly the model favours the positive class. The margins rise.
     """
 
     margins: HostArray
-    counts: HostArray  # margins × 2: the negative rows and the positive ones
+    counts: HostArray  # margins × 2: the negative rows and the positive ones, or their weights
 
     @classmethod
-    def of(cls, margins: Array, labels: Array) -> "Ranking":
+    def of(cls, margins: Array, labels: Array, weights: Array | None = None) -> "Ranking":
+        """Count rows by their margins. A label is 1 for a positive row, and 0 for a negative."""
+        if weights is not None:
+            margins, labels, weights = (each[weights > 0] for each in (margins, labels, weights))
+        if not len(margins):
+            return cls(np.zeros(0, np.float32), np.zeros((0, 2)))
         xp, kept = namespace(margins), np.uint32(2**32 - 2**_DROPPED_BITS)
         rounded = (margins.astype(np.float32).view(np.uint32) & kept).view(np.float32)
         distinct, places = xp.unique(rounded, return_inverse=True)
-        counts = xp.bincount(2 * places + labels, minlength=2 * len(distinct))
+        counts = xp.bincount(2 * places + labels, weights, minlength=2 * len(distinct))
         return cls(to_host(distinct), to_host(counts).reshape(-1, 2))
 
     def __add__(self, other: "Ranking") -> "Ranking":
@@ -61,6 +67,26 @@ class Ranking:
         recall, precision = self._precision()
         return precision[np.searchsorted(recall, recalls)]
 
+    def cut_at(self, rate: float) -> float:
+        """Find the lowest margin above which lies at most this share of the negatives, below 1.
+
+        It is halfway between two bins of the histogram, so it splits none.
+        """
+        false = self.counts[::-1, 0].cumsum()
+        failed = len(false) - 1 - int(np.searchsorted(false / false[-1], rate, side="right"))
+        # Rounding was towards 0, so a bin reaches from its margin to the next one away from 0.
+        pair = self.margins[failed : failed + 2]
+        ends = np.stack([pair, (pair.view(np.uint32) + 2**_DROPPED_BITS).view(np.float32)])
+        highest_failed = float(ends[:, 0].max())
+        if len(pair) == 1:
+            return highest_failed + _BEYOND_ALL * max(1, abs(highest_failed))
+        return (highest_failed + float(ends[:, 1].min())) / 2
+
+    def above(self, cut: float) -> HostArray:
+        """Count the negatives and the positives whose margins reach one that `cut_at` gave."""
+        half_up = (self.margins.view(np.uint32) + 2 ** (_DROPPED_BITS - 1)).view(np.float32)
+        return np.asarray(self.counts[half_up.astype(float) >= cut].sum(axis=0))
+
     def _precision(self) -> tuple[HostArray, HostArray]:
         above = self.counts[::-1].cumsum(axis=0)
         return above[:, 1] / above[-1, 1], above[:, 1] / above.sum(axis=1)
@@ -72,18 +98,31 @@ class ClassScore:
 
     confusion: HostArray  # true × predicted
     ranking: Ranking | None  # only with two classes
+    weighted: Ranking | None = None  # the same, if the rows have weights
 
     @classmethod
-    def of(cls, outputs: Array, labels: Array, margins: Array) -> "ClassScore":
+    def of(
+        cls,
+        outputs: Array,
+        labels: Array,
+        margins: Array,
+        positive: int = 1,
+        weights: Array | None = None,
+    ) -> "ClassScore":
         """Score outputs (rows × classes) by their largest. `margins` rank two classes' rows."""
         xp, classes = namespace(outputs), outputs.shape[1]
         cells = xp.bincount(labels * classes + outputs.argmax(axis=1), minlength=classes**2)
-        ranking = Ranking.of(margins, labels) if classes == 2 else None
-        return cls(to_host(cells).reshape(classes, classes), ranking)
+        confusion = to_host(cells).reshape(classes, classes)
+        if classes != 2:
+            return cls(confusion, None)
+        sides = labels if positive else 1 - labels
+        weighted = None if weights is None else Ranking.of(margins, sides, weights)
+        return cls(confusion, Ranking.of(margins, sides), weighted)
 
     def __add__(self, other: "ClassScore") -> "ClassScore":
         ranking = self.ranking + other.ranking if self.ranking and other.ranking else None
-        return ClassScore(self.confusion + other.confusion, ranking)
+        weighted = self.weighted + other.weighted if self.weighted and other.weighted else None
+        return ClassScore(self.confusion + other.confusion, ranking, weighted)
 
     @property
     def accuracy(self) -> float:

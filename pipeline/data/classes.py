@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+from pipeline.data import words
 from pipeline.data.column import FEW, MAX_CLASSES, Column
 from pipeline.data.parsing import integers
 from pipeline.errors import InputError
@@ -51,6 +52,25 @@ def classes_of(column: Column, task: str) -> Classes:
         return tuple(sorted(map(float, levels)))
     labels = sorted(map(int, levels))
     return tuple(labels if integers.fit_64_bits(labels) else map(str, labels))
+
+
+def positive_among(classes: Classes, wanted: str | float | None) -> int:
+    """Find the position of the class that `positive` names. Without a name it is the second."""
+    if wanted is None:
+        return 1
+    if classes is None or len(classes) != 2:
+        found = f"has {len(classes)} classes" if classes else "is regressed"
+        raise InputError(
+            f"positive names one of two classes, and this target {found}. "
+            f"Leave it out, or {_ANOTHER}."
+        )
+    place = classes.index(wanted) if wanted in classes else None
+    if place is None and (place := words.find([str(c) for c in classes], str(wanted))) is None:
+        raise InputError(
+            f"positive names {wanted!r}, which is not a class. "
+            f"Choose {classes[0]!r} or {classes[1]!r}."
+        )
+    return place
 
 
 def _refuse_rounding(name: str) -> NoReturn:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pipeline.data import earlier_rows, features
-from pipeline.data.classes import Classes, classes_of, described_kind
+from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
 from pipeline.data.column import MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Feature, Features
 from pipeline.data.parsing import integers
@@ -27,6 +28,7 @@ class Problem:
     classes: Classes
     groups: int | None = None
     test: Table | None = None  # from a file of its own
+    positive: int = 1  # the position of that class, if there are two
 
     @classmethod
     def posed(
@@ -54,7 +56,8 @@ class Problem:
         groups = _beside(table, data.groups, "groups", targets, ())
         coded = [*(targets if classes else ()), *([] if groups is None else [groups])]
         table, test = table.coded(coded), test and test.coded(coded)
-        return cls(table, data.rows or table.rows, targets, weight, classes, groups, test)
+        rows, positive = data.rows or table.rows, positive_among(classes, data.positive)
+        return cls(table, rows, targets, weight, classes, groups, test, positive)
 
     @property
     def task(self) -> str:
@@ -63,6 +66,12 @@ class Problem:
     @property
     def class_count(self) -> int | None:
         return None if self.classes is None else len(self.classes)
+
+    @property
+    def named_positive(self) -> dict[str, Any]:
+        """The attribute that gives a stored step's positive class, if there are two classes."""
+        labels = self.classes or ()
+        return {"positive": labels[self.positive]} if len(labels) == 2 else {}
 
     @property
     def outputs(self) -> int:

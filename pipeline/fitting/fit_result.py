@@ -12,14 +12,14 @@ from pipeline.batch.scores import Score, ValueScore
 from pipeline.data import words
 from pipeline.data.features import Features, name_of
 from pipeline.data.problem import Problem
-from pipeline.fitting import outliers
+from pipeline.fitting import outliers, scoring
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.training import Training
-from pipeline.model import datasets
+from pipeline.model import datasets, two_classes
 from pipeline.model.gridded import Blend
+from pipeline.model.links import Link
 from pipeline.numerics.arrays import HostArray
 
-_ROC_POINTS = 1001
 _CHOSEN = (
     *("solver", "precision", "neurons"),
     *("activation", "weights", "plasticity", "gamma", "scaling"),
@@ -80,6 +80,7 @@ class FitResult:
             name: getattr(split, name) for name in ("train_rows", "test_rows", "unusable_rows")
         }
         return dataset.assign(counts).assign_attrs(
+            self.training.blocks.raw.problem.named_positive,
             method="fit",
             split=split.kind,
             split_rule=split.rule,
@@ -171,13 +172,9 @@ class FitResult:
                 yield name, xr.DataArray(values, dims=("sample", "output"))
             return
         yield "confusion", datasets.confusion(score.confusion, self.training.blocks.raw.problem)
-        if score.ranking and (roc := score.ranking.roc()):
-            rates = np.linspace(0, 1, _ROC_POINTS)
-            yield "roc", xr.DataArray(np.interp(rates, *roc), {"false_positive_rate": rates})
-            yield (
-                "precision_curve",
-                xr.DataArray(score.ranking.precision_at(rates), {"recall": rates}),
-            )
+        # A margin is a log of odds under every link but the linear, which has no grids.
+        link = Link("calibrated" if self.calibration else "linear", self.calibration)
+        yield from two_classes.arrays(score, scoring.margins_of(link, self.training.blocks))
 
     def _by_target(self) -> Iterator[tuple[str, xr.DataArray]]:
         solution, score = self.training.solution, self.score.main

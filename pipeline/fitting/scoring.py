@@ -9,6 +9,8 @@ from pipeline.batch.scores import ClassScore, Score, ValueScore
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.model.additive import Model
+from pipeline.model.links import Link
+from pipeline.model.two_classes import Margins
 from pipeline.numerics.arrays import Array, HostArray, library, namespace, to_host
 from pipeline.numerics.seeds import generator
 
@@ -46,22 +48,37 @@ def _tested(blocks: ScaledBlocks, model: Model, sampled: int, block: range) -> S
 
 
 def _scored(blocks: ScaledBlocks, model: Model, table_rows: Array) -> Score:
-    raw, ratios = blocks.raw, {}
-    rows, scores = raw.examples(table_rows), model.scores(table_rows)
+    raw, problem = blocks.raw, blocks.raw.problem
+    weights = None if problem.weight is None else problem.weights(table_rows)
+    margins = model.link and margins_of(model.link, blocks)
+    every = -(-raw.split.test_rows // _SAMPLED_RESIDUALS)
+    return judged(model.scores(table_rows), raw.targets(table_rows), weights, margins, every)
+
+
+def margins_of(link: Link, blocks: ScaledBlocks) -> Margins:
+    positive = blocks.raw.problem.positive
+    return Margins(link, positive, float(blocks.targets.mean[positive]))
+
+
+def judged(
+    scores: Array, y: Array, weights: Array | None, margins: Margins | None, every: int = 1
+) -> Score:
+    """Score a model's outputs before its link against y, in which a class is 0s with one 1.
+
+    Both are rows × outputs. Regression has no `margins`, and keeps one row in `every` to plot.
+    """
     main: ClassScore | ValueScore
-    if model.link is None:
-        main = ValueScore.of(scores, rows.y, -(-raw.split.test_rows // _SAMPLED_RESIDUALS))
-        name, values = "weighted_mse", ((scores - rows.y) ** 2).mean(axis=1)
+    ratios = {}
+    if margins is None:
+        main = ValueScore.of(scores, y, every)
+        name, values = "weighted_mse", ((scores - y) ** 2).mean(axis=1)
     else:
-        labels = rows.y.argmax(axis=1)
-        # With a rare class the scores crowd round its prior, so they are ranked relative to that.
-        margins = scores[:, 1] - blocks.targets.mean[1]
-        if model.link.name != "linear":
-            scores = model.link.log_probabilities(scores)
-            margins = scores[:, 1] - scores[:, 0]
-            ratios["log_loss"] = np.array([-float((scores * rows.y).sum()), len(scores)])
-        main = ClassScore.of(scores, labels, margins)
+        labels, favour = y.argmax(axis=1), margins.of(scores) if y.shape[1] == 2 else None
+        if margins.link.name != "linear":
+            scores = margins.link.log_probabilities(scores)
+            ratios["log_loss"] = np.array([-float((scores * y).sum()), len(scores)])
+        main = ClassScore.of(scores, labels, favour, margins.positive, weights)
         name, values = "weighted_accuracy", scores.argmax(axis=1) == labels
-    if raw.problem.weight is not None:
-        ratios[name] = np.array([float((rows.weight * values).sum()), float(rows.weight.sum())])
+    if weights is not None:
+        ratios[name] = np.array([float((weights * values).sum()), float(weights.sum())])
     return Score(main, ratios)

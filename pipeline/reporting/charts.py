@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from pipeline.batch.metrics import positive_share
+from pipeline.model.two_classes import positive_last, positive_of
 
 MOST_BARS = 20
 _MOST_CLASSES = 30
@@ -29,7 +30,7 @@ class Chart:
 def of_step(step: xr.Dataset) -> Iterator[Chart]:
     """Yield each chart for which the step has stored the data, in the report's order."""
     if "roc" in step:
-        positive = step["output"].values.tolist()[1]
+        positive = step["output"].values.tolist()[positive_of(step)]
         yield Chart("ROC", f"For the class {positive}. The dashes are chance.", partial(_roc, step))
         yield Chart("Precision and recall", "The dashes are chance.", partial(_precision, step))
     if "sample_target" in step:
@@ -89,14 +90,22 @@ def frontier(points: Mapping[str, tuple[float, float]], error: str, caption: str
 
 
 def _roc(step: xr.Dataset, axes: Axes) -> None:
-    axes.plot([0, *step["false_positive_rate"].values], [0, *step["roc"].values])
+    rates = [0, *step["false_positive_rate"].values]
+    axes.plot(rates, [0, *step["roc"].values], label="by rows")
+    if "weighted_roc" in step:
+        axes.plot(rates, [0, *step["weighted_roc"].values], label="by weight")
+        axes.legend(fontsize="small")
     axes.plot([0, 1], [0, 1], "k--", lw=0.8)
     axes.set(xlabel="false positive rate", ylabel="true positive rate")
 
 
 def _precision(step: xr.Dataset, axes: Axes) -> None:
-    axes.plot(step["recall"], step["precision_curve"])
-    axes.axhline(positive_share(step["confusion"].values), c="k", ls="--", lw=0.8)
+    axes.plot(step["recall"], step["precision_curve"], label="by rows")
+    axes.axhline(positive_share(positive_last(step)), c="k", ls="--", lw=0.8)
+    if "weighted_precision_curve" in step:
+        axes.plot(step["recall"], step["weighted_precision_curve"], label="by weight")
+        axes.axhline(float(step["weighted_positive_share"]), c="C1", ls="--", lw=0.8)
+        axes.legend(fontsize="small")
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import xarray as xr
 
 from pipeline.batch import metrics
+from pipeline.model import two_classes
 from pipeline.reporting import charts, column_charts, figure, summary
 from pipeline.reporting.charts import Chart
 
@@ -76,6 +77,8 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
     figures = summary.figures(step)
     yield _introduction(step, figures)
     yield _metrics(step, figures)
+    for heading, headers, rows in summary.working_point_tables(figures):
+        yield from (f"{heading}:", Table(headers, rows))
     yield Gallery(list(column_charts.of_fit(step)))
     yield Notes([*step.attrs["notes"], *step.attrs.get("reasons", ())])
     yield Gallery(list(charts.of_step(step)))
@@ -127,7 +130,7 @@ def _baselines(
         elif not callable(baseline):
             yield f"{_number(baseline)} for {words}"
         elif "confusion" in step and step["confusion"].any():
-            yield f"{_number(baseline(step['confusion'].values))} for {words}"
+            yield f"{_number(baseline(two_classes.positive_last(step)))} for {words}"
 
 
 def _sweep(step: xr.Dataset, settings: Mapping[str, Any]) -> Iterator[Part]:

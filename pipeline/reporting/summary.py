@@ -3,12 +3,13 @@
 import itertools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import xarray as xr
 
 from pipeline.batch import metrics
+from pipeline.model import two_classes
 from pipeline.sweeping.sweep_result import mean_and_error
 from pipeline.system import console
 
@@ -19,6 +20,9 @@ def figures(step: xr.Dataset) -> dict[str, Any]:
     """Collect a step's single numbers and, for a sweep, the means at each point of its grid."""
     single: dict[str, Any] = {n: _number(a.item()) for n, a in _sorted(step) if a.ndim == 0}
     single |= {name: step[name].to_series().to_dict() for name in _LISTED if name in step}
+    if points := two_classes.working_points(step):
+        single |= {"positive": step["output"].values.tolist()[two_classes.positive_of(step)]}
+        single |= points
     return single | {"points": _points(step)} if step.attrs["method"] == "sweep" else single
 
 
@@ -63,6 +67,8 @@ def print_table(summary: Mapping[str, Any]) -> None:
         if "points" in step:
             heading = f"{name}: means of the repetitions, ± standard error"
             console.show(heading, console.table(*sweep_cells(step["points"])))
+        for heading, *cells in working_point_tables(step):
+            console.show(f"{name}: {heading}", console.table(*cells))
         if quoted := step.get("quoted_accuracy"):
             listed = ", ".join(f"{label} {value:.4f}" for label, value in quoted.items())
             console.show(f"Accuracy as published, not measured here: {listed}")
@@ -98,6 +104,29 @@ def sweep_cells(points: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[li
             cells.append("" if mean is None else f"{mean:.4g}{spread}")
         rows.append(cells)
     return [name.replace("_", " ") for name in (*points[0]["settings"], *shown)], rows
+
+
+def working_point_tables(
+    figures: Mapping[str, Any],
+) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+    """Yield the heading, headers and rows of each table of working points among these figures."""
+    headers = ["false positives", "threshold", "efficiency", "precision", "false rows"]
+    for name, how in (("working_points", ""), ("weighted_working_points", ", by weight")):
+        if name in figures:
+            heading = f"Working points for the probability of {figures['positive']!r}{how}"
+            yield heading, headers, list(map(_working_point_cells, figures[name]))
+
+
+def _working_point_cells(point: Mapping[str, Any]) -> list[str]:
+    rate, threshold, precision = (
+        point[n] for n in ("false_positive_rate", "threshold", "precision")
+    )
+    if threshold is None:
+        return [f"{100 * rate:g}%", f"too few negatives: needs {1 / rate:,.0f}", "", "", ""]
+    # Five significant digits of the distance from 0 or 1, where good models' thresholds crowd.
+    digits = 4 - math.floor(math.log10(max(min(threshold, 1 - threshold), 1e-12)))
+    shares = f"{point['efficiency']:.4f}", "undefined" if precision is None else f"{precision:.4f}"
+    return [f"{100 * rate:g}%", f"{threshold:.{digits}f}", *shares, f"{point['false_rows']:,.0f}"]
 
 
 def _cell(step: Mapping[str, float | None], metric: metrics.Metric) -> str:

@@ -29,6 +29,7 @@ class Data:
     groups: str | int | None = None
     test_data: str | PathLike[str] | None = None
     reading: Reading = field(default_factory=Reading)
+    positive: str | float | None = None
 
     def __post_init__(self) -> None:
         for name in ("source", "test_data"):
@@ -41,6 +42,10 @@ class Data:
         for name in ("weight", "groups"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise refusal(self, name, "a column's name or position")
+        if hasattr(self.positive, "item"):  # one of NumPy's
+            object.__setattr__(self, "positive", self.positive.item())  # type: ignore[union-attr]
+        if not isinstance(self.positive, str | int | float | None):
+            raise refusal(self, "positive", "the label of a class")
         if self.groups is not None and self.test_data is not None:
             raise InputError("Both groups and test_data choose the test rows. Keep one of them.")
         if not isinstance(self.reading, Reading):

@@ -50,7 +50,10 @@ COLUMN: Entries = FORM | _original("use missing")
 _STEP = _original("inputs neurons activation weights gamma linear precision seed")
 SETTINGS: dict[str, Entries] = {
     "Workflow": _original("data steps"),
-    "Data": _original("source target task rows weight groups test_data reading"),
+    "Data": {
+        **_original("source target task rows weight groups test_data reading"),
+        "positive": Added(2, None),
+    },
     "Reading": {
         **_original("format encoding skip_lines header delimiter quote decimal date_format"),
         **_original("missing numbers categories cased dates ignore"),
