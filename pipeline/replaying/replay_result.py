@@ -140,6 +140,7 @@ class ReplayResult:
             dataset = self._learner(run.state).assign(dataset)
         source = "catalog" if setup.stated_range else "warm-up"
         return dataset.assign_attrs(
+            self.problem.named_positive,
             method="replay",
             learner=setup.step.learner_name,
             range_from=source if setup.step.needs_range else None,
