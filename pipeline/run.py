@@ -21,8 +21,9 @@ def _run(options: argparse.Namespace) -> None:
     changes = {"source": options.data, "target": target, "reading": reading}
     data = replace(workflow.data, **{k: v for k, v in changes.items() if v is not None})
 
-    if not options.save_every >= 0:
-        raise InputError(f"--save-every cannot be {options.save_every:g}. Give 0 seconds or more.")
+    save_every = SAVE_SECONDS if options.save_every is None else options.save_every
+    if not save_every >= 0:
+        raise InputError(f"--save-every cannot be {save_every:g}. Give 0 seconds or more.")
 
     with command.importing(options):
         from pipeline.cluster.workers import Workers
@@ -46,7 +47,7 @@ def _run(options: argparse.Namespace) -> None:
     places = flags.places(options)
     with Workers(flags.cluster(options), places.cache, report) as workers:
         given = replace(workflow, data=data), places, workers, out
-        attempt = Attempt(*given, options.overwrite, options.save_every)
+        attempt = Attempt(*given, options.overwrite, save_every)
         result = attempt.forecast() if options.dry_run else attempt.run()
     if options.json:
         summary.print_json(result)
@@ -55,9 +56,7 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = command.parser(
-        "run", "Run a workflow on a Dask cluster, and store its results in Zarr."
-    )
+    parser = command.parser("run", "Run a workflow, and store its results in Zarr.")
     add = parser.add_argument
     add("workflow", type=Path, metavar="WORKFLOW.py", help="a file, or a bundled one such as fit")
     add("--data", metavar="NAME|PATH", help="a catalog name, or a file, folder, glob or URL")
@@ -80,9 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--save-every",
         type=float,
-        default=SAVE_SECONDS,
         metavar="SECONDS",
-        help="how often a pass saves its progress (default: %(default)g)",
+        help=f"how often a pass on a cluster saves its progress (default: {SAVE_SECONDS:g})",
     )
     add("--performance-report", metavar="FILE.html", help="save Dask's report of this attempt")
     add("--json", action="store_true", help="print one JSON object in place of the table")

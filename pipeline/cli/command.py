@@ -20,6 +20,10 @@ from pipeline.errors import InputError, JobError
 from pipeline.system import console
 from pipeline.system.redaction import printable, shown
 
+CLUSTER_FLAGS = ("scheduler", "workers", "memory_limit", "dashboard", "wait")
+# Only a cluster has a performance report, or saves its progress within a pass.
+_NEED_A_CLUSTER = ("cluster", *CLUSTER_FLAGS, "performance_report", "save_every")
+
 
 class _Parser(argparse.ArgumentParser):
     """This parser keeps credentials and control characters out of its error messages."""
@@ -75,10 +79,15 @@ def usual_cache() -> str:
     return os.environ.get("PIPELINE_CACHE_DIR") or str(Path(home, "random-feature-pipeline"))
 
 
+def asks_for_cluster(options: argparse.Namespace) -> bool:
+    return any(getattr(options, name, None) is not None for name in _NEED_A_CLUSTER)
+
+
 @contextmanager
 def importing(options: argparse.Namespace) -> Iterator[None]:
     """Enclose a command's heavy imports, while the local workers' server makes its own."""
-    if not (options.scheduler or getattr(options, "dry_run", False) or options.cluster == "cuda"):
+    unforked = options.scheduler or getattr(options, "dry_run", False) or options.cluster == "cuda"
+    if asks_for_cluster(options) and not unforked:
         forks.start_server()
     gc.disable()  # the imports make no garbage, and looking for it would take a fifth of their time
     try:

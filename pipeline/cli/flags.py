@@ -49,8 +49,9 @@ def add_data_and_cluster(parser: argparse.ArgumentParser) -> None:
     )
     add_cache(add)
     add("--offline", action="store_true", help="forbid downloads")
-    add = parser.add_argument_group("cluster").add_argument
-    add("--cluster", default="auto", metavar="auto|local|cuda|FILE.yaml", help="default: auto")
+    alone = "With none of these, a small job starts no cluster."
+    add = parser.add_argument_group("cluster", alone).add_argument
+    add("--cluster", metavar="auto|local|cuda|FILE.yaml", help="default: auto")
     add("--scheduler", metavar="ADDRESS", help="join a running cluster")
     add(
         "--workers", type=int, metavar="N", help="to start or wait for (default: one a core or GPU)"
@@ -89,8 +90,11 @@ def places(options: argparse.Namespace) -> "Places":
     return Places.named(options.cache_dir, options.data_dir, options.offline, options.catalog)
 
 
-def cluster(options: argparse.Namespace) -> "Cluster":
+def cluster(options: argparse.Namespace) -> "Cluster | None":
+    """Read the cluster's options. Give None if the job is free to run in this process."""
+    if not command.asks_for_cluster(options):
+        return None
     from pipeline.cluster.launch import Cluster
 
-    names = ("scheduler", "workers", "memory_limit", "dashboard", "wait")
-    return Cluster.chosen(options.cluster, **{name: getattr(options, name) for name in names})
+    given = {name: getattr(options, name) for name in command.CLUSTER_FLAGS}
+    return Cluster.chosen("auto" if options.cluster is None else options.cluster, **given)

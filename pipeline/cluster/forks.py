@@ -11,11 +11,10 @@ from multiprocessing import forkserver, resource_tracker
 import psutil
 
 from pipeline.cluster import signals
+from pipeline.system.machine import ONE_BLAS_THREAD
 
 WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
+    **ONE_BLAS_THREAD,
     # Dask's default hands every freed block back to the system, and faulting it in again for the
     # next task takes longer than decompressing it.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),

@@ -1,17 +1,16 @@
 """Find out what the workers run on, and check that they have this release of the package."""
 
-import os
-import platform
 from collections import Counter
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from threadpoolctl import threadpool_info
-
-from pipeline.cluster.link import Link
 from pipeline.errors import InputError
 from pipeline.numerics import gpu
+from pipeline.system import machine
 from pipeline.system.files import release
+
+if TYPE_CHECKING:
+    from pipeline.cluster.link import Link
 
 _INSTALL = "Install the gpu extra, or gpu-cuda12 for a CUDA 12 driver."
 
@@ -26,13 +25,13 @@ def local_gpus() -> tuple[int, str]:
     )
 
 
-def hardware(link: Link) -> list[dict[str, Any]]:
+def hardware(link: "Link") -> list[dict[str, Any]]:
     """Describe each worker's machine. Refuse a mix of CPUs and GPUs, or of releases."""
     _check_releases(link)
     machines: list[dict[str, Any]] = []
     while not machines:
         machines = list(link.everywhere(_machine, workers=list(link.threads())).values())
-    if len({machine["device"] for machine in machines}) > 1:
+    if len({each["device"] for each in machines}) > 1:
         raise InputError(
             f"The cluster has {in_words(machines)}, and a job runs on one kind. "
             "Stop the others, or give them their own scheduler."
@@ -42,11 +41,11 @@ def hardware(link: Link) -> list[dict[str, Any]]:
 
 def in_words(machines: list[dict[str, Any]]) -> str:
     """Count the workers by kind, as in "2 CPU workers"."""
-    kinds = Counter(machine.get("gpu", "CPU") for machine in machines)
+    kinds = Counter(each.get("gpu", "CPU") for each in machines)
     return " and ".join(f"{n} {kind} worker{'s' * (n != 1)}" for kind, n in kinds.items())
 
 
-def _check_releases(link: Link) -> None:
+def _check_releases(link: "Link") -> None:
     def installed() -> str:
         """Name the release here. As an inner function, this runs without our package too."""
         try:
@@ -67,20 +66,12 @@ def _check_releases(link: Link) -> None:
 
 
 def _machine(dask_worker: Any) -> dict[str, Any]:
-    blas = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
-    machine = {
-        "device": "cpu",
-        "platform": platform.platform(),
-        "processor": blas[0].get("architecture") if blas else platform.machine(),
-        "cores": os.cpu_count(),
-        "threads": dask_worker.state.nthreads,
-        "memory_limit": dask_worker.memory_manager.memory_limit,
-    }
+    own = machine.description(dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit)
     # Plain workers may see a GPU too, but only dask-cuda gives each its own.
     if not any(type(p).__module__.startswith("dask_cuda") for p in dask_worker.plugins.values()):
-        return machine
+        return own
     try:
-        return machine | gpu.description()
+        return own | gpu.description()
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"The worker {dask_worker.address} cannot use its GPU: {error}. {_INSTALL}"

@@ -12,7 +12,8 @@ from distributed import Future
 
 from pipeline.cluster import memory, tasks
 from pipeline.cluster.link import Link
-from pipeline.cluster.saving import PassSaver, Saving, settled
+from pipeline.cluster.saving import PassSaver, settled
+from pipeline.cluster.steps import Saving
 from pipeline.cluster.tasks import Graph, RemoteValue
 from pipeline.errors import JobError
 from pipeline.fitting.passes import Handle, Source, fold, timed

@@ -7,37 +7,20 @@ row, so after such a loss the graph is built afresh on the copies.
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from distributed import Future
 
 from pipeline.cluster import tasks
 from pipeline.cluster.link import Link
+from pipeline.cluster.steps import Saving
 from pipeline.cluster.tasks import PickledBytes, RemoteValue
-from pipeline.settings import SAVE_SECONDS
 from pipeline.store import packing
-from pipeline.store.progress import SavedStep, Span
+from pipeline.store.progress import Span
 
 # However large the summaries, saving then takes about this share of the time at most.
 _SHARE = 0.05
 _TICK_SECONDS = 0.2
-
-
-@dataclass
-class Saving:
-    """A step saves its progress to `disk` every so many seconds, and keeps its total time here.
-
-    With no disk, copies in the runner's memory still cover the loss of a worker.
-    """
-
-    disk: SavedStep | None = None
-    every: float = SAVE_SECONDS
-    earlier_seconds: float = 0.0
-    started: float = field(default_factory=time.perf_counter)
-
-    def seconds(self) -> float:
-        return self.earlier_seconds + time.perf_counter() - self.started
 
 
 class PassSaver:

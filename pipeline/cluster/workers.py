@@ -1,81 +1,144 @@
-"""Start a job's workers when they are needed, and check them before they get work.
+"""Give a job its workers when they are needed, and check them before they get work.
 
-Most refusals come before any work, so a cluster starts only when it is first needed.
+Most refusals come before any work, so a cluster starts only when it is first needed. A small job
+gets threads of this process, and never imports Dask.
 """
 
 import importlib
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from distributed import Client
-
-from pipeline.cluster import hardware, memory
-from pipeline.cluster.launch import Cluster
-from pipeline.cluster.link import Link
-from pipeline.cluster.runner import Runner
+from pipeline.cluster import forks, hardware, local, memory
+from pipeline.cluster.steps import Saving, StepRunner
 from pipeline.data import resident
 from pipeline.data.cache import inventory
 from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
 from pipeline.fitting import needs
-from pipeline.system import console, storage
+from pipeline.system import console, machine, storage
 from pipeline.system.storage import Place
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from pipeline.cluster.launch import Cluster
+    from pipeline.cluster.link import Link
+
+# In the operations of `jobs/work.py`: about ten seconds of one core.
+SMALL_WORK = 1e12
+# Any GPU has this many bytes, so a step that needs fewer is no reason to ask one.
+_LEAST_GPU_MEMORY = 2**31
 
 
 class Workers(ExitStack):
     """This context gives a job its workers, and releases them on exit.
 
-    With `report`, Dask's performance report is written there when the work has succeeded.
+    Tell it the job's size with `expect`, and then take a `runner` for each step. With no `cluster`,
+    a small job runs in this process, and any other on the default cluster. With `report`, Dask's
+    performance report is written there when the work has succeeded.
     """
 
     def __init__(
-        self, cluster: Cluster | Client, cache: Place, report: Place | None = None
+        self, cluster: "Cluster | Client | None", cache: Place, report: Place | None = None
     ) -> None:
         super().__init__()
-        self._cluster, self._cache, self._report = cluster, cache, report
+        self._given, self._cache, self._report = cluster, cache, report
         self._link: Link | None = None
+        self._pool: Executor | None = None
+
+    def expect(self, work: float, table: Table) -> None:
+        """Get ready for so much work on a cached table. `jobs/work.py` has the estimates."""
+        if self._given is None and not self._link and work <= SMALL_WORK:
+            if not self._pool:
+                console.say("No cluster: the job is small. For a dashboard, add --dashboard 8787.")
+                self._pool = self.enter_context(local.pool())
+        elif table.segments:
+            self.check_cache(table.segments[0].shard.path)
+
+    def runner(self, step: str, saving: Saving | None = None) -> StepRunner:
+        """Give what runs the tasks of a step."""
+        if self._pool and self.are_threads:
+            return local.LocalRunner(self._pool, step)
+        from pipeline.cluster.runner import Runner
+
+        return Runner(self.link, step, self.gpu, saving)
 
     @property
-    def link(self) -> Link:
+    def are_threads(self) -> bool:
+        """Tell whether the job runs in this process."""
+        return bool(self._pool and not self._link)
+
+    @property
+    def link(self) -> "Link":
         """Give the link to the cluster, which the first use starts or joins."""
         if self._link is None:
-            if isinstance(self._cluster, Client):
-                self._link = Link(self._cluster)
+            if self._given is None and not hardware.local_gpus()[0]:
+                forks.start_server()  # which then makes its imports while this process does
+            from pipeline.cluster.link import Link
+
+            if cluster := self._cluster:
+                self._link = self.enter_context(cluster.linked(profiled=bool(self._report)))
             else:
-                self._link = self.enter_context(self._cluster.linked(profiled=bool(self._report)))
+                self._link = Link(cast("Client", self._given))
             if self.gpu:  # a running cluster outlives the job
                 self.callback(self._release, self._link)
             if self._report:
                 self.enter_context(self._link.reporting(self._report))
         return self._link
 
-    @cached_property
+    @property
     def machines(self) -> list[dict[str, Any]]:
-        return hardware.hardware(self.link)
+        """Describe each worker, or else this process."""
+        if self.are_threads:
+            return [machine.description(local.threads(), machine.memory())]
+        return self._cluster_machines
+
+    def in_words(self) -> str:
+        return "1 process" if self.are_threads else hardware.in_words(self.machines)
 
     @property
     def gpu(self) -> bool:
-        return bool(self.machines[0]["device"] == "cuda")
+        return not self.are_threads and self.machines[0]["device"] == "cuda"
 
     @property
     def are_running(self) -> bool:
-        """Tell whether the workers can be asked something without being started for it."""
-        return isinstance(self._cluster, Client) or bool(self._cluster.scheduler or self._link)
+        """Tell whether a cluster's workers can be asked something without being started for it."""
+        if self._link or self._given is None:
+            return bool(self._link)
+        return not self._cluster or bool(self._cluster.scheduler)
 
     def expected(self) -> int:
         """Count the workers that there are, or will be."""
-        asked = self._cluster.expected() if isinstance(self._cluster, Cluster) else 1
+        if self._given is None and not self._link:
+            return machine.cores()
+        asked = self._cluster.expected() if self._cluster else 1
         return max(asked, len(self.machines) if self._link else 1)
+
+    def everywhere(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Call a function once in each process that runs tasks, and list the answers."""
+        if self.are_threads:
+            return [function(*arguments)]
+        return list(self.link.everywhere(function, *arguments).values())
+
+    def compile(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call a function that uses compiled loops, so that no step's time is the compiler's."""
+        if not self.are_threads:
+            # One worker on each host fills Numba's cache, from which the others then load.
+            self.link.everywhere(function, *arguments, workers=self.link.one_worker_a_host())
+        self.everywhere(function, *arguments)
 
     def spread(
         self, function: Callable[[Any], Any], items: Sequence[Any], file: File
     ) -> Iterator[Any]:
         """Read the pieces of a file on the workers, and yield function(item) in order."""
+        from pipeline.cluster.runner import Runner
+
         with inventory.scratch(self._cache) as fresh:
             storage.write(fresh / "seen", b"", durable=False)
             self.check_cache(fresh / "seen")
@@ -90,14 +153,17 @@ class Workers(ExitStack):
         `path` lies in the cache, under a name that no other cache has.
         """
         cure = "Give --cache-dir a place that every worker has"
-        self._check_sight(partial(_sees, path), f"the cache {self._cache}", cure)
+        if not self.are_threads:
+            self._check_sight(partial(_sees, path), f"the cache {self._cache}", cure)
 
     def check_memory(self, step: str, need: needs.Need, table: Table | None = None) -> None:
         """Refuse a step that needs more memory than the smallest worker or GPU has."""
-        if (total := need.total(table)) <= memory.LEAST_LIMIT and not self._link:
+        share = min(machine.memory() // machine.cores(), _LEAST_GPU_MEMORY)
+        surely = max(memory.LEAST_LIMIT, share * (self._given is None))
+        if (total := need.total(table)) <= surely and not self._link:
             return
-        known = None if self._link or isinstance(self._cluster, Client) else self._cluster.limit()
-        machines = [{"memory_limit": known}] if known else self.machines
+        known = self._cluster.limit() if self._cluster and not self._link else None
+        machines = [{"memory_limit": known}] if known else self._cluster_machines
         if need.matrices > (card := min(m.get("gpu_memory", math.inf) for m in machines)):
             raise InputError(
                 f"Step {step!r} needs about {console.size(need.matrices)} on one GPU, which has "
@@ -110,6 +176,18 @@ class Workers(ExitStack):
                 "a larger --memory-limit."
             )
 
+    @cached_property
+    def _cluster(self) -> "Cluster | None":
+        """The settings of the cluster, or None if the job was given a client."""
+        from pipeline.cluster.launch import Cluster
+
+        given = Cluster() if self._given is None else self._given
+        return given if isinstance(given, Cluster) else None
+
+    @cached_property
+    def _cluster_machines(self) -> list[dict[str, Any]]:
+        return hardware.hardware(self.link)
+
     def _check_sight(self, sees: Callable[[], bool], what: str, cure: str) -> None:
         if blind := [worker for worker, seen in self.link.everywhere(sees).items() if not seen]:
             raise InputError(
@@ -118,7 +196,7 @@ class Workers(ExitStack):
             )
 
     @staticmethod
-    def _release(link: Link) -> None:
+    def _release(link: "Link") -> None:
         link.hurry()
         with suppress(JobError):
             link.everywhere(resident.release)

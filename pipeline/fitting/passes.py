@@ -84,11 +84,18 @@ def timed(seconds: dict[str, float], name: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _Ready:
+class Ready:
+    """This is a handle to a value in this process."""
+
     value: Any
 
     def result(self) -> Any:
         return self.value
+
+
+def values(arguments: Sequence[Any]) -> list[Any]:
+    """Replace each handle among a task's arguments with its value."""
+    return [each.value if isinstance(each, Ready) else each for each in arguments]
 
 
 class InProcess:
@@ -105,7 +112,7 @@ class InProcess:
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
         with timed(self.seconds, name):
-            return _Ready(function(*(a.value if isinstance(a, _Ready) else a for a in arguments)))
+            return Ready(function(*values(arguments)))
 
     def map(
         self, name: str, function: Callable[..., _T], items: Sequence[Any], *shared: Any

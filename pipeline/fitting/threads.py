@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from pipeline.system import machine
+
 # A smaller matrix takes a few seconds at most, which a sweep's other tasks can use as well.
-_LARGE = 3000
+LARGE = 3000
 _MOST_THREADS = 16
 
 
 def decomposing(width: int, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call `function` with BLAS threads that depend on the machine and not on the workers."""
-    if width < _LARGE:
+    if width < LARGE:
         return function(*arguments)
-    with threadpool_limits(min(cpu_count(), _MOST_THREADS), "blas"):
+    with threadpool_limits(min(machine.cores(), _MOST_THREADS), "blas"):
         return function(*arguments)

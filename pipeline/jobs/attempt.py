@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.cluster.saving import Saving
+from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.sources.source import Places

@@ -10,9 +10,8 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.cluster import hardware, memory
-from pipeline.cluster.runner import Runner
-from pipeline.cluster.saving import Saving
+from pipeline.cluster import memory
+from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data import remarks
 from pipeline.data.problem import Problem
@@ -110,19 +109,19 @@ class Job:
     def prepare(self, names: list[str]) -> None:
         """Check and prepare all these steps, so that none is refused after another has run."""
         workers = self.workers
-        workers.check_cache(self.problem.table.segments[0].shard.path)
+        workers.expect(sum(self.plans[name].work() for name in names), self.problem.table)
         for name in names:
             workers.check_memory(
                 name, self.plans[name].memory(workers.expected()), self.problem.table
             )
         for name in names:
-            self.plans[name].prepare(workers.link, workers.gpu)
+            self.plans[name].prepare(workers)
 
     def step(self, name: str, saving: Saving) -> dict[str, xr.Dataset]:
         """Run one step, and return its groups for the store, keyed by path."""
-        link, planned = self.workers.link, self.plans[name]
-        runner = Runner(link, name, self.workers.gpu, saving)
-        link.everywhere(memory.forget_peak)
+        workers, planned = self.workers, self.plans[name]
+        runner = workers.runner(name, saving)
+        workers.everywhere(memory.forget_peak)
         try:
             result = planned.run(runner)
         except OutOfMemory as error:
@@ -136,10 +135,11 @@ class Job:
         passes = xr.DataArray(list(stages.values()), {"stage": datasets.labels(list(stages))})
         for note in [*dataset.attrs.get("reasons", ()), *dataset.attrs["notes"]]:
             console.say(f"{name}: {note}")
-        peak = max(filter(None, link.everywhere(memory.peak).values()), default=None)
-        used = f", and at most {console.size(peak)} on a worker" if peak else ""
+        peak = max(filter(None, workers.everywhere(memory.peak)), default=None)
+        where = "of memory" if workers.are_threads else "on a worker"
+        used = f", and at most {console.size(peak)} {where}" if peak else ""
         console.say(f"{name}: took {seconds:.1f} s{used}")
-        dataset.attrs |= {"peak_memory": peak, "workers": hardware.in_words(self.workers.machines)}
+        dataset.attrs |= {"peak_memory": peak, "workers": workers.in_words()}
         if "beta" in dataset:
             dataset.attrs["digest"] = digests.of_model(dataset)
         groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}

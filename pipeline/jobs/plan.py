@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.batch import sketches
-from pipeline.cluster.link import Link
-from pipeline.cluster.runner import Runner
+from pipeline.cluster.steps import StepRunner
+from pipeline.cluster.workers import Workers
 from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
@@ -19,6 +19,7 @@ from pipeline.fitting.needs import Need, with_outputs
 from pipeline.fitting.solvers.solver import Solver
 from pipeline.grids import launches, loops
 from pipeline.hidden import exponential, fused
+from pipeline.jobs import work
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import kernels
 from pipeline.replaying.checkpoint import Checkpoint
@@ -60,6 +61,9 @@ class FitPlan:
     def memory(self, _workers: int) -> Need:
         return with_outputs(self.step, self.blocks)
 
+    def work(self) -> float:
+        return work.of_fit(self.step, self.blocks)
+
     def passes(self) -> list[str]:
         """List the passes over the rows, by the names that the log and the dashboard give them."""
         solving = Solver.named(self.step.solver).passes(self.step)
@@ -69,12 +73,12 @@ class FitPlan:
         calibrating = ["calibrate"] * self.step.calibrates * bool(self.blocks.problem.classes)
         return ["survey", *grids, *solving, *calibrating, "test"]
 
-    def prepare(self, link: Link, gpu: bool) -> None:
-        link.everywhere(_compile, _compiled_parts([self.step]), gpu)
+    def prepare(self, workers: Workers) -> None:
+        workers.compile(_compile, _compiled_parts([self.step]), workers.gpu)
         if Sizes.of(self.step, self.blocks):
-            _compile_grids(link, gpu)
+            _compile_grids(workers)
 
-    def run(self, runner: Runner) -> FitResult:
+    def run(self, runner: StepRunner) -> FitResult:
         return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
 
 
@@ -93,14 +97,17 @@ class SweepPlan:
     def memory(self, workers: int) -> Need:
         return max(point.memory(workers) for point in self._points())
 
+    def work(self) -> float:
+        return self.step.repetitions * sum(point.work() for point in self._points())
+
     def passes(self) -> list[str]:
         return [f"fits ({len(list(self.step.cells())):,}, each with its own passes in one task)"]
 
-    def prepare(self, link: Link, gpu: bool) -> None:
+    def prepare(self, workers: Workers) -> None:
         steps = [point.step for point in self._points()]
-        link.everywhere(_compile, _compiled_parts(steps), gpu)
+        workers.compile(_compile, _compiled_parts(steps), workers.gpu)
 
-    def run(self, runner: Runner) -> SweepResult:
+    def run(self, runner: StepRunner) -> SweepResult:
         return families.sweep(runner, self.step, self.problem, self.entry)
 
     def _points(self) -> list[FitPlan]:
@@ -124,12 +131,10 @@ def plan(
     return SweepPlan(step, problem, entry)
 
 
-def _compile_grids(link: Link, gpu: bool) -> None:
-    """One worker on each host fills Numba's cache, from which the others then load."""
-    link.everywhere(loops.warm_up, workers=link.one_worker_a_host())
-    link.everywhere(loops.warm_up)
-    if gpu:
-        link.everywhere(launches.warm_up)
+def _compile_grids(workers: Workers) -> None:
+    workers.compile(loops.warm_up)
+    if workers.gpu:
+        workers.everywhere(launches.warm_up)
 
 
 def _compiled_parts(steps: Sequence[Fit]) -> set[tuple[str, str, str]]:

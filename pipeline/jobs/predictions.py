@@ -1,4 +1,4 @@
-"""Predict new rows on a cluster, and write them in order. Only a few blocks are held at a time."""
+"""Predict new rows, and write them in order. Only a few blocks are held at a time."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.cache.ingest import Spread
@@ -19,6 +18,7 @@ from pipeline.data.sources import source
 from pipeline.data.sources.source import Origin
 from pipeline.data.table import Table
 from pipeline.errors import InputError
+from pipeline.jobs import work
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, library
 from pipeline.store import writers, zarr_tree
@@ -86,16 +86,14 @@ class Predictions:
             storage.publish(draft, out)
 
     def _tables(self, workers: Workers, schema: pa.Schema) -> Iterator[pa.Table]:
-        workers.check_cache(self.table.segments[0].shard.path)
+        workers.expect(work.of_predicting(self.predictor, self.table), self.table)
         gpu, rows = workers.gpu, range(self.table.rows)
         cells = self.predictor.row_cells
         size = min(self.table.chunk_rows, max(1, _BLOCK_CELLS // cells))
         blocks = (rows[start : start + size] for start in rows[::size])
         shared = self.predictor, Table((), self.table.segments), gpu
         with console.progress("predict", len(rows)) as advance:
-            for scores in Runner(workers.link, "predict", gpu).ordered(
-                "rows", _scores, blocks, *shared
-            ):
+            for scores in workers.runner("predict").ordered("rows", _scores, blocks, *shared):
                 kept = self.carried.take(len(scores)).columns if self.carried else []
                 yield pa.table([*kept, *_columns(self.predictor, scores).values()], schema=schema)
                 advance(len(scores))

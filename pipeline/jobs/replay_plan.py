@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
-from pipeline.cluster.link import Link
-from pipeline.cluster.runner import Runner
+from pipeline.cluster.steps import StepRunner
+from pipeline.cluster.workers import Workers
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
 from pipeline.fitting.needs import Need
+from pipeline.jobs import work
 from pipeline.replaying import chains
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
@@ -63,13 +63,16 @@ class ReplayPlan:
     def memory(self, _workers: int) -> Need:
         return Need(_memory(self.setup, self.problem), "lower delay")
 
+    def work(self) -> float:
+        return work.of_replay(self.setup, self.problem)
+
     def passes(self) -> list[str]:
         return ["prequential"]
 
-    def prepare(self, link: Link, gpu: bool) -> None:
-        _compile(link, [self.setup], self.problem, gpu)
+    def prepare(self, workers: Workers) -> None:
+        _compile(workers, [self.setup], self.problem)
 
-    def run(self, runner: Runner) -> ReplayResult:
+    def run(self, runner: StepRunner) -> ReplayResult:
         return chains.replay(runner, self.setup, self.problem, self.earlier)
 
 
@@ -97,13 +100,16 @@ class ReplaySweepPlan:
         sizes = [_memory(setup, self.problem) for setup in self.setups]
         return Need(max(*sizes, sum(sizes) // workers), "split the sweep")
 
+    def work(self) -> float:
+        return sum(work.of_replay(setup, self.problem) for setup in self.setups)
+
     def passes(self) -> list[str]:
         return ["prequential (once for each worker)"]
 
-    def prepare(self, link: Link, gpu: bool) -> None:
-        _compile(link, self.setups, self.problem, gpu)
+    def prepare(self, workers: Workers) -> None:
+        _compile(workers, self.setups, self.problem)
 
-    def run(self, runner: Runner) -> SweepResult:
+    def run(self, runner: StepRunner) -> SweepResult:
         return SweepResult(
             self.step, chains.sweep(runner, self.setups, self.problem, Cell.of_replay)
         )
@@ -155,16 +161,11 @@ def _memory(setup: Setup, problem: Problem) -> int:
     return 3 * 8 * cells
 
 
-def _compile(link: Link, setups: Sequence[Setup], problem: Problem, gpu: bool) -> None:
+def _compile(workers: Workers, setups: Sequence[Setup], problem: Problem) -> None:
     """Compile the learners' loops on every worker, before any step is timed."""
     steps = {
         Replay(neurons=1, activation=step.activation, precision=step.precision, learner=learner)
         for step in (setup.step for setup in setups)
         for learner in [step.learner if step.is_ours else "poster"]
     }
-    compiling = partial(
-        link.everywhere, chains.compile_loops, list(steps), problem.classes and 2, gpu
-    )
-    # One worker on each host fills Numba's cache, from which the others then load.
-    compiling(workers=link.one_worker_a_host())
-    compiling()
+    workers.compile(chains.compile_loops, list(steps), problem.classes and 2, workers.gpu)

@@ -1,4 +1,4 @@
-"""Run replays on the cluster as chains of tasks, one task for each partition of the rows.
+"""Run replays as chains of tasks, one task for each partition of the rows.
 
 A chain reads its rows once, for all the learners on it.
 """
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pipeline.cluster.runner import Runner
+from pipeline.cluster.steps import StepRunner
 from pipeline.data.problem import Problem
 from pipeline.replaying.advancing import advance, cut
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
@@ -27,7 +27,7 @@ _PARTITION_WORK = 2**29
 _T = TypeVar("_T")
 
 
-def replay(runner: Runner, setup: Setup, problem: Problem, earlier: Run | None) -> ReplayResult:
+def replay(runner: StepRunner, setup: Setup, problem: Problem, earlier: Run | None) -> ReplayResult:
     """Replay the table's new rows with one learner, afresh or from an `earlier` run."""
     partitions = _partitions([[setup]], problem, runner.gpu)
     keep = _answers if setup.step.predictions else None
@@ -40,7 +40,7 @@ def replay(runner: Runner, setup: Setup, problem: Problem, earlier: Run | None) 
 
 
 def sweep(
-    runner: Runner, setups: Sequence[Setup], problem: Problem, finish: Callable[[Run], _T]
+    runner: StepRunner, setups: Sequence[Setup], problem: Problem, finish: Callable[[Run], _T]
 ) -> list[_T]:
     """Run many replays on one chain for each worker, and give `finish` of each.
 

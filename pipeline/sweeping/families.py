@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pipeline.cluster.runner import Runner
+from pipeline.cluster.steps import StepRunner
 from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
@@ -18,7 +18,7 @@ from pipeline.sweeping.sweep_result import Cell, SweepResult
 _HELD_CELLS = 2**22
 
 
-def sweep(runner: Runner, step: Sweep, problem: Problem, entry: Entry | None) -> SweepResult:
+def sweep(runner: StepRunner, step: Sweep, problem: Problem, entry: Entry | None) -> SweepResult:
     cells = list(step.cells())
     groups = families(cells, step.timed)
     tasks = [tuple(cells[index] for index in group) for group in groups]

@@ -1,0 +1,164 @@
+"""Run a small job's tasks on threads of this process. BLAS and the compiled loops free the GIL.
+
+The tasks and their tree are those of a cluster, so the results are too. Nothing is saved within a
+step, which takes seconds.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent import futures
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from pipeline.errors import OutOfMemory
+from pipeline.fitting.passes import Handle, Ready, Source, fold, timed, tree, values
+from pipeline.system import console, machine
+from pipeline.system.machine import ONE_BLAS_THREAD
+
+# More would only wait for the GIL.
+_MOST_THREADS = 8
+
+
+def threads() -> int:
+    return min(machine.cores(), _MOST_THREADS)
+
+
+@contextmanager
+def pool() -> Iterator[futures.Executor]:
+    """Give threads whose tasks have one BLAS thread each, as they would on a worker."""
+    before = {name: os.environ[name] for name in ONE_BLAS_THREAD if name in os.environ}
+    os.environ.update(ONE_BLAS_THREAD)  # for a BLAS that is loaded later, as SciPy's may be
+    try:
+        with threadpool_limits(1), futures.ThreadPoolExecutor(threads()) as executor:
+            yield executor
+    finally:
+        for name in ONE_BLAS_THREAD:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+class LocalRunner:
+    """This carries out the passes of one step in this process. `StepRunner` has the contract."""
+
+    gpu = False
+
+    def __init__(self, executor: futures.Executor, step: str) -> None:
+        self._executor, self._step, self._lanes = executor, step, threads()
+        self.seconds: dict[str, float] = {}
+
+    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
+        with timed(self.seconds, name):
+            return Ready(_perform(function, *arguments))
+
+    def map(
+        self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
+    ) -> list[Any]:
+        with timed(self.seconds, name):
+            return list(self._in_order(function, items, shared, len(items)))
+
+    def reduce(
+        self,
+        name: str,
+        blocks: Mapping[range, int],
+        summarise: Callable[..., Any],
+        merge: Callable[[Any, Any], Any],
+        source: Source | Handle,
+        *shared: Any,
+    ) -> Handle:
+        def summary(*arguments: Any) -> Any:
+            *given, block = arguments
+            return fold([block], summarise, merge, *given)
+
+        def leaf(branch: Sequence[range]) -> Any:
+            made = next(summaries)
+            advance(blocks[branch[0]])
+            return made
+
+        with (
+            self._pass(name, sum(blocks.values()), "rows") as advance,
+            closing(self._in_order(summary, blocks, (source, *shared), self._lanes)) as summaries,
+        ):
+            return Ready(tree(list(blocks), leaf, partial(_perform, merge)))
+
+    def chains(
+        self,
+        name: str,
+        partitions: Sequence[range],
+        starts: Sequence[Any],
+        advance: Callable[..., Any],
+        *shared: Any,
+        keep: Callable[[Any], Any] | None = None,
+        finish: Callable[[Any], Any] | None = None,
+    ) -> list[list[Any]]:
+        def link(rows: range, state: Any) -> Any:
+            return advance(*values(shared), state, rows)
+
+        states, kept = starts, []
+        with self._pass(name, len(starts) * sum(map(len, partitions)), "rows") as report:
+            for rows in partitions:
+                states = list(self._in_order(link, states, [rows], len(starts)))
+                kept += [[keep(state) for state in states]] if keep else []
+                report(len(starts) * len(rows))
+            ends = self._in_order(finish, states, (), len(starts)) if finish else states
+            return [list(lane) for lane in zip(ends, *kept, strict=True)]
+
+    def each(
+        self, name: str, groups: Sequence[Sequence[Any]], function: Callable[..., Any], *shared: Any
+    ) -> list[Any]:
+        results = []
+        with (
+            self._pass(name, sum(map(len, groups)), name) as advance,
+            closing(self._in_order(function, groups, shared, len(groups))) as made,
+        ):
+            for group, result in zip(groups, made, strict=True):
+                results.append(result)
+                advance(len(group))
+        return results
+
+    def ordered(
+        self, name: str, function: Callable[..., Any], items: Iterable[Any], *shared: Any
+    ) -> Iterator[Any]:
+        return self._in_order(function, items, shared, 2 * self._lanes)
+
+    def lanes(self) -> int:
+        return self._lanes
+
+    def worker_memory(self) -> float:
+        return machine.memory() / machine.cores()
+
+    @contextmanager
+    def _pass(self, name: str, total: int, unit: str) -> Iterator[console.Advance]:
+        with timed(self.seconds, name), console.progress(f"{self._step}: {name}", total, unit) as a:
+            yield a
+
+    def _in_order(
+        self, function: Callable[..., Any], items: Iterable[Any], shared: Sequence[Any], ahead: int
+    ) -> Generator[Any, None, None]:
+        """Yield function(*shared, item) for each item, and begin so many others `ahead` of it."""
+        waiting: deque[futures.Future[Any]] = deque()
+        try:
+            for item in items:
+                waiting.append(self._executor.submit(_perform, function, *shared, item))
+                if len(waiting) > ahead:
+                    yield _first(waiting)
+            while waiting:
+                yield _first(waiting)
+        finally:
+            # A task that has begun may be writing where the caller is about to clear up.
+            futures.wait([future for future in waiting if not future.cancel()])
+
+
+def _first(waiting: deque[futures.Future[Any]]) -> Any:
+    waiting[0].result()  # while it is still listed, in case of an interrupt
+    return waiting.popleft().result()
+
+
+def _perform(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*values(arguments))
+    except MemoryError as error:
+        raise OutOfMemory(str(error)) from None
