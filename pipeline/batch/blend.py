@@ -6,8 +6,9 @@ from scipy.optimize import minimize
 from pipeline.batch.losses import Loss, Squared
 from pipeline.numerics.arrays import HostArray
 
-# Before any row is seen, a share is expected to lie about this far from an equal one.
-_DOUBT = 0.3
+# Before any row is seen, a share is expected to lie about this far from an equal one, and their
+# sum this far from 1. Each term is sound by itself, so a few lucky rows must not inflate them all.
+_DOUBT, _DOUBT_OF_SUM = 0.3, 0.07
 _LEAST_SHARE = 0.02
 
 
@@ -38,14 +39,13 @@ def _shares(
     noise = 2 * min(weight @ loss.each(y, constant + term) for term in terms)
     spread = weight @ loss.each(y, constant + 0 * terms[0])
     unit = (max(noise, 1e-12 * spread) or 1) if loss.is_quadratic else 1
-    prior = weight @ weight / _DOUBT**2
+    prior = weight @ weight * (np.eye(len(terms)) / _DOUBT**2 + 1 / _DOUBT_OF_SUM**2)
 
     def objective(tried: HostArray) -> tuple[float, HostArray]:
         outputs, gap = constant + np.tensordot(tried, terms, 1), tried - equal
         slope = -np.tensordot(terms, loss.slopes(y, outputs, weight).descent, 2)
-        return weight @ loss.each(
-            y, outputs
-        ) / unit + prior * gap @ gap / 2, slope / unit + prior * gap
+        mean = weight @ loss.each(y, outputs)
+        return mean / unit + gap @ prior @ gap / 2, slope / unit + prior @ gap
 
     def best(allowed: HostArray) -> HostArray:
         bounds = [(0, None if free else 0) for free in allowed]

@@ -34,7 +34,7 @@ def test_the_defaults_probabilities_are_near_the_true_ones(classes):
     def chances(signal):
         return softmax((signal[:, None] - 1) * np.linspace(-1, 1, classes), axis=1)
 
-    x, signal = stairs(3000, noise=0)
+    x, signal = stairs(6000, noise=0)
     y = np.random.default_rng(0).multinomial(1, chances(signal)).argmax(axis=1)
     found, true = ELMClassifier(30).fit(x, y).predict_proba(NEW), chances(TRUTH)
     np.testing.assert_allclose(found.sum(axis=1), 1)
