@@ -1,7 +1,8 @@
 """Choose the mean output for plasticity among 20, by leave-one-out error on the pilot.
 
-One sort adapts the layer to every mean. Only three of them search for their penalty, which takes
-an eigendecomposition. The others borrow one between those, and need only a Cholesky factor.
+One sort adapts the layer to every mean. Three of them search for their penalty, which takes an
+eigendecomposition, and so does the mean halfway between two whose penalties lie far apart. The
+others borrow one between those, and need only a Cholesky factor.
 
 Screening the means on fewer neurons would be cheaper still, but the best mean moves with the size.
 """
@@ -22,6 +23,7 @@ from pipeline.settings import Fit
 
 MEANS = [round(0.05 * i, 2) for i in range(1, 21)]
 _ANCHORS = [0, 4, 19]
+_FAR_APART = np.log(20)
 # The pilot has too few rows to tell more neurons apart.
 _MOST_NEURONS = 2048
 
@@ -40,9 +42,14 @@ def search(step: Fit, pilot: Rows) -> tuple[Layer, MeanSearch]:
     # Spread evenly, since binary and ternary layers begin with their simplest neurons.
     neurons = np.linspace(0, step.neurons - 1, min(step.neurons, _MOST_NEURONS)).astype(int)
     judged = [layer.only(np.r_[neurons, step.neurons : layer.width]) for layer in layers]
-    anchored = {i: best_penalty(judged[i], pilot) for i in _ANCHORS}
-    logs, known = np.log(MEANS), np.log([penalty for penalty, _ in anchored.values()])
-    penalties = np.exp(np.interp(logs, logs[_ANCHORS], known))
+    anchored, wanted = dict[int, tuple[float, float]](), set(_ANCHORS)
+    while wanted:
+        anchored |= {i: best_penalty(judged[i], pilot) for i in wanted}
+        places = np.array(sorted(anchored))
+        known = np.log([anchored[i][0] for i in places])
+        halfway = (places[1:] + places[:-1]) // 2
+        wanted = set(halfway[abs(np.diff(known)) > _FAR_APART].tolist()) - set(anchored)
+    penalties = np.exp(np.interp(np.log(MEANS), np.log(MEANS)[places], known))
     errors = [
         anchored[i][1] if i in anchored else error_at(judged[i], pilot, float(penalties[i]))
         for i in range(len(MEANS))
