@@ -33,7 +33,7 @@ def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
     )
     summary = json.loads(done.stdout)
     assert summary["data"].items() >= {"rows": 5000, "inputs": 18, "synthetic": True}.items()
-    assert list(summary["steps"]) == ["exact", "compressive", "replay"]
+    assert list(summary["steps"]) == ["exact", "compressive", "replay", "auto"]
     assert summary["steps"]["exact"]["test_rows"] == 500
     assert "Dashboard: http://127.0.0.1:" in done.stderr
     assert "(synthetic data)" in done.stderr

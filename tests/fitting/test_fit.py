@@ -81,7 +81,7 @@ def test_leave_one_out_on_a_sample_is_close_to_that_on_all_rows(run, csv):
 @pytest.mark.parametrize("classes", [None, 2, 4])
 def test_scores_are_those_of_the_stored_model(run, csv, classes):
     x, y = reference.table(ROWS, classes=classes)
-    fit = run(csv(x, y), fit=Fit(neurons=40, precision="float64", test_rows=9000))["fit"]
+    fit = run(csv(x, y), fit=Fit(neurons=40, grids=0, precision="float64", test_rows=9000))["fit"]
     outputs, y = reference.predict(fit, x[-9000:]), y[-9000:]
     if classes is None:
         assert float(fit["rmse"]) == pytest.approx(metrics.root_mean_squared_error(y, outputs))

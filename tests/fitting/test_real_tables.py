@@ -42,7 +42,7 @@ def test_a_gap_is_the_mean_of_the_training_rows_with_a_flag(run, save):
 
 def test_rows_without_a_target_count_as_deleted(run, save, monkeypatch):
     monkeypatch.setattr(shards, "_CHUNK_ROWS", 256)
-    frame, step = shop.orders(1500), plain_fit(neurons=20)
+    frame, step = shop.orders(1500), plain_fit(neurons=20, test_rows=200)
     frame.loc[[*range(0, 1500, 7), *range(250, 520)], "price"] = np.nan
     with_gaps = run(save(frame), fit=step)["fit"]
     without = run(save(frame.dropna(subset="price"), "other"), fit=step)["fit"]
