@@ -41,10 +41,13 @@ def workflow(
     grids: int | str | None = None,
     refine: int = 0,
     positive: str | float | None = None,
+    time: str | int | None = None,
+    test_after: str | float | None = None,
 ) -> Workflow:
     settings = dict(locals())
-    of_data = ("task", "rows", "weight", "groups", "test_data", "positive")
+    of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time")
     data = Data(**{key: settings.pop(key) for key in of_data})
-    if not settings.pop("catalog_split") and (test_fraction, test_rows, test_data) == (None,) * 3:
+    splits = test_fraction, test_rows, test_data, test_after
+    if not settings.pop("catalog_split") and all(split is None for split in splits):
         settings["test_fraction"] = 0.2
     return Workflow(data, {"fit": Fit(**settings)})

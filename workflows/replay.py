@@ -34,7 +34,8 @@ def workflow(
     seed: int = 0,
     overlap: int | None = None,
     positive: str | float | None = None,
+    time: str | int | None = None,
 ) -> Workflow:
     settings = dict(locals())
-    data = Data(**{key: settings.pop(key) for key in ("task", "rows", "positive")})
+    data = Data(**{key: settings.pop(key) for key in ("task", "rows", "positive", "time")})
     return Workflow(data, {"replay": Replay(**settings)})

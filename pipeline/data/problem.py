@@ -19,7 +19,7 @@ from pipeline.settings import Data
 
 @dataclass(frozen=True)
 class Problem:
-    """A problem is a table with the positions of its targets, weight and groups."""
+    """A problem is a table with the positions of its targets, weight, groups and time."""
 
     table: Table
     rows: int  # the first so many of the table's
@@ -29,6 +29,7 @@ class Problem:
     groups: int | None = None
     test: Table | None = None  # from a file of its own
     positive: int = 1  # the position of that class, if there are two
+    time: int | None = None
 
     @classmethod
     def posed(
@@ -54,10 +55,11 @@ class Problem:
             classes = classes_of(columns[0] + test.columns[targets[0]], "classification")
         weight = _beside(table, data.weight, "weight", targets, ("number",))
         groups = _beside(table, data.groups, "groups", targets, ())
+        time = _beside(table, data.time, "time", targets, ("date", "number"))
         coded = [*(targets if classes else ()), *([] if groups is None else [groups])]
         table, test = table.coded(coded), test and test.coded(coded)
         rows, positive = data.rows or table.rows, positive_among(classes, data.positive)
-        return cls(table, rows, targets, weight, classes, groups, test, positive)
+        return cls(table, rows, targets, weight, classes, groups, test, positive, time)
 
     @property
     def task(self) -> str:

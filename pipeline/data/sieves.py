@@ -10,11 +10,12 @@ from pipeline.numerics.arrays import HostArray
 
 @dataclass(frozen=True)
 class UsableRows:
-    """This sieve keeps the rows with no gap in `columns`, and with a lottery only one side's."""
+    """This sieve keeps the rows with no gap in `columns`, and perhaps only one side's."""
 
     columns: tuple[int, ...]
     lottery: GroupLottery | RowLottery | None = None
     test: bool = False
+    cut: tuple[int, float] | None = None  # a column of times, and the last time that trains
 
     def __call__(self, block: HostArray, first_row: int) -> HostArray:
         kept = np.asarray(np.isfinite(block[:, list(self.columns)]).all(axis=1))
@@ -22,4 +23,6 @@ class UsableRows:
             kept &= self.lottery.is_test(range(first_row, first_row + len(block))) == self.test
         elif self.lottery:
             kept &= self.lottery.is_test(block) == self.test
+        if self.cut:
+            kept &= (block[:, self.cut[0]] > self.cut[1]) == self.test
         return kept

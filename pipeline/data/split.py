@@ -1,13 +1,17 @@
 """Decide which rows train and which test, for any block without looking at the others."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipeline.data import timeline
 from pipeline.data.lottery import GroupLottery, RowLottery
 from pipeline.data.problem import Problem
 from pipeline.data.sieves import UsableRows
 from pipeline.data.sources.catalog import Entry
+from pipeline.data.table import Table
+from pipeline.data.timeline import Timeline
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
@@ -16,6 +20,14 @@ from pipeline.settings import Fit
 # Each span of this many rows gives its share of a fixed count of rows. Blocks start on a span.
 SPAN = 256
 _DEFAULT_FRACTION = 0.2
+_TESTED = {
+    "random": "a random {:,}",
+    "last rows": "the last {:,}",
+    "groups": "{:,} in other groups",
+    "test_data": "the {:,} of test_data",
+    "time": "the {:,} after {}",
+    "groups and time": "{:,} in other groups after {}",
+}
 
 
 @dataclass(frozen=True)
@@ -26,10 +38,13 @@ class Split:
     test_rows: int
     random: bool
     seed: int
-    # What put the test rows last, if not the file's own order: "groups", "test_data" or "random".
+    # What put the test rows last, if not the file's own order: a key of `_TESTED`.
     by: str = ""
-    unusable_rows: int = 0  # left out before the split, as they lack a target or a weight
+    unusable_rows: int = 0  # left out before the split, as they lack a target, weight or time
     lottery: RowLottery | None = None  # what drew a random fraction; a fixed count has none
+    timeline: Timeline | None = None  # of the training rows, if the problem has a time
+    after: str = ""  # the time after which rows are tested, as the user would write it
+    rows_aside: int = 0  # on one side by their group, and on the other by their time
 
     @classmethod
     def of(cls, step: Fit, rows: int, entry: Entry | None) -> "Split":
@@ -55,13 +70,8 @@ class Split:
         return {"random": "fixed count", "groups": "group value"}.get(self.kind, self.kind)
 
     def __str__(self) -> str:
-        tested = {
-            "random": "a random {:,}",
-            "last rows": "the last {:,}",
-            "groups": "{:,} in other groups",
-            "test_data": "the {:,} of test_data",
-        }[self.kind]
-        return f"{self.train_rows:,} training rows, tested on {tested.format(self.test_rows)}"
+        tested = _TESTED[self.kind].format(self.test_rows, self.after)
+        return f"{self.train_rows:,} training rows, tested on {tested}"
 
     @property
     def train_rows(self) -> int:
@@ -102,20 +112,24 @@ class Split:
 
 def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem, Split]:
     """Leave out the problem's unusable rows, and put last any that are set apart for testing."""
-    by = "test_data" if problem.test else "" if problem.groups is None else "groups"
-    if by and (step.test_rows or (problem.test and step.test_fraction)):
-        other = "test_rows" if step.test_rows else "test_fraction"
-        raise InputError(f"Both {by} and {other} choose the test rows. Keep one of them.")
-    usable = UsableRows(tuple(p for p in (*problem.targets, problem.weight) if p is not None))
-    given = [problem.table.head(problem.rows), *([problem.test] if problem.test else [])]
-    gaps = [any(table.columns[c].gaps for c in usable.columns) for table in given]
+    by, table = _decider(step, problem), problem.table.head(problem.rows)
+    labelled = UsableRows(tuple(p for p in (*problem.targets, problem.weight) if p is not None))
+    usable, times, cut = labelled, None, math.inf
+    if problem.time is not None:
+        usable = UsableRows((*labelled.columns, problem.time))
+        times = Timeline.of(table, problem.time, usable)
     # Once rows are left out, the others are numbered anew. So their sides are drawn first.
-    by_row = _row_lottery(step, None, entry) if gaps[0] and not by else None
-    if lottery := by_row or _group_lottery(step, problem):
-        sides = given[0].sifted(*(replace(usable, lottery=lottery, test=t) for t in (False, True)))
+    by_row = _row_lottery(step, None, entry) if _has_gaps(table, usable) and not by else None
+    side, aside = replace(usable, lottery=by_row or _group_lottery(step, problem)), 0
+    if times and not problem.test:
+        cut = _last_training_time(step, table, times)
+        side = replace(side, cut=(times.column, cut))
+    if side.lottery or side.cut:
+        *sides, either = table.sifted(side, replace(side, test=True), usable)
+        aside = either.rows - sides[0].rows - sides[1].rows
     else:
-        sides = [t.sifted(usable)[0] if gap else t for t, gap in zip(given, gaps, strict=True)]
-    table = replace(problem.table, segments=sum((side.segments for side in sides), ()))
+        sides = [_kept(table, usable), *([_kept(problem.test, labelled)] if problem.test else [])]
+    kept = replace(table, segments=sum((each.segments for each in sides), ()))
     if by and (sides[0].rows < 2 or not sides[1].rows):
         raise InputError(
             f"Splitting by {by} leaves {sides[0].rows:,} rows with a target to train on, and "
@@ -123,12 +137,63 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
         )
     if by or by_row:
         _check_sides(sides[0].rows, sides[1].rows)
-        split = Split(table.rows, sides[1].rows, False, step.seed, by or "random", lottery=by_row)
+        split = Split(kept.rows, sides[1].rows, False, step.seed, by or "random", lottery=by_row)
     else:
-        split = Split.of(step, table.rows, entry)
-    unusable = sum(table.rows for table in given) - table.rows
-    kept = replace(problem, table=table, rows=table.rows, test=None)
-    return kept, replace(split, unusable_rows=unusable)
+        split = Split.of(step, kept.rows, entry)
+    if times:
+        after = timeline.written(table.columns[times.column], cut) if side.cut else ""
+        split = replace(split, timeline=times.until(cut), after=after, rows_aside=aside)
+    unusable = table.rows + (problem.test.rows if problem.test else 0) - kept.rows - aside
+    arranged = replace(problem, table=kept, rows=kept.rows, test=None)
+    return arranged, replace(split, unusable_rows=unusable)
+
+
+def _decider(step: Fit, problem: Problem) -> str:
+    """Name what in the data decides the sides, if anything does, and refuse a rival setting."""
+    if step.test_after is not None and problem.time is None:
+        dated = [column.name for column in problem.table.columns if column.kind == "date"]
+        raise InputError(
+            f"test_after needs the column of times. Set time={dated[0] if dated else 'COLUMN'}."
+        )
+    if problem.test:
+        by, rivals = "test_data", ["test_rows", "test_fraction", "test_after"]
+    elif problem.groups is not None:
+        by, rivals = "groups" if problem.time is None else "groups and time", ["test_rows"]
+    else:
+        return "" if problem.time is None else "time"
+    if given := [name for name in rivals if getattr(step, name) is not None]:
+        raise InputError(f"Both {by} and {given[0]} choose the test rows. Keep one of them.")
+    return by
+
+
+def _has_gaps(table: Table, usable: UsableRows) -> bool:
+    return any(table.columns[column].gaps for column in usable.columns)
+
+
+def _kept(table: Table, usable: UsableRows) -> Table:
+    return table.sifted(usable)[0] if _has_gaps(table, usable) else table
+
+
+def _last_training_time(step: Fit, table: Table, times: Timeline) -> float:
+    column = table.columns[times.column]
+    if math.isinf(times.cut(0)):
+        raise InputError(
+            f"No row with a target is later than another by {column.name!r}. Choose another time."
+        )
+    if step.test_after is None:
+        if step.test_rows:
+            _check_sides(times.rows - step.test_rows, step.test_rows)
+        share = (step.test_rows or 0) / times.rows or step.test_fraction or _DEFAULT_FRACTION
+        return times.cut(1 - share)
+    cut, ends = timeline.moment(column, step.test_after), times.times[[0, -1]]
+    if not ends[0] <= cut < ends[1]:
+        first, last = (timeline.written(column, time) for time in ends)
+        raise InputError(
+            f"test_after={step.test_after} leaves no {'training' if cut < ends[0] else 'test'} "
+            f"rows: those with a target have {column.name!r} from {first} to {last}. "
+            "Choose a time between."
+        )
+    return cut
 
 
 def _row_lottery(step: Fit, rows: int | None, entry: Entry | None) -> RowLottery | None:

@@ -9,7 +9,7 @@ import xarray as xr
 from pipeline.batch import mean_search, metrics
 from pipeline.batch.calibration import Calibration
 from pipeline.batch.scores import Score, ValueScore
-from pipeline.data import words
+from pipeline.data import timeline, words
 from pipeline.data.features import Features, name_of
 from pipeline.data.problem import Problem
 from pipeline.fitting import outliers, scoring
@@ -80,7 +80,8 @@ class FitResult:
             name: getattr(split, name) for name in ("train_rows", "test_rows", "unusable_rows")
         }
         return dataset.assign(counts).assign_attrs(
-            self.training.blocks.raw.problem.named_positive,
+            self.training.blocks.raw.problem.named_positive
+            | ({"tested_after": split.after} if split.after else {}),
             method="fit",
             split=split.kind,
             split_rule=split.rule,
@@ -121,11 +122,7 @@ class FitResult:
 
     def notes(self) -> Iterator[str]:
         """Yield a sentence for each thing about this fit that the user should know."""
-        if count := self.training.blocks.raw.split.unusable_rows:
-            lacking = (
-                "target" if self.training.blocks.raw.problem.weight is None else "target or weight"
-            )
-            yield f"Rows left out, as they have no {lacking}: {count:,}."
+        yield from self._split_notes()
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
         columns, gridded = self.training.blocks.raw.columns, self.blend and self.blend.gridded
@@ -142,6 +139,21 @@ class FitResult:
             yield f"{fault} {absent}."
         if self.overrun > 0:
             yield f"The fit took {self.overrun:.2g} s more than time_budget."
+
+    def _split_notes(self) -> Iterator[str]:
+        raw = self.training.blocks.raw
+        split, problem = raw.split, raw.given or raw.problem
+        if split.unusable_rows:
+            needed = {"target": 0, "weight": problem.weight, "time": problem.time}
+            lacking = " or ".join(name for name, column in needed.items() if column is not None)
+            yield f"Rows left out, as they have no {lacking}: {split.unusable_rows:,}."
+        if split.rows_aside:
+            yield (
+                "Rows left out, as they are early in a test group or late in a training group: "
+                f"{split.rows_aside:,}."
+            )
+        if split.kind == "random":
+            yield from timeline.order_notes(problem, "a random split")
 
     def _constant_features(self) -> list[str]:
         kept, used = set(self.varying.names), set(self.varying.sources)

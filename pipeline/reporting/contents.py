@@ -86,9 +86,10 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
 
 def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
     if step.attrs["method"] == "fit":
+        after = f", after {step.attrs['tested_after']}" if "tested_after" in step.attrs else ""
         what = (
             f"A fit of {_terms(step.attrs['chosen'], figures)} on {figures['train_rows']:,} rows, "
-            f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']})"
+            f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']}{after})"
         )
     else:
         scored = f"scored on {figures['scored_rows']:,} rows"

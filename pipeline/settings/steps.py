@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
+from numbers import Integral
 from typing import Any, ClassVar
 
 from pipeline.errors import InputError
@@ -94,6 +96,7 @@ class Fit(Step):
     tf32: bool = False
     grids: int | str | None = None
     refine: int = 0
+    test_after: str | float | date | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -108,12 +111,7 @@ class Fit(Step):
         one_of(self, "tf32", True, False)
         if self.tf32 and self.precision == "float64":
             raise InputError("tf32 rounds float32 products. Leave out tf32, or precision.")
-        if self.test_fraction is not None:
-            between(self, "test_fraction", 0, 1)
-        if self.test_rows is not None:
-            whole(self, "test_rows", 1)
-            if self.test_fraction is not None:
-                raise InputError("Both test_fraction and test_rows are set. Keep one of them.")
+        self._check_split()
 
     @property
     def searches(self) -> bool:
@@ -161,6 +159,21 @@ class Fit(Step):
         plain: dict[str, Any] = _PLAIN | {"activation": "rbf" if self.gamma else "sigmoid"}
         open_ = {name: value for name, value in plain.items() if getattr(self, name) == "auto"}
         return replace(self, **open_, time_budget=None)
+
+    def _check_split(self) -> None:
+        if self.test_fraction is not None:
+            between(self, "test_fraction", 0, 1)
+        if self.test_rows is not None:
+            whole(self, "test_rows", 1)
+        if isinstance(self.test_after, date) or type(self.test_after).__name__ == "datetime64":
+            object.__setattr__(self, "test_after", str(self.test_after))
+        if isinstance(self.test_after, Integral):  # it may be a year, or a date such as 20250630
+            whole(self, "test_after", -(2**63))
+        elif not isinstance(self.test_after, str | None):
+            between(self, "test_after", -math.inf, math.inf, "a date or a number")
+        ways = ("test_fraction", "test_rows", "test_after")
+        if len(given := [name for name in ways if getattr(self, name) is not None]) > 1:
+            raise InputError(f"Both {given[0]} and {given[1]} are set. Keep one of them.")
 
     def _check_plasticity(self) -> None:
         if self.plasticity in (None, "off"):

@@ -30,6 +30,7 @@ class Data:
     test_data: str | PathLike[str] | None = None
     reading: Reading = field(default_factory=Reading)
     positive: str | float | None = None
+    time: str | int | None = None
 
     def __post_init__(self) -> None:
         for name in ("source", "test_data"):
@@ -39,7 +40,7 @@ class Data:
                 raise refusal(self, name, "a catalog name or a path")
         if not isinstance(self.target, str | int | None):
             columns(self, "target")
-        for name in ("weight", "groups"):
+        for name in ("weight", "groups", "time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise refusal(self, name, "a column's name or position")
         if hasattr(self.positive, "item"):  # one of NumPy's

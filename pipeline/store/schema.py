@@ -53,6 +53,7 @@ SETTINGS: dict[str, Entries] = {
     "Data": {
         **_original("source target task rows weight groups test_data reading"),
         "positive": Added(2, None),
+        "time": Added(2, None),
     },
     "Reading": {
         **_original("format encoding skip_lines header delimiter quote decimal date_format"),
@@ -67,6 +68,7 @@ SETTINGS: dict[str, Entries] = {
         **_original("noise_inputs test_fraction test_rows tf32"),
         "grids": Added(2, None),
         "refine": Added(2, 0),
+        "test_after": Added(2, None),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {

@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import PERIODS
 from pipeline.data.lottery import GroupLottery
+from pipeline.data.timeline import Timeline
 from pipeline.fitting.gridding.sizes import KEPT_BYTES, Sizes
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
@@ -31,26 +32,36 @@ class HeldBack:
     """
 
     share: float
-    latest: bool = False
+    latest: bool = False  # by their place in the table
     groups: GroupLottery | None = None
+    timeline: Timeline | None = None  # if the latest are found by their time
 
     @classmethod
     def like_the_test(cls, raw: Blocks, share: float) -> "HeldBack":
         problem, split = raw.problem, raw.split
         if problem.groups is None:
-            return cls(share, latest=split.kind == "last rows" and split.test_rows > 0)
+            latest = split.kind == "last rows" and split.test_rows > 0
+            return cls(share, latest, timeline=split.timeline)
         seed = int(generator(split.seed, "held back").integers(2**62))
         column = problem.table.columns[problem.groups]
-        return cls(share, groups=GroupLottery.share(_GROUPS_SHARE, column, problem.groups, seed))
+        groups = GroupLottery.share(_GROUPS_SHARE, column, problem.groups, seed)
+        return cls(share, groups=groups, timeline=split.timeline)
 
     def of(self, raw: Blocks, block: range, rows: Array) -> tuple[HostArray, HostArray]:
         """Mark the block's training rows that are held back, and those of them that judge."""
         lots = generator(raw.split.seed, "held back", 1 + block.start).random(len(rows))
+        marks, share = [], 1.0
         if self.groups:
             # Only the groups' column leaves a GPU.
             column = to_host(rows[:, self.groups.column, None])
-            held = replace(self.groups, column=0).is_test(column)
-            return held, held & (lots < self.share / _GROUPS_SHARE)
+            marks.append(replace(self.groups, column=0).is_test(column))
+            share *= _GROUPS_SHARE
+        if self.timeline:
+            cut = self.timeline.cut(1 - self.share)
+            marks.append(to_host(rows[:, self.timeline.column]) > cut)
+            share *= self.timeline.share_after(cut)
+        if marks:
+            return np.any(marks, axis=0), np.all(marks, axis=0) & (lots * share < self.share)
         if self.latest:
             lots = 1 - (block.start + 1 + np.arange(len(rows))) / raw.split.train_rows
         return lots < self.share, lots < self.share

@@ -1,0 +1,129 @@
+"""Place a table's rows in time, whatever their order in the file, from a bounded sample."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.data.column import Column
+from pipeline.data.parsing import dates
+from pipeline.data.problem import Problem
+from pipeline.data.table import Sieve, Table
+from pipeline.errors import InputError
+from pipeline.numerics.arrays import HostArray
+
+# The times that decide a split, and those of them that travel on to the workers.
+_SAMPLED, _KEPT = 2**22, 2**12
+_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "year", "month", "week", "day"}
+# A column looks ordered if this share of its changes, in so many chunks, go the same way.
+_ONE_WAY, _FEWEST_CHANGES, _CHUNKS = 0.9, 4, 6
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """A timeline holds a rising sample of some rows' times. Rows of one time are never parted."""
+
+    column: int
+    times: HostArray  # with the first and the last of all
+    rows: int  # that they stand for
+
+    @classmethod
+    def of(cls, table: Table, column: int, usable: Sieve) -> "Timeline":
+        """Read the times of the usable rows: all, or in a long table evenly spaced ones."""
+        every, size = -(-table.rows // _SAMPLED), table.chunk_rows
+        parts, ends, rows = [], np.zeros(0), 0
+        for start in range(0, table.rows, size):
+            block = table.read(range(start, min(start + size, table.rows)))
+            if len(times := block[usable(block, start), column]):
+                parts.append(times[-rows % every :: every].copy())
+                both = np.r_[ends, times]
+                ends, rows = np.array([both.min(), both.max()]), rows + len(times)
+        sample = np.sort(np.concatenate(parts)) if parts else ends
+        return cls(column, np.r_[ends[:1], sample[1:-1], ends[1:]], rows)
+
+    def cut(self, share: float) -> float:
+        """Find the time up to which lies about this share of the rows, but never all of them.
+
+        It is infinite if the rows all have one time.
+        """
+        ends = np.flatnonzero(np.diff(self.times))
+        if not len(ends):
+            return math.inf
+        return float(self.times[ends[abs(ends + 1 - share * len(self.times)).argmin()]])
+
+    def share_after(self, time: float) -> float:
+        return float(np.mean(self.times > time))
+
+    def until(self, time: float) -> "Timeline":
+        """Give a small timeline of the rows that are no later than this."""
+        times = self.times[self.times <= time]
+        places = np.linspace(0, len(times) - 1, min(len(times), _KEPT)).round().astype(int)
+        return Timeline(
+            self.column, times[places], self.rows * len(times) // max(len(self.times), 1)
+        )
+
+
+def moment(column: Column, given: str | float) -> float:
+    """Read `test_after` in the units of the time column."""
+    if column.kind == "date":
+        found = [dates.parse([str(given)], form)[0] for form in (dates.ISO, column.pattern) if form]
+    else:
+        found = [] if isinstance(given, str) else [given]
+    if (time := next(filter(math.isfinite, found), None)) is None:
+        what = "a date, such as 2025-06-30" if column.kind == "date" else "a number"
+        raise InputError(f"test_after cannot be {given!r}. Like {column.name!r}, make it {what}.")
+    return float(time)
+
+
+def written(column: Column, time: float) -> str:
+    """Write a time as `test_after` takes it."""
+    if column.kind != "date":
+        return repr(float(time)).removesuffix(".0")
+    text = str(np.datetime64(round(time * 1e6), "us"))
+    return text.removesuffix(".000000").removesuffix("T00:00:00")
+
+
+def refuse_disorder(problem: Problem) -> None:
+    """Refuse rows that go back in time, as a replay of them would learn from the future."""
+    if problem.time is None:
+        return
+    table, rows, latest = problem.table, range(problem.rows), -math.inf
+    for start in rows[:: table.chunk_rows]:
+        times = table.read(rows[start : start + table.chunk_rows])[:, problem.time]
+        reached = np.fmax.accumulate(np.r_[latest, times])
+        if len(early := np.flatnonzero(times < reached[1:])):
+            column, row = table.columns[problem.time], int(early[0])
+            raise InputError(
+                f"A replay takes the rows in the file's order, but in row {start + row + 1:,} "
+                f"{column.name!r} goes back from {written(column, reached[row])} to "
+                f"{written(column, times[row])}. Sort the file by it, or leave out time."
+            )
+        latest = reached[-1]
+
+
+def order_notes(problem: Problem, what: str) -> Iterator[str]:
+    """Warn that `what` was drawn at random, if a column of times rises or falls along the table."""
+    table, rows = problem.table, range(problem.rows)
+    timed = [i for i, c in enumerate(table.columns) if i not in problem.targets and _tells_time(c)]
+    if not timed:
+        return
+    starts = rows[:: table.chunk_rows]
+    spans = (rows[s : s + table.chunk_rows] for s in starts[:: -(-len(starts) // _CHUNKS)])
+    sample = np.concatenate([table.read(span)[:, timed] for span in spans])
+    for position, times in zip(timed, sample.T, strict=True):
+        steps = np.diff(times[np.isfinite(times)])
+        ways = int((steps > 0).sum()), int((steps < 0).sum())
+        if max(ways) >= max(_FEWEST_CHANGES, _ONE_WAY * sum(ways)):
+            name = table.columns[position].name
+            yield (
+                f"The rows look ordered in time, by {name!r}, so {what} may flatter the model. "
+                f"To test on later rows, set time={name}."
+            )
+            return
+
+
+def _tells_time(column: Column) -> bool:
+    words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", column.name)}
+    return column.kind == "date" or (column.kind == "number" and bool(words & _TIME_WORDS))
