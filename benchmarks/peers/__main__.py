@@ -1,4 +1,4 @@
-"""Measure us and the peers side by side on two cores. It needs Linux, Java and 5 GB of disk.
+"""Measure us and the peers side by side on two cores. It needs Linux, git, Java and 5 GB of disk.
 
 uv run --group peers python -m benchmarks.peers [--only NAME ...] [--scale F] [--out DIR]
 
@@ -20,7 +20,7 @@ from benchmarks.peers.measure import take_two_cores
 from benchmarks.peers.report import Result, markdown
 from pipeline.data.sources.source import Places
 
-_LIBRARIES = ("capymoa", "dask", "hpelm", "numpy", "pyarrow", "river", "scikit-learn")
+_LIBRARIES = ("capymoa", "dask", "hpelm", "lightgbm", "numpy", "pyarrow", "river", "scikit-learn")
 
 
 def main() -> int:

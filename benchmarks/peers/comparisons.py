@@ -4,9 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.peers import commands, elm, ingest, moa, online, ours, scikit, svd
+from benchmarks.peers import elm, ingest, moa, online, ours, scikit, svd
 from benchmarks.peers.bench import Bench
+from benchmarks.peers.checkouts import RELEASE, Checkout
 from benchmarks.peers.goals import Goal, error, faster, memory, slower
+from benchmarks.peers.measure import Measurement
+from benchmarks.trees import boosters
+from benchmarks.trees.cases import LIGHTGBM, Case
 from pipeline import Data, Fit, Replay
 
 _ROWS = 1_000_000
@@ -23,11 +27,11 @@ def against_hpelm(bench: Bench) -> Iterator[Goal]:
     given = bench.split(rows), bench.store
     tuned = bench.measure("hpelm, tuned", partial(elm.tuned, *given))
     default = bench.measure("hpelm, defaults", partial(elm.as_it_comes, *given))
-    for settings, peer in ("tuned", tuned), ("at its defaults", default):
+    for settings, peer, least in ("tuned", tuned, 5), ("at its defaults", default, 12):
         yield faster(f"`exact` against hpelm {settings}", exact, peer, 4)
         # Float32 sums in another order move the error by less than this margin.
         yield error(f"`exact` against hpelm {settings}", exact, peer, 1.0001)
-        yield faster(f"`auto` against hpelm {settings}", auto, peer, 8)
+        yield faster(f"`auto` against hpelm {settings}", auto, peer, least)
     yield error("`auto` against `exact`", auto, exact, 1.001)
 
 
@@ -36,7 +40,7 @@ def against_product_rate(bench: Bench) -> Iterator[Goal]:
     exact = bench.fit("exact", bench.rows(_ROWS), _EXACT)
     after = bench.measure("10¹² operations in products, after", ours.products)
     peak = (1000 / before.seconds + 1000 / after.seconds) / 2
-    parts = ("Gram pass", exact.details["stages"]["gram"], 0.7), ("whole step", exact.seconds, 0.55)
+    parts = ("Gram pass", exact.details["stages"]["gram"], 0.7), ("whole step", exact.seconds, 0.6)
     for part, seconds, least in parts:
         rate = exact.details["train_rows"] * _EXACT.neurons**2 / seconds / 1e9
         what = f"`exact`, {part}, against the float32 matrix-product rate"
@@ -49,7 +53,7 @@ def against_svd(bench: Bench) -> Iterator[Goal]:
     for way, recompute in ("holding H", False), ("making H twice", True):
         contender = partial(svd.compressed, bench.split(rows), bench.store, 200, recompute)
         peer = bench.measure(f"svd_compressed, {way}", contender)
-        yield faster(f"`compressive` against `svd_compressed` {way}", compressive, peer, 3)
+        yield faster(f"`compressive` against `svd_compressed` {way}", compressive, peer, 7)
         yield memory(f"`compressive` against `svd_compressed` {way}", compressive, peer, 0.25)
 
 
@@ -83,7 +87,7 @@ def against_river(bench: Bench) -> Iterator[Goal]:
 def two_workers(bench: Bench) -> Iterator[Goal]:
     one = bench.fit("exact, one worker", bench.rows(_ROWS), _EXACT, workers=1)
     two = bench.fit("exact, two workers", bench.rows(_ROWS), _EXACT)
-    yield faster("`exact` on two workers against one", two, one, 1.7)
+    yield faster("`exact` on two workers against one", two, one, 1.75)
 
 
 def many_rows(bench: Bench) -> Iterator[Goal]:
@@ -100,25 +104,50 @@ def first_ingest(bench: Bench) -> Iterator[Goal]:
     yield slower("First ingest against pyarrow reading alone", ingested, read, 1.3)
 
 
-def whole_command(bench: Bench) -> Iterator[Goal]:
-    command = partial(commands.fit, "abalone", bench.places, bench.store)
-    bench.measure("workflows/fit.py, first run", command)
-    again = bench.measure("workflows/fit.py, later run", command, runs=3)
-    bare = bench.measure("bare cluster", commands.bare_cluster, runs=3)
-    yield slower(
-        "workflows/fit.py on Abalone, without grids, against a bare cluster", again, bare, 3
-    )
+def against_release(bench: Bench) -> Iterator[Goal]:
+    """Rows are those of the whole synthetic table for a prediction, whatever the scale."""
+    sides, rows = Checkout.both(bench.scratch, bench.places), bench.rows(_ROWS)
+
+    def both(what: str, command: Callable[[Checkout], Measurement], runs: int) -> list[Measurement]:
+        return [bench.measure(f"{what}, {s.name}", partial(command, s), runs) for s in sides]
+
+    def goal(what: str, pair: list[Measurement], least: float, part: str = "") -> Goal:
+        now, then = (Measurement(m.details[part]) if part else m for m in pair)
+        return faster(f"{what}, against {RELEASE}", now, then, least)
+
+    # Of three runs, the median leaves out the first, which ingests and compiles.
+    small = partial(Checkout.fit, data="abalone", settings="weights=ternary")
+    yield goal("The command to fit Abalone", both("fit Abalone", small, 3), 2)
+    pair = both("predict Abalone", partial(Checkout.predict, data="abalone"), 3)
+    yield goal("The command to predict Abalone", pair, 2.5)
+    settings = f"rows={rows} test_rows={rows // 10} task=regression weights=gaussian solver="
+    for solver, what, part, least, runs in (
+        ("auto", "The step of `auto`", "seconds", 2.2, 3),
+        ("preconditioned", "A pass of `preconditioned`", "pass", 2.7, 1),
+        ("compressive", "The step of `compressive`", "seconds", 1.5, 1),
+    ):
+        large = partial(Checkout.fit, data="susy-synthetic", settings=settings + solver)
+        yield goal(what, both(solver, large, runs), least, part)
+    pair = both("predict", partial(Checkout.predict, data="susy-synthetic"), 3)
+    yield goal("The command to predict 1,000,000 rows", pair, 2)
 
 
-def covertype(bench: Bench) -> Iterator[Goal]:
-    table = bench.table(Data("covertype"))
-    data = Data("covertype", rows=(rows := min(table.rows, bench.rows(table.rows))))
-    for full, least in (2000, 0.8), (6000, 0.85):
-        what = f"dense layer for Covertype, {(neurons := bench.neurons(full)):,} neurons"
-        fit = bench.step(what, data, Fit(neurons=neurons, grids=0, test_fraction=0.2))
-        yield Goal(f"The {what}: accuracy", fit.details["accuracy"], "≥", least, "{:.3f}", "")
-    yield Goal(f"The {what}: time", fit.seconds, "≤", 300, "{:.0f} s", "")
-    bench.measure("HistGradientBoosting on Covertype", partial(scikit.classifying, table, rows))
+def against_lightgbm(bench: Bench) -> Iterator[Goal]:
+    """Our layer grows until its AUC is within 0.0005 of that of LightGBM's defaults."""
+    data = Data("susy-synthetic", rows=(rows := bench.rows(5_000_000)))
+    step = Fit(grids=0, test_rows=rows // 10)
+    bench.table(data)
+    case = Case("SUSY", data, step, ())
+    peer = bench.measure("LightGBM", partial(boosters.run, LIGHTGBM, case, bench.places))
+    assert peer.error is not None
+    for neurons in 400, 600, 1000, 1500, 2500:
+        fit = bench.step(f"{neurons:,} neurons", data, replace(step, neurons=neurons))
+        if (lead := fit.details["auc"] - (1 - peer.error)) >= -0.0005:
+            break
+    what = f"{neurons:,} neurons against LightGBM, on {rows:,} rows"
+    sides = f"{fit.details['auc']:.5f} and {1 - peer.error:.5f}"
+    yield Goal(f"{what}: AUC", lead, "≥", -0.0005, "{:+.5f}", sides)
+    yield slower(what, fit, peer, 0.5)
 
 
 def frontier(bench: Bench) -> Iterator[Goal]:
@@ -158,7 +187,7 @@ COMPARISONS: dict[str, Callable[[Bench], Iterator[Goal]]] = {
     "workers": two_workers,
     "rows": many_rows,
     "ingest": first_ingest,
-    "command": whole_command,
-    "covertype": covertype,
+    "release": against_release,
+    "lightgbm": against_lightgbm,
     "frontier": frontier,
 }

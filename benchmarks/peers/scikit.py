@@ -4,14 +4,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 
 from benchmarks.peers.inputs import Layer, Split
 from benchmarks.peers.measure import Measurement
-from pipeline import Fit
-from pipeline.data import split as splits
-from pipeline.data.table import Table
 
 
 def ridge(split: Split, store: Path) -> Measurement:
@@ -21,18 +18,6 @@ def ridge(split: Split, store: Path) -> Measurement:
     model = RidgeCV(np.logspace(-4, 2, 7)).fit(layer.hidden(training.x), training.y)
     error = test.mse(layer.outputs(test.x, model.coef_.astype(np.float32)) + model.intercept_)
     return Measurement(time.perf_counter() - started, error, {"penalty": float(model.alpha_)})
-
-
-def classifying(table: Table, rows: int) -> Measurement:
-    """Boosted trees for a table whose class is last, tested on a random fifth as we draw one."""
-    values = table.read(range(rows))
-    test = splits.Split.of(Fit(test_fraction=0.2), rows, None).is_test(range(rows))
-    x, y, started = values[:, :-1], values[:, -1], time.perf_counter()
-    model = HistGradientBoostingClassifier(
-        learning_rate=0.2, max_leaf_nodes=255, l2_regularization=1, random_state=0
-    )
-    accuracy = model.fit(x[~test], y[~test]).score(x[test], y[test])
-    return Measurement(time.perf_counter() - started, 1 - accuracy, {"rounds": model.n_iter_})
 
 
 def boosting(split: Split, trees: int, leaves: int) -> Measurement:
