@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pipeline.batch import selection
+import numpy as np
+
+from pipeline.batch import selection, unexplained
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.exact import Exact
 from pipeline.batch.network import Network
@@ -11,6 +13,7 @@ from pipeline.batch.press import Candidate
 from pipeline.batch.warp import Warp
 from pipeline.hidden.draw import piloted_layer
 from pipeline.hidden.neurons.neuron import Neuron
+from pipeline.numerics.arrays import HostArray, namespace, to_host
 from pipeline.settings import Fit
 
 # Beyond this many features, trials have no linear neurons and no input is weighted by itself.
@@ -58,10 +61,23 @@ class Trial:
     model: Network
 
     def weighted(self, sample: Rows, unweighted: Warp) -> Entrant:
-        """Weight each input by the root of its effect, so that neurons go where they matter."""
+        """Weight each input by the root of its effect, so that neurons go where they matter.
+
+        An input that the model misses would be turned down, and so be missed for good. The model's
+        errors speak for such inputs.
+        """
         squares = self.model.effects(self.entrant.warp(sample.x), self.entrant.step.seed) ** 2
+        squares = np.maximum(squares, self._unexplained(sample))
         warp = unweighted.times((squares / (squares.mean() or 1) + _LEAST_EFFECT) ** 0.25)
         return Entrant(self.entrant.step, warp, self.entrant.weightings + 1)
+
+    def _unexplained(self, sample: Rows) -> HostArray:
+        some = sample[:: -(-len(sample.x) // LEFT_OUT_ROWS)]
+        x = self.entrant.warp(some.x).astype(self.model.design.shift.dtype)
+        errors = ((self.model.on(namespace(x)).outputs(x) - some.y) ** 2).mean(axis=1)
+        if some.weight is not None:
+            errors = errors * some.weight
+        return unexplained.squared_effects(to_host(x), to_host(errors))
 
 
 def kinds(step: Fit, gammas: Sequence[float]) -> Iterator[Fit]:

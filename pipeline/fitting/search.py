@@ -30,7 +30,7 @@ _SHARE = 0.4
 # Divided by the number of features.
 _GAMMAS = (0.25, 1, 3, 9)
 # The winner weights the inputs afresh while that lowers the error to this share, up to so often.
-_GAIN, _WEIGHTINGS = 0.97, 4
+_GAIN, _WEIGHTINGS = 0.97, 6
 # The sharpest RBF layer has found fine detail if its error is below this share of the next one's.
 _DETAIL = 0.85
 _PLAY_OFF_NEURONS, _SHARPER = 1024, 3
