@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pipeline.cluster.steps import StepRunner
 from pipeline.cluster.workers import Workers
+from pipeline.data import timeline
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
@@ -36,6 +37,7 @@ class ReplayPlan:
         cls, step: Replay, problem: Problem, entry: Entry | None, stored: Checkpoint | None
     ) -> "ReplayPlan":
         _check(step, problem)
+        timeline.refuse_disorder(problem)
         if stored:
             earlier = stored.resumed(step, problem)
             return cls(earlier.setup, problem, earlier)
@@ -90,6 +92,7 @@ class ReplaySweepPlan:
         for cell in step.cells():
             _check(cell, problem)
             setups.append(_setup(cell, problem, entry))
+        timeline.refuse_disorder(problem)
         return cls(step, problem, setups)
 
     def __str__(self) -> str:
