@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from pipeline.hidden import fused
 from pipeline.hidden.layer import Layer
+from pipeline.hidden.panels import Panels
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
 
@@ -14,7 +17,8 @@ _TILE_CELLS = 2**24
 # The layer's element-wise steps run on strips that stay in a core's cache.
 _STRIP_CELLS = 140_000
 _SHORTEST_STRIP = 128  # each strip reads all the weights again
-_THIN = 8
+# Up to so many columns, the fused loop multiplies by them more quickly than BLAS does.
+_THIN = 24
 # On a GPU a tile takes at most this share of the free memory, since the solvers make copies of it.
 _GPU_TILE_ROWS = 8192
 _GPU_SHARE = 1 / 16
@@ -63,21 +67,27 @@ class Design:
     def tiles(self, rows: Rows, cached: bool = False) -> Iterator[Array]:
         """Yield tiles of A in the precision of x, each row times the root of its weight.
 
-        They share a buffer: use each before the next. `cached` ones are short enough to stay in a
-        core's cache, which suits thin products.
+        They share a buffer, in either order of axes: use each before the next. `cached` suits thin
+        products: where BLAS makes H, its tiles are then short enough to stay in a core's cache.
         """
         x, y = rows.x, rows.y
         xp, width = namespace(x), self.layer.width
         tile_rows, strip_rows = _sizes(x, width)
-        tile_rows = strip_rows if cached else tile_rows
-        buffer = xp.empty((min(tile_rows, len(x)), width + y.shape[1] + 1), x.dtype)
-        evaluator = fused.evaluator if on_gpu(x) else Layer.evaluator
-        evaluate = evaluator(self.layer, buffer, self.shift)
+        if panels := self._panels(x):
+            buffer = panels.buffer(min(tile_rows, len(x)), width + y.shape[1] + 1)
+        else:
+            tile_rows = strip_rows if cached else tile_rows
+            buffer = xp.empty((min(tile_rows, len(x)), width + y.shape[1] + 1), x.dtype)
+            evaluator = fused.evaluator if on_gpu(x) else Layer.evaluator
+            evaluate = evaluator(self.layer, buffer, self.shift)
         for start in range(0, len(x), tile_rows):
             part = rows[start : start + tile_rows]
             tile = buffer[: len(part.x)]
-            for first in range(0, len(tile), strip_rows):
-                evaluate(part.x[first : first + strip_rows], tile[first : first + strip_rows])
+            if panels:
+                panels.write(part.x, buffer)
+            else:
+                for first in range(0, len(tile), strip_rows):
+                    evaluate(part.x[first : first + strip_rows], tile[first : first + strip_rows])
             tile[:, width:-1] = part.y
             tile[:, -1] = 1
             if part.weight is not None:
@@ -93,8 +103,33 @@ class Design:
         xp = namespace(x)
         matrix = xp.asarray(matrix, x.dtype)
         thin = matrix.shape[1] <= _THIN
-        parts = [tile[:, :-1] @ matrix for tile in self.tiles(Rows(x, x[:, :0]), cached=thin)]
+        if thin and (panels := self._panels(x)):
+            starts = range(0, len(x), _TILE_ROWS)
+            parts = [panels.times(x[start : start + _TILE_ROWS], matrix) for start in starts]
+        else:
+            parts = [tile[:, :-1] @ matrix for tile in self.tiles(Rows(x, x[:, :0]), cached=thin)]
         return xp.concatenate(parts) if parts else xp.zeros((0, matrix.shape[1]), x.dtype)
+
+    def gram_times(self, rows: Rows, columns: Array) -> Array:
+        """Compute AᵀA @ columns, summed in float64, without forming AᵀA."""
+        total, width = namespace(rows.x).zeros(columns.shape), self.layer.width
+        if columns.shape[1] > _THIN or not (panels := self._panels(rows.x)):
+            for tile in self.tiles(rows, cached=True):
+                total += ((tile @ columns).T @ tile).T
+            return total
+        for start in range(0, len(rows.x), _TILE_ROWS):
+            part = rows[start : start + _TILE_ROWS]
+            others = np.column_stack([part.y, np.ones(len(part.y), part.x.dtype)])
+            offset = others @ columns[width:]
+            products, back = panels.there_and_back(part.x, columns[:width], offset, part.weight)
+            total[:width] += back
+            total[width:] += (
+                others.T if part.weight is None else others.T * part.weight
+            ) @ products
+        return total
+
+    def _panels(self, x: Array) -> Panels | None:
+        return None if on_gpu(x) else Panels.of(self.layer, np.asarray(self.shift, x.dtype))
 
 
 def _sizes(x: Array, width: int) -> tuple[int, int]:

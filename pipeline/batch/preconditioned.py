@@ -30,10 +30,7 @@ class GramProduct:
     columns: Array
 
     def summarise(self, rows: Rows) -> Array:
-        total = namespace(rows.x).zeros(self.columns.shape[::-1])
-        for strip in self.design.tiles(rows, cached=True):
-            total += (strip @ self.columns).T @ strip
-        return total.T
+        return self.design.gram_times(rows, self.columns)
 
 
 @dataclass(frozen=True)

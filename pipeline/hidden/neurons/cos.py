@@ -20,4 +20,10 @@ def _draw(step: Step, inputs: int) -> Layer:
     return Layer("cos", np.sqrt(2 * gamma) * normal, phases, 0.0, np.arange(inputs * step.linear))
 
 
-NEURON = Neuron(activate=elementwise(np.cos), cuda="cos(drive)", variants=each_gamma, blind=_draw)
+NEURON = Neuron(
+    activate=elementwise(np.cos),
+    cuda="cos(drive)",
+    vector=lambda drive: drive.cos(),
+    variants=each_gamma,
+    blind=_draw,
+)

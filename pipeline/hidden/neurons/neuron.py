@@ -11,6 +11,7 @@ from pipeline.settings import Fit, Step, neuron_of
 
 if TYPE_CHECKING:
     from pipeline.hidden.layer import Layer
+    from pipeline.numerics.vectors import Vector
 
 # In place, this turns a tile of drives (rows × columns) into outputs, plus each column's offset.
 Activate = Callable[[HostArray, HostArray], None]
@@ -44,6 +45,8 @@ class Neuron:
 
     activate: Activate
     cuda: str  # the same function, as a C++ expression of `real drive`
+    # The same function of a `Vector`, for the CPU's fused loop. Without it, fits use `activate`.
+    vector: Callable[["Vector"], "Vector"] | None = None
     # The layers that the search compares for this kind, from a step and the bandwidths on offer.
     variants: Callable[[Fit, Sequence[float]], Iterable[Fit]] = each_scheme
     # These replace the usual drawing: for a count of inputs, and from a sample of training rows.

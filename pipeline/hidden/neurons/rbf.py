@@ -34,6 +34,7 @@ NEURON = Neuron(
     activate=exponential.exp,
     # A drive above 0 is rounding, which must not become an overflow.
     cuda="exp(drive > 1 ? real(1) : drive)",
+    vector=lambda drive: drive.exp(most=1),
     variants=each_gamma,
     blind=_at_random,
     piloted=_at_rows,

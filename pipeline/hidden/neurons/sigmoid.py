@@ -19,5 +19,6 @@ def _variants(step: Fit, gammas: Sequence[float]) -> Iterator[Fit]:
 NEURON = Neuron(
     activate=exponential.logistic,
     cuda="real(0.5) + real(0.5) * tanh(real(0.5) * drive)",
+    vector=lambda drive: 1 / (1 + drive.exp(times=-1)),
     variants=_variants,
 )

@@ -4,4 +4,8 @@ import numpy as np
 
 from pipeline.hidden.neurons.neuron import Neuron, elementwise
 
-NEURON = Neuron(activate=elementwise(np.tanh), cuda="tanh(drive)")
+NEURON = Neuron(
+    activate=elementwise(np.tanh),
+    cuda="tanh(drive)",
+    vector=lambda drive: 1 - 2 / (1 + drive.exp(times=2)),
+)
