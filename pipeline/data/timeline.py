@@ -60,17 +60,16 @@ class Timeline:
         """Give a small timeline of the rows that are no later than this."""
         times = self.times[self.times <= time]
         places = np.linspace(0, len(times) - 1, min(len(times), _KEPT)).round().astype(int)
-        return Timeline(
-            self.column, times[places], self.rows * len(times) // max(len(self.times), 1)
-        )
+        rows = self.rows * len(times) // max(len(self.times), 1)
+        return Timeline(self.column, times[places], rows)
 
 
-def moment(column: Column, given: str | float) -> float:
+def moment(column: Column, given: object) -> float:
     """Read `test_after` in the units of the time column."""
     if column.kind == "date":
         found = [dates.parse([str(given)], form)[0] for form in (dates.ISO, column.pattern) if form]
     else:
-        found = [] if isinstance(given, str) else [given]
+        found = [given] if isinstance(given, int | float) else []
     if (time := next(filter(math.isfinite, found), None)) is None:
         what = "a date, such as 2025-06-30" if column.kind == "date" else "a number"
         raise InputError(f"test_after cannot be {given!r}. Like {column.name!r}, make it {what}.")

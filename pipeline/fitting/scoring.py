@@ -50,7 +50,7 @@ def _tested(blocks: ScaledBlocks, model: Model, sampled: int, block: range) -> S
 def _scored(blocks: ScaledBlocks, model: Model, table_rows: Array) -> Score:
     raw, problem = blocks.raw, blocks.raw.problem
     weights = None if problem.weight is None else problem.weights(table_rows)
-    margins = model.link and margins_of(model.link, blocks)
+    margins = margins_of(model.link, blocks) if model.link else None
     every = -(-raw.split.test_rows // _SAMPLED_RESIDUALS)
     return judged(model.scores(table_rows), raw.targets(table_rows), weights, margins, every)
 

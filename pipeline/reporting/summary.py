@@ -67,8 +67,8 @@ def print_table(summary: Mapping[str, Any]) -> None:
         if "points" in step:
             heading = f"{name}: means of the repetitions, ± standard error"
             console.show(heading, console.table(*sweep_cells(step["points"])))
-        for heading, *cells in working_point_tables(step):
-            console.show(f"{name}: {heading}", console.table(*cells))
+        for heading, headers, cells in working_point_tables(step):
+            console.show(f"{name}: {heading}", console.table(headers, cells))
         if quoted := step.get("quoted_accuracy"):
             listed = ", ".join(f"{label} {value:.4f}" for label, value in quoted.items())
             console.show(f"Accuracy as published, not measured here: {listed}")

@@ -115,7 +115,7 @@ def test_the_rows_held_back_are_the_latest(sides):
         (["time=price", "test_after=2024-01-09"], "make it a number"),
         (["test_after=2024-01-09"], "Set time=day"),
         (["time=day", "test_after=2024-01-09", "test_rows=5"], "Both test_rows and test_after"),
-        (["time=day", "test_after=2024-01-09", "test_data=t.csv"], "Both test_data and test_after"),
+        (["time=day", "test_after=2024-01-09", "test_data=u.csv"], "Both test_data and test_after"),
         (["time=day", "test_rows=300"], "fewer than 2 to train on"),
         (["time=day", "rows=10"], "is later than another"),
         (["time=sold"], "cannot be the time"),
@@ -123,6 +123,7 @@ def test_the_rows_held_back_are_the_latest(sides):
 )
 def test_a_time_that_cannot_split_is_refused(commands, settings, cause):
     demand(30).to_csv("t.csv", index=False)
+    demand(31).to_csv("u.csv", index=False)
     status, _, error = commands("run", "fit", "--data", "t.csv", "--out", "o", "--set", *settings)
     assert status == 2
     assert cause in " ".join(error.split())
