@@ -103,7 +103,6 @@ class Learner:
         past = np.zeros((kept, columns), step.precision), np.full(kept, np.nan)
         return State(0, low, high, scaling, codes, 0, layer, heads, *past, np.zeros((0, 3), int))
 
-    @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
     def advance(self, state: State, x: HostArray, y: HostArray) -> tuple[State, Answers]:
         """Predict and then learn each row of x (rows, inputs), with labels y (rows,).
 
@@ -111,6 +110,11 @@ class Learner:
         """
         state = deepcopy(state)  # a task that is run again needs its input intact
         state.heads.align()
+        return state, self.advance_in_place(state, x, y)
+
+    @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
+    def advance_in_place(self, state: State, x: HostArray, y: HostArray) -> Answers:
+        """Do as `advance` does, but change `state` and spare its copy. An error spoils it."""
         feed = self.feed(state, x, y)
         guesses, outputs = np.full(len(x), np.nan), np.zeros((len(x), self.classes or 1))
         for tile in self._tiles(state, feed):
@@ -120,23 +124,29 @@ class Learner:
             if guesses[rows.stop - 1] == np.inf:
                 break
             self.reach(state, feed, tile.first + tile.fresh.stop)
-        return state, self.close(state, feed, guesses, outputs)
+        return self.close(state, feed, guesses, outputs)
 
     @np.errstate(over="ignore", invalid="ignore")
     def ask(self, state: State, x: HostArray) -> Answers:
-        """Predict each row of x (rows, inputs) as if it came next, and learn nothing."""
-        state = deepcopy(state)
-        state.heads.align()
-        state.past_labels[len(state.past) - self.step.lag :] = np.nan  # they have yet to arrive
+        """Predict each row of x (rows, inputs) as if it came next. `state` stays as it is.
+
+        The first row has the place in its tile that a replay would give it, and so the same bits.
+        """
+        step, size = self.step, self._tile_rows(state, state.rows)
         guesses, outputs = np.full(len(x), np.nan), np.zeros((len(x), self.classes or 1))
-        feed = self.feed(state, x, guesses)
-        for place, row in enumerate(x, len(state.past)):
-            feed.z[place] = deepcopy(state.scaling).advance(self.step, row[None], state.rows)[0]
-        for tile in self._tiles(state, feed):
-            start = tile.first - state.rows
-            rows = slice(start + tile.fresh.start, start + tile.fresh.stop)
-            state.heads.advance(self.step, tile, guesses[rows], outputs[rows])
-        return self.close(state, feed, guesses, outputs)
+        z, neurons = np.zeros((size, state.past.shape[1]), step.precision), len(state.layer.bias)
+        hidden = Hidden(state.layer, size, z.dtype)
+        no_labels = np.full(size, np.nan), np.full(size + 1, state.seen)
+        for first in range(-(state.rows % size), len(x), size):
+            rows = slice(max(first, 0), min(first + size, len(x)))
+            fresh = slice(rows.start - first, rows.stop - first)
+            z[fresh] = state.scaling.ask(step, x[rows], state.rows)
+            h = hidden(z)
+            tile = Tile(state.rows + first, fresh, neurons, h, h, z, z, *no_labels)
+            state.heads.ask(step, tile, guesses[rows], outputs[rows])
+        if np.isinf(guesses).any():
+            raise Diverged(state.rows + 1)
+        return _decoded(state.codes, guesses, outputs)
 
     def catch_up(self, state: State, x: HostArray, y: HostArray) -> State:
         """Learn labels that came late, for rows that were predicted and scaled before.
@@ -189,8 +199,10 @@ class Learner:
         kept = slice(len(feed.rows), len(feed.rows) + len(state.past))
         state.rows, state.scaling, state.codes = feed.rows.stop, feed.scaling, feed.codes
         state.past, state.past_labels = feed.z[kept].copy(), feed.labels[kept].copy()
-        shares = feed.codes.by_class(outputs) if isinstance(feed.codes, ClassCodes) else None
-        return Answers(feed.codes.decode(guesses), shares)
+        return _decoded(feed.codes, guesses, outputs)
+
+    def _tile_rows(self, state: State, row: int) -> int:
+        return SHORTEST if row < SHORT_UNTIL else usual_rows(self.step.budget + len(state.low))
 
     def _tiles(self, state: State, feed: Feed) -> Iterator[Tile]:
         """Yield the feed's tiles, whose places and shapes are fixed by absolute row numbers.
@@ -198,13 +210,13 @@ class Learner:
         BLAS may round a row differently in another place or shape. This way it never has one.
         """
         lag, z, end = self.step.lag, feed.z, feed.rows.stop
-        longest = usual_rows(self.step.budget + len(state.low))
+        longest = self._tile_rows(state, SHORT_UNTIL)
         row, layer = feed.rows.start, None
         while row < end:
             if layer is not state.layer:
                 layer = state.layer
                 ask, teach = (Hidden(layer, longest, z.dtype) for _ in range(2))
-            size = SHORTEST if row < SHORT_UNTIL else longest
+            size = self._tile_rows(state, row)
             first = row - row % size
             now = slice(feed.origin + first, feed.origin + first + size)
             then = slice(now.start - lag, now.stop - lag)
@@ -225,6 +237,11 @@ class Learner:
             state.layer = change.layer
             state.heads.follow(change)
             state.changes = np.vstack([state.changes, [row, change.added, change.pruned]])
+
+
+def _decoded(codes: ClassCodes | TargetCodes, guesses: HostArray, outputs: HostArray) -> Answers:
+    shares = codes.by_class(outputs) if isinstance(codes, ClassCodes) else None
+    return Answers(codes.decode(guesses), shares)
 
 
 def _draw(step: Replay, scaling: Scaling, low: HostArray, high: HostArray) -> Layer:

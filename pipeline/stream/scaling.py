@@ -51,6 +51,17 @@ class Scaling:
             z = np.hstack([z, totals / (before + 1 + np.arange(len(z)))[:, None]])
         return z
 
+    def ask(self, step: Replay, x: HostArray, before: int) -> HostArray:
+        """Scale each row of x (rows, inputs) as if it came next, and change nothing.
+
+        Inputs are scaled apart from each other, so the rows can lie side by side as one wide row.
+        """
+        each = np.tile(np.arange(x.shape[1]), len(x))
+        extent = Extent(self.extent.columns[each], self.extent.early[each])
+        wide = Scaling(self.offset[each], self.scale[each], self.total[each], extent)
+        parts = 2 if Neuron.named(step.activation).with_running_mean else 1
+        return np.hstack([*wide.advance(step, x.reshape(1, -1), before).reshape(parts, *x.shape)])
+
     def widened(self, more: int, rows: int) -> "Scaling":
         """Append inputs that have been 0 for so many rows."""
         zeros = np.zeros(more)

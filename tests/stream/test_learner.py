@@ -1,5 +1,7 @@
 """Laws that every learner obeys."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,6 +50,23 @@ def test_no_prediction_sees_a_later_row_or_a_label_that_has_not_arrived(step, cl
     after = replayed(step, classes and classes + 1, x, y)
     np.testing.assert_array_equal(after[:end], before[:end])
     assert not np.array_equal(after[end:], before[end:])
+
+
+@given(steps, tasks, st.integers(1, 1200))
+def test_asking_predicts_each_row_as_if_it_came_next_and_changes_nothing(step, classes, row):
+    x, y = reference.table(ROWS, classes=classes)
+    x[-1, 0], x[-2, 1], y = np.nan, 1e9, y.astype(float)
+    learner = Learner(step, classes)
+    state, _ = learner.advance(
+        learner.start(x[:2].min(axis=0), x[:2].max(axis=0)), x[:row], y[:row]
+    )
+    before, asked = pickle.dumps(state), learner.ask(state, x[row:])
+    assert pickle.dumps(state) == before
+    for later, tolerance in (row, 0), (ROWS - 2, 1e-3), (ROWS - 1, 1e-3):
+        _, wanted = learner.advance(state, x[later, None], y[later, None])
+        name = "probabilities" if classes else "predictions"
+        found = getattr(asked, name)[later - row]
+        np.testing.assert_allclose(found, getattr(wanted, name)[0], tolerance, tolerance)
 
 
 @given(steps, st.sampled_from([2, 5]), st.integers(0, 99))

@@ -75,16 +75,13 @@ class Bank:
 
         `outputs` has shape (rows, outputs), and gets the probabilities of the classes.
         """
-        opinions = np.zeros((len(outputs), self.contest.blends[-1], outputs.shape[1]))
-        rows = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels
-        _descend(*rows, step.lag > 0, tile.neurons, self.weights, np.array(self.rates), opinions)
-        if self.ridge:
-            self.ridge.ask(tile, opinions[:, GRADIENT])
-        if self.recent:
-            self.recent.advance(tile, opinions, self.contest.blends[0])
-        self.contest.advance(tile, opinions, guesses, outputs)
+        self.contest.advance(tile, self._opinions(step, tile), guesses, outputs)
         if self.ridge and tile.fresh.stop == len(tile.labels):
             self.ridge.learn(tile, self._ridge_fading(self.ridge))
+
+    def ask(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
+        """Do as `advance` does for a tile that brings no labels, and change nothing."""
+        self.contest.ask(tile, self._opinions(step, tile), guesses, outputs)
 
     def align(self) -> None:
         """Align the arrays in memory for vector instructions, which a copy may have undone."""
@@ -106,6 +103,18 @@ class Bank:
     def link(self, step: Replay) -> str:
         """Name the function that turns the outputs of `best_weights` into probabilities."""
         return "linear" if self.ridge and self.best_weights() is self.ridge.weights else "softmax"
+
+    def _opinions(self, step: Replay, tile: Tile) -> HostArray:
+        """Gather opinions (rows, heads, outputs). The heads that learn row by row also do that."""
+        rows = tile.fresh.stop - tile.fresh.start
+        opinions = np.zeros((rows, self.contest.blends[-1], self.weights.shape[1]))
+        given = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels
+        _descend(*given, step.lag > 0, tile.neurons, self.weights, np.array(self.rates), opinions)
+        if self.ridge:
+            self.ridge.ask(tile, opinions[:, GRADIENT])
+        if self.recent:
+            self.recent.advance(tile, opinions, self.contest.blends[0])
+        return opinions
 
     def _ridge_fading(self, ridge: Ridge) -> float | None:
         """Choose a faster fading for the ridge head while it does badly, or else None."""

@@ -1,7 +1,7 @@
 """Blend the heads' opinions, and let the head or blend with the least faded loss answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -66,6 +66,11 @@ class Contest:
             guesses,
             outputs,
         )
+
+    def ask(self, tile: Tile, opinions: HostArray, guesses: HostArray, outputs: HostArray) -> None:
+        """Answer a tile that brings no labels, and keep no record of it."""
+        unrecorded = replace(self, pending=self.pending[:1].copy(), led=self.led.copy())
+        unrecorded.advance(tile, opinions, guesses, outputs)
 
 
 @loop

@@ -45,6 +45,9 @@ class Poster:
             outputs,
         )
 
+    def ask(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
+        self.advance(step, tile, guesses, outputs)  # without labels, that changes nothing
+
     def align(self) -> None:
         self.weights, self.velocity = aligned(self.weights), aligned(self.velocity)
 
