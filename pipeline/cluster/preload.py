@@ -4,6 +4,7 @@ import gc
 import importlib
 
 from pipeline.hidden import exponential
+from pipeline.numerics import columnwise, late
 from pipeline.settings.kinds import NEURONS, SOLVERS
 
 gc.disable()
@@ -13,7 +14,10 @@ for entry in SOLVERS.values():
     importlib.import_module(f"pipeline.fitting.solvers.{entry.module}")
 for kind in NEURONS.values():
     importlib.import_module(f"pipeline.hidden.neurons.{kind.module}")
+late.load_scipy()
+late.put_off_compiler()
 exponential.warm_up()
+columnwise.warm_up()
 # What is frozen is never scanned again: not in each fork, and not at exit.
 gc.freeze()
 gc.enable()

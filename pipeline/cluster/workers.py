@@ -20,7 +20,7 @@ from pipeline.data.cache import inventory
 from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
-from pipeline.fitting import needs
+from pipeline.numerics import late
 from pipeline.system import console, machine, storage
 from pipeline.system.storage import Place
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from pipeline.cluster.launch import Cluster
     from pipeline.cluster.link import Link
+    from pipeline.fitting.needs import Need
 
 # In the operations of `jobs/work.py`: about ten seconds of one core.
 SMALL_WORK = 1e12
@@ -156,7 +157,7 @@ class Workers(ExitStack):
         if not self.are_threads:
             self._check_sight(partial(_sees, path), f"the cache {self._cache}", cure)
 
-    def check_memory(self, step: str, need: needs.Need, table: Table | None = None) -> None:
+    def check_memory(self, step: str, need: "Need", table: Table | None = None) -> None:
         """Refuse a step that needs more memory than the smallest worker or GPU has."""
         share = min(machine.memory() // machine.cores(), _LEAST_GPU_MEMORY)
         surely = max(memory.LEAST_LIMIT, share * (self._given is None))
@@ -205,6 +206,7 @@ class Workers(ExitStack):
 def _sees(path: Place) -> bool:
     """Tell whether this worker sees the path, and import the modules that its tasks need."""
     importlib.import_module("pipeline.jobs.plan")
+    late.load_scipy()
     try:
         return storage.exists(path)
     except InputError:

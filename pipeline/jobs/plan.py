@@ -1,18 +1,20 @@
 """A plan binds a step to its data, and refuses what it can before a cluster starts."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline.batch import sketches
+from pipeline.batch.costs import Shape
 from pipeline.cluster.steps import StepRunner
 from pipeline.cluster.workers import Workers
 from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.fitting import fit
+from pipeline.fitting import fit, search, threads
 from pipeline.fitting.fit_result import FitResult
 from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.needs import Need, with_outputs
@@ -21,11 +23,14 @@ from pipeline.grids import launches, loops
 from pipeline.hidden import exponential, fused
 from pipeline.jobs import work
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
-from pipeline.numerics import kernels
+from pipeline.numerics import columnwise, kernels, late
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.settings import Fit, Replay, Sweep
 from pipeline.sweeping import families
 from pipeline.sweeping.sweep_result import SweepResult, check_names
+from pipeline.system import machine
+
+_GRID_PASSES = 20
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,21 @@ class FitPlan:
         return with_outputs(self.step, self.blocks)
 
     def work(self) -> float:
-        return work.of_fit(self.step, self.blocks)
+        step, raw = self.step, self.blocks
+        if step.time_budget:
+            return step.time_budget * work.SECOND * machine.cores()
+        if step.neurons >= threads.LARGE:  # its decomposition sets a whole process's BLAS threads
+            return math.inf
+        features, rows = len(raw.features), raw.split.train_rows
+        shape = Shape(rows, features, raw.problem.outputs, step.neurons + step.linear * features)
+        total = shape.serial() + shape.exact(rows if step.loo_rows == "all" else int(step.loo_rows))
+        total += shape.multiplying(raw.split.test_rows, 10)
+        total += search.least_cost(shape) * step.searches
+        if sizes := Sizes.of(step, raw):
+            for effort in sizes.efforts:
+                looks = effort.candidates * sizes.pilot_rows + _GRID_PASSES * rows
+                total += work.of_grids(effort.steps * looks, shape.outputs)
+        return total
 
     def passes(self) -> list[str]:
         """List the passes over the rows, by the names that the log and the dashboard give them."""
@@ -77,6 +96,8 @@ class FitPlan:
         workers.compile(_compile, _compiled_parts([self.step]), workers.gpu)
         if Sizes.of(self.step, self.blocks):
             _compile_grids(workers)
+        if self.step.time_budget:
+            workers.everywhere(late.load_scipy)
 
     def run(self, runner: StepRunner) -> FitResult:
         return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
@@ -106,6 +127,7 @@ class SweepPlan:
     def prepare(self, workers: Workers) -> None:
         steps = [point.step for point in self._points()]
         workers.compile(_compile, _compiled_parts(steps), workers.gpu)
+        workers.everywhere(late.load_scipy)
 
     def run(self, runner: StepRunner) -> SweepResult:
         return families.sweep(runner, self.step, self.problem, self.entry)
@@ -149,6 +171,7 @@ def _compile(parts: set[tuple[str, str, str]], gpu: bool) -> None:
             kernels.compiled(fused.kernel(activation), tile.dtype).compile()
         else:
             exponential.warm_up()
+            columnwise.warm_up()
         if isinstance(omega := sketches.draw(sketch, 4, 2, 0), sketches.Structured):
             omega.apply(tile)
             omega.dense()

@@ -1,5 +1,6 @@
 """Check a replay, or a sweep of replays, against its data, and plan its memory and passes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -66,7 +67,7 @@ class ReplayPlan:
         return Need(_memory(self.setup, self.problem), "lower delay")
 
     def work(self) -> float:
-        return work.of_replay(self.setup, self.problem)
+        return _work(self.setup, self.problem)
 
     def passes(self) -> list[str]:
         return ["prequential"]
@@ -104,7 +105,7 @@ class ReplaySweepPlan:
         return Need(max(*sizes, sum(sizes) // workers), "split the sweep")
 
     def work(self) -> float:
-        return sum(work.of_replay(setup, self.problem) for setup in self.setups)
+        return sum(_work(setup, self.problem) for setup in self.setups)
 
     def passes(self) -> list[str]:
         return ["prequential (once for each worker)"]
@@ -162,6 +163,13 @@ def _memory(setup: Setup, problem: Problem) -> int:
     if step.max_neurons:
         cells += (width + step.budget) * (growth.WINDOW + 2 * width) // 2
     return 3 * 8 * cells
+
+
+def _work(setup: Setup, problem: Problem) -> float:
+    if not setup.step.is_ours:  # a user's learner may take any time
+        return math.inf
+    features, rows = len(setup.features), problem.rows - setup.first_row
+    return work.of_replaying(rows, features, setup.step.budget + features, problem.outputs)
 
 
 def _compile(workers: Workers, setups: Sequence[Setup], problem: Problem) -> None:

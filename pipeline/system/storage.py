@@ -10,6 +10,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -25,6 +26,7 @@ from pipeline.system import retries
 Place: TypeAlias = Path | UPath
 UNFINISHED = ".unfinished-"
 ZARR_MARK = "zarr.json"
+_FLUSHES = 16
 _T = TypeVar("_T")
 # The clients of object stores raise classes of their own.
 _CLIENTS = ("botocore", "aiobotocore", "gcsfs", "google", "azure")
@@ -234,8 +236,8 @@ def _on(path: Place, action: Callable[[AbstractFileSystem, str], _T], absent: _T
 
 
 def _rename(draft: Path, files: list[Path], path: Path) -> None:
-    for file in files:
-        _flush(file)
+    with ThreadPoolExecutor(_FLUSHES) as pool:  # a disk can serve many of them in one commit
+        list(pool.map(_flush, files))
     if path.is_dir():
         path.rename(draft.with_name(draft.name + ".replaced"))
     draft.replace(path)

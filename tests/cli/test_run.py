@@ -24,6 +24,7 @@ def command(commands):
 
 def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
     arguments = "--data susy-synthetic --set rows=5e3 neurons=50 --set rank=20 --cache-dir c --json"
+    arguments += " --cluster auto"
     done = subprocess.run(
         [sys.executable, "-m", "pipeline.run", WORKFLOWS / "susy.py", *arguments.split()],
         cwd=tmp_path,

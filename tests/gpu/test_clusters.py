@@ -29,7 +29,7 @@ def command(folder, arguments, **environment):
 @pytest.mark.slow
 def test_the_default_cluster_takes_every_gpu_and_records_it(tmp_path):
     card.skip_without_compiler()
-    done = command(tmp_path, "", PYTHONPATH=str(card.STAND_INS))
+    done = command(tmp_path, "--cluster auto", PYTHONPATH=str(card.STAND_INS))
     assert done.returncode == 0, done.stderr
     assert "Cluster: 2 simulated GPU workers" in done.stderr
     machines = xr.open_datatree(json.loads(done.stdout)["store"], engine="zarr").attrs["hardware"]
