@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-import scipy.linalg
+import scipy
 
 from pipeline.numerics.arrays import Array, namespace, on_gpu
 

@@ -1,7 +1,7 @@
 """Weigh a model's terms against each other, on rows that none of them has learned."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from pipeline.batch.losses import Loss, Squared
 from pipeline.numerics.arrays import HostArray
@@ -49,7 +49,9 @@ def _shares(
 
     def best(allowed: HostArray) -> HostArray:
         bounds = [(0, None if free else 0) for free in allowed]
-        found = minimize(objective, equal * allowed, jac=True, bounds=bounds, tol=1e-10)
+        found = scipy.optimize.minimize(
+            objective, equal * allowed, jac=True, bounds=bounds, tol=1e-10
+        )
         return np.asarray(found.x)
 
     found = best(equal > 0)

@@ -7,7 +7,7 @@ orders the outputs beyond 0 and 1. Each class has its own c.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from pipeline.numerics.arrays import Array, HostArray, namespace
 
@@ -35,7 +35,7 @@ class Calibration:
             return -(share * truth * logs).sum() + prior @ parameters / 2, gradient + prior
 
         start = np.r_[0, 1, np.zeros(outputs.shape[1])]
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-10).x
+        found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-10).x
         return cls(found[:2], found[2:])
 
     def log_probabilities(self, outputs: Array) -> Array:

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from pipeline.batch import hadamard
 from pipeline.numerics.arrays import HostArray
@@ -26,7 +26,7 @@ class Structured:
     places: HostArray
     signs: HostArray
     mixed: bool
-    picks: sparse.csr_array
+    picks: "scipy.sparse.csr_array"
 
     def dense(self) -> HostArray:
         columns = np.ascontiguousarray(self.picks.toarray().T)
@@ -68,14 +68,16 @@ def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | Structur
     # Padding at the end would make columns j and j + size/2 nearly equal. Random places do not.
     places, signs = rng.permutation(size)[:width], rng.choice([-1.0, 1.0], width)
     if kind == "srht":
-        picks = sparse.eye_array(size, format="csr")[rng.permutation(size)[:columns]]
+        picks = scipy.sparse.eye_array(size, format="csr")[rng.permutation(size)[:columns]]
     else:
         picks = _sparse_rows(columns, size, min(size, math.ceil(math.log(size) ** 2)), rng)
     return Structured(places, signs, True, picks)
 
 
-def _sparse_rows(rows: int, columns: int, each: int, rng: np.random.Generator) -> sparse.csr_array:
+def _sparse_rows(
+    rows: int, columns: int, each: int, rng: np.random.Generator
+) -> "scipy.sparse.csr_array":
     """Draw a sparse matrix with `each` Gaussian entries in every row."""
     drawn = [(rng.choice(columns, each, False), rng.standard_normal(each)) for _ in range(rows)]
     indices, values = map(np.concatenate, zip(*drawn, strict=True))
-    return sparse.csr_array((values, indices, each * np.arange(rows + 1)), (rows, columns))
+    return scipy.sparse.csr_array((values, indices, each * np.arange(rows + 1)), (rows, columns))

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.special import softmax
 
 from pipeline.batch.calibration import Calibration
 from pipeline.data import unseen, words
@@ -128,7 +128,7 @@ class Predictor:
 
     def probabilities(self, scores: HostArray) -> HostArray:
         assert self.model.link
-        return np.asarray(softmax(self.model.link.logits(scores), axis=1))
+        return np.asarray(scipy.special.softmax(self.model.link.logits(scores), axis=1))
 
     def _arranged(self, table: Table) -> Table:
         return Table(tuple(table.columns[place] for place in self.places)) if self.places else table

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.special import expit
 
 from pipeline.batch.scores import ClassScore, Ranking
 from pipeline.model.links import Link
@@ -41,7 +41,7 @@ class Margins:
     def probability(self, margin: float) -> float:
         """Give the positive class's probability for a row with this margin."""
         if self.link.name != "linear":
-            return float(expit(margin))
+            return float(scipy.special.expit(margin))
         score = margin + self.prior
         return math.exp(self.link.log_probabilities(np.array([[1 - score, score]]))[0, 1])
 

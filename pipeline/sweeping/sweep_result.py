@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy.special import stdtrit
 
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
@@ -123,7 +123,7 @@ def quotations(step: Sweep, data: str) -> dict[str, xr.DataArray]:
 def _interval(figures: xr.DataArray) -> xr.DataArray:
     """Compute Student's 95% interval for the mean over the repetitions."""
     mean, error = mean_and_error(figures)
-    reach = stdtrit(max(figures.sizes["repetition"] - 1, 1), 0.975) * error
+    reach = scipy.special.stdtrit(max(figures.sizes["repetition"] - 1, 1), 0.975) * error
     bounds = xr.DataArray(datasets.labels(["low", "mean", "high"]), dims="bound")
     return xr.concat([mean - reach, mean, mean + reach], bounds).transpose(..., "bound")
 

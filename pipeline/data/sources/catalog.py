@@ -12,6 +12,7 @@ from pipeline.settings import Data, Reading
 from pipeline.system.files import bundled
 
 _OWN_KEYS = ("path", "target", "task", "split", "credit", "reading")
+_QUICKEST_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,7 @@ class Entry:
 
 
 def entries(own: Path | None = None) -> dict[str, Entry]:
-    listed = yaml.safe_load(bundled("data_catalog.yaml").read_bytes())
+    listed = yaml.load(bundled("data_catalog.yaml").read_bytes(), _QUICKEST_LOADER)
     ours = {name: Entry(name=name, **fields) for name, fields in listed.items()}
     return ours | (_users(own) if own else {})
 

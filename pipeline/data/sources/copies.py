@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from pipeline.data.cache.inventory import DOWNLOADS
-from pipeline.data.sources import download, fingerprints
+from pipeline.data.sources import fingerprints
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.sources.locate import File
 from pipeline.data.sources.places import Places
@@ -25,6 +25,8 @@ def of_url(url: str, places: Places) -> File:
         raise InputError(f"--offline forbids downloading {shown(url)}. Leave it out.")
     if places.offline:
         return File.at(copy, shown(url))
+    from pipeline.data.sources import download  # Requests is slow to import
+
     advice = "Check the address, or fetch the file yourself and give its path."
     with _advised(shown(url), advice):
         if present and (held := storage.read(note)) and download.version(url) == held:
@@ -65,6 +67,8 @@ def of_entry(entry: Entry, places: Places, check: Callable[[File], object]) -> F
         raise InputError(f"{entry.file} was not found, and has no download address. {advice}")
     if places.offline:
         raise InputError(f"{entry.file} was not found, and --offline forbids a download. {advice}")
+    from pipeline.data.sources import download
+
     with storage.draft_of(downloaded) as draft:
         with _advised(entry.name, advice):
             download.download(entry.url, entry.sha256, draft)

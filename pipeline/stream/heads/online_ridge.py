@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+import scipy
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.stream.growth import LayerChange, goals
@@ -96,7 +96,9 @@ class Ridge:
         penalty[-1] = 0
         system = gram.copy()
         np.fill_diagonal(system, diagonal + penalty)
-        _, solution, failed = dposv(system.T, cross.T, lower=True, overwrite_a=True)
+        _, solution, failed = scipy.linalg.lapack.dposv(
+            system.T, cross.T, lower=True, overwrite_a=True
+        )
         self.new_rows = 0
         if not failed:  # else the last solution stays, and the other heads take over
             self.weights[:count], self.solved_outputs = solution.T, int(count)
