@@ -43,6 +43,7 @@ def workflow(
     positive: str | float | None = None,
     time: str | int | None = None,
     test_after: str | float | None = None,
+    folds: int | None = None,
 ) -> Workflow:
     settings = dict(locals())
     of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time")

@@ -78,6 +78,11 @@ def names_for_fits(task: Task) -> list[str]:
     return [metric.name for metric in METRICS if metric.of_fit and task in metric.tasks]
 
 
+def cross_validated(name: str) -> tuple[str, str]:
+    """Name a metric's mean over the folds, and its standard deviation."""
+    return f"cv_{name}", f"cv_{name}_std"
+
+
 def shown_in(view: View) -> list[Metric]:
     """List the metrics that a table shows, each followed by those that are its baselines."""
     shown = {metric.name: metric for metric in METRICS if view in metric.views}

@@ -125,6 +125,10 @@ class ClassScore:
         return ClassScore(self.confusion + other.confusion, ranking, weighted)
 
     @property
+    def rows(self) -> int:
+        return int(self.confusion.sum())
+
+    @property
     def accuracy(self) -> float:
         return float(self.confusion.trace() / self.confusion.sum())
 
@@ -156,6 +160,10 @@ class ValueScore:
     def __add__(self, other: "ValueScore") -> "ValueScore":
         sums = self.squared_error + other.squared_error, self.targets + other.targets
         return ValueScore(*sums, np.concatenate([self.sample, other.sample], axis=1))
+
+    @property
+    def rows(self) -> int:
+        return self.targets.rows
 
     def mse_of(self, constant: HostArray) -> HostArray:
         """Compute each target's mean squared error if the answer were always this constant."""

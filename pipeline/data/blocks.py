@@ -125,16 +125,19 @@ class Blocks:
 
     def table_rows(self, block: range, *, test: bool, sample: HostArray | None = None) -> Array:
         """Read the same rows as `read` does, with the table's own columns."""
-        problem = self.problem
-        rows = resident.read(problem.table, block) if self.gpu else problem.table.read(block)
+        rows = self._whole(block)
         xp = namespace(rows)
         if self.noise_inputs:
             rng = generator(self.split.seed, "noise", block.start)
             noise = xp.asarray(rng.standard_normal((self.noise_inputs, len(rows))))
             rows = xp.concatenate([rows, noise.T], axis=1)
-        chosen = np.flatnonzero(self.split.is_test(block) == test)
+        chosen = self.split.places(block, rows, test=test)
         chosen = chosen if sample is None else chosen[sample]
         return rows[xp.asarray(chosen)] if len(chosen) < len(rows) else rows
+
+    def row_numbers(self, block: range, *, test: bool) -> HostArray:
+        """Give the places in the table of the rows that `read` gives."""
+        return block.start + self.split.places(block, self._whole(block), test=test)
 
     def examples(self, rows: Array) -> Examples:
         return Examples(self.features.of(rows), self.targets(rows), self.problem.weights(rows))
@@ -154,6 +157,10 @@ class Blocks:
 
     def keeping(self, features: HostArray) -> "Blocks":
         return replace(self, features=self.features[features])
+
+    def _whole(self, block: range) -> Array:
+        table = self.problem.table
+        return resident.read(table, block) if self.gpu else table.read(block)
 
     def _block_rows(self) -> int:
         problem = self.problem

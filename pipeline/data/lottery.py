@@ -60,11 +60,11 @@ class RowLottery:
 
     def _point(self, stratum: int) -> int:
         if stratum == 0:  # it draws early, so that the shortest table has both sides
-            return int(_lots(0, self.seed, "split") * min(1 / self._share, _FEWEST_ROWS))
+            return int(hashed(0, self.seed, "split") * min(1 / self._share, _FEWEST_ROWS))
         return int(self._points(stratum))
 
     def _points(self, strata: Any) -> Any:
-        return (strata + _lots(strata, self.seed, "split")) / self._share
+        return (strata + hashed(strata, self.seed, "split")) / self._share
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,10 @@ class GroupLottery:
     def lots(self, values: HostArray) -> HostArray:
         """Give each value's lot, in [0, 1). NaN is a group of its own."""
         bits = (np.nan_to_num(values, nan=np.inf) + 0.0).view(np.uint64)
-        return np.asarray(_lots(bits, self.seed, "groups"))
+        return np.asarray(hashed(bits, self.seed, "groups"))
 
 
-def _lots(bits: Any, seed: int, purpose: str) -> Any:
+def hashed(bits: Any, seed: int, purpose: str) -> Any:
     """Hash a Python integer, or an array of uint64, into [0, 1) by multiplying and folding."""
     for factor in _factors(seed, purpose):
         bits = (bits ^ bits >> 32 ^ factor) * (factor | 1) & 2**64 - 1

@@ -13,7 +13,7 @@ from pipeline.data.sources.catalog import Entry
 from pipeline.data.table import Table
 from pipeline.data.timeline import Timeline
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.arrays import Array, HostArray
 from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit
 
@@ -81,7 +81,11 @@ class Split:
         return self._tests_before(block.stop) - self._tests_before(block.start)
 
     def trains_in(self, block: range) -> int:
-        return len(block) - self.tests_in(block)
+        return self._trains_before(block.stop) - self._trains_before(block.start)
+
+    def places(self, block: range, rows: Array, *, test: bool) -> HostArray:
+        """Find the test or the training rows among all the block's `rows`."""
+        return np.flatnonzero(self.is_test(block) == test)
 
     def is_test(self, block: range) -> HostArray:
         if not self.random:
@@ -99,10 +103,13 @@ class Split:
     def sample(self, block: range, size: int, purpose: str) -> HostArray:
         """Draw the block's part of `size` training rows, as places among its training rows."""
         size, count = min(size, self.train_rows), self.trains_in(block)
-        before = block.start - self._tests_before(block.start)
+        before = self._trains_before(block.start)
         quota = size * (before + count) // self.train_rows - size * before // self.train_rows
         rng = generator(self.seed, purpose, block.start)
         return np.sort(rng.choice(count, quota, replace=False))
+
+    def _trains_before(self, row: int) -> int:
+        return row - self._tests_before(row)
 
     def _tests_before(self, row: int) -> int:
         if not self.random:

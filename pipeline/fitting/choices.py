@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.batch.costs import Shape
 from pipeline.data.blocks import Examples
+from pipeline.data.folds import Folds
 from pipeline.fitting import search, wild_values
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.outliers import Outliers
@@ -30,6 +31,7 @@ class Choices:
     reasons: tuple[str, ...] = ()
     layer_errors: Mapping[str, float] = field(default_factory=dict)
     outliers: Outliers = field(default_factory=Outliers)
+    folds: Folds | None = None  # if the solver is to keep their summaries apart
 
     @property
     def shape(self) -> Shape:

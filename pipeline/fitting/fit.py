@@ -15,14 +15,16 @@ from pipeline.batch.selection import Solution
 from pipeline.data import unseen
 from pipeline.data.blocks import Blocks, Examples
 from pipeline.data.features import Features
+from pipeline.data.folds import Folds
 from pipeline.errors import InputError
-from pipeline.fitting import scoring
+from pipeline.fitting import cross_validation, scoring
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.choices import Choices, settle
 from pipeline.fitting.explaining import effort
 from pipeline.fitting.explaining.explanation import Explanation, explain, groups_of
 from pipeline.fitting.explaining.probe import batch_rows
 from pipeline.fitting.fit_result import FitResult
+from pipeline.fitting.fold_scores import FoldScores
 from pipeline.fitting.gridding.sharing import Shared, fit_grids
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
@@ -73,7 +75,8 @@ def fits(
     passes: Passes, steps: Sequence[Fit], raw: Blocks, swept: bool = False
 ) -> Iterator[FitResult]:
     """Train and test steps that nest, smallest first. They share the survey, layer and summary."""
-    for fitted in untested(passes, steps, raw):
+    folds = cross_validation.dealt(passes, steps[-1], raw)
+    for step, fitted in zip(steps, untested(passes, steps, raw, folds), strict=True):
         trained, calibration, choices = fitted.training, fitted.calibration, fitted.choices
         model = passes.call("test", scoring.placed, fitted.model(), raw.gpu)
         tested = scoring.score(passes, trained.blocks, model, 0 if swept else batch_rows(raw))
@@ -88,12 +91,15 @@ def fits(
             choices.layer_errors,
         )
         overrun = -choices.budget.left() if choices.budget else 0
-        yield FitResult(
+        result = FitResult(
             trained, raw.features, fitted.varying, *found, overrun, fitted.blend, explanation
         )
+        yield replace(result, folds=_fold_scores(passes, step, fitted, folds)) if folds else result
 
 
-def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitted]:
+def untested(
+    passes: Passes, steps: Sequence[Fit], raw: Blocks, folds: Folds | None = None
+) -> Iterator[Fitted]:
     started, asked, training = time.perf_counter(), steps[-1], raw.holding(test=False)
     survey = passes.reduce("survey", training, Blocks.survey, operator.add, raw).result()
     budget = Budget.measured(passes, asked, raw, started)
@@ -104,6 +110,8 @@ def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitt
         passes, shared.step, shared.blocks, sample, budget if shared.dense_counts else None
     )
     choices = replace(choices, reasons=(*shared.reasons, *choices.reasons), budget=budget)
+    if folds and not shared.grids and cross_validation.may_subtract(folds, asked, choices):
+        choices = replace(choices, folds=folds)
     for tried, trained in train(passes, choices, sample, [step.settled() for step in steps[:-1]]):
         limited = trained.solution.limited_by_rounding
         if (limited(_STEEP) if trained.refined else limited()) and choices.may_refine():
@@ -126,6 +134,16 @@ def untested(passes: Passes, steps: Sequence[Fit], raw: Blocks) -> Iterator[Fitt
             blend = grids.blended(dense if shared.dense_counts else None)
             fitted = replace(fitted, blend=blend, choices=choices.because(grids.described(blend)))
         yield fitted
+
+
+def _fold_scores(passes: Passes, step: Fit, whole: Fitted, folds: Folds) -> FoldScores:
+    def fit(raw: Blocks) -> tuple[ScaledBlocks, Model]:
+        fitted = next(untested(passes, [step], raw))
+        return fitted.training.blocks, fitted.model()
+
+    if whole.training.fold_grams:
+        return cross_validation.subtracted(passes, folds, whole.training, whole.model())
+    return cross_validation.refitted(passes, folds, fit)
 
 
 def _explanation(

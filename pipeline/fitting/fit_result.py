@@ -14,6 +14,7 @@ from pipeline.data.features import Features, name_of
 from pipeline.data.problem import Problem
 from pipeline.fitting import outliers, scoring
 from pipeline.fitting.explaining.explanation import Explanation
+from pipeline.fitting.fold_scores import FoldScores
 from pipeline.fitting.training import Training
 from pipeline.model import datasets, two_classes
 from pipeline.model.gridded import Blend
@@ -58,6 +59,7 @@ class FitResult:
     overrun: float  # seconds beyond the time budget, if above 0
     blend: Blend | None = None
     explanation: Explanation | None = None
+    folds: FoldScores | None = None
 
     def dataset(self) -> xr.Dataset:
         """Build the fit's group in the store."""
@@ -75,6 +77,9 @@ class FitResult:
             explained = self.explanation.variables(self.training.blocks.raw.columns, columns)
             dataset = dataset.reindex(column=explained["column"], fill_value=0.0)
             dataset = dataset.assign(explained.data_vars).assign_attrs(explained.attrs)
+        if self.folds:
+            by_fold = self.folds.variables()
+            dataset = dataset.assign(by_fold.data_vars).assign_attrs(by_fold.attrs)
         chosen = {name: getattr(self.training.step, name) for name in _CHOSEN}
         counts = {
             name: getattr(split, name) for name in ("train_rows", "test_rows", "unusable_rows")
@@ -99,15 +104,15 @@ class FitResult:
         evaluation = metrics.Evaluation(self.score, blocks.targets.mean, blocks.target_scale)
         described = {name: figure(self.training) for name, figure in _TRAINING_FIGURES.items()}
         described |= {name: figure(self.blend) for name, figure in _TERM_FIGURES.items()}
-        return metrics.of_fit(task, evaluation) | {
-            name: value for name, value in described.items() if value is not None
-        }
+        figures = metrics.of_fit(task, evaluation) | (self.folds.figures() if self.folds else {})
+        return figures | {name: value for name, value in described.items() if value is not None}
 
     @staticmethod
-    def figure_names(problem: Problem) -> list[str]:
+    def figure_names(problem: Problem, folds: bool = False) -> list[str]:
         """List the single numbers that a fit of this problem may have."""
-        task = metrics.Task.of(problem.class_count)
-        return [*metrics.names_for_fits(task), *_TRAINING_FIGURES, *_TERM_FIGURES]
+        names = metrics.names_for_fits(metrics.Task.of(problem.class_count))
+        names += [each for name in names for each in metrics.cross_validated(name) if folds]
+        return [*names, *_TRAINING_FIGURES, *_TERM_FIGURES]
 
     def relevance(self) -> dict[str, float]:
         """Sum the relevance of the features that come from each column of the table."""
@@ -123,6 +128,7 @@ class FitResult:
     def notes(self) -> Iterator[str]:
         """Yield a sentence for each thing about this fit that the user should know."""
         yield from self._split_notes()
+        yield from self.folds.notes() if self.folds else ()
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
         columns, gridded = self.training.blocks.raw.columns, self.blend and self.blend.gridded

@@ -17,6 +17,8 @@ _PROCESS = 300 * 2**20
 _BLOCK_COPIES = 5
 # Of the outputs that are calibrated, and of the targets in the search's sample.
 _CALIBRATION_CELLS, _CALIBRATION_COPIES, _SAMPLE_COPIES = 2**22, 10, 3
+# Of the folds' Gram matrices: two that are merged, and their sum.
+_FOLD_COPIES = 3
 
 
 class Need(NamedTuple):
@@ -53,6 +55,9 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
         held.append(_SAMPLE_COPIES * min(rows, search.most_rows(step.neurons)))
     extra = memory.of_outputs(shape) + 8 * outputs * max(held)
     need = of_fit(step, features)
+    if step.folds and Solver.named(step.solver).subtracts and not Sizes.of(step, raw):
+        grams = 8 * _FOLD_COPIES * step.folds * (width + outputs) ** 2
+        need = Need(need.matrices + grams, "lower folds")
     cure = "use fewer classes or targets" if extra > need.matrices and outputs > 2 else need.cure
     # The grids keep their state while the dense layer is fitted.
     grids = sizes.memory if (sizes := Sizes.of(step, raw)) else 0

@@ -44,14 +44,15 @@ def _tested(blocks: ScaledBlocks, model: Model, sampled: int, block: range) -> S
     split, rows = blocks.raw.split, blocks.raw.table_rows(block, test=True)
     lots = generator(split.seed, "importance", block.start).random(len(rows))
     kept = namespace(rows).asarray(np.flatnonzero(lots < sampled / split.test_rows))
-    return Scored(_scored(blocks, model, rows), to_host(rows[kept]))
+    return Scored(scored(blocks, model, rows, split.test_rows), to_host(rows[kept]))
 
 
-def _scored(blocks: ScaledBlocks, model: Model, table_rows: Array) -> Score:
+def scored(blocks: ScaledBlocks, model: Model, table_rows: Array, among: int) -> Score:
+    """Score some of the rows of a pass that scores `among` rows in all."""
     raw, problem = blocks.raw, blocks.raw.problem
     weights = None if problem.weight is None else problem.weights(table_rows)
     margins = margins_of(model.link, blocks) if model.link else None
-    every = -(-raw.split.test_rows // _SAMPLED_RESIDUALS)
+    every = -(-among // _SAMPLED_RESIDUALS)
     return judged(model.scores(table_rows), raw.targets(table_rows), weights, margins, every)
 
 

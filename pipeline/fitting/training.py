@@ -12,6 +12,7 @@ from pipeline.batch.network import Network
 from pipeline.batch.selection import Solution
 from pipeline.data import sentinels
 from pipeline.fitting.outliers import Outliers
+from pipeline.fitting.passes import Handle
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.solvers.solver import Solver
 from pipeline.model import datasets
@@ -33,6 +34,7 @@ class Training:
     refined: bool = False  # whether its preconditioner was made again, in float64
     outliers: Outliers = field(default_factory=Outliers)
     abandoned: str | None = None  # the solver that gave up, if the step's took over from one
+    fold_grams: Handle | None = None  # to the Gram matrix of each fold's test rows
 
     @property
     def cross_validation(self) -> str:

@@ -68,7 +68,7 @@ def _centres(inputs: Moments, sample: HostArray) -> HostArray:
 
 def _extremes(raw: Blocks, inputs: list[int], targets: list[int], block: range) -> list[Extremes]:
     examples = raw.read(block, test=False)
-    rows = block.start + np.flatnonzero(~raw.split.is_test(block))[to_host(examples.weight) > 0]
+    rows = raw.row_numbers(block, test=False)[to_host(examples.weight) > 0]
     kept = examples.weighing()
     columns = [*(kept.x[:, i] for i in inputs), *(kept.y[:, i] for i in targets)]
     return [Extremes.of(to_host(values), rows) for values in columns]

@@ -77,7 +77,8 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
     figures = summary.figures(step)
     yield _introduction(step, figures)
     yield _metrics(step, figures)
-    for heading, headers, rows in summary.working_point_tables(figures):
+    tables = *summary.fold_tables(figures), *summary.working_point_tables(figures)
+    for heading, headers, rows in tables:
         yield from (f"{heading}:", Table(headers, rows))
     yield Gallery(list(column_charts.of_fit(step)))
     yield Notes([*step.attrs["notes"], *step.attrs.get("reasons", ())])

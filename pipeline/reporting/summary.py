@@ -20,6 +20,7 @@ def figures(step: xr.Dataset) -> dict[str, Any]:
     """Collect a step's single numbers and, for a sweep, the means at each point of its grid."""
     single: dict[str, Any] = {n: _number(a.item()) for n, a in _sorted(step) if a.ndim == 0}
     single |= {name: step[name].to_series().to_dict() for name in _LISTED if name in step}
+    single |= {"folds": step.sizes["fold"]} if "fold" in step.sizes else {}
     if points := two_classes.working_points(step):
         single |= {"positive": step["output"].values.tolist()[two_classes.positive_of(step)]}
         single |= points
@@ -67,7 +68,7 @@ def print_table(summary: Mapping[str, Any]) -> None:
         if "points" in step:
             heading = f"{name}: means of the repetitions, ± standard error"
             console.show(heading, console.table(*sweep_cells(step["points"])))
-        for heading, headers, cells in working_point_tables(step):
+        for heading, headers, cells in (*fold_tables(step), *working_point_tables(step)):
             console.show(f"{name}: {heading}", console.table(headers, cells))
         if quoted := step.get("quoted_accuracy"):
             listed = ", ".join(f"{label} {value:.4f}" for label, value in quoted.items())
@@ -93,7 +94,8 @@ def describe(data: Mapping[str, Any]) -> str:
 
 def sweep_cells(points: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """Make the headers and rows of a sweep's table, with a row for each point of its grid."""
-    names = (metric.name for metric in metrics.shown_in(metrics.View.SWEEP))
+    swept = metrics.shown_in(metrics.View.SWEEP)
+    names = [m.name for m in swept] + [f"cv_{m.name}" for m in swept if m.baselines]
     shown = [name for name in names if any(p["mean"].get(name) is not None for p in points)]
     rows = []
     for point in points:
@@ -104,6 +106,18 @@ def sweep_cells(points: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[li
             cells.append("" if mean is None else f"{mean:.4g}{spread}")
         rows.append(cells)
     return [name.replace("_", " ") for name in (*points[0]["settings"], *shown)], rows
+
+
+def fold_tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
+    """Yield the heading, headers and rows of the table of cross-validation, if there was any."""
+    rows = [
+        [names[0], *(_cell({metric.name: figures[name]}, metric) for name in names)]
+        for metric in metrics.shown_in(metrics.View.SUMMARY)
+        if (names := metrics.cross_validated(metric.name))[0] in figures
+    ]
+    if rows:
+        heading = f"Cross-validation in {figures['folds']} folds of the training rows"
+        yield heading, ["", "mean", "standard deviation"], rows
 
 
 def working_point_tables(

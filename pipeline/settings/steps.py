@@ -13,6 +13,7 @@ from pipeline.settings.kinds import NEURONS, SOLVERS, solver_of
 
 MAX_NEURONS = 1_000_000
 MAX_GRIDS = 10_000
+MAX_FOLDS = 100
 _PLAIN: dict[str, Any] = {
     "weights": "gaussian",
     "scaling": "standard",
@@ -97,6 +98,7 @@ class Fit(Step):
     grids: int | str | None = None
     refine: int = 0
     test_after: str | float | date | None = None
+    folds: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -161,6 +163,10 @@ class Fit(Step):
         return replace(self, **open_, time_budget=None)
 
     def _check_split(self) -> None:
+        if self.folds is not None:
+            whole(self, "folds", 2, MAX_FOLDS)
+            if self.time_budget:
+                raise InputError("time_budget cannot plan for folds. Leave out one of them.")
         if self.test_fraction is not None:
             between(self, "test_fraction", 0, 1)
         if self.test_rows is not None:

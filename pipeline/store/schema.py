@@ -69,6 +69,7 @@ SETTINGS: dict[str, Entries] = {
         "grids": Added(2, None),
         "refine": Added(2, 0),
         "test_after": Added(2, None),
+        "folds": Added(2, None),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {

@@ -48,7 +48,8 @@ def _names(sweep: Sweep, problem: Problem) -> tuple[list[str], str, list[str]]:
         tally = Tally.empty(sweep.step, problem.class_count, 0)
         figures = [*Run.figure_names(tally), "replay_seconds", "diverged_at"]
         return figures, "rows_seen", list(tally.curves()[1])
-    figures = [_RENAMED.get(name, name) for name in FitResult.figure_names(problem)]
+    names = FitResult.figure_names(problem, any(cell.folds for cell in sweep.cells()))
+    figures = [_RENAMED.get(name, name) for name in names]
     return [*figures, "train_seconds", "test_seconds"], "column", ["relevance"]
 
 

@@ -1,12 +1,10 @@
 """The exact solver does ridge regression on the Gram matrix of all training rows."""
 
-from functools import partial
-
 from pipeline.batch import selection
 from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate
-from pipeline.fitting.solvers.solver import Solver, nests_by_neurons
-from pipeline.fitting.solvers.summarise import in_one_pass, press_in_words
+from pipeline.fitting.solvers.solver import LeastSquares, Solved, Solver, nests_by_neurons
+from pipeline.fitting.solvers.summarise import by_folds, in_one_pass, press_in_words
 from pipeline.numerics.arrays import Array
 from pipeline.settings import Fit
 
@@ -16,9 +14,16 @@ def _candidates(step: Fit, exact: Exact, gram: Array) -> list[Candidate]:
     return [selection.penalised(step, exact.design, exact.finish(gram))]
 
 
+def _solve(problem: LeastSquares) -> Solved:
+    if folds := problem.choices.folds:
+        return by_folds(_candidates, problem, folds)
+    return in_one_pass("gram", Exact, _candidates, problem)
+
+
 SOLVER = Solver(
-    solve=partial(in_one_pass, "gram", Exact, _candidates),
+    solve=_solve,
     passes=lambda _: ["gram", "leave-one-out"],
     validation=press_in_words,
+    subtracts=True,
     nests_by=nests_by_neurons,
 )

@@ -51,6 +51,8 @@ class Solver:
     reads: tuple[str, ...] = ()
     # The setting whose smaller values a sweep can solve from the summary of the largest, if any.
     nests_by: Callable[[Fit], str | None] = lambda _: None
+    # Whether it can give the Gram matrix of each fold, from which the folds' models follow.
+    subtracts: bool = False
     # Once the size of the problem is known, it may hand the fit to another solver.
     settle: Callable[["Choices"], "Choices"] = lambda choices: choices
     notes: Callable[["Training"], Iterable[str]] = lambda _: ()

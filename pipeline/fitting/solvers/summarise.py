@@ -6,13 +6,15 @@ A summariser, such as `batch.exact.Exact`, has `summarise(rows)` and `merge(left
 import operator
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 from pipeline.batch import selection
 from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate, Press
 from pipeline.batch.selection import Solution
+from pipeline.data.folds import Folds
 from pipeline.fitting.passes import Handle
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.solvers.solver import LeastSquares, Solved
@@ -31,6 +33,17 @@ def in_one_pass(name: str, kind: Any, candidates: Candidates, problem: LeastSqua
     summariser = problem.passes.call("layer", kind, problem.design)
     summary = all_rows(problem, name, summariser, kind.merge)
     return best_candidates(problem, candidates, summariser, summary)
+
+
+def by_folds(candidates: Candidates, problem: LeastSquares, folds: Folds) -> Solved:
+    """Solve from the Gram matrix of all rows, which is summed fold by fold in one pass."""
+    passes, blocks = problem.passes, problem.choices.blocks
+    exact, training = passes.call("layer", Exact, problem.design), blocks.raw.holding(test=False)
+    shared = blocks, folds, exact, problem.choices.step.tf32 and blocks.raw.gpu
+    grams = passes.reduce("gram", training, _fold_grams, _add_each, *shared)
+    total = passes.call("gram", reduce, Exact.merge, grams)
+    for tried, trained in best_candidates(problem, candidates, exact, total):
+        yield tried, replace(trained, fold_grams=grams)
 
 
 def all_rows(
@@ -79,6 +92,14 @@ def _summary(blocks: ScaledBlocks, summariser: Any, tf32: bool, block: range) ->
         return summariser.summarise(blocks.training(block))
 
 
+def _fold_grams(
+    blocks: ScaledBlocks, folds: Folds, exact: Exact, tf32: bool, block: range
+) -> list[Array]:
+    parts = (blocks.raw.examples(rows).weighing() for rows in folds.tested(block))
+    with gpu.tf32() if tf32 else nullcontext():
+        return [exact.summarise(blocks.rows(part)) for part in parts]
+
+
 def _sampled(blocks: ScaledBlocks, exact: Exact, size: int, block: range) -> Array:
     return exact.summarise(blocks.rows(blocks.sampled(block, size, "sample")))
 
@@ -88,7 +109,7 @@ def _press(blocks: ScaledBlocks, tried: list[Candidate], size: int, block: range
     return [candidate.summarise(rows) for candidate in tried]
 
 
-def _add_each(left: list[Press], right: list[Press]) -> list[Press]:
+def _add_each(left: list[Any], right: list[Any]) -> list[Any]:
     return list(map(operator.add, left, right))
 
 

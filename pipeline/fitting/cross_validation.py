@@ -1,0 +1,181 @@
+"""The passes that deal a fit's training rows into folds, and that train and score each fold."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from pipeline.batch.exact import Exact
+from pipeline.batch.metrics import Evaluation
+from pipeline.batch.scores import Score
+from pipeline.data.blocks import Blocks
+from pipeline.data.dealers import Buckets, GroupDealer, RowDealer
+from pipeline.data.folds import Folds, labels_of, period_ends
+from pipeline.data.lottery import GroupLottery
+from pipeline.errors import InputError
+from pipeline.fitting import scoring
+from pipeline.fitting.choices import Choices
+from pipeline.fitting.fold_scores import FoldScores
+from pipeline.fitting.passes import Passes
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.solvers.solver import Solver
+from pipeline.fitting.threads import decomposing
+from pipeline.fitting.training import Training
+from pipeline.model.additive import Model
+from pipeline.model.dense import Dense
+from pipeline.numerics.arrays import Array, HostArray, to_host
+from pipeline.numerics.moments import Moments
+from pipeline.settings import Fit
+
+# Folds that subtract share the few numbers that the whole fit chose with their targets in view: the
+# penalty, the calibration and, after a search, a weight for each feature. That needs many rows.
+_FEWEST_ROWS, _ROWS_FOR_A_FEATURE = 1000, 200
+# For each fold, its scores and its targets' statistics on some rows, unless it tests none of them.
+_Tested = dict[int, tuple[Score, Moments]]
+
+
+def dealt(passes: Passes, step: Fit, raw: Blocks) -> Folds | None:
+    """Make the step's folds, if it wants any."""
+    if not (count := step.folds):
+        return None
+    problem, split, training = raw.problem, raw.split, raw.holding(test=False)
+    if split.train_rows < 2 * count:
+        raise InputError(
+            f"folds={count} needs {2 * count} training rows, and there are {split.train_rows}. "
+            "Lower folds, or use more rows."
+        )
+    ends = period_ends(split.timeline, count) if split.timeline else None
+    if problem.groups is not None:
+        buckets = Buckets(GroupLottery(problem.groups, split.seed), problem.class_count or 1)
+        found = passes.reduce("folds", training, _bucket_counts, operator.add, raw, buckets)
+        return Folds(raw, count, GroupDealer.of(count, buckets, found.result()), ends)
+    if ends is not None:
+        return Folds(raw, count, None, ends)
+    if problem.classes:
+        counts = passes.reduce("folds", training, _class_counts, operator.or_, raw).result()
+    else:
+        counts = {block.start: np.array([rows]) for block, rows in training.items()}
+    return Folds(raw, count, RowDealer.of(count, split.seed, counts))
+
+
+def may_subtract(folds: Folds, asked: Fit, choices: Choices) -> bool:
+    """Say whether each fold's dense model may be solved from the whole fit's summary.
+
+    Folds in time may not: the inputs' scaling would know the range of the later rows.
+    """
+    shape = choices.shape
+    fewest = max(_FEWEST_ROWS, _ROWS_FOR_A_FEATURE * shape.features * asked.searches)
+    able = Solver.named(choices.step.solver).subtracts
+    return able and folds.ends is None and shape.rows >= fewest
+
+
+def subtracted(passes: Passes, folds: Folds, trained: Training, model: Model) -> FoldScores:
+    """Solve each fold from the Gram matrix of all rows less its own, and score all in one pass."""
+    blocks, width = trained.blocks, trained.solution.model.design.layer.width
+    given = trained.step, trained.solution.penalty, model, blocks.raw.gpu, trained.fold_grams
+    models = passes.call("folds", decomposing, width, _fold_models, *given)
+    training = blocks.raw.holding(test=False)
+    found: _Tested = passes.reduce(
+        "folds", training, _tested, _add_each, blocks, folds, models
+    ).result()
+    evaluations, rows = [], []
+    for fold, (score, _) in sorted(found.items()):
+        others = reduce(operator.add, (found[i][1] for i in sorted(found) if i != fold))
+        scale = np.ones(1) if blocks.raw.problem.classes else others.scale
+        evaluations.append(Evaluation(score, others.mean, scale))
+        rows.append((blocks.raw.split.train_rows - score.main.rows, score.main.rows))
+    return FoldScores(folds, evaluations, rows, subtracted=True)
+
+
+def refitted(
+    passes: Passes, folds: Folds, fit: Callable[[Blocks], tuple[ScaledBlocks, Model]]
+) -> FoldScores:
+    """Give each fold a whole `fit` of its own, with every choice made afresh."""
+    training, evaluations = folds.raw.holding(test=False), []
+    counts = passes.reduce("folds", training, _side_counts, operator.add, folds.raw, folds).result()
+    views = [folds.blocks(fold, np.array(counts)) for fold in range(folds.count)]
+    for number, raw in enumerate(views, 1):
+        with _timed_as_folds(passes.seconds):
+            try:
+                blocks, model = fit(raw)
+            except InputError as error:
+                raise InputError(f"In fold {number} of {folds.count}: {error}") from None
+            placed = passes.call("test", scoring.placed, model, raw.gpu)
+            score = scoring.score(passes, blocks, placed, 0).score
+        evaluations.append(Evaluation(score, blocks.targets.mean, blocks.target_scale))
+    rows = [(raw.split.train_rows, raw.split.test_rows) for raw in views]
+    return FoldScores(folds, evaluations, rows, subtracted=False)
+
+
+@contextmanager
+def _timed_as_folds(seconds: dict[str, float]) -> Iterator[None]:
+    before = dict(seconds)
+    seconds.clear()
+    yield
+    before["folds"] += sum(seconds.values())
+    seconds.clear()
+    seconds.update(before)
+
+
+def _class_counts(raw: Blocks, block: range) -> dict[int, HostArray]:
+    labels = labels_of(raw.problem, raw.table_rows(block, test=False))
+    return {block.start: np.bincount(labels, minlength=raw.problem.outputs)}
+
+
+def _bucket_counts(raw: Blocks, buckets: Buckets, block: range) -> HostArray:
+    rows = raw.table_rows(block, test=False)
+    return buckets.counts(to_host(rows[:, buckets.lottery.column]), labels_of(raw.problem, rows))
+
+
+def _side_counts(raw: Blocks, folds: Folds, block: range) -> list[HostArray]:
+    return [folds.sides(block, raw.table_rows(block, test=False)).sum(axis=2)]
+
+
+def _fold_models(
+    step: Fit, penalty: HostArray, model: Model, gpu: bool, grams: Sequence[Array]
+) -> list[Model]:
+    (dense,), total, models = model.terms, reduce(operator.add, grams), []
+    assert isinstance(dense, Dense)
+    # In a sweep the matrices may be a larger layer's, whose first neurons are the step's.
+    rest = len(dense.network.beta) - step.neurons + len(dense.offset) + 1
+    own = np.r_[: step.neurons, -rest:0]
+    for gram in grams:
+        others = to_host(total - gram)[np.ix_(own, own)]
+        beta, intercept = _ridge(others, np.broadcast_to(penalty, len(dense.offset)))
+        network = replace(dense.network, beta=beta, intercept=intercept)
+        models.append(scoring.placed(replace(model, terms=(replace(dense, network=network),)), gpu))
+    return models
+
+
+def _ridge(gram: HostArray, penalties: HostArray) -> tuple[HostArray, HostArray]:
+    """Solve (HᵀH + λI) β = Hᵀy about the means, from the Gram matrix of [H | y | 1].
+
+    Each output has its λ. This gives β and the intercept, far sooner than a spectrum would.
+    """
+    centred, mean = Exact.centred(gram), gram[-1, :-1] / gram[-1, -1]
+    width = len(centred) - len(penalties)
+    beta = np.empty((width, len(penalties)))
+    for penalty in np.unique(penalties):
+        square, own = centred[:width, :width] + penalty * np.eye(width), penalties == penalty
+        beta[:, own] = np.linalg.solve(square, centred[:width, width:][:, own])
+    return beta, mean[width:] - mean[:width] @ beta
+
+
+def _tested(blocks: ScaledBlocks, folds: Folds, models: Sequence[Model], block: range) -> _Tested:
+    raw = blocks.raw
+    return {
+        fold: (
+            scoring.scored(blocks, models[fold], rows, raw.split.train_rows),
+            Moments.of(raw.targets(rows)[raw.problem.weights(rows) > 0]),
+        )
+        for fold, rows in enumerate(folds.tested(block))
+        if len(rows)
+    }
+
+
+def _add_each(left: _Tested, right: _Tested) -> _Tested:
+    both = left.keys() & right.keys()
+    return left | right | {i: (left[i][0] + right[i][0], left[i][1] + right[i][1]) for i in both}
