@@ -22,8 +22,8 @@ from pipeline import (
 from pipeline.batch.warp import Warp
 from pipeline.data.column import Column, Form
 from pipeline.hidden.layer import Layer
+from pipeline.model import learner_state
 from pipeline.numerics.moments import Moments
-from pipeline.replaying import checkpoint
 from pipeline.settings import described
 from pipeline.store import digests, identity, migrations, schema, zarr_tree
 from pipeline.stream.heads.bank import Bank
@@ -81,9 +81,10 @@ def leaves(path, value):
 )
 def test_each_leaf_of_a_learner_is_listed(step, classes):
     state = Learner(step, classes).start(np.zeros(2), np.ones(2))
-    parts = checkpoint._Parts(state, Tally.empty(step, classes, 0), Ledger.after(0))
-    found = {leaf for name, part in parts._asdict().items() for leaf in leaves(name, part)}
-    assert found == {schema.RENAMED_LEAVES.get(leaf, leaf) for leaf in parts.leaves()}
+    parts = {"learner": state, "tally": Tally.empty(step, classes, 0), "ledger": Ledger.after(0)}
+    found = {leaf for name, part in parts.items() for leaf in leaves(name, part)}
+    listed = learner_state.entries(state) | schema.LEAVES["tally"] | schema.LEAVES["ledger"]
+    assert found == {schema.RENAMED_LEAVES.get(leaf, leaf) for leaf in listed}
 
 
 def test_all_that_a_run_writes_at_the_root_and_in_a_state_is_listed(run):

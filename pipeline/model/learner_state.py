@@ -1,0 +1,51 @@
+"""List the leaves of a learner's state, and rebuild the state from stored ones."""
+
+from collections.abc import Sequence
+
+from pipeline.errors import InputError
+from pipeline.settings import Replay
+from pipeline.store import leaves, schema
+from pipeline.store.leaves import Leaves
+from pipeline.stream.codes import TargetCodes
+from pipeline.stream.heads.bank import Bank
+from pipeline.stream.heads.online_ridge import Ridge
+from pipeline.stream.learner import Learner, State
+
+
+def entries(state: State) -> schema.Entries:
+    """List the schema's leaves for the codes and the heads that this learner has."""
+    codes, heads = state.codes, state.heads
+    parts = ["learner", "target codes" if isinstance(codes, TargetCodes) else "class codes"]
+    if isinstance(heads, Bank):
+        parts += ["contest", *["ridge"] * bool(heads.ridge), *["recent"] * bool(heads.recent)]
+    else:
+        parts += ["poster"]
+    return {name: added for part in parts for name, added in schema.LEAVES[part].items()}
+
+
+def head_names(state: State) -> list[str]:
+    """Name the heads in the order of their arrays. The poster has none."""
+    return state.heads.names() if isinstance(state.heads, Bank) else []
+
+
+def restored(
+    step: Replay, stored: Leaves, heads: Sequence[str], classes: int | None, room: int | None
+) -> State:
+    """Rebuild a learner that had these heads and so many classes, with `room` for more classes."""
+    before, now = (_blank(step, count, stored) for count in (classes, room))
+    if head_names(before) != list(heads):
+        raise InputError(
+            f"The stored learner has the heads {', '.join(heads)}, and this release has "
+            f"{', '.join(head_names(before))}. Replay the rows afresh, without start_from."
+        )
+    state = leaves.restored(entries(now), stored, before, now)
+    state.heads.align()
+    return state
+
+
+def _blank(step: Replay, classes: int | None, stored: Leaves) -> State:
+    """Start a learner with the stored one's heads. Inputs added later did not cost it any."""
+    state = Learner(step, classes).start(stored["learner.low"], stored["learner.high"])
+    if isinstance(state.heads, Bank) and "learner.heads.ridge.gram" in stored:
+        state.heads.ridge = Ridge.start(1, classes or 1, step.precision)
+    return state
