@@ -195,6 +195,7 @@ METRICS: tuple[Metric, ...] = (
     Metric("kappa_temporal", "κ-temporal", baselines={_LAST: 0.0}, views=_UNSWEPT),
     _ratio("log_loss", "Log loss (lower is better)", _UNSWEPT),
     _ratio("weighted_accuracy", "Accuracy with the rows' weights", View.NONE),
+    Metric("frozen_accuracy", "Accuracy if no more labels arrive", views=_UNSWEPT),
     Metric("new_accuracy", "Accuracy on this run's rows", views=_UNSWEPT),
     # Regression
     Metric(
@@ -244,6 +245,7 @@ METRICS: tuple[Metric, ...] = (
     ),
     Metric("no_change_rmse", f"RMSE of {_LAST}", views=_PRINTED, format=".5g"),
     _ratio("weighted_mse", "Mean squared error with the rows' weights", View.NONE),
+    Metric("frozen_rmse", "RMSE if no more labels arrive", views=_UNSWEPT, format=".5g"),
     Metric("new_rmse", "RMSE on this run's rows", views=_UNSWEPT, format=".5g"),
     # How the step went
     Metric("led_by_recent_labels", "Share of answers led by recent labels", views=View.SUMMARY),

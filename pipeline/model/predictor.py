@@ -69,6 +69,10 @@ class Predictor:
         model = Model((dense,), link, known)
         if "grid_beta" in step:
             model = Blend.stored(step, needed).joined_to(model)
+        if "leaves" in step.attrs:
+            from pipeline.model.served import ServedLearner  # only a replay needs its loops
+
+            model = ServedLearner.stored(step, needed).model()
         return cls(expected, missing, model, step["output"].values)
 
     @property

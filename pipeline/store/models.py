@@ -7,7 +7,7 @@ import xarray as xr
 
 from pipeline.data.column import Form
 from pipeline.errors import InputError
-from pipeline.store import digests, schema, zarr_tree
+from pipeline.store import digests, leaves, schema, zarr_tree
 from pipeline.system.storage import Place
 
 
@@ -38,6 +38,7 @@ def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
     columns = tree.attrs["columns"]
     targets = [column["name"] for column in columns if column["use"] == "target"]
     missing = tree.attrs["settings"]["data"]["reading"]["missing"]
+    model = leaves.with_learner(model, tree, step or steps[0], path)
     return step or steps[0], ModelRecord(model, forms(columns), targets, missing)
 
 
