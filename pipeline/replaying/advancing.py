@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.data.problem import Problem
 from pipeline.numerics.arrays import HostArray
-from pipeline.replaying import continuing, new_categories
+from pipeline.replaying import continuing, frozen, new_categories
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.stream.codes import TargetCodes
 from pipeline.stream.cuda import device
@@ -36,18 +36,37 @@ def advance(
     first, setups = runs[0], [run.setup for run in runs]
     if partition.start == first.setup.first_row:
         runs[0] = _caught_up(problem, first)
-    ledger = (
-        (first.ledger or Ledger.after(0)) if first.setup.step.is_ours and not in_sweep else None
-    )
+    is_stored = first.setup.step.is_ours and not in_sweep
+    stretches = frozen.stretches(range(first.setup.first_row, problem.rows)) if is_stored else {}
+    cuts = (start - partition.start for start in stretches if start in partition)
     marked = []
-    for inputs, y, marks in _read_ahead(problem, setups, partition, gpu, bool(ledger)):
-        runs = _learn_all(runs, inputs, y, gpu)
-        marked += [marks] if marks else []
-        if runs[0].diverged_at and not in_sweep:
-            raise Diverged(runs[0].diverged_at)
-    if ledger and marked:
-        runs[0] = replace(runs[0], ledger=ledger.including(RowHashes.joined(*marked)))
+    for part in (partition[some] for some in _cut_at(len(partition), *cuts)):
+        if part.start in stretches:
+            runs[0] = _tried_frozen(problem, runs[0], stretches[part.start])
+        for inputs, y, marks in _read_ahead(problem, setups, part, gpu, is_stored):
+            runs = _learn_all(runs, inputs, y, gpu)
+            marked += [marks] if marks else []
+            if runs[0].diverged_at and not in_sweep:
+                raise Diverged(runs[0].diverged_at)
+    if is_stored:
+        ledger = first.ledger or Ledger.after(0)
+        ledger = ledger.including(RowHashes.joined(*marked)) if marked else ledger
+        runs[0] = replace(runs[0], ledger=ledger)
     return runs
+
+
+def _tried_frozen(problem: Problem, run: Run, stretch: range) -> Run:
+    """Score the learner as it stands on the rows to come. It learns nothing from them."""
+    assert isinstance(run.learner, Learner)
+    if run.tally.rows < run.tally.warm_up:
+        return run
+    block = frozen.sample(problem.table, stretch)
+    try:
+        predictions = run.learner.ask(run.state, run.setup.inputs(block)).predictions
+    except Diverged:  # if the replay does too, it names the row
+        return run
+    score = run.frozen.including(problem.labels(block), predictions, run.tally.classify)
+    return replace(run, frozen=score)
 
 
 def _caught_up(problem: Problem, run: Run) -> Run:

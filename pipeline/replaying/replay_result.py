@@ -12,6 +12,7 @@ from pipeline.data.problem import Problem
 from pipeline.data.recoding import Recoding, recoded
 from pipeline.model import datasets
 from pipeline.numerics.arrays import HostArray
+from pipeline.replaying.frozen import FrozenScore
 from pipeline.settings import Replay
 from pipeline.stream.codes import ClassCodes
 from pipeline.stream.extent import WILD_COUNT
@@ -23,6 +24,8 @@ from pipeline.stream.user_learner import UserLearner
 
 _HARDLY_ANY_SKILL = 0.05  # Cohen's kappa
 _MOST_WILD_NOTES = 5
+# A learner leans on new labels if, without them, its error is this many times as large.
+_LEANING, _TELLING_ROWS = 1.25, 300
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Run:
     seconds: float = 0.0
     diverged_at: int | None = None
     ledger: Ledger | None = None  # if it will be stored
+    frozen: FrozenScore = field(default_factory=FrozenScore)
 
     def figures(self) -> dict[str, float]:
         """Compute the replay's single numbers: its metrics, then counts of what happened."""
@@ -82,6 +86,7 @@ class Run:
             "warm_up_rows": tally.warm_up,
             "drifts": len(tally.drifts.found),
         }
+        figures |= self.frozen.figures(tally.classify)
         if isinstance(state, State):
             figures["kept_neurons"] = len(state.layer.bias)
             if isinstance(state.heads, Bank):
@@ -107,6 +112,22 @@ class Run:
             yield (
                 "The learner did hardly better than chance, so it may have diverged. "
                 "Lower rate, or use learner=auto."
+            )
+        yield from self._leaning_note()
+
+    def _leaning_note(self) -> Iterator[str]:
+        figures = self.figures()
+        if self.frozen.rows < _TELLING_ROWS:
+            return
+        name, best = ("accuracy", 1) if self.tally.classify else ("rmse", 0)
+        usual, frozen = figures[name], figures[f"frozen_{name}"]
+        if abs(frozen - best) > _LEANING * abs(usual - best) + 0.01 * best:
+            leans = figures.get("led_by_recent_labels", 0) > 0
+            yield (
+                f"The {name} of {usual:.4g} needs labels to keep coming. From predict, which gets "
+                f"none, expect about {frozen:.4g}."
+                + " For that use, try recent_labels=false, or a delay."
+                * leans
             )
 
 
