@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Sequence
 
 from pipeline.cli import command
-from pipeline.errors import InputError
 from pipeline.system import console
 
 
@@ -24,15 +23,8 @@ def _report(options: argparse.Namespace) -> None:
 
     stored, out = storage.place(options.store), storage.place(options.out)
     tree = zarr_tree.read(stored, "it")
-    if storage.is_folder(out) or stored in out.parents:
-        raise InputError(f"{out} is a folder, or inside the store. Give --out a file beside it.")
-    if storage.exists(out) and not (options.overwrite or page.is_report(out)):
-        raise InputError(
-            f"{out} exists and is not a report. Choose another --out, or add --overwrite."
-        )
-    with storage.draft_of(out) as draft:
-        draft.write_text(page.html(tree), "utf-8")
-        storage.publish(draft, out)
+    page.check_free(out, [stored], options.overwrite)
+    page.write(out, page.html(tree))
     console.show(f"Report: {out}")
 
 

@@ -1,8 +1,9 @@
-"""Render the report as one HTML page with its charts inside it. The template escapes all text."""
+"""Render a report or an evaluation as one HTML page, charts and all. All text is escaped."""
 
 import base64
 import io
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
@@ -10,8 +11,9 @@ import matplotlib
 import xarray as xr
 from matplotlib.figure import Figure
 
+from pipeline.errors import InputError
 from pipeline.reporting.charts import Chart
-from pipeline.reporting.contents import Gallery, Report
+from pipeline.reporting.contents import Gallery, Part, Report
 from pipeline.system import storage
 from pipeline.system.storage import Place
 
@@ -25,13 +27,40 @@ _START = """<!doctype html>
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9}
 
 
+def check_free(out: Place, stores: Sequence[Place], overwrite: bool) -> None:
+    """Refuse a place where a page would harm a store, or replace anything but an earlier page."""
+    if storage.is_folder(out) or any(store in out.parents for store in stores):
+        raise InputError(f"{out} is a folder, or inside the store. Give --out a file beside it.")
+    if storage.exists(out) and not (overwrite or is_report(out)):
+        raise InputError(
+            f"{out} exists and is not a report. Choose another --out, or add --overwrite."
+        )
+
+
 def is_report(path: Place) -> bool:
-    """Tell whether a file is a report, which a new one may replace."""
+    """Tell whether a file is one of these pages, which a new one may replace."""
     return (storage.read(path, range(200)) or b"").replace(b"\r", b"").startswith(_START.encode())
+
+
+def write(out: Place, page: str) -> None:
+    with storage.draft_of(out) as draft:
+        draft.write_text(page, "utf-8")
+        storage.publish(draft, out)
 
 
 def html(tree: xr.DataTree) -> str:
     """Render the report of a run from its store."""
+    report = Report.of(tree)
+    return rendered(report.title, report.overview, report.steps, report)
+
+
+def rendered(
+    title: str,
+    overview: Sequence[Part],
+    sections: Mapping[str, Sequence[Part]],
+    report: Report | None = None,
+) -> str:
+    """Render a page. That of a `report` ends with the run's provenance and settings."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pipeline.reporting"),
         autoescape=True,
@@ -41,7 +70,8 @@ def html(tree: xr.DataTree) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["drawn"] = _charts
-    return environment.get_template("report.html").render(report=Report.of(tree))
+    template = environment.get_template("report.html")
+    return template.render(title=title, overview=overview, sections=sections, report=report)
 
 
 def _charts(gallery: Gallery) -> list[tuple[Chart, str]]:

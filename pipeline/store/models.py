@@ -1,6 +1,7 @@
 """Read a step's model from a store, with all that is needed to apply it to new rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import xarray as xr
@@ -10,6 +11,9 @@ from pipeline.errors import InputError
 from pipeline.store import digests, leaves, schema, zarr_tree
 from pipeline.system.storage import Place
 
+# What describes a model's training rows, for comparing new ones with. No prediction needs it.
+_OF_TRAINING_ROWS = ("profile_", "target_mean", "target_scale")
+
 
 class ModelRecord(NamedTuple):
     """A model's arrays and how its table was read, in the order that `Predictor.of` takes them."""
@@ -18,6 +22,38 @@ class ModelRecord(NamedTuple):
     forms: Sequence[Form]
     targets: Sequence[str]
     missing: Sequence[str] | None  # the words that the user gave for a gap
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a model was trained on, and how. A pickle from an earlier release knows none of it."""
+
+    method: str | None = None
+    scaling: str | None = None
+    rows: int = 0  # that it learned
+    data_rows: int = 0  # test rows included
+    fingerprint: str = ""
+    weight: str | None = None  # the columns with these uses
+    groups: str | None = None
+
+    @classmethod
+    def of(cls, model: xr.Dataset) -> "Provenance":
+        """Give that of a record's dataset."""
+        return cls(**model.attrs.get("provenance", {}))
+
+    @classmethod
+    def stored(cls, tree: xr.DataTree, step: str) -> "Provenance":
+        group, data = tree.children[step], tree.attrs["data"]
+        uses = {column["use"]: column["name"] for column in tree.attrs["columns"]}
+        return cls(
+            method=group.attrs["method"],
+            scaling=tree.attrs["settings"]["steps"][step]["scaling"],
+            rows=int(group["train_rows"]) if "train_rows" in group else data["rows"],
+            data_rows=data["rows"],
+            fingerprint=data["fingerprint"],
+            weight=uses.get("weight"),
+            groups=uses.get("groups"),
+        )
 
 
 def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
@@ -33,8 +69,13 @@ def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
     group = tree.children[step or steps[0]].to_dataset()
     if not digests.model_is_whole(group):
         raise InputError(f"The model in {path} is damaged. Use a whole copy.")
-    model = group[[name for name in map(str, group.variables) if schema.is_model_variable(name)]]
-    model.attrs = {n: value for n, value in group.attrs.items() if n in schema.MODEL_ATTRIBUTES}
+    names = map(str, group.variables)
+    model = group[
+        [n for n in names if schema.is_model_variable(n) or n.startswith(_OF_TRAINING_ROWS)]
+    ]
+    kept = {*schema.MODEL_ATTRIBUTES, "positive"}
+    model.attrs = {name: value for name, value in group.attrs.items() if name in kept}
+    model.attrs["provenance"] = asdict(Provenance.stored(tree, step or steps[0]))
     columns = tree.attrs["columns"]
     targets = [column["name"] for column in columns if column["use"] == "target"]
     missing = tree.attrs["settings"]["data"]["reading"]["missing"]

@@ -40,6 +40,14 @@ def table(given: Any, reading: Reading, expected: Expected | None = None) -> Tab
         raise InputError(f"Cannot read the table: {cause}") from None
 
 
+def header(given: Any) -> Header:
+    """Find the names of a table's columns, as `table` will."""
+    try:
+        return _reader(given).header
+    except InputError as error:
+        raise InputError(f"Cannot read the table: {error}") from None
+
+
 def _reader(given: Any) -> TypedReader:
     if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
         given = pd.DataFrame(given)

@@ -1,0 +1,96 @@
+"""A profile is a small summary of one column's training values, to compare new rows with."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from pipeline.data.column import Column
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
+
+_QUANTILES = np.r_[0.01, 0.99, np.linspace(0, 1, 21)]
+_MOST_LEVELS = 256
+# A number that has passed through float32, or through text, is still the same number.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Profile:
+    """It counts the rows of a sample that lie below each of a few marks, and at each.
+
+    A number's marks are 0 and the quantiles of its other values. A category's are the codes of its
+    commonest levels. A date has none, since new rows are later by nature. The last mark is NaN,
+    which lies above all values: the rows at it are the gaps.
+    """
+
+    marks: HostArray
+    levels: HostArray  # the category of each mark, or ""
+    below: HostArray
+    at: HostArray
+
+    @classmethod
+    def of(cls, column: Column, values: HostArray) -> "Profile":
+        """Summarise a sample of a column's values, which are in random order."""
+        marks, names = np.zeros(0), {}
+        if column.text:
+            # The rows that made a level look common would overstate it, so others count it.
+            choosing, values = np.array_split(values, 2)
+            codes, counts = np.unique(choosing[~np.isnan(choosing)], return_counts=True)
+            marks = np.sort(codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
+            names = {column.code(name): name for name in column.categories()}
+        elif column.kind != "date":
+            others = values[abs(values) > 0]
+            found = np.quantile(others, _QUANTILES, method="nearest") if len(others) else []
+            marks = np.union1d(found, [0.0])
+        marks = np.append(marks, np.nan)
+        levels = np.array([names.get(mark, "") for mark in marks.tolist()], object)
+        return cls(marks, levels, *np.zeros((2, len(marks)), int)).counting(values)
+
+    def counting(self, values: HostArray) -> "Profile":
+        """Count other values of the same column at these marks."""
+        ordered = np.sort(values)
+        slack = 0 if any(self.levels) else _ROUNDING * abs(self.marks)
+        below = np.searchsorted(ordered, self.marks - slack)
+        at = np.searchsorted(ordered, self.marks + slack, side="right") - below
+        return replace(self, below=below, at=at)
+
+    @property
+    def present(self) -> int:
+        return int(self.below[-1])
+
+    @property
+    def gaps(self) -> int:
+        return int(self.at[-1])
+
+
+def variables(columns: Sequence[Column], sample: HostArray, names: Iterable[str]) -> xr.Dataset:
+    """Profile the named columns for the store, from a sample (rows, columns) of their table."""
+    order, wanted = generator(0, "profile").permutation(len(sample)), set(names)
+    made = {
+        column.name: Profile.of(column, sample[order, position])
+        for position, column in enumerate(columns)
+        if column.name in wanted
+    }
+    owners = np.repeat(np.array(list(made), object), [len(p.marks) for p in made.values()])
+    counts = np.vstack([np.column_stack([p.below, p.at]) for p in made.values()])
+    return xr.Dataset(
+        {
+            "profile_column": ("mark", owners),
+            "profile_level": ("mark", np.concatenate([p.levels for p in made.values()])),
+            "profile_value": ("mark", np.concatenate([p.marks for p in made.values()])),
+            "profile_rows": (("mark", "mark_side"), counts),
+        }
+    )
+
+
+def stored(step: xr.Dataset) -> dict[str, Profile]:
+    """Read a step's profiles, by their columns' names. An older store has none."""
+    if "profile_rows" not in step:
+        return {}
+    names, levels, marks, counts = (
+        step[f"profile_{part}"].values for part in ("column", "level", "value", "rows")
+    )
+    spans = np.split(np.arange(len(marks)), np.flatnonzero(np.isnan(marks))[:-1] + 1)
+    return {str(names[s[0]]): Profile(marks[s], levels[s], *counts[s].T) for s in spans}

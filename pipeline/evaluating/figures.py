@@ -1,0 +1,77 @@
+"""Turn a stored model's scores on new rows into the figures and arrays that a run would store."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pipeline.batch import metrics
+from pipeline.batch.metrics import Evaluation, Task
+from pipeline.batch.scores import Score, ValueScore
+from pipeline.model import two_classes
+from pipeline.model.two_classes import Margins
+from pipeline.numerics.arrays import HostArray
+
+_STANDARDISED = ("standardised_rmse", "standardised_mse")
+_ABSOLUTE = ("mae", "mean_mae")  # a replay has these, and a fit does not
+# These say nothing of which of two models is the better.
+UNCOMPARED = frozenset(
+    [*_STANDARDISED, *(b for m in metrics.METRICS for b in m.baselines.values() if type(b) is str)]
+)
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """The task, and the training targets' statistics that baselines and scales come from."""
+
+    task: Task
+    mean: HostArray
+    scale: HostArray | None
+
+    @classmethod
+    def of(cls, model: xr.Dataset, whole: Score) -> "Yardstick":
+        """Where the store lacks the targets' mean, take that of the new rows."""
+        if isinstance(main := whole.main, ValueScore):
+            task, own = Task.REGRESSION, main.targets.mean
+        else:
+            task, own = Task.of(len(main.confusion)), main.confusion.sum(axis=1)
+        mean = training(model, "mean")
+        return cls(task, own if mean is None else mean, training(model, "scale"))
+
+    def figures(self, score: Score) -> dict[str, float]:
+        """Compute every metric, by name."""
+        scale = np.ones(1) if self.scale is None else self.scale
+        found = metrics.of_fit(self.task, Evaluation(score, self.mean, scale))
+        found |= {n: float(np.divide(*score.ratios[n])) for n in _ABSOLUTE if n in score.ratios}
+        unknown = _STANDARDISED if self.scale is None else ()
+        return {name: value for name, value in found.items() if name not in unknown}
+
+
+def training(model: xr.Dataset, statistic: str) -> HostArray | None:
+    """Give the `mean` or the `scale` of a model's training targets, if its store has it."""
+    return model[name].values if (name := f"target_{statistic}") in model else None
+
+
+def rows_of(score: Score) -> int:
+    main = score.main
+    return int(main.targets.rows if isinstance(main, ValueScore) else main.confusion.sum())
+
+
+def plain(figures: Mapping[str, float]) -> dict[str, Any]:
+    """Replace each value that JSON cannot hold, such as NaN, with None."""
+    return {name: value if math.isfinite(value) else None for name, value in figures.items()}
+
+
+def arrays(model: xr.Dataset, score: Score, margins: Margins | None) -> xr.Dataset:
+    """Lay out the curves, working points, confusion matrix or residuals, as in a fit's store."""
+    outputs, main = model["output"].values, score.main
+    named = {"positive": model.attrs["positive"]} if "positive" in model.attrs else {}
+    made = xr.Dataset(coords={"output": outputs}, attrs=named)
+    if margins is None:
+        targets, predictions = ((("sample", "output"), values) for values in main.sample)
+        return made.assign(sample_target=targets, sample_prediction=predictions)
+    made["confusion"] = xr.DataArray(main.confusion, {"true": outputs, "predicted": outputs})
+    return made.assign(dict(two_classes.arrays(main, margins)))

@@ -1,0 +1,29 @@
+"""Evaluate one model on a table that is held in memory, in this process."""
+
+from typing import Any
+
+from pipeline.data.parsing import frames
+from pipeline.evaluating.labelled import Labelled, Wanted
+from pipeline.evaluating.new_rows import NewRows
+from pipeline.evaluating.verdict import Verdict
+from pipeline.fitting.passes import InProcess
+from pipeline.model.predictor import Predictor
+from pipeline.settings import Reading
+from pipeline.store.models import ModelRecord
+
+
+def evaluated(
+    record: ModelRecord, predictor: Predictor, table: Any, by: str | int | None
+) -> dict[str, Any]:
+    """Give the model's entry in the command's --json, with `rows`, `drift` and `notes`."""
+    wanted = Wanted.of(record, predictor.expected, frames.header(table), by)
+    rows = NewRows(frames.table(table, Reading(missing=predictor.missing), wanted.expected))
+    verdict = Verdict.reached(InProcess(), [record], [Labelled.of(record, predictor, wanted, rows)])
+    (model,) = verdict.models
+    return {
+        "rows": verdict.rows,
+        "unusable_rows": verdict.unusable_rows,
+        **model.summary(verdict.slices),
+        "drift": verdict.drift,
+        "notes": [*verdict.notes, *model.notes],
+    }

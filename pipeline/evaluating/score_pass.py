@@ -1,0 +1,130 @@
+"""The pass that scores models on labelled rows: on all, and on each part of them."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.batch.scores import Score, ValueScore
+from pipeline.evaluating import paired
+from pipeline.evaluating.labelled import Answers, Labelled
+from pipeline.evaluating.slices import Slices
+from pipeline.fitting.passes import Passes
+from pipeline.fitting.scoring import judged
+from pipeline.model.two_classes import Margins
+from pipeline.numerics.arrays import Array, HostArray
+
+_BLOCK_CELLS = 2**22
+# A small table is still cut this finely, to give every worker something, unless blocks get short.
+_BLOCKS, _SHORT_BLOCK = 16, 4096
+_SAMPLED_RESIDUALS = 2000
+# Past so many rows, the parts share the bins of one histogram of margins, to bound the memory.
+_MANY_ROWS = 2**19
+_BITS, _FEWEST_BITS = 16, 8
+
+# The score of each part of the rows, or None if it has no row.
+Parts = Sequence[Score | None]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One model's scores. Those of two sets of rows add up."""
+
+    whole: Parts  # of which there is one
+    slices: Parts
+    lots: Parts  # for a paired interval
+
+    def __add__(self, other: "Scores") -> "Scores":
+        pairs = (self.whole, other.whole), (self.slices, other.slices), (self.lots, other.lots)
+        return Scores(*([paired.added(*both) for both in zip(*p, strict=True)] for p in pairs))
+
+
+@dataclass(frozen=True)
+class ScorePass:
+    """It scores every model on the rows that all of them can use."""
+
+    models: Sequence[Labelled]
+    means: Sequence[HostArray | None]  # of each model's training targets
+    slices: Slices | None
+    gpu: bool
+
+    def run(self, passes: Passes) -> list[Scores]:
+        table = self.models[0].rows.table
+        cells = sum(model.predictor.row_cells for model in self.models)
+        share = max(_SHORT_BLOCK, -(-table.rows // _BLOCKS))
+        size = max(1, min(table.chunk_rows, share, _BLOCK_CELLS // cells))
+        blocks = (range(table.rows)[start : start + size] for start in range(0, table.rows, size))
+        bare = replace(self, models=[replace(m, rows=m.rows.bare()) for m in self.models])
+        sizes = {block: len(block) for block in blocks}
+        return list(passes.reduce("score", sizes, ScorePass.scored, _merged, bare).result())
+
+    def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
+        return iter(blocks)
+
+    def scored(self, block: range) -> list[Scores]:
+        read = [model.read(block, self.gpu) for model in self.models]
+        usable = np.logical_and.reduce([answers.usable for answers, _ in read])
+        rows, first = read[0][1], self.models[0]
+        numbers = np.arange(block.start, block.stop)
+        slices = self.slices.places(rows) if self.slices else numbers
+        groups = first.wanted.groups
+        lots = paired.lots(numbers, None if groups is None else rows[:, groups])
+        divisions = (
+            (np.zeros(len(block), int), 1),
+            (slices, len(self.slices.values) if self.slices else 0),
+            (lots, paired.LOTS * (len(self.models) > 1)),
+        )
+        members = [_members(np.where(usable, part, -1), count) for part, count in divisions]
+        return [
+            Scores(*(self._parts(number, answers, each) for each in members))
+            for number, (answers, _) in enumerate(read)
+        ]
+
+    def _parts(self, model: int, answers: Answers, members: Sequence[HostArray]) -> Parts:
+        margins, rows = self.models[model].margins, self.models[model].rows.table.rows
+        if margins and rows > _MANY_ROWS and len(members) > 1:
+            bits = max(_FEWEST_BITS, _BITS - len(members).bit_length())
+            margins = _RoundedMargins(margins.link, margins.positive, margins.prior, bits)
+        every = -(-rows // _SAMPLED_RESIDUALS) if len(members) == 1 else None
+        return [
+            _score(answers[own], margins, self.means[model], every) if len(own) else None
+            for own in members
+        ]
+
+
+@dataclass(frozen=True)
+class _RoundedMargins(Margins):
+    bits: int  # that are significant
+
+    def of(self, scores: Array) -> Array:
+        fractions, exponents = np.frexp(super().of(scores))
+        return np.ldexp(np.rint(np.ldexp(fractions, self.bits)), exponents - self.bits)
+
+
+def _members(parts: HostArray, count: int) -> list[HostArray]:
+    """List the rows of each of so many parts. A row of the part -1 is in none."""
+    if not count:
+        return []
+    order = np.argsort(parts.astype(np.int16), kind="stable")
+    return np.split(order, np.searchsorted(parts[order], np.arange(count)))[1:]
+
+
+def _score(
+    answers: Answers, margins: Margins | None, mean: HostArray | None, every: int | None
+) -> Score:
+    """Score some rows. A regression keeps one in `every` to plot, if that is given."""
+    score = judged(answers.scores, answers.y, answers.weights, margins, every or len(answers.y))
+    if not isinstance(main := score.main, ValueScore):
+        return score
+    errors = {
+        name: np.array([abs(answer - answers.y).sum(), answers.y.size])
+        for name, answer in (("mae", answers.scores), ("mean_mae", mean))
+        if answer is not None
+    }
+    main = main if every else replace(main, sample=main.sample[:, :0])
+    return Score(main, {**score.ratios, **errors})
+
+
+def _merged(first: Sequence[Scores], second: Sequence[Scores]) -> list[Scores]:
+    return list(map(operator.add, first, second))

@@ -1,0 +1,182 @@
+"""Read labelled rows for stored models, evaluate the models on them, and test requirements."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import xarray as xr
+
+from pipeline.batch import metrics
+from pipeline.cluster.workers import Workers
+from pipeline.data.cache import inventory
+from pipeline.data.parsing import formats
+from pipeline.data.parsing.formats.reader import Header, explained
+from pipeline.data.parsing.matching import matched, names_in
+from pipeline.data.sources import fingerprints, source, synthetic
+from pipeline.data.sources.source import Origin
+from pipeline.errors import InputError
+from pipeline.evaluating.labelled import Labelled, Wanted
+from pipeline.evaluating.new_rows import NewRows
+from pipeline.evaluating.requirements import Requirement
+from pipeline.evaluating.verdict import Verdict
+from pipeline.jobs import work
+from pipeline.model.predictor import Predictor
+from pipeline.store import models
+from pipeline.store.models import ModelRecord, Provenance
+from pipeline.system import console, retries
+from pipeline.system.redaction import shown
+from pipeline.system.storage import Place
+
+# What a requirement may name beside a model's metrics.
+_OF_THE_DATA = ("rows", "drift")
+
+
+@dataclass(frozen=True)
+class StoredStep:
+    """A model, with the store and the step that it came from."""
+
+    store: str
+    step: str
+    record: ModelRecord
+    predictor: Predictor
+
+    @classmethod
+    def opened(cls, store: Place, step: str | None) -> "StoredStep":
+        name, record = models.read(store, step)
+        return cls(shown(str(store)), name, record, Predictor.of(*record))
+
+    def __str__(self) -> str:
+        return f"step {self.step!r} of {self.store}"
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {"store": self.store, "step": self.step}
+
+    @property
+    def goal(self) -> str:
+        task = "classification" if self.predictor.link else "regression"
+        return f"{task} of {', '.join(map(repr, sorted(self.record.targets)))}"
+
+    def possible_metrics(self) -> list[str]:
+        classes = len(self.predictor.outputs) if self.predictor.link else None
+        absolute = [] if classes else ["mae", "mean_mae"]
+        return [*metrics.names_for_fits(metrics.Task.of(classes)), *absolute]
+
+
+def evaluated(
+    steps: Sequence[StoredStep],
+    origin: Origin,
+    by: str | None,
+    requirements: Sequence[Requirement],
+    workers: Workers,
+    cache: Place,
+) -> tuple[dict[str, Any], list[xr.Dataset]]:
+    """Give what --json prints, and each model's arrays for charts.
+
+    New rows are seldom read twice, so they do not stay in the cache.
+    """
+    _check(steps, requirements)
+    with inventory.in_use(cache), inventory.scratch(cache) as scratch:
+        columns_by = [by, *[None] * len(steps[1:])]
+        pairs = zip(steps, columns_by, strict=True)
+        read = [_labelled(step, origin, column, scratch, workers) for step, column in pairs]
+        labelled, table = [each for each, _ in read], read[0][0].rows.table
+        if any(each.rows.table.rows != table.rows for each in labelled):
+            raise InputError("The models find different rows in this data. Evaluate each alone.")
+        notes = list(dict.fromkeys(note for _, own in read for note in own))
+        notes += _seen_before(steps, origin, table.rows, cache)
+        workers.expect(sum(work.of_predicting(step.predictor, table) for step in steps), table)
+        records = [step.record for step in steps]
+        verdict = Verdict.reached(workers.runner("evaluate"), records, labelled, workers.gpu)
+    summary = _summary(steps, origin, verdict, notes)
+    summary["requirements"] = list(_tested(steps, summary, requirements))
+    return summary, [model.arrays for model in verdict.models]
+
+
+def _check(steps: Sequence[StoredStep], requirements: Sequence[Requirement]) -> None:
+    """Refuse what can be refused before any row is read."""
+    for step in steps:
+        if step.goal != steps[0].goal:
+            raise InputError(
+                f"The model in {steps[0]} is a {steps[0].goal}, and that in {step} is a "
+                f"{step.goal}. Evaluate each alone."
+            )
+        for requirement in requirements:
+            requirement.check_among([*step.possible_metrics(), *_OF_THE_DATA], str(step))
+
+
+def _labelled(
+    step: StoredStep, origin: Origin, by: str | None, scratch: Place, workers: Workers
+) -> tuple[Labelled, Sequence[str]]:
+    """Ingest the rows as one model reads them. Models that read them alike share the result."""
+    predictor, places = step.predictor, None
+    if origin.reading.missing is None:
+        origin = replace(origin, reading=replace(origin.reading, missing=predictor.missing))
+    header = _header(origin, predictor)
+    wanted = Wanted.of(step.record, predictor.expected, header, by)
+    if origin.synthetic:
+        places = tuple(place or 0 for place in matched(header, wanted.expected))
+    console.say(f"Evaluating {step} on {origin.name}")
+    read = source.ingested(origin, scratch, workers.spread, wanted.expected)
+    return Labelled.of(step.record, predictor, wanted, NewRows(read.table, places)), read.notes
+
+
+def _header(origin: Origin, predictor: Predictor) -> Header:
+    """Read the first file's header, and refuse one whose columns cannot be named."""
+    if origin.synthetic:
+        return Header(tuple(column.name for column in synthetic.columns(origin.name)))
+    file, known = origin.files[0], [form.name for form in predictor.expected.forms]
+
+    @explained(file)
+    def read() -> Header:
+        header = formats.opened(file, origin.reading, known).header
+        names_in(header, predictor.expected)
+        return header
+
+    return retries.retried(file.name, read)
+
+
+def _seen_before(
+    steps: Sequence[StoredStep], origin: Origin, rows: int, cache: Place
+) -> Iterator[str]:
+    """Warn of a model that was made from this data. Only data of the same length is hashed."""
+    for step in steps:
+        if (trained := Provenance.of(step.record.dataset)).data_rows == rows:
+            known = replace(origin, files=fingerprints.known(origin.files, cache))
+            if known.fingerprint == trained.fingerprint.partition(" ")[0]:
+                yield f"The model in {step} was trained on this data, so these figures flatter it."
+
+
+def _summary(
+    steps: Sequence[StoredStep], origin: Origin, verdict: Verdict, notes: Sequence[str]
+) -> dict[str, Any]:
+    pairs = list(zip(steps, verdict.models, strict=True))
+    several = len(pairs) > 1
+    own = [f"In {step}: {n}" if several else n for step, model in pairs for n in model.notes]
+    return {
+        "data": origin.name,
+        "synthetic": origin.synthetic,
+        "rows": verdict.rows,
+        "unusable_rows": verdict.unusable_rows,
+        **({"by": verdict.slices.name} if verdict.slices else {}),
+        "models": [step.names | model.summary(verdict.slices) for step, model in pairs],
+        "differences": [step.names | model.minus(verdict.models[0]) for step, model in pairs[1:]],
+        "drift": verdict.drift,
+        "notes": [*notes, *verdict.notes, *own],
+    }
+
+
+def _tested(
+    steps: Sequence[StoredStep], summary: Mapping[str, Any], requirements: Sequence[Requirement]
+) -> Iterator[dict[str, Any]]:
+    """Test each requirement: once if it is about the data, and else for every model."""
+    scores = (column["score"] for column in summary["drift"].values())
+    data = {"rows": summary["rows"], "drift": max(scores, default=None)}
+    for requirement in requirements:
+        if requirement.figure in data:
+            yield requirement.tested(data)
+            continue
+        for step, model in zip(steps, summary["models"], strict=True):
+            names = [name for name in step.possible_metrics() if name in model]
+            requirement.check_among([*names, *_OF_THE_DATA], f"{step} on this data")
+            yield step.names | requirement.tested(model)
