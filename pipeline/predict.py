@@ -17,24 +17,33 @@ def _predict(options: argparse.Namespace) -> None:
     with command.importing(options):
         from pipeline.cluster.workers import Workers
         from pipeline.data.sources import source
+        from pipeline.evaluating import drift
+        from pipeline.evaluating.new_rows import NewRows
         from pipeline.jobs import predictions
         from pipeline.model.predictor import Predictor
+        from pipeline.store import models
         from pipeline.system import storage
 
     places, out = flags.places(options), storage.place(options.out)
     with Workers(flags.cluster(options), places.cache) as workers:
-        step, predictor = Predictor.stored(storage.place(options.store), options.step)
+        step, record = models.read(storage.place(options.store), options.step)
+        predictor = Predictor.of(*record)
         origin = source.located(options.data, reading, places)
         predictions.check_free(out, origin, options.overwrite)
         console.say(f"Predicting {origin.name} with the model of step {step!r}")
         given = predictor, origin, options.keep, places.cache, workers.spread
         with predictions.Predictions.planned(*given) as planned:
             planned.write(workers, out)
-    rows = planned.table.rows
+            rows, moved = planned.table.rows, {}
+            if rows:
+                new = NewRows(planned.table, planned.predictor.places)
+                moved = drift.measured(workers.runner("predict"), record, new)
+    for note in drift.notes(moved):
+        console.say(note)
     summary = {"out": str(out), "rows": rows, "step": step, "synthetic": origin.synthetic}
     kind = " of synthetic data" * origin.synthetic
     if options.json:
-        print(json.dumps(summary))
+        print(json.dumps(summary | {"drift": moved}))
     else:
         console.show(f"Predicted {rows:,} rows{kind}: {out}")
 

@@ -14,6 +14,7 @@ from pipeline.cluster.workers import Workers
 from pipeline.data.parsing import frames
 from pipeline.data.sources.source import Places
 from pipeline.errors import InputError
+from pipeline.evaluating import in_memory
 from pipeline.jobs.attempt import Attempt
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
@@ -77,6 +78,14 @@ class StoredModel:
     def predict(self, table: Any) -> HostArray:
         predictions = self._predictor.predictions(self._scores(table))
         return predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
+
+    def evaluate(self, table: Any, by: str | int | None = None) -> dict[str, Any]:
+        """Score the model on a table that has its target, and measure the inputs' drift.
+
+        Returns the metrics by name, `rows`, `drift` and `notes`. Given a column `by`, it also
+        returns under that key the metrics for each of the column's values.
+        """
+        return in_memory.evaluated(self._record, self._predictor, table, by)
 
     def predict_proba(self, table: Any) -> HostArray:
         """Give each row's probabilities, with a column for each of `classes`."""

@@ -56,6 +56,7 @@ class Survey:
     weight: float
     class_weight: HostArray  # the sum of each class's sample weights
     pilot: Examples
+    table_rows: HostArray  # the pilot's, with the table's own columns
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -64,6 +65,7 @@ class Survey:
             self.weight + other.weight,
             self.class_weight + other.class_weight,
             self.pilot + other.pilot,
+            np.concatenate([self.table_rows, other.table_rows]),
         )
 
 
@@ -149,11 +151,12 @@ class Blocks:
         return (problem.labels(rows)[:, None] == xp.arange(problem.outputs)).astype(float)
 
     def survey(self, block: range) -> Survey:
-        rows = self.read(block, test=False)
+        rows = self.examples(table_rows := self.table_rows(block, test=False))
         sample = namespace(rows.x).asarray(self.split.sample(block, _PILOT_ROWS, "pilot"))
-        pilot, rows = rows[sample].moved(to_host).weighing(), rows.weighing()
+        pilot, rows = rows[sample].moved(to_host), rows.weighing()
+        sampled = pilot.weighing(), to_host(table_rows[sample])[pilot.weight > 0]
         weights = float(rows.weight.sum()), to_host(rows.weight @ rows.y)
-        return Survey(Moments.of(rows.x), Moments.of(rows.y), *weights, pilot)
+        return Survey(Moments.of(rows.x), Moments.of(rows.y), *weights, *sampled)
 
     def keeping(self, features: HostArray) -> "Blocks":
         return replace(self, features=self.features[features])

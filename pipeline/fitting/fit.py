@@ -121,6 +121,7 @@ def untested(
             choices = choices.because(
                 "Chose float64 for the preconditioner, as rounding kept the penalty too large."
             )
+        trained = replace(trained, sample=survey.table_rows)
         blocks, solution, calibration = trained.blocks, trained.solution, None
         winner = partial(
             passes.call, "calibrate", _winner, tried, solution.winner, solution.penalty

@@ -16,6 +16,7 @@ from pipeline.fitting.passes import Handle
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.solvers.solver import Solver
 from pipeline.model import datasets
+from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 
 _RANK_SETTINGS = ("oversampling", "power_iterations", "rank", "refine", "sketch", "tolerance")
@@ -35,6 +36,7 @@ class Training:
     outliers: Outliers = field(default_factory=Outliers)
     abandoned: str | None = None  # the solver that gave up, if the step's took over from one
     fold_grams: Handle | None = None  # to the Gram matrix of each fold's test rows
+    sample: HostArray | None = None  # of the training rows, with the table's own columns
 
     @property
     def cross_validation(self) -> str:

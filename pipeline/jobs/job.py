@@ -18,7 +18,7 @@ from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Loaded
 from pipeline.errors import JobError, OutOfMemory
 from pipeline.fitting import needs
-from pipeline.jobs import plan
+from pipeline.jobs import plan, training_rows
 from pipeline.jobs.request import Request, cells
 from pipeline.model import datasets
 from pipeline.replaying import checkpoint
@@ -26,7 +26,7 @@ from pipeline.replaying.replay_result import ReplayResult
 from pipeline.reporting import summary
 from pipeline.settings import Fit, Sweep
 from pipeline.store import digests
-from pipeline.sweeping.sweep_result import quotations
+from pipeline.sweeping.sweep_result import SweepResult, quotations
 from pipeline.system import console, storage
 from pipeline.system.storage import Place
 
@@ -140,7 +140,8 @@ class Job:
         used = f", and at most {console.size(peak)} {where}" if peak else ""
         console.say(f"{name}: took {seconds:.1f} s{used}")
         dataset.attrs |= {"peak_memory": peak, "workers": workers.in_words()}
-        if "beta" in dataset:
+        if "beta" in dataset and not isinstance(result, SweepResult):
+            dataset.update(training_rows.described(runner, result, dataset))
             dataset.attrs["digest"] = digests.of_model(dataset)
         groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}
         if isinstance(step := self.request.workflow.steps[name], Sweep):
