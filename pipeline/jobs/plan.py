@@ -81,7 +81,7 @@ class FitPlan:
             for effort in sizes.efforts:
                 looks = effort.candidates * sizes.pilot_rows + _GRID_PASSES * rows
                 total += work.of_grids(effort.steps * looks, shape.outputs)
-        return total
+        return total * (1 + (step.folds or 0))
 
     def passes(self) -> list[str]:
         """List the passes over the rows, by the names that the log and the dashboard give them."""
@@ -90,7 +90,8 @@ class FitPlan:
             Sizes.of(self.step, self.blocks)
         )
         calibrating = ["calibrate"] * self.step.calibrates * bool(self.blocks.problem.classes)
-        return ["survey", *grids, *solving, *calibrating, "test"]
+        folds = ["folds"] * bool(self.step.folds)
+        return ["survey", *grids, *solving, *calibrating, "test", *folds]
 
     def prepare(self, workers: Workers) -> None:
         workers.compile(_compile, _compiled_parts([self.step]), workers.gpu)
