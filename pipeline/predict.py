@@ -28,6 +28,8 @@ def _predict(options: argparse.Namespace) -> None:
     with Workers(flags.cluster(options), places.cache) as workers:
         step, record = models.read(storage.place(options.store), options.step)
         predictor = Predictor.of(*record)
+        if options.interval is not None:
+            predictor.check_interval(options.interval)
         origin = source.located(options.data, reading, places)
         predictions.check_free(out, origin, options.overwrite)
         console.say(f"Predicting {origin.name} with the model of step {step!r}")
@@ -40,6 +42,8 @@ def _predict(options: argparse.Namespace) -> None:
                 moved = drift.measured(workers.runner("predict"), record, new)
     for note in drift.notes(moved):
         console.say(note)
+            planned.write(workers, out, options.interval)
+    rows = planned.table.rows
     summary = {"out": str(out), "rows": rows, "step": step, "synthetic": origin.synthetic}
     kind = " of synthetic data" * origin.synthetic
     if options.json:
@@ -56,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", required=True, metavar="FILE", help=".csv, .parquet or .zarr")
     add("--step", metavar="NAME", help="whose model to use (default: the first that has one)")
     add("--keep", action="extend", nargs="+", default=[], metavar="COLUMN", help="to carry along")
+    add("--interval", type=float, metavar="LEVEL", help="add lower and upper, as for 0.9")
     add("--overwrite", action="store_true", help="replace the file at --out")
     add("--json", action="store_true", help="print one JSON object in place of the last line")
     flags.add_data_and_cluster(parser)

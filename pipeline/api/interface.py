@@ -76,8 +76,14 @@ class StoredModel:
         return self._predictor.labels if self._predictor.link else None
 
     def predict(self, table: Any) -> HostArray:
-        predictions = self._predictor.predictions(self._scores(table))
-        return predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
+        predictor = self._predictor
+        return _flattened(predictor.predictions(predictor.scores(self._block(table))))
+
+    def predict_interval(self, table: Any, level: float = 0.9) -> tuple[HostArray, HostArray]:
+        """Give the lower and upper ends of intervals that hold this share of the true values."""
+        predictor, block = self._predictor, self._block(table)
+        lower, upper = predictor.bounds(block, predictor.scores(block), level)
+        return _flattened(lower), _flattened(upper)
 
     def evaluate(self, table: Any, by: str | int | None = None) -> dict[str, Any]:
         """Score the model on a table that has its target, and measure the inputs' drift.
@@ -91,11 +97,15 @@ class StoredModel:
         """Give each row's probabilities, with a column for each of `classes`."""
         if self.classes is None:
             raise InputError("This model is a regression, and has no probabilities. Use predict.")
-        return self._predictor.probabilities(self._scores(table))
+        return self._predictor.probabilities(self._predictor.scores(self._block(table)))
 
-    def _scores(self, table: Any) -> HostArray:
+    def _block(self, table: Any) -> HostArray:
         predictor = self._predictor
         read = frames.table(table, Reading(missing=predictor.missing), predictor.expected)
         for note in predictor.unseen(read):
             warnings.warn(printable(note), stacklevel=3)
-        return predictor.scores(np.asarray(read.held))
+        return np.asarray(read.held)
+
+
+def _flattened(values: HostArray) -> HostArray:
+    return values[:, 0] if values.shape[1:] == (1,) else values

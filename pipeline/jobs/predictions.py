@@ -19,6 +19,7 @@ from pipeline.data.sources.source import Origin
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.jobs import work
+from pipeline.model.intervals import CHECKED_LEVEL
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, library
 from pipeline.store import writers, zarr_tree
@@ -69,46 +70,70 @@ class Predictions:
             for note in [*read.notes, *predictor.unseen(table), *predictor.gaps(table)]:
                 console.say(note)
             if predictor.link == "linear":
-                console.say("Probabilities are calibrated only by a fit with probabilities=true.")
+                console.say(
+                    "These probabilities are not calibrated. Those of a fit are, if it may get "
+                    "grids or has probabilities=true."
+                )
             yield cls(predictor, table, carried)
 
-    def write(self, workers: Workers, out: Place) -> None:
-        """Predict every row on the workers, and publish the file at `out` once it is whole."""
-        empty = _columns(self.predictor, np.zeros((0, len(self.predictor.outputs))))
+    def write(self, workers: Workers, out: Place, level: float | None = None) -> None:
+        """Predict every row on the workers, and publish the file at `out` once it is whole.
+
+        With a `level`, each prediction gets an interval.
+        """
+        if level and (share := self.predictor.check_interval(level).coverage) >= 0:
+            console.say(
+                f"In the fit's test, {CHECKED_LEVEL:.0%} intervals held {share:.1%} of rows."
+            )
+        none = np.zeros((0, len(self.predictor.outputs)))
+        empty = _columns(self.predictor, none, *(none, none) if level else ())
         fields = [pa.field(name, array.type, nullable=False) for name, array in empty.items()]
         kept = list(self.carried.schema) if self.carried else []
         if taken := [field.name for field in kept if field.name in empty]:
             raise InputError(f"The output has its own {taken[0]!r}. Leave it out of --keep.")
         schema = pa.schema(kept + fields)
         with storage.draft_of(out) as draft:
-            tables = self._tables(workers, schema) if self.table.rows else ()
+            tables = self._tables(workers, schema, level) if self.table.rows else ()
             writers.writer(draft)(draft, schema, tables)
             storage.publish(draft, out)
 
-    def _tables(self, workers: Workers, schema: pa.Schema) -> Iterator[pa.Table]:
+    def _tables(
+        self, workers: Workers, schema: pa.Schema, level: float | None
+    ) -> Iterator[pa.Table]:
         workers.expect(work.of_predicting(self.predictor, self.table), self.table)
         gpu, rows = workers.gpu, range(self.table.rows)
         cells = self.predictor.row_cells
         size = min(self.table.chunk_rows, max(1, _BLOCK_CELLS // cells))
         blocks = (rows[start : start + size] for start in rows[::size])
-        shared = self.predictor, Table((), self.table.segments), gpu
+        shared = self.predictor, Table((), self.table.segments), gpu, level
         with console.progress("predict", len(rows)) as advance:
-            for scores in workers.runner("predict").ordered("rows", _scores, blocks, *shared):
+            for scores, *ends in workers.runner("predict").ordered(
+                "rows", _answers, blocks, *shared
+            ):
                 kept = self.carried.take(len(scores)).columns if self.carried else []
-                yield pa.table([*kept, *_columns(self.predictor, scores).values()], schema=schema)
+                own = _columns(self.predictor, scores, *ends)
+                yield pa.table([*kept, *own.values()], schema=schema)
                 advance(len(scores))
 
 
-def _scores(predictor: Predictor, table: Table, gpu: bool, block: range) -> HostArray:
-    return predictor.scores(library(gpu).asarray(table.read(block)))
+def _answers(
+    predictor: Predictor, table: Table, gpu: bool, level: float | None, block: range
+) -> list[HostArray]:
+    """Give a block's scores and, with a level, the lower and upper ends of their intervals."""
+    rows = table.read(block)
+    scores = predictor.scores(library(gpu).asarray(rows))
+    return [scores, *(predictor.bounds(rows, scores, level) if level else ())]
 
 
-def _columns(predictor: Predictor, scores: HostArray) -> dict[str, pa.Array]:
-    """Make the output's columns from scores of shape (rows, outputs)."""
+def _columns(predictor: Predictor, scores: HostArray, *ends: HostArray) -> dict[str, pa.Array]:
+    """Make the output's columns from scores, and any intervals' ends, of shape (rows, outputs)."""
     outputs = predictor.outputs.tolist()
     if not predictor.link:
-        names = [f"prediction_{name}" for name in outputs] if outputs[1:] else ["prediction"]
-        return dict(zip(names, map(pa.array, scores.T), strict=True))
+        return {
+            f"{kind}_{name}" if outputs[1:] else kind: pa.array(values[:, place])
+            for place, name in enumerate(outputs)
+            for kind, values in zip(("prediction", "lower", "upper"), (scores, *ends), strict=False)
+        }
     names = [f"probability_{str(o).lower() if isinstance(o, bool) else o}" for o in outputs]
     shares = dict(zip(names, map(pa.array, predictor.probabilities(scores).T), strict=True))
     return {"prediction": pa.array(predictor.labels).take(predictor.likeliest(scores)), **shares}

@@ -90,7 +90,8 @@ class Blend:
         assert isinstance(dense, Dense)
         share = DenseShare(dense, alone.link.calibration if alone.link else None, self.dense_share)
         terms = (share, self.gridded) if self.dense_share.any() else (self.gridded,)
-        others = [known for known in alone.categories if known.position not in self.gridded.codes]
+        known = alone.categories if self.dense_share.any() else ()
+        others = [each for each in known if each.position not in self.gridded.codes]
         return Model(terms, alone.link and Link("softmax"), [*self._categories(), *others])
 
     def _categories(self) -> Iterator[KnownCategories]:

@@ -18,8 +18,9 @@ from pipeline.errors import InputError
 from pipeline.model.additive import Model
 from pipeline.model.dense import Dense
 from pipeline.model.gridded import Blend
+from pipeline.model.intervals import Intervals
 from pipeline.model.links import Link
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.store import models
 from pipeline.system.storage import Place
 
@@ -36,6 +37,7 @@ class Predictor:
     outputs: HostArray  # the classes, or the targets' names
     # Where each expected column stands in the blocks, if they have another order.
     places: tuple[int, ...] | None = None
+    intervals: Intervals | None = None
 
     @classmethod
     def stored(cls, path: Place, step: str | None) -> tuple[str, "Predictor"]:
@@ -64,7 +66,8 @@ class Predictor:
             )
         if name := step.attrs.get("link"):
             link = Link(name, calibration)
-        known = unseen.known_categories(dense.preprocessing.features, dense.preprocessing.means)
+        features = dense.preprocessing.features
+        known = unseen.known_categories(features, dense.preprocessing.means)
         expected = Expected(needed, "the model", tuple(targets), others_allowed=True)
         model = Model((dense,), link, known)
         if "grid_beta" in step:
@@ -73,7 +76,8 @@ class Predictor:
             from pipeline.model.served import ServedLearner  # only a replay needs its loops
 
             model = ServedLearner.stored(step, needed).model()
-        return cls(expected, missing, model, step["output"].values)
+        intervals = Intervals.stored(step, features) if "interval_scores" in step else None
+        return cls(expected, missing, model, step["output"].values, intervals=intervals)
 
     @property
     def link(self) -> str | None:
@@ -88,8 +92,10 @@ class Predictor:
 
     @property
     def inputs(self) -> list[str]:
-        """The names of the columns that it reads."""
-        return [self.expected.forms[position].name for position in self.model.positions]
+        """The names of the columns that it needs. Some may serve only its intervals."""
+        forms = self.expected.forms
+        names = [forms[position].name for position in self.model.positions]
+        return list(dict.fromkeys([*names, *(f.name for f in forms if f.kind != "ignored")]))
 
     @property
     def labels(self) -> HostArray:
@@ -117,9 +123,28 @@ class Predictor:
 
     def scores(self, block: Array) -> HostArray:
         """Map a block of rows to rows × outputs, before the link."""
-        xp = namespace(block)
-        block = block if self.places is None else block.take(xp.asarray(self.places), axis=1)
-        return to_host(self.model.on(xp).scores(block))
+        model = self.model.on(namespace(block)) if on_gpu(block) else self.model
+        return to_host(model.scores(self._in_order(block)))
+
+    def check_interval(self, level: float) -> Intervals:
+        """Give the model's intervals, or else say why it has none at this level."""
+        if self.link:
+            raise InputError(
+                "This model predicts classes, and intervals are for values. Use its probabilities."
+            )
+        if not self.intervals:
+            raise InputError(
+                "This store lacks the held-back errors that intervals need. A replay keeps none, "
+                "nor does a fit that passes through its training rows, has very few, or is from an "
+                "earlier release. Run a fit of this release, with --overwrite or a new --out."
+            )
+        self.intervals.quantile(level)
+        return self.intervals
+
+    def bounds(self, block: Array, scores: HostArray, level: float) -> tuple[HostArray, HostArray]:
+        """Give the lower and upper ends of the intervals round a block's `scores`."""
+        radii = self.check_interval(level).radii(to_host(self._in_order(block)), scores, level)
+        return scores - radii, scores + radii
 
     def likeliest(self, scores: HostArray) -> HostArray:
         """Find the position in `outputs` of each row's likeliest class."""
@@ -133,6 +158,9 @@ class Predictor:
     def probabilities(self, scores: HostArray) -> HostArray:
         assert self.model.link
         return np.asarray(scipy.special.softmax(self.model.link.logits(scores), axis=1))
+
+    def _in_order(self, block: Array) -> Array:
+        return block.take(namespace(block).asarray(self.places), axis=1) if self.places else block
 
     def _arranged(self, table: Table) -> Table:
         return Table(tuple(table.columns[place] for place in self.places)) if self.places else table

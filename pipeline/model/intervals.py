@@ -1,0 +1,130 @@
+"""Prediction intervals, by split conformal prediction with a scale that varies from row to row.
+
+A small model gives the scale s of a row's error. Rows that the model did not learn give the scores
+|y - prediction| / s, and an interval is the prediction ± s times a quantile of those scores.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from pipeline.batch.ramps import Ramps
+from pipeline.data.features import Features
+from pipeline.errors import InputError
+from pipeline.numerics.arrays import HostArray
+
+# The level whose coverage a fit measures on its test rows.
+CHECKED_LEVEL = 0.9
+_STRETCHES, _FEATURE_STRETCHES, _FOLDS = 12, 4, 8
+_LONGEST_STEP, _TINY = 6, 1e-300
+# s is this power of the expected error. With 1, intervals cover more evenly, but are wider.
+_POWER = 0.7
+# Errors far below this share of the mean one count alike, or the smallest would decide the scale.
+_FLOOR = 0.2
+# The shortest stretch of a prediction, as a share of the mean error. Nearly constant leave-one-out
+# predictions differ mostly by their own rows' targets, which a finer curve would learn.
+_SHORTEST = 0.1
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """The logarithm of s is a curve of the prediction, plus a curve of each of a few features."""
+
+    features: Features  # all of the dense term's
+    chosen: HostArray  # the positions among them of those that have a curve
+    by_prediction: Sequence[Ramps]  # for each output
+    by_feature: Ramps
+    scores: HostArray  # rows × outputs, rising in each column
+    # The share of some test rows that lay within their intervals at `CHECKED_LEVEL`.
+    coverage: float = math.nan
+
+    @classmethod
+    def fitted(
+        cls,
+        features: Features,
+        chosen: HostArray,
+        block: HostArray,
+        predictions: HostArray,
+        targets: HostArray,
+        groups: HostArray | None,
+    ) -> "Intervals":
+        """Calibrate on a block of the table, with `predictions` that did not learn its rows.
+
+        A row's score uses a scale that was fitted without its fold, so all rows serve both ends.
+        A fold has whole `groups`, or else adjacent rows.
+        """
+        x, errors = features[chosen].of(block), abs(targets - predictions)
+        order = np.arange(len(x)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        folds, usual = order * _FOLDS // (order.max() + 1), errors.mean(axis=0) + _TINY
+
+        def scale(sizes: HostArray) -> tuple[Sequence[Ramps], Ramps, HostArray]:
+            fits = [
+                Ramps.fitted(predictions[:, [k]], sizes[:, [k]], folds, _STRETCHES, shortest)
+                for k, shortest in enumerate(_SHORTEST * usual)
+            ]
+            first = np.hstack([outputs for _, outputs in fits])
+            rest, second = Ramps.fitted(x, sizes - first, folds, _FEATURE_STRETCHES)
+            return [curve for curve, _ in fits], rest, first + second
+
+        # The logarithms make little of rare large errors. A Newton step on E|error| adds those.
+        *_, logs = scale(np.log(errors / usual + _FLOOR))
+        ratios = errors / usual / np.exp(logs)
+        step = np.minimum(ratios / (ratios.mean(axis=0) + _TINY), _LONGEST_STEP)
+        curves, rest, logs = scale(_POWER * (logs + step))
+        return cls(features, chosen, curves, rest, np.sort(errors / np.exp(logs), axis=0))
+
+    def checked(self, block: HostArray, predictions: HostArray, targets: HostArray) -> "Intervals":
+        """Record the coverage of these test rows."""
+        inside = abs(targets - predictions) <= self.radii(block, predictions, CHECKED_LEVEL)
+        return replace(self, coverage=float(inside.mean()))
+
+    def radii(self, block: HostArray, predictions: HostArray, level: float) -> HostArray:
+        """Give half the width of each interval, as rows × outputs."""
+        pairs = zip(self.by_prediction, predictions.T[:, :, None], strict=True)
+        first = np.hstack([curve(own) for curve, own in pairs])
+        second = self.by_feature(self.features[self.chosen].of(block))
+        return np.asarray(np.exp(first + second) * self.quantile(level))
+
+    def quantile(self, level: float) -> HostArray:
+        """Find for each output the score of rank ⌈(n + 1) · level⌉ among the n scores."""
+        if not 0 < level < 1:
+            raise InputError(f"An interval's level cannot be {level:g}. Give a share such as 0.9.")
+        count = len(self.scores)
+        if (rank := math.ceil((count + 1) * level - 1e-9)) > count:
+            highest = math.floor(1e5 * count / (count + 1)) / 1e5
+            raise InputError(
+                f"This model's intervals rest on {count:,} rows, which are too few for a level of "
+                f"{level:g}. Give at most {highest:g}."
+            )
+        return np.asarray(self.scores[max(rank, 1) - 1])
+
+    def variables(self) -> xr.Dataset:
+        """Lay it out for the store."""
+        curves, rest = self.by_prediction, self.by_feature
+        return xr.Dataset(
+            {
+                "interval_scores": (("interval_rank", "output"), self.scores),
+                "interval_base": ("output", rest.base + [curve.base.item() for curve in curves]),
+                "interval_knots": (("output", "interval_knot"), [c.knots[0] for c in curves]),
+                "interval_rises": (("output", "interval_rise"), [c.rises.ravel() for c in curves]),
+                "interval_feature": ("interval_input", self.chosen),
+                "interval_feature_knots": (("interval_input", "interval_input_knot"), rest.knots),
+                "interval_feature_rises": (
+                    ("interval_input", "interval_input_rise", "output"),
+                    rest.rises,
+                ),
+                "interval_coverage": self.coverage,
+            }
+        )
+
+    @classmethod
+    def stored(cls, step: xr.Dataset, features: Features) -> "Intervals":
+        """Read it from a step's variables. `features` are those of the step's dense term."""
+        v = {str(n).removeprefix("interval_"): a.values for n, a in step.data_vars.items()}
+        pairs = zip(v["knots"][:, None], v["rises"][:, None, :, None], strict=True)
+        curves = [Ramps(knots, rises, np.zeros(1)) for knots, rises in pairs]
+        rest = Ramps(v["feature_knots"], v["feature_rises"], v["base"])
+        return cls(features, v["feature"], curves, rest, v["scores"], float(v["coverage"]))
