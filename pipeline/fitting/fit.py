@@ -17,7 +17,7 @@ from pipeline.data.blocks import Blocks, Examples
 from pipeline.data.features import Features
 from pipeline.data.folds import Folds
 from pipeline.errors import InputError
-from pipeline.fitting import cross_validation, scoring
+from pipeline.fitting import conformal, cross_validation, scoring
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.choices import Choices, settle
 from pipeline.fitting.explaining import effort
@@ -55,6 +55,7 @@ class Fitted:
     pilot: Examples
     varying: Features  # those that are not constant on the training rows
     blend: Blend | None = None
+    unlearned: conformal.Unlearned | None = None
 
     def model(self) -> Model:
         """Assemble the model, in the precision in which it was trained."""
@@ -82,6 +83,10 @@ def fits(
         tested = scoring.score(passes, trained.blocks, model, 0 if swept else batch_rows(raw))
         relevance, effects = _relevance(passes, trained, fitted.pilot, swept)
         explanation = _explanation(passes, fitted, model, tested.sample, relevance)
+        intervals = None
+        if not (swept or raw.problem.classes):
+            given = fitted.candidates, fitted.unlearned, relevance, model, tested.sample
+            intervals = conformal.intervals(passes, trained, *given)
         found = (
             tested.score,
             relevance,
@@ -94,6 +99,7 @@ def fits(
         result = FitResult(
             trained, raw.features, fitted.varying, *found, overrun, fitted.blend, explanation
         )
+        result = replace(result, intervals=intervals)
         yield replace(result, folds=_fold_scores(passes, step, fitted, folds)) if folds else result
 
 
@@ -132,8 +138,9 @@ def untested(
         fitted = Fitted(trained, calibration, choices, tried, sample, varying)
         if grids := shared.grids:
             dense = partial(passes.call, "blend", _dense_outputs, blocks, winner(), calibration)
-            blend = grids.blended(dense if shared.dense_counts else None)
-            fitted = replace(fitted, blend=blend, choices=choices.because(grids.described(blend)))
+            blend, unlearned = grids.blended(dense if shared.dense_counts else None)
+            told = choices.because(grids.described(blend))
+            fitted = replace(fitted, blend=blend, unlearned=unlearned, choices=told)
         yield fitted
 
 

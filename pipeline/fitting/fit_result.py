@@ -12,12 +12,13 @@ from pipeline.batch.scores import Score, ValueScore
 from pipeline.data import timeline, words
 from pipeline.data.features import Features, name_of
 from pipeline.data.problem import Problem
-from pipeline.fitting import outliers, scoring
+from pipeline.fitting import conformal, outliers, scoring
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
 from pipeline.fitting.training import Training
 from pipeline.model import datasets, two_classes
 from pipeline.model.gridded import Blend
+from pipeline.model.intervals import Intervals
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import HostArray
 
@@ -60,6 +61,7 @@ class FitResult:
     blend: Blend | None = None
     explanation: Explanation | None = None
     folds: FoldScores | None = None
+    intervals: Intervals | None = None
 
     def dataset(self) -> xr.Dataset:
         """Build the fit's group in the store."""
@@ -73,6 +75,8 @@ class FitResult:
         dataset = self.training.model(self.calibration).assign({**self.figures(), **arrays})
         if self.blend:
             dataset.update(self.blend.variables(self.training.blocks.raw.columns))
+        if self.intervals:
+            dataset.update(self.intervals.variables())
         if self.explanation:
             explained = self.explanation.variables(self.training.blocks.raw.columns, columns)
             dataset = dataset.reindex(column=explained["column"], fill_value=0.0)
@@ -138,6 +142,7 @@ class FitResult:
         if isinstance(score := self.score.main, ValueScore):
             blocks, known = self.training.blocks, self.training.outliers.targets
             yield from outliers.in_test_targets(blocks.raw, blocks.targets, score.targets, known)
+            yield from conformal.notes(self.intervals, blocks.raw.split.test_rows)
         problem, present = self.training.blocks.raw.problem, self.training.blocks.targets.varies
         if not present.all():
             absent = ", ".join(map(str, datasets.outputs(problem)[~present][:5]))

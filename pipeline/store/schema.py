@@ -92,6 +92,7 @@ MODEL_VARIABLES: Entries = {
     "input_reach": Added(2),
     "grid_*": Added(2),
     "blend_*": Added(2),
+    "interval_*": Added(2),
 }
 MODEL_ATTRIBUTES: Entries = {**_original("activation gamma link")}
 

@@ -11,6 +11,7 @@ from pipeline.batch import blend
 from pipeline.batch.losses import Squared, loss_for
 from pipeline.data.blocks import Blocks
 from pipeline.errors import InputError
+from pipeline.fitting.conformal import Unlearned
 from pipeline.fitting.gridding import choosing, rows
 from pipeline.fitting.gridding.choosing import Objective, Screened
 from pipeline.fitting.gridding.rows import BinnedBlocks, HeldBack, Samples
@@ -122,17 +123,15 @@ class GridFit:
         progress, count = self.solver.descended(penalty, self.samples, most_passes, deadline)
         return replace(self, progress=progress, passes_made=count)
 
-    def blended(self, dense: Callable[[Handle], Handle] | None) -> Blend | None:
+    def blended(self, dense: Callable[[Handle], Handle] | None) -> tuple[Blend | None, Unlearned | None]:
         """Weigh the terms, and let the grids learn the held-back rows. None if they do not help.
 
         `dense` maps the held-back rows to the dense term's leave-one-out outputs for them.
+        For values it also gives the grids' outputs for those rows, from before they learned them.
         """
         call, screened, scaled = self.passes.call, self.screened, self.blocks.scaled
-        outputs = (
-            dense(call("blend", operator.attrgetter("held_back_rows"), self.samples))
-            if dense
-            else None
-        )
+        held = call("blend", operator.attrgetter("held_back_rows"), self.samples)
+        outputs, unlearned = dense(held) if dense else None, None
         given = (
             self.objective,
             self.samples,
@@ -141,9 +140,9 @@ class GridFit:
             self.progress,
             outputs,
         )
-        stepped, solved, dense_share = call("blend", _shares, *given).result()
+        stepped, solved, dense_share = shares = call("blend", _shares, *given).result()
         if not (stepped.any() or solved.any() or self.sizes.asked or dense is None):
-            return None
+            return None, None
         beta = stepped * screened.restepped
         if self.progress and solved.any():
             beta += solved * self.solver.finished(self.progress)
@@ -153,11 +152,12 @@ class GridFit:
         if self.objective.loss.is_quadratic:  # back to the targets' own units
             scale = scaled.target_scale
             intercept = intercept * scale + (1 - dense_share) * scaled.targets.mean
+            before = call("blend", _before, *given[:-1], shares)
+            unlearned = Unlearned(self.blocks.held_back, held, before, dense_share)
         elif self.objective.loss.width == 1:
             intercept, dense_share = np.r_[0, intercept], dense_share.repeat(2)
-        return Blend(
-            _tidied(Gridded(self.blocks.inputs, cells, beta, scale, intercept)), dense_share
-        )
+        gridded = _tidied(Gridded(self.blocks.inputs, cells, beta, scale, intercept))
+        return Blend(gridded, dense_share), unlearned
 
     def described(self, blend: Blend | None) -> str:
         """Say what became of the grids."""
@@ -223,6 +223,20 @@ def _shares(
     shares, stacked = np.zeros((3, objective.loss.width)), np.stack(list(terms.values()))
     shares[list(terms)] = blend.shares(objective.loss, stacked, rows.y, rows.weight, constant)
     return shares
+
+
+def _before(
+    objective: Objective,
+    samples: Samples,
+    cells: Cells,
+    stepped: HostArray,
+    progress: Progress | None,
+    shares: HostArray,
+) -> HostArray:
+    """Give the grids' part of the blend's outputs for the held-back rows."""
+    beta = shares[0] * stepped + (shares[1] * progress.best if progress else 0)
+    outputs = cells.outputs(samples.held_back.bins, beta)
+    return np.asarray(outputs + (1 - shares[2]) * objective.constant)
 
 
 def _weighty(beta: HostArray, counts: HostArray) -> HostArray:
