@@ -32,7 +32,7 @@ from pipeline.settings import Fit
 
 # Folds that subtract share the few numbers that the whole fit chose with their targets in view: the
 # penalty, the calibration and, after a search, a weight for each feature. That needs many rows.
-_FEWEST_ROWS, _ROWS_FOR_A_FEATURE = 1000, 200
+_FEWEST_ROWS, _FEWEST_SEARCHED, _ROWS_FOR_A_FEATURE = 1000, 10_000, 200
 # For each fold, its scores and its targets' statistics on some rows, unless it tests none of them.
 _Tested = dict[int, tuple[Score, Moments]]
 
@@ -67,7 +67,8 @@ def may_subtract(folds: Folds, asked: Fit, choices: Choices) -> bool:
     Folds in time may not: the inputs' scaling would know the range of the later rows.
     """
     shape = choices.shape
-    fewest = max(_FEWEST_ROWS, _ROWS_FOR_A_FEATURE * shape.features * asked.searches)
+    searched = max(_FEWEST_SEARCHED, _ROWS_FOR_A_FEATURE * shape.features)
+    fewest = searched if asked.searches else _FEWEST_ROWS
     able = Solver.named(choices.step.solver).subtracts
     return able and folds.ends is None and shape.rows >= fewest
 

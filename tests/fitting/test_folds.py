@@ -149,9 +149,7 @@ def test_folds_with_fits_of_their_own_agree_with_scikit_learn(posed, rows, data)
     np.testing.assert_allclose(found["fold_r2"], expected["test_score"])
 
 
-@pytest.mark.parametrize(
-    "settings", [{"solver": "pruned", "rank": 5}, {"weights": "auto", "noise_inputs": 5}]
-)
+@pytest.mark.parametrize("settings", [{"solver": "pruned", "rank": 5}, {"weights": "auto"}])
 def test_folds_do_not_share_a_choice_that_has_seen_too_much_of_them(posed, settings):
     step = replace(SMALL, folds=2, **settings)
     assert not fitted(posed(visits(1500)), step).folds.subtracted

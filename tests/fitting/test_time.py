@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from pipeline import Data, Fit, InputError, StoredModel
+from pipeline import Data, Fit, InputError, Replay, StoredModel
 from pipeline.data import timeline
 from pipeline.data.blocks import Blocks
 from pipeline.fitting.gridding.rows import HeldBack
+from pipeline.jobs.plan import plan
 from tests.steps import plain_fit
 
 
@@ -153,10 +154,10 @@ def test_which_tables_look_ordered_in_time(posed, change, noted):
     assert any(timeline.order_notes(posed(change(demand(30))), "it")) == noted
 
 
-def test_rows_that_go_back_in_time_are_found(posed):
+def test_a_replay_refuses_rows_that_go_back_in_time(posed):
     frame = demand(30)
     frame.loc[5, "day"] = pd.NaT
-    timeline.refuse_disorder(posed(frame, time="day"))
+    plan(Replay(), posed(frame, time="day"), None, None)
     frame.loc[25, "day"] = pd.Timestamp("2024-01-02")
     with pytest.raises(InputError, match="row 26 'day' goes back from 2024-01-03 to 2024-01-02"):
-        timeline.refuse_disorder(posed(frame, time="day"))
+        plan(Replay(), posed(frame, time="day"), None, None)
