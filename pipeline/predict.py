@@ -35,14 +35,13 @@ def _predict(options: argparse.Namespace) -> None:
         console.say(f"Predicting {origin.name} with the model of step {step!r}")
         given = predictor, origin, options.keep, places.cache, workers.spread
         with predictions.Predictions.planned(*given) as planned:
-            planned.write(workers, out)
+            planned.write(workers, out, options.interval)
             rows, moved = planned.table.rows, {}
             if rows:
                 new = NewRows(planned.table, planned.predictor.places)
                 moved = drift.measured(workers.runner("predict"), record, new)
     for note in drift.notes(moved):
         console.say(note)
-            planned.write(workers, out, options.interval)
     rows = planned.table.rows
     summary = {"out": str(out), "rows": rows, "step": step, "synthetic": origin.synthetic}
     kind = " of synthetic data" * origin.synthetic
