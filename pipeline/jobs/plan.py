@@ -20,7 +20,7 @@ from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.needs import Need, with_outputs
 from pipeline.fitting.solvers.solver import Solver
 from pipeline.grids import launches, loops
-from pipeline.hidden import exponential, fused
+from pipeline.hidden import fused, panels
 from pipeline.jobs import work
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import columnwise, kernels, late
@@ -171,7 +171,7 @@ def _compile(parts: set[tuple[str, str, str]], gpu: bool) -> None:
         if gpu:
             kernels.compiled(fused.kernel(activation), tile.dtype).compile()
         else:
-            exponential.warm_up()
+            panels.warm_up(activation, precision)
             columnwise.warm_up()
         if isinstance(omega := sketches.draw(sketch, 4, 2, 0), sketches.Structured):
             omega.apply(tile)
