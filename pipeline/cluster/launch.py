@@ -132,6 +132,7 @@ class Cluster:
                 link, place = self._queued(stack, SlurmJobs(self.slurm)), "in Slurm jobs"
             else:
                 link, place = self._local(stack, profiled), "in local processes"
+            stack.callback(link.close)
             machines = hardware.hardware(link)
             if self.device not in ("auto", machines[0]["device"]):
                 raise InputError(

@@ -14,6 +14,7 @@ from distributed import Client, Future, KilledWorker, performance_report
 from distributed.client import ClosedClientError
 from distributed.comm.core import CommClosedError
 
+from pipeline.cluster.frozen import Lookout
 from pipeline.errors import JobError
 from pipeline.system import console, storage
 from pipeline.system.storage import Place
@@ -40,6 +41,13 @@ class Link:
         self._probe: futures.Future[Any] | None = None
         self._probed, self._deadline = 0.0, math.inf
         self._empty_since: float | None = None
+        self._lookout = Lookout(client)
+        self._look: futures.Future[Any] | None = None
+
+    def close(self) -> None:
+        """Stop watching the cluster. The client stays open."""
+        if self._look:
+            self._look.cancel()
 
     def hurry(self) -> None:
         """Set a deadline for all further calls, so that a frozen worker cannot delay the end."""
@@ -154,6 +162,7 @@ class Link:
             raise JobError(f"The cluster at {self._address} did not answer as the job ended.")
         if self.client.status != "running":
             raise self._lost("closed the connection")
+        self._drop_frozen()
         if self._probe is None:
             if now - self._probed >= _PROBE_SECONDS:
                 self._probe, self._probed = self._started(self._can_work), now
@@ -169,6 +178,15 @@ class Link:
                 )
         elif now - self._probed > self.patience:
             raise self._lost(f"has not answered for {self.patience:g} s")
+
+    def _drop_frozen(self) -> None:
+        if self._look and not self._look.done():
+            return
+        # A look that fails is left to the next, or to the checks of the scheduler.
+        if self._look and not (self._look.cancelled() or self._look.exception()):
+            for worker in self._look.result():
+                console.say(f"The worker {worker} is frozen, and was dropped. Its work is redone.")
+        self._look = self._started(self._lookout.look)
 
     async def _can_work(self) -> bool:
         """Tell whether any worker is running, or is paused but still finishing its task."""

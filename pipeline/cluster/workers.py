@@ -87,6 +87,7 @@ class Workers(ExitStack):
                 self._link = self.enter_context(cluster.linked(profiled=bool(self._report)))
             else:
                 self._link = Link(cast("Client", self._given))
+                self.callback(self._link.close)
             if self.gpu:  # a running cluster outlives the job
                 self.callback(self._release, self._link)
             if self._report:
@@ -205,7 +206,8 @@ class Workers(ExitStack):
 
 def _sees(path: Place) -> bool:
     """Tell whether this worker sees the path, and import the modules that its tasks need."""
-    importlib.import_module("pipeline.jobs.plan")
+    for module in "pipeline.jobs.plan", "pipeline.cluster.runner":
+        importlib.import_module(module)
     late.load_scipy()
     try:
         return storage.exists(path)
