@@ -6,9 +6,12 @@ import importlib
 from pipeline.hidden import exponential
 from pipeline.numerics import columnwise, late
 from pipeline.settings.kinds import NEURONS, SOLVERS
+from pipeline.system import imports
 
 gc.disable()
-for module in "pipeline.jobs.plan", "pipeline.cluster.hardware":
+with imports.hidden("cupy"):  # these workers use CPUs
+    importlib.import_module("zarr")
+for module in "pipeline.jobs.plan", "pipeline.cluster.hardware", "pipeline.cluster.runner":
     importlib.import_module(module)
 for entry in SOLVERS.values():
     importlib.import_module(f"pipeline.fitting.solvers.{entry.module}")

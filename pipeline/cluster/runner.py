@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -22,6 +23,7 @@ from pipeline.system import console
 
 # In blocks. It bounds the wait for progress, and the work that is lost with a worker.
 _LONGEST_BRANCH = 128
+_LONGEST_TASK_SECONDS = 1.0  # for a branch on a CPU
 # Of a tree. Lower nodes are too small a share of the pass to be worth saving.
 _SAVED_LEVELS = 9
 # What a graph must give: a task's result, or a span's, which may have been saved.
@@ -35,6 +37,7 @@ class Runner:
         self._link, self._step, self.gpu = link, step, gpu
         self._saving, self._numbers = saving or Saving(), itertools.count()
         self.seconds: dict[str, float] = {}
+        self._latest: dict[tuple[str, int], float] = {}  # seconds, by a pass's name and blocks
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> RemoteValue:
         """Run one task, and leave its result on the worker."""
@@ -52,7 +55,9 @@ class Runner:
         """Return function(*shared, item) for each item, computed side by side."""
         graph = Graph(self._step, name, self.gpu)
         arguments = graph.shared(shared)
-        wanted = [graph.add("", function, *arguments, item) for item in graph.shared(items)]
+        wanted = [
+            graph.add("", function, *arguments, item, spread=True) for item in graph.shared(items)
+        ]
         with timed(self.seconds, name):
             return self._link.gather(graph.submitted(self._link, wanted))
 
@@ -67,16 +72,20 @@ class Runner:
     ) -> RemoteValue:
         """Summarise each block of rows, and merge the summaries in a binary tree.
 
-        The tree has the shape of `passes.tree`. A CPU task takes one block. A GPU is done with a
-        block in about the time that the scheduler needs for a task, so it takes a whole branch.
-        That is the same branch in every pass, as the GPU keeps its blocks.
+        The tree has the shape of `passes.tree`. A CPU task takes one block, or a branch if the pass
+        is repeated and has proved quick. A GPU is done with a block in about the time that the
+        scheduler needs for a task, so it always takes a whole branch. That is the same branch in
+        every pass, as the GPU keeps its blocks.
         """
-        listed = list(blocks)
+        listed, started = list(blocks), time.perf_counter()
+        before = self._latest.get((name, len(listed)))
 
         def build(graph: Graph) -> _Wanted:
             workers = sorted(self._link.threads()) if self.gpu else []
             arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
             most = _branch_size(len(listed), len(workers)) if self.gpu else 1
+            if before and not (self.gpu or graph.saved):
+                most = _quick_branch_size(len(listed), self.lanes(), before)
 
             def node(start: int, stop: int, level: int) -> TaskRef:
                 span, half = Span(0, start, stop), start + (stop - start) // 2
@@ -97,6 +106,7 @@ class Runner:
 
         with timed(self.seconds, name):
             saver = self._saver(name, [listed, source, *shared])
+            resumed = bool(saver.parts)
             root, marks = self._followed(name, saver, build, sum(blocks.values()), "rows")
             whole = Span(0, 0, len(listed))
             if whole in marks and saver.close({whole: marks[whole]}) and whole in saver.parts:
@@ -104,6 +114,7 @@ class Runner:
                 graph = Graph(self._step, name, self.gpu, saver.parts)
                 root = graph.submitted(self._link, [graph.restored(whole)])
                 settled(self._link, root)
+        self._latest[name, len(listed)] = 0 if resumed else time.perf_counter() - started
         assert isinstance(root[0], Future)
         return RemoteValue(root[0], self._link)
 
@@ -134,7 +145,15 @@ class Runner:
                 if keep and place and kept[place - 1] not in graph.used:
                     taken = graph.marked(kept[place - 1], graph.add("-keep", keep, state))
                 for rows in partitions[place : place + 1]:
-                    link = graph.counted(len(rows), advance, *arguments, state, rows, after=taken)
+                    link = graph.counted(
+                        len(rows),
+                        advance,
+                        *arguments,
+                        state,
+                        rows,
+                        after=taken,
+                        spread=place == done,
+                    )
                     state = graph.marked(Span(lane, 0, place + 1), link)
             return [graph.add("-finish", finish, state) if finish else state, *kept]
 
@@ -177,7 +196,7 @@ class Runner:
         try:
             for item in items:
                 graph = Graph(self._step, name, self.gpu)
-                task = graph.add("", function, *graph.shared([*held, item]))
+                task = graph.add("", function, *graph.shared([*held, item]), spread=True)
                 waiting += graph.submitted(self._link, [task])
                 if len(waiting) > 2 * self.lanes():
                     yield self._link.gather([waiting.popleft()])[0]
@@ -245,12 +264,20 @@ class Runner:
 
 
 def _branch_size(blocks: int, workers: int) -> int:
-    """Choose how many blocks a GPU task takes.
+    """Choose the most blocks that a task may take, if the workers are to have equal shares.
 
     Branches come in powers of two. Where the workers do not, smaller ones share out better.
     """
     branches = workers if workers.bit_count() == 1 else 4 * 2 ** workers.bit_length()
     return min(-(-blocks // branches), _LONGEST_BRANCH)
+
+
+def _quick_branch_size(blocks: int, lanes: int, seconds: float) -> int:
+    """Choose how many blocks a CPU task takes, in a pass that last took so many `seconds`."""
+    share = _branch_size(blocks, lanes)
+    affordable = int(_LONGEST_TASK_SECONDS * blocks / (seconds * lanes))
+    # Short of a whole share, tasks must be many, or one lane would idle during another's last.
+    return share if share <= affordable else max(1, min(affordable, blocks // (16 * lanes)))
 
 
 def _same(value: Any) -> Any:

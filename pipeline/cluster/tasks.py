@@ -63,17 +63,29 @@ class Graph:
         self.used: set[Span] = set()  # of those that were saved
         self.total = 0
 
-    def add(self, suffix: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
-        key = self._key(suffix)
-        self._tasks[key] = Task(key, _perform, RELEASE, self._gpu, function, *arguments)
+    def add(
+        self, suffix: str, function: Callable[..., Any], *arguments: Any, spread: bool = False
+    ) -> TaskRef:
+        """Add a task. With `spread`, it goes to whichever worker is free.
+
+        Dask would otherwise give tasks that share their inputs to the one worker that has those,
+        and think again only once a second.
+        """
+        key, given = self._key(suffix), (RELEASE, self._gpu, function, *arguments)
+        self._tasks[key] = Task(key, _perform, *given, _data_producer=spread)
         return TaskRef(key)
 
     def counted(
-        self, amount: int, function: Callable[..., Any], *arguments: Any, after: Any = None
+        self,
+        amount: int,
+        function: Callable[..., Any],
+        *arguments: Any,
+        after: Any = None,
+        spread: bool = True,
     ) -> TaskRef:
         """Add a task that reports `amount` of progress when it ends."""
         self.total += amount
-        return self.add("", _report, self.token, amount, after, function, *arguments)
+        return self.add("", _report, self.token, amount, after, function, *arguments, spread=spread)
 
     def marked(self, span: Span, task: TaskRef) -> TaskRef:
         """Record that this task's result is the finished work of `span`, and is worth saving."""
