@@ -47,7 +47,7 @@ class Solver:
     validation: Callable[["Training"], str]
     memory: Footprint = field(default_factory=Footprint)
     memory_cure: str = "use solver=compressive"
-    # Which of rank, sketch, tolerance, oversampling and power_iterations it uses.
+    # Which of rank, sketch, tolerance, oversampling, power_iterations and refine it uses.
     reads: tuple[str, ...] = ()
     # The setting whose smaller values a sweep can solve from the summary of the largest, if any.
     nests_by: Callable[[Fit], str | None] = lambda _: None

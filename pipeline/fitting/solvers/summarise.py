@@ -11,6 +11,7 @@ from functools import partial, reduce
 from typing import Any
 
 from pipeline.batch import selection
+from pipeline.batch.design import Rows
 from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate, Press
 from pipeline.batch.selection import Solution
@@ -26,6 +27,7 @@ from pipeline.settings import Fit
 
 # From a step, a summariser and its summary, this makes the models that are worth comparing.
 Candidates = Callable[[Fit, Any, Any], list[Candidate]]
+Read = Callable[[ScaledBlocks, range], Rows]
 
 
 def in_one_pass(name: str, kind: Any, candidates: Candidates, problem: LeastSquares) -> Solved:
@@ -47,12 +49,17 @@ def by_folds(candidates: Candidates, problem: LeastSquares, folds: Folds) -> Sol
 
 
 def all_rows(
-    problem: LeastSquares, name: str, summariser: Handle, merge: Callable[[Any, Any], Any]
+    problem: LeastSquares,
+    name: str,
+    summariser: Handle,
+    merge: Callable[[Any, Any], Any],
+    read: Read = ScaledBlocks.training,
 ) -> Handle:
     """Summarise every block of training rows, and merge the summaries."""
     blocks = problem.choices.blocks
     training, tf32 = blocks.raw.holding(test=False), problem.choices.step.tf32 and blocks.raw.gpu
-    return problem.passes.reduce(name, training, _summary, merge, blocks, summariser, tf32)
+    summary = partial(_summary, read)
+    return problem.passes.reduce(name, training, summary, merge, blocks, summariser, tf32)
 
 
 def sample_gram(problem: LeastSquares, rows: int) -> tuple[Handle, Handle]:
@@ -87,9 +94,9 @@ def press_in_words(training: Training, kind: str = "exact", selected: bool = Fal
     return f"{kind} PRESS on {rows} {training.loo_rows} training rows{doubt}"
 
 
-def _summary(blocks: ScaledBlocks, summariser: Any, tf32: bool, block: range) -> Any:
+def _summary(read: Read, blocks: ScaledBlocks, summariser: Any, tf32: bool, block: range) -> Any:
     with gpu.tf32() if tf32 else nullcontext():
-        return summariser.summarise(blocks.training(block))
+        return summariser.summarise(read(blocks, block))
 
 
 def _fold_grams(
