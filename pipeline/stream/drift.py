@@ -32,6 +32,10 @@ class DriftDetector:
     blocks: int = 0
     watched: HostArray = field(default_factory=lambda: np.append(np.zeros(_GOAL), np.nan))
 
+    def possible_starts(self) -> HostArray:
+        """List the rows at which drifts began, and those so far at which one may prove to have."""
+        return np.hstack([self.found[:, 0], self.watched[_RISING_SINCE], self.unfinished[0, :1]])
+
     def include(self, rows: HostArray, losses: HostArray, *, classify: bool) -> None:
         """Watch further losses (n,), whose row numbers in the stream are `rows` (n,)."""
         joined = np.hstack([self.unfinished, [rows, losses]])

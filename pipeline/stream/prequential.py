@@ -68,12 +68,19 @@ class Tally:
     def scored(self) -> int:
         return int(self.sums[0, 0])
 
-    def including(self, y: HostArray, answers: Answers, fading: float) -> "Tally":
-        """Return the tally after a further batch, with labels y (rows,) and these answers."""
+    def including(
+        self, y: HostArray, answers: Answers, fading: float, due: HostArray | None = None
+    ) -> "Tally":
+        """Return the tally after a further batch, with labels y (rows,) and these answers.
+
+        Under a delay in time, `due` (rows,) counts the labels that have arrived before each row.
+        """
+        due = np.arange(len(y) + 1) if due is None else np.append(due, due[-1])
         tally, labels, losses = deepcopy(self), np.concatenate([self.waiting, y]), y * np.nan
         shares = np.zeros((len(y), 1)) if answers.probabilities is None else answers.probabilities
         tally.stride = _tally(
-            labels[: len(y)],
+            labels,
+            due,
             labels[len(self.waiting) :],
             answers.predictions,
             shares,
@@ -92,7 +99,7 @@ class Tally:
         )
         scored = np.flatnonzero(~np.isnan(losses))
         tally.drifts.include(self.rows + scored, losses[scored], classify=self.classify)
-        tally.rows, tally.waiting = self.rows + len(y), labels[len(y) :].copy()
+        tally.rows, tally.waiting = self.rows + len(y), labels[due[-1] :].copy()
         return tally
 
     def renumber(self, positions: HostArray) -> None:
@@ -135,6 +142,11 @@ class Tally:
             curves |= self._named(points[:, index].T, f"{span}_")
         return rows, curves
 
+    def dated_rows(self) -> HostArray:
+        """List the rows whose times the curves and the drifts may need, in rising order."""
+        points = np.append(np.arange(self.stride, self.rows, self.stride), self.rows) - 1
+        return np.union1d(points, self.drifts.possible_starts().astype(np.int64))
+
     def _named(self, sums: HostArray, span: str) -> dict[str, HostArray]:
         means = np.maximum(sums, 0) / np.where(sums[0] > 0, sums[0], np.nan)
         if self.classify:
@@ -152,7 +164,8 @@ def _skill(loss: float, baseline: float) -> float:
 
 @loop
 def _tally(
-    arriving: HostArray,
+    labels: HostArray,
+    due: HostArray,
     y: HostArray,
     predictions: HostArray,
     shares: HostArray,
@@ -170,6 +183,7 @@ def _tally(
     losses: HostArray,
 ) -> int:
     classify, entries = len(arrived) > 1, np.ones(_COLUMNS)
+    _arrive(labels[: due[0]], baselines, arrived)
     for i in range(len(y)):
         if first + i >= warm_up and not np.isnan(y[i] + predictions[i] + baselines[0]):
             for rival, guess in enumerate((predictions[i], baselines[0], baselines[1])):
@@ -185,19 +199,25 @@ def _tally(
                 gap = y[i] - extra[0]
                 extra[0] += gap / sums[0, 0]
                 extra[1] += gap * (y[i] - extra[0])
-        label = arriving[i]
-        if not np.isnan(label):
-            baselines[0] = label
-            baselines[2] += 1
-            if not classify:
-                baselines[1] += (label - baselines[1]) / baselines[2]
-            else:
-                arrived[int(label)] += 1
-                if arrived[int(label)] > arrived[int(baselines[1])]:
-                    baselines[1] = label
+        _arrive(labels[due[i] : due[i + 1]], baselines, arrived)
         if (first + i + 1) & (stride - 1) == 0:
             stride = _record(sums, points, (first + i + 1) // stride - 1, stride)
     return stride
+
+
+@inlined
+def _arrive(labels: HostArray, baselines: HostArray, arrived: HostArray) -> None:
+    for label in labels:
+        if np.isnan(label):
+            continue
+        baselines[0] = label
+        baselines[2] += 1
+        if len(arrived) == 1:
+            baselines[1] += (label - baselines[1]) / baselines[2]
+        else:
+            arrived[int(label)] += 1
+            if arrived[int(label)] > arrived[int(baselines[1])]:
+                baselines[1] = label
 
 
 @inlined

@@ -39,9 +39,13 @@ class UserLearner:
         return UserLearnerState(0, None, deque())
 
     def advance(
-        self, state: UserLearnerState, x: HostArray, y: HostArray
+        self, state: UserLearnerState, x: HostArray, y: HostArray, due: HostArray | None = None
     ) -> tuple[UserLearnerState, Answers]:
-        """Predict and then learn each row of x (rows, features), with labels y (rows,)."""
+        """Predict and then learn each row of x (rows, features), with labels y (rows,).
+
+        Under a delay in time, `due` (rows,) counts the labels that have arrived before each row.
+        """
+        arriving = np.zeros(len(x), int) if due is None else np.diff(due, prepend=0)
         positions = {label: position for position, label in enumerate(self.classes or ())}
         predictions = np.full(len(x), np.nan)
         shares = np.full((len(x), len(positions)), np.nan)
@@ -50,6 +54,8 @@ class UserLearner:
             if state.model is None:
                 state.model = self._model()
             for i, label in enumerate(y.tolist()):
+                for _ in range(arriving[i]):
+                    self._teach(state.model, *state.waiting.popleft())
                 given = zip(self.features, x[i].tolist(), strict=True)
                 row = {name: value for name, value in given if not math.isnan(value)}
                 if (guess := state.model.predict_one(dict(row))) is not None:
@@ -59,7 +65,7 @@ class UserLearner:
                             odds = state.model.predict_proba_one(dict(row))
                             shares[i] = [odds.get(name, 0) for name in positions]
                 state.waiting.append((row, label))
-                if len(state.waiting) > self.step.lag:
+                if due is None and len(state.waiting) > self.step.lag:
                     self._teach(state.model, *state.waiting.popleft())
                 state.rows += 1
         except Exception as error:

@@ -1,0 +1,254 @@
+"""Learn a stream whose labels arrive after a duration, so any number may come between two rows.
+
+The heads work in *turns*: they answer a row, and then learn a label. A row's turn brings the first
+label that is due before the next row, and each further one gets a turn with a blank row. So the
+newest row's turn stays open until the next row's time is known. With evenly spaced times, the turns
+are the rows of a replay whose delay is a number.
+"""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.numerics.arrays import HostArray
+from pipeline.settings import Replay
+from pipeline.stream.codes import ClassCodes, TargetCodes
+from pipeline.stream.heads.bank import Bank
+from pipeline.stream.learner import Answers, Diverged, Feed, Learner, State
+from pipeline.stream.tile import LONGEST, Tile
+
+_BLANK = -1  # in place of a waiting row's position
+
+
+@dataclass
+class TimedState(State):
+    """`past` has what the last turns taught, and then the rows that are `waiting` for their labels.
+
+    A contest's `pending` has the opinions on those rows, in their order.
+    """
+
+    turns: int = 0
+    waiting: int = 0
+
+
+def learner_for(step: Replay, classes: int | None) -> Learner:
+    """Make the built-in learner for this step's kind of delay."""
+    return (Learner if step.duration is None else TimedLearner)(step, classes)
+
+
+@dataclass(frozen=True)
+class TimedLearner(Learner):
+    """Its methods take `due` (rows,): how many labels have arrived before each row, oldest first.
+
+    Without it, none arrives.
+    """
+
+    def start(self, low: HostArray, high: HostArray) -> TimedState:
+        state = TimedState(**vars(super().start(low, high)))
+        _keep_opinions(state, _opinions(state)[:0])
+        return state
+
+    def advance(
+        self, state: State, x: HostArray, y: HostArray, due: HostArray | None = None
+    ) -> tuple[State, Answers]:
+        state = _copied(state)
+        return state, self.advance_in_place(state, x, y, due)
+
+    @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
+    def advance_in_place(
+        self, state: State, x: HostArray, y: HostArray, due: HostArray | None = None
+    ) -> Answers:
+        assert isinstance(state, TimedState)
+        due, first = np.zeros(len(x), int) if due is None else due, state.waiting - 1
+        z = state.scaling.advance(self.step, x, state.rows)
+        _join(state, state.waiting, z, state.codes.encode(y))
+        state.rows += len(x)
+        # Each new row closes the turn of the row before it, which the stream's first lacks.
+        before, arriving = first + np.arange(len(x)), np.diff(due, prepend=0)
+        asked, taught = _turns(before[before >= 0], arriving[before >= 0])
+        closed = self._take(state, asked, taught)
+        newest = self._answer(state, z[-1:])
+        pairs = zip(closed, newest, strict=True)
+        return _decoded(state, *(np.concatenate([a[asked > first], b]) for a, b in pairs))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def ask(self, state: State, x: HostArray, due: HostArray | None = None) -> Answers:
+        """Predict each row as if it came next, after so many of the waiting labels."""
+        due, arrived = np.zeros(len(x), int) if due is None else due, 0
+        guesses, outputs = np.full(len(x), np.nan), np.zeros((len(x), self.classes or 1))
+        for count in np.unique(due).tolist():
+            if not arrived:
+                later = _copied(state)
+            closing = _BLANK if arrived else later.waiting - 1
+            if later.waiting:
+                self._take(later, *_turns(np.array([closing]), np.array([count - arrived])))
+            arrived, rows = count, np.flatnonzero(due == count)
+            for some in np.split(rows, range(LONGEST, len(rows), LONGEST)):
+                z = state.scaling.ask(self.step, x[some], state.rows)
+                guesses[some], outputs[some] = self._answer(later, z)
+        return _decoded(state, guesses, outputs)
+
+    def catch_up(self, state: State, x: HostArray, y: HostArray) -> State:
+        """Learn labels that came late, at once. They pass those that are waiting."""
+        later, rows = _copied(state), np.arange(len(x))
+        z = deepcopy(state.scaling).advance(self.step, x, state.rows)
+        _join(later, 0, z, later.codes.encode(y))
+        self._take(later, rows, rows)
+        if isinstance(later.heads, Bank) and isinstance(state.heads, Bank):
+            later.heads.contest.led = state.heads.contest.led
+        return later
+
+    def restarted(self, state: State, codes: TargetCodes) -> State:
+        fresh = super().restarted(state, codes)
+        assert isinstance(state, TimedState)
+        assert isinstance(fresh, TimedState)
+        fresh.turns, fresh.waiting = state.turns, state.waiting
+        fresh.past_labels = np.full(len(state.past), np.nan)
+        _keep_opinions(fresh, np.zeros((state.waiting, *_opinions(fresh).shape[1:])))
+        return fresh
+
+    @cached_property
+    def _delayed(self) -> Replay:
+        """These settings tell the heads that a turn's two rows may differ."""
+        return replace(self.step, delay=2)
+
+    def _take(
+        self, state: TimedState, asked: HostArray, taught: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        """Take turns, whose rows are positions among the waiting ones, and give their answers."""
+        kept, turns, first = len(state.past) - state.waiting, len(asked), state.turns
+        z, labels, opinions = state.past[kept:], state.past_labels[kept:], _opinions(state)
+        rows, opinions = _with_blank(z, 0), _with_blank(opinions, 0)
+        questions = self._feed(state, rows[asked], np.full(turns, np.nan))
+        lessons = self._feed(state, rows[taught], _with_blank(labels, np.nan)[taught])
+        guesses, outputs = np.full(turns, np.nan), np.zeros((turns, self.classes or 1))
+        reached = state.rows - state.waiting + 1 + np.maximum.accumulate(asked)
+        for ask, tile in zip(*(self._tiles(state, f) for f in (questions, lessons)), strict=True):
+            tile = replace(tile, asked=ask.asked, asked_inputs=ask.asked_inputs)
+            now = slice(*(tile.first - first + end for end in (tile.fresh.start, tile.fresh.stop)))
+            self._teach(state, tile, asked[now], taught[now], opinions, guesses[now], outputs[now])
+            if (lost := np.isinf(guesses[now])).any():
+                raise Diverged(int(reached[now][lost.argmax()]))
+            reviews = len(state.changes)
+            self.reach(state, lessons, first + now.stop)
+            state.changes[reviews:, 0] = reached[now.stop - 1]
+        arrived, history = np.count_nonzero(taught != _BLANK), slice(turns, turns + kept)
+        state.past = np.concatenate([lessons.z[history], z[arrived:]])
+        state.past_labels = np.concatenate([lessons.labels[history], labels[arrived:]])
+        _keep_opinions(state, opinions[arrived:_BLANK])
+        state.turns, state.waiting = first + turns, state.waiting - int(arrived)
+        return guesses, outputs
+
+    def _teach(
+        self,
+        state: State,
+        tile: Tile,
+        asked: HostArray,
+        taught: HostArray,
+        opinions: HostArray,
+        guesses: HostArray,
+        outputs: HostArray,
+    ) -> None:
+        """Take a tile's turns, and record the `opinions` on the rows that are asked.
+
+        A contest writes a turn's opinions into a ring, and judges those in the ring's next place.
+        So each place is first filled with the opinions on the row whose label is to arrive.
+        """
+        if not isinstance(state.heads, Bank):
+            state.heads.advance(self._delayed, tile, guesses, outputs)
+            return
+        for part in _parts(asked, taught):
+            fresh = slice(tile.fresh.start + part.start, tile.fresh.start + part.stop)
+            turns = tile.first + np.arange(fresh.start, fresh.stop + 1)
+            at_once = asked[part.start] == taught[part.start] != _BLANK
+            size = 1 if at_once else len(turns)
+            ring = state.heads.contest.pending = np.zeros((size, *opinions.shape[1:]))
+            ring[turns[1:] % size] = opinions[taught[part]]
+            some = replace(tile, fresh=fresh)
+            state.heads.advance(self._delayed, some, guesses[part], outputs[part])
+            opinions[asked[part]] = ring[turns[:-1] % size]
+
+    def _answer(self, state: TimedState, z: HostArray) -> tuple[HostArray, HostArray]:
+        """Answer scaled rows as the next turn would, and change nothing."""
+        guesses, outputs = np.full(len(z), np.nan), np.zeros((len(z), self.classes or 1))
+        opinions = _opinions(state)
+        _keep_opinions(state, np.zeros((1, *opinions.shape[1:])))
+        for tile in self._tiles(state, self._feed(state, z, guesses)):
+            start = tile.first - state.turns
+            rows = slice(start + tile.fresh.start, start + tile.fresh.stop)
+            state.heads.ask(self._delayed, tile, guesses[rows], outputs[rows])
+        _keep_opinions(state, opinions)
+        if np.isinf(guesses).any():
+            raise Diverged(state.rows)
+        return guesses, outputs
+
+    def _feed(self, state: TimedState, z: HostArray, labels: HostArray) -> Feed:
+        """Lay out the next turns' scaled rows and label codes, after those of the last turns."""
+        kept, blank = len(state.past) - state.waiting, np.zeros((LONGEST, z.shape[1]))
+        turns = range(state.turns, state.turns + len(z))
+        z = np.concatenate([state.past[:kept], z, blank], dtype=self.step.precision)
+        labels = np.concatenate([state.past_labels[:kept], labels, np.full(LONGEST, np.nan)])
+        arrived = np.nan_to_num(labels + 1 if self.classes else labels * 0 + 1).astype(np.int64)
+        seen = np.maximum(np.maximum.accumulate(np.append(0, arrived)), state.seen)
+        return Feed(turns, kept - state.turns, z, labels, seen, state.scaling, state.codes)
+
+
+def _turns(rows: HostArray, arriving: HostArray) -> tuple[HostArray, HostArray]:
+    """List the rows that are asked and taught in turn, if so many labels follow each of `rows`."""
+    counts = np.maximum(arriving, 1)
+    asked, taught = np.full((2, counts.sum()), _BLANK)
+    asked[counts.cumsum() - counts] = rows
+    taught[np.repeat(arriving > 0, counts)] = np.arange(arriving.sum())
+    return asked, taught
+
+
+def _parts(asked: HostArray, taught: HostArray) -> Iterator[slice]:
+    """Cut turns into runs that teach only rows asked before them, or each only its own row."""
+    at_once = np.append((asked == taught) & (asked != _BLANK), False)
+    # Rows are asked and taught in order. So this is the first turn to need each turn's opinion.
+    needs = np.searchsorted(np.maximum.accumulate(taught), asked)
+    needs[asked == _BLANK] = len(asked)
+    stops, start = np.minimum.accumulate(needs[::-1])[::-1].tolist(), 0
+    while start < len(asked):
+        stop = start + int(at_once[start:].argmin()) if at_once[start] else stops[start]
+        yield slice(start, stop)
+        start = stop
+
+
+def _join(state: TimedState, place: int, z: HostArray, labels: HostArray) -> None:
+    """Put scaled rows and their codes among the waiting ones."""
+    at = np.full(len(z), len(state.past) - state.waiting + place)
+    state.past = np.insert(state.past, at, z, axis=0)
+    state.past_labels = np.insert(state.past_labels, at, labels)
+    _keep_opinions(state, np.insert(_opinions(state), np.full(len(z), place), 0, axis=0))
+    state.waiting += len(z)
+
+
+def _opinions(state: TimedState) -> HostArray:
+    """Give the opinions (waiting, rivals, outputs). The poster has no rivals."""
+    heads = state.heads
+    return heads.contest.pending if isinstance(heads, Bank) else np.zeros((state.waiting, 0, 0))
+
+
+def _keep_opinions(state: State, opinions: HostArray) -> None:
+    if isinstance(state.heads, Bank):
+        state.heads.contest.pending = opinions
+
+
+def _with_blank(rows: HostArray, value: float) -> HostArray:
+    return np.concatenate([rows, np.full((1, *rows.shape[1:]), value, rows.dtype)])
+
+
+def _copied(state: State) -> TimedState:
+    assert isinstance(state, TimedState)
+    state = deepcopy(state)
+    state.heads.align()
+    return state
+
+
+def _decoded(state: State, guesses: HostArray, outputs: HostArray) -> Answers:
+    shares = state.codes.by_class(outputs) if isinstance(state.codes, ClassCodes) else None
+    return Answers(state.codes.decode(guesses), shares)
