@@ -24,7 +24,7 @@ def workflow(
     update: str = "classical",
     rate: float | None = None,
     momentum: float | None = None,
-    delay: int = 0,
+    delay: int | str = 0,
     window: int = 1000,
     fading: float = 0.999,
     start_from: str | None = None,

@@ -12,7 +12,7 @@ from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
 from pipeline.fitting.needs import Need
 from pipeline.jobs import work
-from pipeline.replaying import chains
+from pipeline.replaying import chains, timing
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
 from pipeline.settings import Replay, Sweep
@@ -124,6 +124,7 @@ def _check(step: Replay, problem: Problem) -> None:
         raise InputError("A replay takes one target and no weights. Run it in its own workflow.")
     if problem.groups is not None or problem.test:
         raise InputError("A replay tests every row, in order. Leave out groups and test_data.")
+    timing.check_duration(step, problem)
     if step.loss == "cross_entropy" and problem.classes is None:
         raise InputError(
             "loss=cross_entropy is for classification, and this is regression. "

@@ -6,10 +6,12 @@ from pipeline.errors import InputError
 from pipeline.settings import Replay
 from pipeline.store import leaves, schema
 from pipeline.store.leaves import Leaves
+from pipeline.stream.clock import Clock
 from pipeline.stream.codes import TargetCodes
 from pipeline.stream.heads.bank import Bank
 from pipeline.stream.heads.online_ridge import Ridge
-from pipeline.stream.learner import Learner, State
+from pipeline.stream.learner import State
+from pipeline.stream.timed import TimedState, learner_for
 
 
 def entries(state: State) -> schema.Entries:
@@ -20,6 +22,7 @@ def entries(state: State) -> schema.Entries:
         parts += ["contest", *["ridge"] * bool(heads.ridge), *["recent"] * bool(heads.recent)]
     else:
         parts += ["poster"]
+    parts += ["timed"] * isinstance(state, TimedState)
     return {name: added for part in parts for name, added in schema.LEAVES[part].items()}
 
 
@@ -43,9 +46,14 @@ def restored(
     return state
 
 
+def clock(stored: Leaves) -> Clock:
+    """Rebuild a replay's clock, which is empty if it had no times."""
+    return leaves.restored(schema.LEAVES["clock"], stored, Clock(), Clock())
+
+
 def _blank(step: Replay, classes: int | None, stored: Leaves) -> State:
     """Start a learner with the stored one's heads. Inputs added later did not cost it any."""
-    state = Learner(step, classes).start(stored["learner.low"], stored["learner.high"])
+    state = learner_for(step, classes).start(stored["learner.low"], stored["learner.high"])
     if isinstance(state.heads, Bank) and "learner.heads.ridge.gram" in stored:
         state.heads.ridge = Ridge.start(1, classes or 1, step.precision)
     return state

@@ -24,7 +24,7 @@ from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_hos
 from pipeline.store import models
 from pipeline.system.storage import Place
 
-_NAMING = ("feature_column", "grid_source_column")
+_NAMING = ("feature_column", "grid_source_column", "time_column")
 
 
 @dataclass(frozen=True)

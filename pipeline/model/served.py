@@ -18,7 +18,9 @@ from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.settings import Replay
 from pipeline.store import leaves
+from pipeline.stream.clock import Clock
 from pipeline.stream.learner import Diverged, Learner, State
+from pipeline.stream.timed import TimedLearner, learner_for
 
 # Among equal probabilities, this marks the class that the learner chose.
 _CHOSEN = 1 + 1e-12
@@ -35,14 +37,16 @@ class ServedLearner:
     categories: Sequence[KnownCategories]
     learner: Learner
     state: State
+    clock: Clock
+    time: int | None  # the position of that column, if the delay is a duration
 
     @classmethod
     def stored(cls, step: xr.Dataset, forms: Sequence[Form]) -> "ServedLearner":
         """Read it from a model that has its learner's leaves, for a table with these columns."""
         classes = step.sizes["output"] if step.attrs.get("link") else None
-        learner = Learner(Replay(**step.attrs["replay"]), classes)
-        stored = leaves.unpacked(step), step.attrs["heads"], classes, classes
-        state = learner_state.restored(learner.step, *stored)
+        learner = learner_for(Replay(**step.attrs["replay"]), classes)
+        stored = leaves.unpacked(step)
+        state = learner_state.restored(learner.step, stored, step.attrs["heads"], classes, classes)
         if not state.seen:
             raise InputError(
                 "No label had arrived when this replay ended, so it cannot predict. "
@@ -50,14 +54,16 @@ class ServedLearner:
             )
         features = Features.bound(datasets.stored_features(step), forms)
         known = unseen.known_categories(features, step["input_mean"].values)
-        return cls(features, known, learner, state)
+        names = [form.name for form in forms]
+        time = names.index(step["time_column"].item()) if "time_column" in step else None
+        return cls(features, known, learner, state, learner_state.clock(stored), time)
 
     def model(self) -> Model:
         return Model((self,), Link("softmax") if self.learner.classes else None, ())
 
     @property
     def positions(self) -> Sequence[int]:
-        return list(self.features.column.tolist())
+        return [*self.features.column.tolist(), *([] if self.time is None else [self.time])]
 
     @property
     def codes(self) -> Mapping[int, HostArray]:
@@ -77,8 +83,13 @@ class ServedLearner:
         return np.asarray(unseen.averaged(self._asked, block, self.categories))
 
     def _asked(self, block: HostArray) -> HostArray:
+        learner, x = self.learner, np.asarray(self.features.of(block))
         try:
-            answers = self.learner.ask(self.state, np.asarray(self.features.of(block)))
+            if isinstance(learner, TimedLearner):
+                due = self.clock.due_if_next(block[:, self.time], learner.step.duration or 0)
+                answers = learner.ask(self.state, x, due)
+            else:
+                answers = learner.ask(self.state, x)
         except Diverged:
             raise InputError(
                 "A row lies so far from those that were learned that its prediction runs away. "
@@ -86,5 +97,5 @@ class ServedLearner:
             ) from None
         if answers.probabilities is None:
             return answers.predictions[:, None]
-        answers.probabilities[np.arange(len(block)), answers.predictions.astype(int)] *= _CHOSEN
-        return answers.probabilities
+        chosen = answers.predictions[:, None] == np.arange(answers.probabilities.shape[1])
+        return np.where(chosen, _CHOSEN * answers.probabilities, answers.probabilities)

@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +14,23 @@ from pipeline.data.problem import Problem
 from pipeline.numerics.arrays import HostArray
 from pipeline.replaying import continuing, frozen, new_categories
 from pipeline.replaying.replay_result import Run, Setup
+from pipeline.stream.clock import Clock
 from pipeline.stream.codes import TargetCodes
 from pipeline.stream.cuda import device
 from pipeline.stream.extent import HIGH, LOW, Extent
 from pipeline.stream.learner import Answers, Diverged, Learner, State
 from pipeline.stream.ledger import Ledger, RowHashes
 from pipeline.stream.prequential import Tally
+from pipeline.stream.timed import learner_for
 from pipeline.stream.user_learner import UserLearner
 
 _READ_CELLS = 2**22
 # With the answers of all the learners, which a GPU gives at once.
 _GPU_READ_CELLS = 2**25
 
+# The features for each choice of `inputs`, and under this key the rows' times, if they have any.
 _Inputs = dict[object, HostArray]
+TIMES = "times"
 _Rows = tuple[_Inputs, HostArray, RowHashes | None]
 
 
@@ -44,7 +50,7 @@ def advance(
         if part.start in stretches:
             runs[0] = _tried_frozen(problem, runs[0], stretches[part.start])
         for inputs, y, marks in _read_ahead(problem, setups, part, gpu, is_stored):
-            runs = _learn_all(runs, inputs, y, gpu)
+            runs = learn_all(runs, inputs, y, gpu)
             marked += [marks] if marks else []
             if runs[0].diverged_at and not in_sweep:
                 raise Diverged(runs[0].diverged_at)
@@ -80,7 +86,7 @@ def _caught_up(problem: Problem, run: Run) -> Run:
     return replace(run, state=state)
 
 
-def _learn_all(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> list[Run]:
+def learn_all(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> list[Run]:
     """Take every replay through the same rows.
 
     Built-in learners start afresh at the row where one of the first targets proves wild.
@@ -105,7 +111,7 @@ def _learn_some(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> li
     for rows in _cut_at(len(y), *alone, *(row + 1 for row in alone)):
         some = {key: each[rows] for key, each in inputs.items()}
         if rows.start in alone:
-            runs = [_learn_unfamiliar(run, x[rows], y[rows]) for run in runs]
+            runs = [_learn_unfamiliar(run, some, y[rows]) for run in runs]
         elif gpu:
             runs = _learn_on_gpu(runs, some, y[rows])
         else:
@@ -113,11 +119,12 @@ def _learn_some(runs: list[Run], inputs: _Inputs, y: HostArray, gpu: bool) -> li
     return runs
 
 
-def _learn_unfamiliar(run: Run, row: HostArray, y: HostArray) -> Run:
-    def answer() -> tuple[object, Answers]:
-        return run.learner.advance(run.state, row, y)[0], new_categories.average_answer(run, row)
+def _learn_unfamiliar(run: Run, inputs: _Inputs, y: HostArray) -> Run:
+    def answer(due: HostArray | None) -> tuple[object, Answers]:
+        answers = new_categories.average_answer(run, inputs[run.setup.step.inputs], due)
+        return _advanced(run, inputs, y, due)[0], answers
 
-    return run if run.diverged_at else _scored(run, y, answer)
+    return run if run.diverged_at else _scored(run, inputs, y, answer)
 
 
 def _cut_at(rows: int, *cuts: int) -> list[slice]:
@@ -131,6 +138,7 @@ def _restarted(run: Run, codes: TargetCodes) -> Run:
     step, blank = run.setup.step, np.full(run.tally.rows, np.nan)
     tally = Tally.empty(step, None, max(run.tally.warm_up, run.tally.rows))
     tally = tally.including(blank, Answers(blank, None), step.fading)
+    tally.waiting = np.full(len(run.tally.waiting), np.nan)
     return replace(run, state=run.learner.restarted(run.state, codes), tally=tally)
 
 
@@ -138,61 +146,79 @@ def _begin(problem: Problem, setup: Setup) -> Run:
     """Start a replay. If it needs the inputs' range, read that from the warm-up rows."""
     step, features, classes = setup.step, setup.features, problem.class_count
     tally = Tally.empty(step, classes, setup.warm_up)
+    clock = None if problem.time is None else Clock()
     if not step.is_ours:
         user_learner = UserLearner(step, list(features.names), problem.classes)
-        return Run(setup, user_learner, user_learner.start(), tally)
+        return Run(setup, user_learner, user_learner.start(), tally, clock=clock)
     low, high = (np.full(len(features), float(edge)) for edge in setup.stated_range or (0, 0))
     if step.needs_range and not setup.stated_range:
         extent = Extent.start(len(features))
         for inputs, *_ in _read_ahead(problem, [setup], range(setup.warm_up), False):
             extent.advance(inputs[step.inputs], 0)
         low, high = extent.columns.T[[LOW, HIGH]]
-    learner = Learner(step, classes)
-    return Run(setup, learner, learner.start(low, high), tally)
+    learner = learner_for(step, classes)
+    return Run(setup, learner, learner.start(low, high), tally, clock=clock)
 
 
 def _learn(run: Run, inputs: _Inputs, y: HostArray) -> Run:
-    if run.diverged_at:
-        return run
-    return _scored(run, y, lambda: run.learner.advance(run.state, inputs[run.setup.step.inputs], y))
+    return run if run.diverged_at else _scored(run, inputs, y, partial(_advanced, run, inputs, y))
+
+
+def _advanced(
+    run: Run, inputs: _Inputs, y: HostArray, due: HostArray | None
+) -> tuple[object, Answers]:
+    learner: Any = run.learner
+    rows = inputs[run.setup.step.inputs], y, *(() if due is None else (due,))
+    if run.in_place:
+        return run.state, learner.advance_in_place(run.state, *rows)
+    state, answers = learner.advance(run.state, *rows)
+    return state, answers
 
 
 def _learn_on_gpu(runs: Sequence[Run], inputs: _Inputs, y: HostArray) -> list[Run]:
     """Advance the built-in learners side by side on the GPU, and score them on the host.
 
-    Each is charged the time of all.
+    Each is charged the time of all. One whose delay is a duration stays on the host.
     """
     started = time.perf_counter()
     ours = {
         place: (run.learner, run.state, inputs[run.setup.step.inputs])
         for place, run in enumerate(runs)
-        if isinstance(run.learner, Learner) and not run.diverged_at
+        if type(run.learner) is Learner and not run.diverged_at
     }
     lessons = dict(zip(ours, device.advance(list(ours.values()), y), strict=True))
     seconds = time.perf_counter() - started
 
     def score(place: int) -> Run:
         run = replace(runs[place], seconds=runs[place].seconds + seconds)
-        return _scored(run, y, lessons[place].close)
+        return _scored(run, inputs, y, lambda _: lessons[place].close())
 
     with ThreadPoolExecutor() as cores:
         scored = dict(zip(ours, cores.map(score, ours), strict=True))
     return [scored.get(place) or _learn(run, inputs, y) for place, run in enumerate(runs)]
 
 
-def _scored(run: Run, y: HostArray, answer: Callable[[], tuple[object, Answers]]) -> Run:
+def _scored(
+    run: Run,
+    inputs: _Inputs,
+    y: HostArray,
+    answer: Callable[[HostArray | None], tuple[object, Answers]],
+) -> Run:
     """Add what `answer` predicts to the run's metrics, or record where it diverged."""
     step, started = run.setup.step, time.perf_counter()
+    due = run.due(inputs.get(TIMES))
     try:
-        state, answers = answer()
+        state, answers = answer(due)
     except Diverged as error:
         return replace(run, diverged_at=error.row)
     # The range came from these rows, so what was predicted for them had seen later ones.
     answers.predictions[: max(0, run.tally.warm_up - run.tally.rows)] = np.nan
+    tally = run.tally.including(y, answers, step.fading, due)
     return replace(
         run,
         state=state,
-        tally=run.tally.including(y, answers, step.fading),
+        tally=tally,
+        clock=run.clock and run.clock.including(inputs[TIMES], due, tally.dated_rows()),
         answers=(*run.answers, answers) if step.predictions else (),
         seconds=run.seconds + time.perf_counter() - started,
     )
@@ -211,8 +237,12 @@ def _read_ahead(
 
     def read(rows: range) -> _Rows:
         block = problem.table.read(rows)
-        marks = continuing.marks(problem, setups[0].features, block) if marked else None
-        return {key: s.inputs(block) for key, s in chosen.items()}, problem.labels(block), marks
+        y = problem.labels(block)
+        marks = continuing.marks(problem, setups[0].features, block, y) if marked else None
+        inputs: _Inputs = {key: setup.inputs(block) for key, setup in chosen.items()}
+        if problem.time is not None:
+            inputs[TIMES] = block[:, problem.time]
+        return inputs, y, marks
 
     if not partition:
         return

@@ -18,6 +18,7 @@ from pipeline.stream.cuda import device
 from pipeline.stream.learner import Answers, Learner
 from pipeline.stream.ledger import RowHashes
 from pipeline.stream.prequential import Tally
+from pipeline.system import console
 
 # Long enough to hide the scheduler's few milliseconds between two links of the chain.
 _PARTITION_ROWS = 2**19
@@ -30,6 +31,8 @@ _T = TypeVar("_T")
 def replay(runner: StepRunner, setup: Setup, problem: Problem, earlier: Run | None) -> ReplayResult:
     """Replay the table's new rows with one learner, afresh or from an `earlier` run."""
     partitions = _partitions([[setup]], problem, runner.gpu)
+    if runner.gpu and setup.step.duration is not None:
+        console.say("With a delay in time the learner runs on the CPU, even beside a GPU.")
     keep = _answers if setup.step.predictions else None
     shared = problem, runner.gpu, False
     (([run], *kept),) = runner.chains(

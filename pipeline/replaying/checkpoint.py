@@ -15,16 +15,17 @@ from pipeline.data.features import Feature
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.model import datasets, learner_state
-from pipeline.replaying import continuing
+from pipeline.replaying import continuing, timing
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.settings import Replay, described
 from pipeline.store import leaves, migrations, models, schema, zarr_tree
 from pipeline.store.leaves import Leaves
+from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes, TargetCodes
 from pipeline.stream.extent import WILD_COUNT
-from pipeline.stream.learner import Learner
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
+from pipeline.stream.timed import learner_for
 from pipeline.system.storage import Place
 
 GROUP = leaves.GROUP
@@ -32,13 +33,17 @@ _FREE = ("start_from", "partition_rows", "predictions", "overlap")  # from night
 _MARKED_ROWS = 256
 
 
+def leaves_of(run: Run) -> Leaves:
+    """Take a run apart, as `rebuilt` takes it."""
+    found = leaves.of(run.state, learner_state.entries(run.state))
+    for name, part in {"tally": run.tally, "ledger": run.ledger, "clock": run.clock}.items():
+        found |= leaves.of(part, schema.LEAVES[name]) if part else {}
+    return found
+
+
 def dataset(run: Run, problem: Problem) -> xr.Dataset:
     assert run.ledger is not None
-    state = leaves.packed(
-        leaves.of(run.state, learner_state.entries(run.state))
-        | leaves.of(run.tally, schema.LEAVES["tally"])
-        | leaves.of(run.ledger, schema.LEAVES["ledger"])
-    )
+    state = leaves.packed(leaves_of(run))
     state.attrs |= {"stated_range": run.setup.stated_range, "table_rows": problem.rows}
     if merged := [problem.table.names[position] for position in run.setup.merged]:
         state.attrs["merged"] = merged
@@ -54,6 +59,7 @@ class Checkpoint:
     features: Sequence[Feature]
     forms: Sequence[Form]  # of their columns
     heads: Sequence[str]  # in the order of the stored arrays. The poster has none
+    time: str | None  # the name of that column
     state: xr.Dataset
 
     @classmethod
@@ -73,7 +79,8 @@ class Checkpoint:
         features, used = datasets.stored_features(group), set(group["feature_column"].values)
         forms = [form for form in models.forms(tree.attrs["columns"]) if form.name in used]
         heads = group["head"].values.tolist() if "head" in group.coords else []
-        return cls(path, data["target"], classes, settings, features, forms, heads, state)
+        time = group.attrs.get("time")
+        return cls(path, data["target"], classes, settings, features, forms, heads, time, state)
 
     def resumed(self, step: Replay, problem: Problem) -> Run:
         """Rebuild the run, to go on with `problem`, which has the stored classes and new ones."""
@@ -94,7 +101,19 @@ class Checkpoint:
             same = _mark(problem, setup, used) == attributes["table_mark"]
             grown_from = min(used, problem.rows) * same
         run = continuing.past_overlap(run, problem, grown_from, str(self.path))
+        run = replace(run, clock=self._clock(run, problem))
         return continuing.with_average_category(continuing.with_gaps(run, problem))
+
+    def _clock(self, run: Run, problem: Problem) -> Clock | None:
+        """Go on with the stored times, if these rows have the same column of them."""
+        names = problem.table.names
+        if self.time and problem.time is not None and words.find(names, self.time) == problem.time:
+            assert run.clock
+            timing.check_follows(run.clock, problem, run.setup.first_row)
+            return run.clock
+        if run.setup.step.duration is not None:
+            raise InputError(f"{self.path} was learned with time={self.time}. Use the same.")
+        return None if problem.time is None else Clock()
 
     def _check(self, step: Replay, problem: Problem) -> None:
         if words.find(problem.target_names, self.target) is None:
@@ -124,7 +143,8 @@ def rebuilt(
         positions = np.array([classes.index(label) for label in order])
         state.codes.order = positions[state.codes.order]
         tally.renumber(positions)
-    run = Run(setup, Learner(step, counts[1]), state, tally)
+    clock = learner_state.clock(arrays) if "clock.rows" in arrays else None
+    run = Run(setup, learner_for(step, counts[1]), state, tally, clock=clock)
     if "ledger.rows" not in arrays:
         return run
     blank = Ledger.after(0)

@@ -22,15 +22,14 @@ from pipeline.stream.widening import widened
 _MOST_ENDS = 4096
 
 
-def marks(problem: Problem, features: Features, block: HostArray) -> RowHashes:
-    """Hash rows in a way that depends neither on the order of columns nor on that of classes.
+def marks(problem: Problem, features: Features, block: HostArray, y: HostArray) -> RowHashes:
+    """Hash rows and their labels, whatever the order of the columns and of the classes.
 
     Nor does it depend on whether a file declares the levels of its inputs.
     """
     columns = {place: problem.table.columns[place] for place in features.column.tolist()}
     plain = {place: plain_codes(c) for place, c in columns.items() if c.kind == "cased"}
     _, firsts = np.unique(features.sources, return_index=True)
-    y = problem.labels(block)
     if problem.classes:
         codes = [*(words.code(str(label), cased=True) for label in problem.classes), np.nan]
         y = np.array(codes)[np.nan_to_num(y, nan=-1).astype(int)]
@@ -76,7 +75,8 @@ def past_overlap(run: Run, problem: Problem, grown_from: int, store: str) -> Run
     `grown_from` is how many rows the table is known to share with a run that has no ledger.
     """
     setup, step = run.setup, run.setup.step
-    table = RowHashes.joined(*(marks(problem, setup.features, b) for b in _blocks(problem)))
+    parts = (marks(problem, setup.features, b, problem.labels(b)) for b in _blocks(problem))
+    table = RowHashes.joined(*parts)
     if (step.overlap or 0) > min(len(table), run.tally.rows):
         raise InputError(
             f"overlap is {step.overlap:,}, but the table has {len(table):,} rows, and "

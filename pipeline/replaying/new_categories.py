@@ -15,6 +15,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.stream.learner import Answers, Learner
 from pipeline.stream.tile import LONGEST
+from pipeline.stream.timed import TimedLearner
 
 # The learner answers for itself once so many of the last LONGEST labels came with such rows.
 _ENOUGH_LABELS = 4
@@ -48,6 +49,8 @@ def unfamiliar_rows(run: Run, x: HostArray, y: HostArray) -> list[int]:
     if not (columns := [c for c in _text_columns(run.setup) if c.is_new(x).any()]):
         return []
     assert isinstance(run.learner, Learner)
+    if isinstance(run.learner, TimedLearner):  # its past is not laid out by rows
+        return [int(row) for row in np.flatnonzero(np.any([c.is_new(x) for c in columns], axis=0))]
     feed = run.learner.feed(run.state, x, y)
     arrived = len(run.state.past) - run.setup.step.lag + np.arange(len(x))
     found = np.zeros(len(x), bool)
@@ -57,7 +60,7 @@ def unfamiliar_rows(run: Run, x: HostArray, y: HostArray) -> list[int]:
     return [int(row) for row in np.flatnonzero(found)]
 
 
-def average_answer(run: Run, row: HostArray) -> Answers:
+def average_answer(run: Run, row: HostArray, due: HostArray | None) -> Answers:
     """Average the answers for a row (1, features) over the known categories, by their shares."""
     learner, average = run.learner, run.setup.average
     assert isinstance(learner, Learner)
@@ -71,7 +74,11 @@ def average_answer(run: Run, row: HostArray) -> Answers:
     ]
 
     def outputs(chosen: HostArray) -> HostArray:
-        answers = learner.ask(run.state, _with_categories(row, columns, chosen))
+        x = _with_categories(row, columns, chosen)
+        if isinstance(learner, TimedLearner) and due is not None:
+            answers = learner.ask(run.state, x, due.repeat(len(x)))
+        else:
+            answers = learner.ask(run.state, x)
         if answers.probabilities is None:
             return answers.predictions[:, None]
         return np.column_stack([answers.predictions, answers.probabilities])

@@ -12,8 +12,10 @@ from pipeline.data.problem import Problem
 from pipeline.data.recoding import Recoding, recoded
 from pipeline.model import datasets
 from pipeline.numerics.arrays import HostArray
+from pipeline.replaying import timing
 from pipeline.replaying.frozen import FrozenScore
 from pipeline.settings import Replay
+from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes
 from pipeline.stream.extent import WILD_COUNT
 from pipeline.stream.heads.bank import Bank
@@ -77,6 +79,16 @@ class Run:
     diverged_at: int | None = None
     ledger: Ledger | None = None  # if it will be stored
     frozen: FrozenScore = field(default_factory=FrozenScore)
+    clock: Clock | None = None  # if the rows have times
+    in_place: bool = False  # whether nothing else needs the state, so that it is not copied
+
+    def due(self, times: HostArray | None) -> HostArray | None:
+        """Count the labels that arrive before each of the next rows, if the delay is a duration."""
+        if (seconds := self.setup.step.duration) is None:
+            return None
+        assert self.clock
+        assert times is not None
+        return self.clock.due(times, seconds)
 
     def figures(self) -> dict[str, float]:
         """Compute the replay's single numbers: its metrics, then counts of what happened."""
@@ -151,6 +163,8 @@ class ReplayResult:
         dataset.update({name: ("rows_seen", curve) for name, curve in curves.items()})
         dataset["drift_row"] = ("drift", tally.drifts.found[:, 0].astype(int))
         dataset["recovery_rows"] = ("drift", tally.drifts.found[:, 1])
+        if run.clock:
+            dataset = timing.dated(dataset, run.clock, self.problem)
         if tally.classify:
             dataset["confusion"] = datasets.confusion(tally.confusion, self.problem)
         if self.earlier:
@@ -158,7 +172,7 @@ class ReplayResult:
         if self.answers:
             dataset.update(self._answers())
         if isinstance(run.state, State):
-            dataset = self._learner(run.state).assign(dataset)
+            dataset = self._learner(run.state).assign(dataset).assign_attrs(dataset.attrs)
         source = "catalog" if setup.stated_range else "warm-up"
         return dataset.assign_attrs(
             self.problem.named_positive,

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 
 from pipeline.batch.metrics import positive_share
 from pipeline.model.two_classes import positive_last, positive_of
@@ -122,12 +123,16 @@ def _over_time(step: xr.Dataset, metric: str, axes: Axes) -> None:
         f"cumulative_{metric}": ("all rows so far", "C1-", 1.6),
         f"no_change_cumulative_{metric}": ("repeating the last label", "k--", 0.8),
     }
+    dated = "time_seen" in step.coords and step["time_seen"].notnull().all()
+    seen, drifts = ("time_seen", "drift_time") if dated else ("rows_seen", "drift_row")
     for name, (label, style, width) in lines.items():
-        axes.plot(step["rows_seen"], step[name], style, lw=width, label=label)
-    for row in step["drift_row"].values:
-        axes.axvline(row, c="grey", ls=":", lw=0.6, zorder=0)
+        axes.plot(step[seen], step[name], style, lw=width, label=label)
+    for start in step[drifts].values:
+        axes.axvline(start, c="grey", ls=":", lw=0.6, zorder=0)
     axes.legend(fontsize="small")
-    axes.set(xlabel="rows seen", ylabel=metric)
+    axes.set(xlabel=step.attrs["time"] if dated else "rows seen", ylabel=metric)
+    if step[seen].dtype.kind == "M":
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
 
 
 def _confusion(confusion: xr.DataArray, axes: Axes) -> None:

@@ -6,6 +6,7 @@ from os import PathLike, fspath
 from typing import ClassVar
 
 from pipeline.errors import InputError
+from pipeline.settings import durations
 from pipeline.settings.checks import between, one_of, refusal, whole
 from pipeline.settings.kinds import NEURONS
 from pipeline.settings.steps import Step
@@ -32,7 +33,7 @@ class Replay(Step):
     update: str = "classical"
     rate: float | None = None
     momentum: float | None = None
-    delay: int = 0
+    delay: int | str = 0
     window: int = 1000
     fading: float = 0.999
     start_from: str | PathLike[str] | None = None
@@ -45,7 +46,10 @@ class Replay(Step):
         self._check_layer()
         self._check_learner()
         self._check_descent()
-        whole(self, "delay", 0)
+        if not isinstance(self.delay, str):
+            whole(self, "delay", 0)
+        elif self.duration is None:
+            raise refusal(self, "delay", "a number of rows, or a duration such as 90s, 6h or 2d")
         whole(self, "window", 1, MAX_WINDOW)
         between(self, "fading", 0, 1)
         if self.partition_rows is not None:
@@ -62,7 +66,12 @@ class Replay(Step):
     @property
     def lag(self) -> int:
         """The rows that are predicted between a row and its label. `delay` counts as River does."""
-        return max(self.delay - 1, 0)
+        return 0 if isinstance(self.delay, str) else max(self.delay - 1, 0)
+
+    @property
+    def duration(self) -> float | None:
+        """The seconds between a row and its label, unless `delay` is a number of rows."""
+        return durations.seconds(self.delay) if isinstance(self.delay, str) else None
 
     @property
     def budget(self) -> int:

@@ -81,10 +81,12 @@ def with_learner(model: xr.Dataset, store: xr.DataTree, name: str, path: Place) 
         return model
     leaves = unpacked(whole_state(step, path))
     state = packed({n: a for n, a in leaves.items() if not n.startswith(("tally.", "ledger."))})
+    if "learner.turns" in leaves:  # a row's time tells which labels have arrived for it
+        state["time_column"] = "time_item", np.array([step.attrs["time"]], object)
     return model.assign(state).assign_attrs(
         leaves=state.attrs["leaves"],
         replay=schema.picked(schema.SETTINGS["Replay"], store.attrs["settings"]["steps"][name]),
-        heads=step["head"].values.tolist() if "head" in step.coords else [],
+        heads=step.dataset["head"].values.tolist() if "head" in step.coords else [],
     )
 
 

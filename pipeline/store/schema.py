@@ -128,6 +128,8 @@ LEAVES: dict[str, Entries] = {
         **_original("window points stride", "tally."),
         **_original("found unfinished blocks watched", "tally.drifts."),
     },
+    "timed": {"learner.turns": Added(2), "learner.waiting": Added(2)},
+    "clock": {f"clock.{name}": Added(2) for name in ("waiting", "rows", "times")},
     "ledger": {
         f"ledger.{name}": Added(2)
         for name in ("rows", "kept", "marks.inputs", "marks.labels", "unlabelled", "known_from")
