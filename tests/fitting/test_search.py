@@ -10,7 +10,7 @@ from pipeline.batch.costs import Shape
 from pipeline.fitting import search
 from tests import reference
 
-AUTO = Fit(neurons=100, test_rows=1000)
+AUTO = Fit(neurons=100, grids=0, test_rows=1000)
 PLAIN = replace(AUTO, weights="gaussian")
 
 

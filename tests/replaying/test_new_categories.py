@@ -35,11 +35,11 @@ MONDAY = table(2000, {"p": 0, "q": 10, "r": 30}, [0.6, 0.2, 0.2])
 @pytest.mark.parametrize("settings", [{}, {"scaling": "range", "warm_up": 100, "delay": 3}])
 def test_a_new_or_missing_category_is_predicted_as_the_average_one(night, settings):
     night(MONDAY, **settings)
-    rows = pd.DataFrame({"x": [0, 1, 0, 0.0], "kind": ["new", "new", None, "q"]})
-    later = night(rows.assign(y=[np.nan, np.nan, 50, 10]), 0, **settings)
+    rows = pd.DataFrame({"x": [0, 1, 0, 0.0], "kind": ["new", "new", "q", None]})
+    later = night(rows.assign(y=[np.nan, np.nan, 10, 50]), 0, **settings)
     # The mean effect is about 8. No known category has it, nor has their plain mean.
     mean = (MONDAY.y - MONDAY.x).mean()
-    np.testing.assert_allclose(later["prediction"], [mean, mean + 1, mean, 10], atol=1)
+    np.testing.assert_allclose(later["prediction"], [mean, mean + 1, 10, mean], atol=1)
 
 
 def test_a_new_category_gets_the_shares_of_the_classes(night):

@@ -66,7 +66,7 @@ def test_a_progress_bar(monkeypatch):
 def test_warnings_and_tracebacks():
     code = f"""
 import warnings
-from pipeline import command
+from pipeline.cli import command
 def main():
     warnings.warn({NAME!r})
     raise RuntimeError({NAME!r})
