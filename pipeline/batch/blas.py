@@ -1,7 +1,8 @@
-"""NumPy and CuPy spell these two BLAS calls differently."""
+"""NumPy and CuPy spell these calls of BLAS and LAPACK differently."""
 
 from collections.abc import Iterable
 
+import numpy as np
 import scipy
 
 from pipeline.numerics.arrays import Array, namespace, on_gpu
@@ -20,6 +21,16 @@ def gram(tiles: Iterable[Array], size: int, like: Array) -> Array:
     for tile in tiles:
         total += syrk("T", tile, out=product)
     return xp.triu(total) + xp.triu(total, 1).T
+
+
+def cholesky(matrix: Array) -> Array:
+    """Give the lower factor, or raise LinAlgError. Left alone, CuPy would ignore a failure."""
+    if not on_gpu(matrix):
+        return np.linalg.cholesky(matrix)
+    import cupyx
+
+    with cupyx.errstate(linalg="raise"):
+        return namespace(matrix).linalg.cholesky(matrix)
 
 
 def solve_lower(lower: Array, right: Array) -> Array:

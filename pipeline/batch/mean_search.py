@@ -76,7 +76,7 @@ def error_at(layer: Layer, pilot: Rows, penalty: float) -> float:
     a[:, width] = a[:, -1]
     f = a[:, : width + 1]
     penalties = penalty * (xp.arange(width + 1) < width)  # none for the intercept
-    lower = xp.linalg.cholesky(f.T @ f + xp.diag(penalties)).astype(f.dtype)
+    lower = blas.cholesky(f.T @ f + xp.diag(penalties)).astype(f.dtype)
     z = blas.solve_lower(lower, f.T)
     slack = xp.maximum(1 - xp.einsum("ij,ij->j", z, z), 1e-6)
     left_out = (y - z.T @ (z @ y)) / slack[:, None]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from pipeline import Data, Fit, StoredModel, Sweep, predict
+from pipeline.batch import blas
 from pipeline.errors import InputError, JobError
 from pipeline.numerics.arrays import namespace, to_host
 from tests import reference, shop
@@ -148,6 +149,18 @@ def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
     )
     with mixing, pytest.raises(TypeError, match="a host array met a device array"):
         run(csv(*reference.table(500)), on=simulated, fit=SMALL)
+
+
+@pytest.mark.slow
+def test_a_failed_cholesky_factorisation_is_an_error(simulated):
+    def factor(checked):
+        import cupy
+
+        return to_host((blas if checked else cupy.linalg).cholesky(cupy.asarray(-np.eye(2))))
+
+    assert np.isnan(simulated.submit(factor, False).result()).all()
+    with pytest.raises(np.linalg.LinAlgError):
+        simulated.submit(factor, True).result()
 
 
 @pytest.mark.slow

@@ -60,6 +60,7 @@ def test_cupy_has_all_that_the_stand_in_offers():
     calls = """Device.attributes Device.synchronize device.get_cublas_handle
     runtime.getDeviceProperties runtime.memGetInfo runtime.runtimeGetVersion"""
     assert all(operator.attrgetter(*calls.split())(cupy.cuda))
+    assert real("cupyx").geterr()["linalg"] == "ignore"
     assert cupy.RawKernel.max_dynamic_shared_size_bytes
     assert issubclass(cupy.cuda.memory.OutOfMemoryError, MemoryError)
     assert gpu.count() >= 0  # it must not raise where there is no driver

@@ -22,6 +22,19 @@ for _path, _keywords in FUNCTIONS.items():
     setattr(linalg if _group else sys.modules[__name__], _name, _function)
 
 
+def _cholesky(matrix):
+    """As CuPy does, go on after a failure unless `cupyx.errstate` says otherwise."""
+    try:
+        return np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        if card.linalg_errors == "raise":
+            raise
+        return np.full_like(matrix, np.nan)
+
+
+linalg.cholesky = on_device(_cholesky)
+
+
 def empty(shape, dtype=float):
     return ndarray(np.full(shape, np.nan, dtype))
 

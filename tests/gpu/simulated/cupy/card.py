@@ -3,5 +3,6 @@
 memory = 2**32
 shared_bytes = 99 * 1024
 math_mode = 0
+linalg_errors = "ignore"
 backwards = False  # the order of a block's threads
 uploaded = downloaded = launches = 0
