@@ -79,7 +79,7 @@ class Workers(ExitStack):
     def link(self) -> "Link":
         """Give the link to the cluster, which the first use starts or joins."""
         if self._link is None:
-            if self._given is None and not hardware.local_gpus()[0]:
+            if self._given is None:
                 forks.start_server()  # which then makes its imports while this process does
             from pipeline.cluster.link import Link
 

@@ -1,6 +1,7 @@
 """Find the files that come with the package, and tell one release from another."""
 
 import hashlib
+import os
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +18,9 @@ def bundled(name: str) -> Path:
 def release() -> str:
     """Give the version with a digest of the code, since checkouts differ under one number."""
     digest = hashlib.sha256()
-    for file in sorted(_PACKAGE.rglob("*")):
-        if file.suffix in (".py", ".cu") and _PACKAGE / "workflows" not in file.parents:
-            digest.update(file.read_text("utf-8").encode())
+    for folder, inner, names in os.walk(_PACKAGE):
+        inner[:] = sorted({*inner} - {"__pycache__", "workflows"})
+        for name in sorted(names):
+            if name.endswith((".py", ".cu")):
+                digest.update(Path(folder, name).read_text("utf-8").encode())
     return f"{version('random-feature-pipeline')}+{digest.hexdigest()[:12]}"

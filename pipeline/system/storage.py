@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import unquote
@@ -26,7 +27,7 @@ from pipeline.system import retries
 Place: TypeAlias = Path | UPath
 UNFINISHED = ".unfinished-"
 ZARR_MARK = "zarr.json"
-_FLUSHES = 16
+_DISK_THREADS = 16
 _T = TypeVar("_T")
 # The clients of object stores raise classes of their own.
 _CLIENTS = ("botocore", "aiobotocore", "gcsfs", "google", "azure")
@@ -236,11 +237,17 @@ def _on(path: Place, action: Callable[[AbstractFileSystem, str], _T], absent: _T
 
 
 def _rename(draft: Path, files: list[Path], path: Path) -> None:
-    with ThreadPoolExecutor(_FLUSHES) as pool:  # a disk can serve many of them in one commit
+    replaced = draft.with_name(draft.name + ".replaced")
+    # A store is many small files, and a disk serves several in the time that it takes for one.
+    with ThreadPoolExecutor(_DISK_THREADS) as pool:
         list(pool.map(_flush, files))
-    if path.is_dir():
-        path.rename(draft.with_name(draft.name + ".replaced"))
-    draft.replace(path)
+        if path.is_dir():
+            path.rename(replaced)
+        draft.replace(path)
+        folders = [] if replaced.is_symlink() else [folder for folder, *_ in os.walk(replaced)]
+        for depth in sorted({folder.count(os.sep) for folder in folders}, reverse=True):
+            level = [folder for folder in folders if folder.count(os.sep) == depth]
+            list(pool.map(partial(shutil.rmtree, ignore_errors=True), level))
 
 
 def _flush(file: Path) -> None:
