@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from pipeline.batch.scores import Score
 from pipeline.numerics.arrays import HostArray
@@ -51,4 +51,4 @@ def half_width(differences: Sequence[float]) -> float:
     if not (count := len(differences)) or not np.isfinite(differences).all():
         return math.nan
     error = math.sqrt((count - 1) * np.var(differences))
-    return float(stdtrit(count - 1, (1 + _LEVEL) / 2) * error)
+    return float(scipy.special.stdtrit(count - 1, (1 + _LEVEL) / 2) * error)

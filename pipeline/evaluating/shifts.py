@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from pipeline.data.column import Column
 from pipeline.numerics.arrays import HostArray
@@ -83,7 +83,7 @@ def worst(shifts: Iterable[Shift]) -> Shift:
 def _least(counts: HostArray, total: float) -> HostArray:
     """Give 2·asin √p, for the least share p that could have led to each count."""
     counts = np.clip(counts, 0, total)
-    share = betaincinv(np.maximum(counts, 1e-9), total - counts + 1, CHANCE)
+    share = scipy.special.betaincinv(np.maximum(counts, 1e-9), total - counts + 1, CHANCE)
     return np.asarray(2 * np.arcsin(np.sqrt(np.where(counts > 0, share, 0))))
 
 
