@@ -14,6 +14,7 @@ from pipeline.settings import Data, Fit, Reading, Replay, Sweep, Workflow
 if TYPE_CHECKING:
     from pipeline.api.estimators import ELMClassifier, ELMRegressor
     from pipeline.api.interface import StoredModel, run_workflow
+    from pipeline.api.online import OnlineClassifier, OnlineRegressor
 
 __all__ = [
     "Data",
@@ -21,6 +22,8 @@ __all__ = [
     "ELMRegressor",
     "Fit",
     "InputError",
+    "OnlineClassifier",
+    "OnlineRegressor",
     "Reading",
     "Replay",
     "StoredModel",
@@ -36,5 +39,6 @@ def __getattr__(name: str) -> Any:
     """Import the heavy names when asked for, so that a command can refuse or start at once."""
     if name not in __all__:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
-    module = "estimators" if name.startswith("ELM") else "interface"
+    starts = {"ELM": "estimators", "Online": "online"}
+    module = next((m for start, m in starts.items() if name.startswith(start)), "interface")
     return getattr(importlib.import_module(f"pipeline.api.{module}"), name)

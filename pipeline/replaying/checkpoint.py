@@ -65,7 +65,10 @@ class Checkpoint:
     @classmethod
     def open(cls, path: Place, step: str) -> "Checkpoint":
         """Open the state of the step with this name, or else of the store's only replay."""
-        tree = zarr_tree.read(path, "start_from")
+        return cls.of(zarr_tree.read(path, "start_from"), path, step)
+
+    @classmethod
+    def of(cls, tree: xr.DataTree, path: Place, step: str) -> "Checkpoint":
         replays = [name for name, group in tree.children.items() if GROUP in group.children]
         if step not in replays and len(replays) != 1:
             found = f"the replays {', '.join(replays)}" if replays else "no replay that can go on"
