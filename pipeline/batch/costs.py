@@ -14,6 +14,9 @@ _GRAM = 1.2  # for each of N·M² operations
 _THINNEST = 10  # a product with fewer columns takes as long as one with so many
 _EIGEN = 14  # for each of M³
 _DRAW = 8e6  # for a neuron, with its plasticity
+_SKETCH_FACTORS = 20  # for each of M·k²
+_PRECONDITION = 200  # for each of M·k, which is read from memory
+_ROUND_TRIP = 1e10  # of a pass, however few its rows
 EXPECTED_PASSES = 3
 # Iterating must promise to take less than this share of the exact solver's time.
 _WORTH = 0.75
@@ -58,6 +61,21 @@ class Shape:
         columns = max(_THINNEST, len(SPREAD) * self.outputs)
         return self.reading(self.rows) + self.multiplying(self.rows, 2 * columns)
 
+    def refining(self, rank: int) -> float:
+        """Count the cost of a pass that refines a sketch, with a direction more than outputs."""
+        passing = self.reading(self.rows) + self.multiplying(self.rows, 3 * (self.outputs + 1))
+        return passing + _ROUND_TRIP + _PRECONDITION * self.width * rank
+
+    def sketched_rows(self, rank: int) -> int:
+        """Size the sample for a sketch that only preconditions."""
+        return min(self.rows, max(16 * rank, self.rows // 16))
+
+    def sketching(self, rank: int) -> float:
+        """Count the cost of such a sketch, with the work that one task does alone."""
+        rows = self.sketched_rows(rank)
+        alone = _DRAW * self.width + _SKETCH_FACTORS * self.width * float(rank) ** 2
+        return self.reading(self.rows) + self.multiplying(rows + _PILOT_ROWS, 2 * rank) + alone
+
     def exact(self, loo_rows: int) -> float:
         """Count the exact solver's cost, without the serial part that every solver has."""
         left_out = self.multiplying(min(self.rows, loo_rows), self.width + 100 * (self.outputs + 1))
@@ -87,6 +105,12 @@ class Footprint:
     def of_layer(self, width: int, features: int, sketch: int = 0, layers: int = 3) -> int:
         """Count the bytes, for an Ω of `sketch` columns and with so many layers' weights held."""
         return 8 * width * (self.squares * width + self.sketches * sketch + layers * features)
+
+    @staticmethod
+    def of_refining(shape: Shape, passes: int) -> int:
+        """Count the bytes of the directions that so many passes after a sketch keep."""
+        directions = min(shape.width, passes * (shape.outputs + 1))
+        return 8 * directions * (7 * shape.width + 4 * directions)
 
     def of_outputs(self, shape: Shape) -> int:
         """Count the bytes that the outputs add to those of the layer."""

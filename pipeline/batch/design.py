@@ -32,7 +32,7 @@ class Rows:
     y: Array
     weight: Array | None = None
 
-    def __getitem__(self, chosen: slice) -> "Rows":
+    def __getitem__(self, chosen: slice | Array) -> "Rows":
         weight = None if self.weight is None else self.weight[chosen]
         return Rows(self.x[chosen], self.y[chosen], weight)
 

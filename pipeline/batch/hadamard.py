@@ -7,7 +7,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import prefer_wide_vectors
 
 # Rows transformed together. Each is a lane of the vector instructions.
-_LANES = 32
+_LANES = 64
 
 
 @njit(cache=True, nogil=True)
@@ -25,32 +25,39 @@ def transform(columns: HostArray) -> None:
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def sketch(
-    tile: HostArray,
-    places: HostArray,
-    signs: HostArray,
+    flat: HostArray,
+    rows: int,
+    stride: int,
+    scatter: tuple[HostArray, HostArray],
     size: int,
     mixed: bool,
     picks: tuple[HostArray, HostArray, HostArray],
 ) -> HostArray:
-    """Scatter each row's signed values to `places`, transform if `mixed`, and apply CSR `picks`."""
+    """Scatter each row's signed values, transform if `mixed`, and apply CSR `picks`.
+
+    Column j of the tile starts at flat[j · stride]. The result is transposed.
+    """
     prefer_wide_vectors()
-    starts, sources, values = picks
-    out = np.empty((len(tile), len(starts) - 1), tile.dtype)
-    spread, total = np.empty((size, _LANES), tile.dtype), np.empty(_LANES, tile.dtype)
-    for first in range(0, len(tile), _LANES):
-        lanes = min(_LANES, len(tile) - first)
-        spread[:] = 0
+    (places, signs), (starts, sources, values) = scatter, picks
+    out, spread = (
+        np.zeros((len(starts) - 1, rows), flat.dtype),
+        np.empty((size, _LANES), flat.dtype),
+    )
+    for first in range(0, rows, _LANES):
+        # Numba vectorises a loop only if it cannot unroll it whole, and no index may be negative.
+        lanes = np.uint64(min(_LANES, rows - first))
+        if mixed:
+            spread[:] = 0
         for j in range(len(places)):
+            place, sign, start = places[j], signs[j], np.uint64(j * stride + first)
             for lane in range(lanes):
-                spread[places[j], lane] = signs[j] * tile[first + lane, j]
+                spread[place, lane] = sign * flat[start + np.uint64(lane)]
         if mixed:
             transform(spread)
-        for column in range(out.shape[1]):
-            total[:] = 0
+        for column in range(len(out)):
+            total = out[column, first:]
             for entry in range(starts[column], starts[column + 1]):
                 value, source = values[entry], sources[entry]
-                for lane in range(_LANES):
+                for lane in range(lanes):
                     total[lane] += value * spread[source, lane]
-            for lane in range(lanes):
-                out[first + lane, column] = total[lane]
     return out

@@ -6,6 +6,7 @@ Keeping the span, in place of the usual short recurrence, lets every penalty use
 """
 
 from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -35,6 +36,10 @@ class GramProduct:
 
 @dataclass(frozen=True)
 class Iteration:
+    """This holds what the passes so far have found, and the directions for the next."""
+
+    spread: ClassVar[tuple[float, ...]] = SPREAD
+
     design: Design
     sample: Spectrum  # scaled up to all rows
     penalties: HostArray
@@ -43,18 +48,23 @@ class Iteration:
     span: Array  # w × m, the orthonormal directions of earlier ones
     product: Array  # w × m, the centred HᵀH times those
     sides: Array | None = None  # the columns of AᵀA for y and 1, which the first pass finds
+    within: Spectrum | None = None  # of H on the span
     # How far the penalised error is estimated to be above its minimum, as a share of the error.
     excess: float = np.inf
 
     @classmethod
-    def start(
-        cls, step: Fit, design: Design, own: Spectrum, rows: int, pooled: bool
-    ) -> "Iteration":
+    def start(cls, step: Fit, design: Design, own: Spectrum, rows: int, pooled: bool) -> Self:
         """Start from the solutions of the sample whose decomposition is `own`."""
-        xp, sample = namespace(own.basis), own.repeated(rows / own.rows)
-        penalties = selection.penalties(step, sample)
+        sample = own.repeated(rows / own.rows)
+        return cls._from(design, own, sample, selection.penalties(step, sample), pooled)
+
+    @classmethod
+    def _from(
+        cls, design: Design, own: Spectrum, sample: Spectrum, penalties: HostArray, pooled: bool
+    ) -> Self:
+        xp = namespace(own.basis)
         best = _best(penalties, own.cross_validated(penalties, own), pooled)
-        first = xp.concatenate([sample.solve(best * times)[0] for times in SPREAD], axis=1)
+        first = xp.concatenate([sample.solve(best * times)[0] for times in cls.spread], axis=1)
         none = xp.zeros((len(first), 0))
         return cls(design, sample, penalties, pooled, _new(first, none, design), none, none)
 
@@ -65,7 +75,7 @@ class Iteration:
         the span, which is far below that of HᵀH.
         """
         sample = own.repeated(self.sample.rows / own.rows)
-        eps, within = float(np.finfo(self.design.shift.dtype).eps), self._within_span()[0]
+        eps, within = float(np.finfo(self.design.shift.dtype).eps), self._within()
         noise = eps * float(within.eigenvalues[0] + 10 * eps * sample.eigenvalues[0])
         sample = replace(sample, floor=max(sample.floor, 10 * noise))
         return replace(self, sample=sample, penalties=selection.penalties(step, sample))._aimed()
@@ -79,7 +89,7 @@ class Iteration:
             columns[width:, count:] = xp.eye(others)
         return GramProduct(self.design, columns.astype(self.design.shift.dtype))
 
-    def after(self, multiplied: Array) -> "Iteration":
+    def after(self, multiplied: Array) -> Self:
         xp, (width, count) = namespace(multiplied), self.pending.shape
         sides = multiplied[:, count:] if self.sides is None else self.sides
         mean = sides[:width, -1] / sides[-1, -1]
@@ -90,28 +100,49 @@ class Iteration:
             product=xp.concatenate([self.product, centred], axis=1),
             sides=sides,
         )
-        return grown._aimed()
+        return replace(grown, within=grown._decomposed())._aimed()
 
     def solution(self) -> tuple[list[Candidate], Solution]:
         """Give the best model so far, with the sample's estimates as its singular values."""
-        spectrum, _ = self._within_span()
-        tried = [Candidate(self.design, spectrum, self.penalties)]
-        errors = spectrum.cross_validated(self.penalties, self.sample)
+        tried, errors = [self._candidate()], self.errors()
         values = to_host(self.sample.eigenvalues) ** 0.5
         return tried, replace(
             selection.choose(tried, [errors], self.pooled), singular_values=values
         )
 
-    def _within_span(self) -> tuple[Spectrum, Array]:
-        """Decompose H on the span, and give the centred Hᵀy too."""
+    def errors(self) -> HostArray:
+        """Estimate the leave-one-out errors of the models so far, as penalties × outputs."""
+        return self._within().cross_validated(self.penalties, self.sample)
+
+    def _candidate(self) -> Candidate:
+        return Candidate(self.design, self._within(), self.penalties)
+
+    def _aims(self, errors: HostArray) -> HostArray:
+        """Give the penalties that the next directions are for."""
+        return _best(self.penalties, errors, self.pooled)
+
+    def _preconditioned(self, residual: Array, penalty: HostArray) -> Array:
+        sample = self.sample
+        return sample.basis @ (sample.inverse(penalty) * (sample.basis.T @ residual))
+
+    def _within(self) -> Spectrum:
+        assert self.within is not None
+        return replace(self.within, floor=self.sample.floor)
+
+    def _centred_sides(self) -> tuple[float, Array, Array]:
+        """Give the count of rows, the means of [H | y], and [H | y]ᵀy about those means."""
         assert self.sides is not None
-        xp, width, rows = namespace(self.span), len(self.span), float(self.sides[-1, -1])
+        xp, rows = namespace(self.span), float(self.sides[-1, -1])
         mean = self.sides[:-1, -1] / rows
-        centred = self.sides[:-1, :-1] - rows * xp.outer(mean, mean[width:])
+        return rows, mean, self.sides[:-1, :-1] - rows * xp.outer(mean, mean[len(self.span) :])
+
+    def _decomposed(self) -> Spectrum:
+        xp, width = namespace(self.span), len(self.span)
+        rows, mean, centred = self._centred_sides()
         small = self.span.T @ self.product
         values, rotation = xp.linalg.eigh((small + small.T) / 2)
         basis = self.span @ rotation[:, ::-1]
-        spectrum = Spectrum(
+        return Spectrum(
             rows=rows,
             hidden_mean=mean[:width],
             target_mean=mean[width:],
@@ -122,21 +153,19 @@ class Iteration:
             dual=None,
             floor=self.sample.floor,
         )
-        return spectrum, centred[:width]
 
-    def _aimed(self) -> "Iteration":
-        xp, (spectrum, goal), sample = namespace(self.span), self._within_span(), self.sample
-        best = _best(self.penalties, spectrum.cross_validated(self.penalties, sample), self.pooled)
+    def _aimed(self) -> Self:
+        xp, spectrum, errors = namespace(self.span), self._within(), self.errors()
+        goal, best = self._centred_sides()[2][: len(self.span)], self._aims(errors)
         residuals, directions = [], []
-        for times in SPREAD:
+        for times in self.spread:
             beta, _ = spectrum.solve(penalty := best * times)
             residual = goal - self.product @ (self.span.T @ beta) - xp.asarray(penalty) * beta
-            directions.append(
-                sample.basis @ (sample.inverse(penalty) * (sample.basis.T @ residual))
-            )
+            directions.append(self._preconditioned(residual, penalty))
             residuals.append(residual)
         above = to_host((residuals[0] * directions[0]).sum(axis=0))
         error = to_host(spectrum.residual_squares(np.broadcast_to(best, above.shape)).diagonal())
+        above, error = above[: errors.shape[1]], error[: errors.shape[1]]
         if self.pooled:
             above, error = above.sum(keepdims=True), error.sum(keepdims=True)
         shares = np.divide(above, error, out=np.where(above > 0, np.inf, 0), where=error > 0)

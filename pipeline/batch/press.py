@@ -39,6 +39,8 @@ class Candidate:
     design: Design
     spectrum: Spectrum
     penalties: HostArray
+    # Where the spectrum has too little of H to give each row's leverage, the mean of those.
+    mean_leverage: float | None = None
 
     def summarise(self, rows: Rows) -> Press:
         xp = namespace(rows.x)
@@ -80,21 +82,30 @@ class Candidate:
         xp, spectrum, weight = namespace(rows.x), self.spectrum, _weights(rows)
         inverse, part = spectrum.inverse(self.penalties), slice(0, 0)
 
+        def times(left: Array, right: Array) -> Array:
+            """Multiply in the precision of the tiles, whose own rounding is no smaller."""
+            return left @ right.astype(left.dtype, copy=False)
+
         def coordinates(hidden: Array, axes: Array) -> Array:
-            return hidden @ axes.astype(hidden.dtype, copy=False) - spectrum.hidden_mean @ axes
+            found = times(hidden, axes)
+            found -= (spectrum.hidden_mean @ axes).astype(found.dtype)
+            return found
 
         for tile in self.design.hidden_tiles(rows.x):
             part = slice(part.stop, part.stop + len(tile))
             hv = coordinates(tile, spectrum.basis)
             ud = hv if spectrum.dual is None else coordinates(tile, spectrum.dual)
-            leverage = weight[part, None] * (1 / spectrum.rows + (hv * ud) @ inverse)
+            own = times(hv * ud, inverse).astype("float64")
+            leverage = weight[part, None] * (1 / spectrum.rows + own)
+            if self.mean_leverage is not None:
+                leverage = xp.full(leverage.shape, self.mean_leverage)
             # A leverage that rounding took to 1 gives a huge error, so its penalty is never chosen.
             slack = xp.maximum(1 - leverage, 1e-12)
             for output in range(rows.y.shape[1]):
                 target = rows.y[part, output, None].astype("float64") - spectrum.target_mean[output]
                 coefficients = inverse * spectrum.correlation[:, output, None]
-                residual = target - hv @ coefficients
-                fitted = residual if ud is hv else target - ud @ coefficients
+                residual = target - times(hv, coefficients)
+                fitted = residual if ud is hv else target - times(ud, coefficients)
                 yield part, output, residual / slack, fitted
 
 

@@ -52,6 +52,14 @@ class Spectrum:
             dual=None if self.dual is None else xp.ascontiguousarray(self.dual[:, :count]),
         )
 
+    def targets(self, chosen: slice) -> "Spectrum":
+        return replace(
+            self,
+            target_mean=self.target_mean[chosen],
+            target_squares=self.target_squares[chosen],
+            correlation=self.correlation[:, chosen],
+        )
+
     def repeated(self, times: float) -> "Spectrum":
         """Scale the decomposition as if each row came so many times."""
         return replace(

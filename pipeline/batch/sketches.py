@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import as_strided
 
 from pipeline.batch import hadamard
 from pipeline.numerics.arrays import HostArray
@@ -16,7 +17,7 @@ from pipeline.numerics.seeds import generator
 _SPARSE_SIGNS = 8
 # What each step of `apply` costs for one row, in the operations that a matrix product does in the
 # same time. benchmarks/sketches.py shows how well they place the crossover.
-_SCATTER_COST, _BUTTERFLY_COST, _PICK_COST = 240, 12, 85
+_SCATTER_COST, _BUTTERFLY_COST, _PICK_COST = 80, 4, 10
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,11 @@ class Structured:
         picks, size = self.picks, self.picks.shape[1]
         csr = picks.indptr.astype(np.int64), picks.indices.astype(np.int64)
         values, signs = picks.data.astype(tile.dtype), self.signs.astype(tile.dtype)
-        return hadamard.sketch(tile, self.places, signs, size, self.mixed, (*csr, values))
+        tile = tile if tile.strides[0] == tile.itemsize else np.asfortranarray(tile)
+        rows, stride = len(tile), tile.strides[1] // tile.itemsize
+        flat = as_strided(tile, ((len(signs) - 1) * stride + rows,), (tile.itemsize,))
+        given = (self.places, signs), size, self.mixed, (*csr, values)
+        return hadamard.sketch(flat, rows, stride, *given).T
 
     @property
     def beats_dense(self) -> bool:

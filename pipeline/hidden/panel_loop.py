@@ -14,13 +14,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from numba import njit, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics import vectors
 from pipeline.numerics.simd import prefer_wide_vectors
-from pipeline.numerics.vectors import Memory, Vector
+from pipeline.numerics.vectors import Memory, Vector, cgutils
 
 REGISTERS = 8  # enough independent sums to keep two multipliers busy
 _ACTIVATED = 4  # registers at once, which leaves some for an activation's own values
@@ -52,7 +51,7 @@ def _signature(real: Any) -> Any:
 
     layer = given(1, types.intp), given(1, types.intp), given(1), given(1), given(1)
     written = real[:, :, :], real[:, :, ::1], real[:, :, ::1]
-    return (types.Tuple([given(3), *layer, given(2), given(2), *written]),)
+    return (types.Tuple([given(3), *layer, given(2), given(2), *written]),)  # type: ignore[no-untyped-call]
 
 
 @functools.cache
@@ -109,7 +108,7 @@ class _Loop:
 
         def term(entry: Any) -> Vector:
             source = given.inputs.vector(REGISTERS, panel, given.sources.scalar(entry))
-            return source * given.weights.scalar(entry)
+            return source * source.like(given.weights.scalar(entry))
 
         def summed(column: Any, start: Vector) -> Vector:
             following = builder.add(column, column.type(1))
@@ -133,7 +132,7 @@ class _Loop:
 
             def term(column: Any) -> Vector:
                 outputs = given.hidden.vector(REGISTERS, panel, column)
-                return outputs * given.directions.scalar(column, directions.index)
+                return outputs * outputs.like(given.directions.scalar(column, directions.index))
 
             # Summing a group apart keeps the rounding from growing with the number of neurons.
             before = given.products.vector(REGISTERS, directions.index, panel)

@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils as _cgutils
+from numba.core import codegen, config
 from numpy.polynomial import Chebyshev, Polynomial
+
+cgutils: Any = _cgutils  # which has no type annotations
 
 
 @functools.cache
@@ -50,13 +53,13 @@ class Vector:
             register = kind([float(value)] * kind.count)
         return Vector(self.builder, [register] * len(self.registers))
 
-    def __add__(self, other: Any) -> "Vector":
+    def __add__(self, other: object) -> "Vector":
         return self._arithmetic(self.builder.fadd, other)
 
     def __sub__(self, other: Any) -> "Vector":
         return self._arithmetic(self.builder.fsub, other)
 
-    def __mul__(self, other: Any) -> "Vector":
+    def __mul__(self, other: object) -> "Vector":
         return self._arithmetic(self.builder.fmul, other)
 
     def __truediv__(self, other: Any) -> "Vector":
@@ -68,7 +71,8 @@ class Vector:
     def __rtruediv__(self, other: float) -> "Vector":
         return self.like(other) / self
 
-    __radd__, __rmul__ = __add__, __mul__
+    def __radd__(self, other: float) -> "Vector":
+        return self + other
 
     def at_least(self, bound: float) -> "Vector":
         return self._bounded("<", bound)
@@ -84,7 +88,7 @@ class Vector:
         bits, reach, degree = (23, 40, 5) if self.single else (52, 300, 11)
         low, high = sorted([-reach / times, min(most, reach) / times])
         x, step = self.at_least(low).at_most(high), math.log(2) / times
-        rounder = 1.5 * 2**bits  # adding it leaves the nearest whole number in the low bits
+        rounder = math.ldexp(1.5, bits)  # adding it leaves the nearest whole number in the low bits
         rounded = x * (1 / step) + rounder
         rest = x - (rounded - rounder) * step
         taylor = [times**power / math.factorial(power) for power in range(degree + 5)]
@@ -101,7 +105,7 @@ class Vector:
     def cos(self) -> "Vector":
         """Compute cos(x) as a polynomial in the square of the turns from the nearest peak."""
         bits, degree = (23, 6) if self.single else (52, 10)
-        rounder, turns = 1.5 * 2**bits, self * (1 / math.tau)
+        rounder, turns = math.ldexp(1.5, bits), self * (1 / math.tau)
         rest = turns - ((turns + rounder) - rounder)
         taylor = [(-(math.tau**2)) ** n / math.factorial(2 * n) for n in range(degree + 5)]
         return (rest * rest).at_most(0.25)._series(taylor, 0, 0.25, degree)
@@ -125,7 +129,10 @@ class Vector:
         """Shorten a power series to nearly the best polynomial for a range, and evaluate that."""
         economised = Polynomial(taylor).convert([low, high], Chebyshev).cutdeg(degree)
         highest, *lower = economised.convert(kind=Polynomial).coef[::-1]
-        return functools.reduce(lambda total, c: total * self + c, lower, self.like(highest))
+        total = self.like(highest)
+        for coefficient in lower:
+            total = total * self + float(coefficient)
+        return total
 
     def _arithmetic(self, instruction: Callable[..., Any], other: Any) -> "Vector":
         # A product may fuse with a sum, but nothing is reordered.

@@ -29,7 +29,10 @@ def test_both_ways_to_apply_a_sketch_are_its_definition(kind, width, columns):
     np.testing.assert_allclose(omega.dense(), expected, atol=1e-12)
     assert np.linalg.matrix_rank(expected) == columns
     tile = RNG.standard_normal((70, width + 2))
-    np.testing.assert_allclose(omega.apply(tile), tile[:, :width] @ expected, atol=1e-10)
+    for laid_out in tile, np.asfortranarray(tile)[:67], tile[:1], tile[:0]:
+        np.testing.assert_allclose(
+            omega.apply(laid_out), laid_out[:, :width] @ expected, atol=1e-10
+        )
 
 
 def test_each_sketch_has_its_structure():
@@ -49,6 +52,6 @@ def test_the_solver_gives_one_answer_by_either_way(kind, monkeypatch):
         monkeypatch.setattr(sketches.Structured, "beats_dense", fast)
         solver = Compressive.conditioned_on(design, sketches.draw(kind, 54, 20, 0), x)
         assert (solver.fast is not None) == fast
-        spectrum = solver.finish(solver.summarise(Rows(x, np.sin(x))))
+        spectrum = solver.finish(solver.factored(solver.summarise(Rows(x, np.sin(x)))))
         answers.append(spectrum.solve(np.array([0.01]))[0])
     np.testing.assert_allclose(*answers, atol=1e-8)

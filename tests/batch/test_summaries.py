@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from pipeline import Fit
 from pipeline.batch import tsqr
-from pipeline.batch.compressive import Compressive
+from pipeline.batch.compressive import Compressive, Reflected
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.exact import Exact
 from pipeline.batch.pinv import PseudoInverse
@@ -26,17 +26,31 @@ def solver(kind, x):
     design = Design.centred_on(piloted_layer(Fit(neurons=30).settled(), x), x)
     if kind == "compressive":
         return Compressive.conditioned_on(design, OMEGA, x)
+    if kind == "reflected":
+        return Reflected(solver("compressive", x))
     return PseudoInverse(design) if kind == "pinv" else Exact(design)
 
 
-@pytest.mark.parametrize("kind", ["exact", "pinv", "compressive"])
+def solved(method, summary):
+    if isinstance(method, Compressive):
+        summary = method.factored(summary)
+    method = method.sketcher if isinstance(method, Reflected) else method
+    return np.vstack(method.finish(summary).solve(np.array([0.1])))
+
+
+@pytest.mark.parametrize("kind", ["exact", "pinv", "compressive", "reflected"])
 @given(cuts=cuts)
 def test_where_blocks_are_cut_changes_nothing_even_if_some_are_empty(kind, cuts):
     method, rows = solver(kind, X), Rows(X, Y, np.linspace(0, 2, 300))
     parts = [method.summarise(rows[a:b]) for a, b in pairwise([0, *cuts, 300])]
-    merged = method.finish(reduce(method.merge, parts)).solve(np.array([0.1]))
-    whole = method.finish(method.summarise(rows)).solve(np.array([0.1]))
-    np.testing.assert_allclose(np.vstack(merged), np.vstack(whole), atol=1e-8)
+    merged, whole = reduce(method.merge, parts), method.summarise(rows)
+    np.testing.assert_allclose(solved(method, merged), solved(method, whole), atol=1e-8)
+
+
+def test_sums_give_the_model_that_reflections_do():
+    rows, methods = Rows(X, Y, np.linspace(0, 2, 300)), ("compressive", "reflected")
+    models = (solved(m, m.summarise(rows)) for m in (solver(kind, X) for kind in methods))
+    np.testing.assert_allclose(*models, atol=1e-8)
 
 
 def test_cholesky_qr_gives_way_on_an_ill_conditioned_block():
@@ -59,3 +73,20 @@ def test_auc_of_merged_blocks_is_scikit_learns_with_ties(cut, decimals):
 def test_moments_keep_their_digits_beside_a_large_offset(cut):
     merged = Moments.of(X[:cut] + 1e9) + Moments.of(X[cut:] + 1e9)
     np.testing.assert_allclose(merged.scale, X.std(axis=0), rtol=1e-6)
+
+
+def test_mixing_again_mends_a_sketch_that_rows_unlike_the_pilot_spoil():
+    x = np.column_stack([X, 300.0 * (np.arange(300) == 299)])
+    layer = piloted_layer(Fit(neurons=29, activation="relu").settled(), x)
+    rows, found = Rows(x, Y), {}
+    for precision in "float32", "float64":
+        given = rows.astype(precision)
+        method = Compressive.conditioned_on(
+            Design.centred_on(layer, given.x[:200]), OMEGA, given.x[:200]
+        )
+        if precision == "float32":
+            sums = method.summarise(given)
+            assert method.factored(sums) is None
+            method = method.remixed(sums)
+        found[precision] = solved(method, method.summarise(given))[:-1]
+    np.testing.assert_allclose(*found.values(), atol=1e-3)

@@ -27,6 +27,7 @@ VARIANTS = {
     "rbf": replace(SMALL, activation="rbf", penalty=0.1),
     "cv": replace(SMALL, plasticity="cv"),
     "power": replace(SKETCHED, power_iterations=1),
+    "refined": replace(SKETCHED, refine=3),
     "auto": replace(SKETCHED, neurons=200, rank="auto", tolerance=0.05),
 }
 

@@ -1,4 +1,7 @@
-"""solver="auto" hands a fit to the exact or the preconditioned solver, whichever costs less."""
+"""solver="auto" hands a fit to the exact or the preconditioned solver, whichever costs less.
+
+Both decompose a matrix of width × width. Where that is too slow or too large, a sketch is refined.
+"""
 
 from dataclasses import replace
 
@@ -7,15 +10,50 @@ from pipeline.fitting.choices import Choices
 from pipeline.fitting.solvers import exact, preconditioned
 from pipeline.settings import Fit
 
+# From this width on, the matrices may be too slow; and from this one on, they are too large.
+_SLOW_WIDTH, _LARGE_WIDTH = 4096, 8192
+_RANK = 1000
+# With fewer rows for each column, the exact leave-one-out error is worth its time.
+_ROWS_FOR_A_COLUMN = 4
+# Refining must afford the fewest passes. It takes no more than the most, or keeps more directions.
+_FEWEST_PASSES, _MOST_PASSES, _MOST_DIRECTIONS = 60, 200, 1200
+
 
 def likely_memory(shape: Shape) -> Footprint:
     """Give the footprint of the solver that a problem of this shape is likely to get."""
     return (preconditioned.SOLVER if shape.favours_iterating(shape.rows) else exact.SOLVER).memory
 
 
+def may_compress(step: Fit, width: int) -> bool:
+    """Say whether a fit with solver="auto" may refine a sketch, whatever its rows."""
+    return width >= _SLOW_WIDTH and step.loo_rows != "all" and not step.time_budget
+
+
+def compressed(step: Fit, shape: Shape) -> Fit | None:
+    """Give the settings that refine a sketch, if a fit with solver="auto" is to do that."""
+    if not may_compress(step, shape.width):
+        return None
+    rank = _RANK if step.rank in (Fit.rank, "auto") else int(step.rank)
+    spare = shape.cheapest(int(step.loo_rows)) - shape.sketching(rank)
+    afforded = int(spare / shape.refining(rank))
+    most = min(_MOST_PASSES, max(2, _MOST_DIRECTIONS // (shape.outputs + 1)))
+    suited = shape.rows >= _ROWS_FOR_A_COLUMN * shape.width and not shape.weighted
+    if shape.width < _LARGE_WIDTH and not (suited and min(afforded, most) >= _FEWEST_PASSES):
+        return None
+    refine = step.refine or min(most, max(afforded, _FEWEST_PASSES))
+    excess = step.allowed_excess
+    return replace(step, solver="compressive", rank=rank, refine=refine, convergence=excess)
+
+
 def _settle(choices: Choices) -> Choices:
     shape, cost = choices.shape, choices.shape.exact(choices.loo_rows)
     size = f"for {shape.rows:,} rows and {shape.width:,} hidden columns"
+    if not choices.budget and (sketched := compressed(choices.step, shape)):
+        fault = "slow" if shape.width < _LARGE_WIDTH else "large"
+        return replace(choices, step=sketched).because(
+            f"Chose the compressive solver: {size}, the Gram matrix is too {fault}. Up to "
+            f"{sketched.refine} passes refine a sketch of rank {sketched.rank}."
+        )
     share = shape.preconditioned() / cost
     if choices.step.loo_rows == "all":
         solver, why = "exact", "it alone gives the leave-one-out error of every row"
@@ -38,7 +76,8 @@ def _settle(choices: Choices) -> Choices:
 
 def _passes(step: Fit) -> list[str]:
     ways = (" and ".join(module.SOLVER.passes(step)) for module in (exact, preconditioned))
-    return [f"either {', or '.join(ways)}"]
+    sketching = ["sketch and refine (many times)"] * may_compress(step, step.neurons)
+    return [f"either {', or '.join([*ways, *sketching])}"]
 
 
 # Each size in a sweep makes its own choice, so nothing nests.

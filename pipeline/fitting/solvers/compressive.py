@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from pipeline.batch import missed, selection, sketches
-from pipeline.batch.compressive import Compressive, Sketched
+from pipeline.batch.compressive import Compressive, Reflected, Sketched
 from pipeline.batch.costs import Footprint
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.missed import Missed
@@ -14,6 +14,7 @@ from pipeline.batch.press import Candidate
 from pipeline.batch.ridge import Spectrum
 from pipeline.fitting.passes import Handle
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.solvers import refining
 from pipeline.fitting.solvers.solver import LeastSquares, Solved, Solver
 from pipeline.fitting.solvers.summarise import all_rows, best_candidates, press_in_words
 from pipeline.fitting.training import Training
@@ -29,7 +30,13 @@ def _solve(problem: LeastSquares) -> Solved:
         sketcher, summary, found = _sketch_until_enough(problem)
     else:
         sketcher, summary = _sketch(problem, step)
-    for tried, training in best_candidates(problem, partial(_candidates, found), sketcher, summary):
+    if step.refine:
+        sketch = problem.passes.call("decompose", _spectrum, found, step, sketcher, summary)
+        solved = refining.solve(problem, sketch)
+    else:
+        solved = best_candidates(problem, partial(_candidates, found), sketcher, summary)
+    del sketcher, summary  # so that the workers can free them
+    for tried, training in solved:
         yield tried, replace(training, missed=found)
 
 
@@ -51,11 +58,24 @@ def _sketch_until_enough(problem: LeastSquares) -> tuple[Handle, Handle, Missed]
 
 def _sketch(problem: LeastSquares, step: Fit) -> tuple[Handle, Handle]:
     sketcher = problem.passes.call("layer", _sketcher, step, problem.design, problem.pilot)
-    summary = all_rows(problem, "sketch", sketcher, Compressive.merge)
+    sketcher, summary = _factored(problem, "sketch", sketcher)
     for _ in range(step.power_iterations):
         sketcher = problem.passes.call("power", _iterated, sketcher, summary, problem.pilot)
-        summary = all_rows(problem, "power", sketcher, Compressive.merge)
+        sketcher, summary = _factored(problem, "power", sketcher)
     return sketcher, summary
+
+
+def _factored(problem: LeastSquares, name: str, sketcher: Handle) -> tuple[Handle, Handle]:
+    """Factor a pass's sums. If rows unlike the pilot's spoil them, mix Ω by them and try again."""
+    passes, read = problem.passes, refining.sketched_rows(problem.choices)
+    for _ in range(2):
+        sums = all_rows(problem, name, sketcher, Compressive.merge, read)
+        factored = passes.call("decompose", Compressive.factored, sketcher, sums)
+        if passes.call("decompose", bool, factored).result():
+            return sketcher, factored
+        sketcher = passes.call("layer", Compressive.remixed, sketcher, sums)
+    reflected = passes.call("layer", Reflected, sketcher)
+    return sketcher, all_rows(problem, name, reflected, Reflected.merge, read)
 
 
 def _sketcher(step: Fit, design: Design, pilot: Rows) -> Compressive:
@@ -76,24 +96,37 @@ def _least_rank(spectrum: Spectrum, probed: Array, tolerance: float) -> Missed:
     return missed.least_rank(spectrum, to_host(probed), tolerance)
 
 
-def _candidates(
+def _spectrum(
     found: Missed | None, step: Fit, sketcher: Compressive, summary: Sketched
-) -> list[Candidate]:
+) -> Spectrum:
     # A rank that was found keeps the whole sketch as its oversampling, as it was measured so.
     rank, oversampling = (found.rank, 2**31) if found else (int(step.rank), step.oversampling)
     sketcher, summary = sketcher.only(summary, rank + oversampling)
-    return [selection.penalised(step, sketcher.design, sketcher.finish(summary).leading(rank))]
+    return sketcher.finish(summary, with_dual=not step.refine).leading(rank)
+
+
+def _candidates(
+    found: Missed | None, step: Fit, sketcher: Compressive, summary: Sketched
+) -> list[Candidate]:
+    return [selection.penalised(step, sketcher.design, _spectrum(found, step, sketcher, summary))]
 
 
 def _passes(step: Fit) -> list[str]:
     probing = ["probe (both again until the rank is enough)"] * (step.rank == "auto")
-    return ["sketch", *["power"] * step.power_iterations, *probing, "leave-one-out"]
+    last = f"refine (up to {step.refine} times)" if step.refine else "leave-one-out"
+    return ["sketch", *["power"] * step.power_iterations, *probing, last]
+
+
+def _validation(training: Training) -> str:
+    if training.step.refine:
+        return "randomised generalised cross-validation on all training rows"
+    return press_in_words(training, kind="approximate")
 
 
 def _nests_by(step: Fit) -> str | None:
     """A narrower Ω is the start of a wider one, unless it is sparse or as wide as the layer."""
     narrow = isinstance(step.rank, int) and step.rank + step.oversampling < step.neurons
-    return "rank" if narrow and step.sketch != "sparse" else None
+    return "rank" if narrow and step.sketch != "sparse" and not step.refine else None
 
 
 def _notes(training: Training) -> Iterator[str]:
@@ -105,15 +138,17 @@ def _notes(training: Training) -> Iterator[str]:
         )
     if not found and rank < int(step.rank):
         yield f"The hidden matrix allows rank {rank}, not {step.rank}."
+    if step.refine:
+        yield from refining.notes(training)
 
 
 SOLVER = Solver(
     solve=_solve,
     passes=_passes,
-    validation=partial(press_in_words, kind="approximate"),
+    validation=_validation,
     memory=Footprint(squares=0, sketches=10, solutions=6),
     memory_cure="set a lower rank",
-    reads=("rank", "sketch", "tolerance", "oversampling", "power_iterations"),
+    reads=("rank", "sketch", "tolerance", "oversampling", "power_iterations", "refine"),
     nests_by=_nests_by,
     notes=_notes,
 )
