@@ -28,7 +28,6 @@ class Choices:
     budget: Budget | None
     free_precision: bool
     passes: int = _MOST_PASSES  # after which the preconditioned solver gives up
-    sketched_share: float = 1  # of the rows. It is less only where passes then refine the sketch
     reasons: tuple[str, ...] = ()
     layer_errors: Mapping[str, float] = field(default_factory=dict)
     outliers: Outliers = field(default_factory=Outliers)

@@ -1,5 +1,6 @@
 """Estimate the memory that a step needs on one worker."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.batch import costs, missed
@@ -31,7 +32,12 @@ class Need(NamedTuple):
 
 
 def of_fit(step: Fit, features: int) -> Need:
-    """Estimate the need of a fit from its settings alone, before its targets are known."""
+    """Estimate the least need of a fit from its settings alone, before its rows are known."""
+    sketches = step.solver == "auto" and auto.may_compress(step, step.neurons)
+    return _of_layer(replace(step, solver="compressive") if sketches else step, features)
+
+
+def _of_layer(step: Fit, features: int) -> Need:
     width = step.neurons * (not step.time_budget) + step.linear * features
     rank = missed.MOST_RANK if step.rank == "auto" else int(step.rank)
     columns, layers = min(width, rank + step.oversampling), 3 + 20 * (step.plasticity == "cv")
@@ -44,9 +50,11 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
     features, outputs, rows = len(raw.features), raw.problem.outputs, raw.split.train_rows
     width = step.neurons * (not step.time_budget) + step.linear * features
     shape = costs.Shape(rows, features, outputs, width)
-    memory = (
-        auto.likely_memory(shape) if step.solver == "auto" else Solver.named(step.solver).memory
-    )
+    weighted = bool(step.class_weights) or raw.problem.weight is not None
+    solved = step.solver == "auto" and auto.compressed(step, replace(shape, weighted=weighted))
+    solved = solved or step
+    solver = Solver.named(solved.solver)
+    memory = auto.likely_memory(shape) if solved.solver == "auto" else solver.memory
     # The passes take turns, so only the one that holds the most rows of targets counts.
     held = [_BLOCK_COPIES * max(raw.holding(test=False).values())]
     if step.calibrates and raw.problem.classes:
@@ -54,8 +62,11 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
     if step.searches:
         held.append(_SAMPLE_COPIES * min(rows, search.most_rows(step.neurons)))
     extra = memory.of_outputs(shape) + 8 * outputs * max(held)
-    need = of_fit(step, features)
-    if step.folds and Solver.named(step.solver).subtracts and not Sizes.of(step, raw):
+    need = _of_layer(solved, features)
+    if solved.refine and "refine" in solver.reads:
+        directions = memory.of_refining(shape, solved.refine)
+        need = Need(need.matrices + directions, f"{need.cure} or refine")
+    if step.folds and solver.subtracts and not Sizes.of(step, raw):
         grams = 8 * _FOLD_COPIES * step.folds * (width + outputs) ** 2
         need = Need(need.matrices + grams, "lower folds")
     cure = "use fewer classes or targets" if extra > need.matrices and outputs > 2 else need.cure

@@ -11,6 +11,7 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
+from pipeline.fitting import needs
 from pipeline.fitting.fit import fits
 from pipeline.fitting.passes import InProcess
 from pipeline.fitting.solvers import auto
@@ -135,3 +136,10 @@ def test_auto_refines_a_sketch_of_a_sample_to_the_exact_solvers_error(monkeypatc
     assert fit.attrs["chosen"]["solver"] == "compressive"
     assert fit.attrs["reasons"][0].endswith("a sketch of rank 40.")
     assert float(fit["rmse"]) == pytest.approx(float(exact["rmse"]), rel=0.01)
+
+
+def test_auto_plans_the_memory_of_the_route_that_it_takes():
+    step = Fit(neurons=30_000, weights="gaussian")
+    raw, gram_bytes = blocks(step, *reference.table(100)), 8 * 30_000**2
+    assert needs.of_fit(step, 0).matrices < needs.with_outputs(step, raw).matrices < gram_bytes / 2
+    assert needs.with_outputs(replace(step, solver="exact"), raw).matrices > gram_bytes
