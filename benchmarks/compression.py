@@ -38,9 +38,9 @@ def contenders(layer: Fit, scale: float) -> dict[str, Fit]:
 def verdict(found: Measurement, others: list[Measurement]) -> str:
     """Say for what cost no other fit has a lower error."""
     better = [other for other in others if (other.error or 0) < (found.error or 0)]
-    costs = {"time": lambda m: m.seconds, "memory": lambda m: m.largest_worker}
-    won = [name for name, cost in costs.items() if all(cost(m) > cost(found) for m in better)]
-    return " and ".join(won)
+    quickest = all(other.seconds > found.seconds for other in better)
+    smallest = all(other.largest_worker > found.largest_worker for other in better)
+    return " and ".join(["time"] * quickest + ["memory"] * smallest)
 
 
 def main() -> None:

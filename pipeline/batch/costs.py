@@ -68,7 +68,7 @@ class Shape:
 
     def sketched_rows(self, rank: int) -> int:
         """Size the sample for a sketch that only preconditions."""
-        return min(self.rows, max(16 * rank, self.rows // 16))
+        return min(self.rows, max(16 * rank, _PILOT_ROWS, self.rows // 16))
 
     def sketching(self, rank: int) -> float:
         """Count the cost of such a sketch, with the work that one task does alone."""
