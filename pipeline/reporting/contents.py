@@ -76,7 +76,7 @@ def _section(step: xr.Dataset, settings: Mapping[str, Any]) -> Iterator[Part]:
 def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
     figures = summary.figures(step)
     yield _introduction(step, figures)
-    yield _metrics(step, figures)
+    yield metrics_table(step, figures)
     tables = *summary.fold_tables(figures), *summary.working_point_tables(figures)
     for heading, headers, rows in tables:
         yield from (f"{heading}:", Table(headers, rows))
@@ -112,7 +112,8 @@ def _terms(chosen: Mapping[str, Any], figures: Mapping[str, Any]) -> str:
     return f"{grids}, and no share for the dense layer,"
 
 
-def _metrics(step: xr.Dataset, figures: Mapping[str, Any]) -> Table:
+def metrics_table(step: xr.Dataset, figures: Mapping[str, Any]) -> Table:
+    """Set each metric among the figures beside its baselines."""
     rows = [
         [metric.title, _number(figures[metric.name]), "; ".join(_baselines(metric, step, figures))]
         for metric in metrics.shown_in(metrics.View.REPORT)

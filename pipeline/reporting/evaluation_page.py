@@ -29,7 +29,7 @@ def html(summary: Summary, arrays: Sequence[xr.Dataset]) -> str:
 
 def _model(summary: Summary, model: Mapping[str, Any], arrays: xr.Dataset) -> Iterator[Part]:
     yield f"Step {model['step']!r} of {model['store']}."
-    yield contents._metrics(arrays, model)
+    yield contents.metrics_table(arrays, model)
     for cells in tables.of_model(summary, model):
         yield from _parts(cells)
     share = {name: value for name, value in model.items() if name == "weighted_positive_share"}

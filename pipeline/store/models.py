@@ -11,9 +11,6 @@ from pipeline.errors import InputError
 from pipeline.store import digests, leaves, schema, zarr_tree
 from pipeline.system.storage import Place
 
-# What describes a model's training rows, for comparing new ones with. No prediction needs it.
-_OF_TRAINING_ROWS = ("profile_", "target_mean", "target_scale")
-
 
 class ModelRecord(NamedTuple):
     """A model's arrays and how its table was read, in the order that `Predictor.of` takes them."""
@@ -70,9 +67,7 @@ def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
     if not digests.model_is_whole(group):
         raise InputError(f"The model in {path} is damaged. Use a whole copy.")
     names = map(str, group.variables)
-    model = group[
-        [n for n in names if schema.is_model_variable(n) or n.startswith(_OF_TRAINING_ROWS)]
-    ]
+    model = group[[n for n in names if schema.is_model_variable(n) or n in schema.TRAINING_ROWS]]
     kept = {*schema.MODEL_ATTRIBUTES, "positive"}
     model.attrs = {name: value for name, value in group.attrs.items() if name in kept}
     model.attrs["provenance"] = asdict(Provenance.stored(tree, step or steps[0]))

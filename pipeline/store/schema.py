@@ -95,6 +95,12 @@ MODEL_VARIABLES: Entries = {
     "interval_*": Added(2),
 }
 MODEL_ATTRIBUTES: Entries = {**_original("activation gamma link")}
+# What describes a model's training rows, for comparing new ones with. No prediction needs it.
+TRAINING_ROWS: Entries = {
+    **{f"profile_{part}": Added(2) for part in ("column", "level", "value", "rows")},
+    "target_mean": Added(2),
+    "target_scale": Added(2),
+}
 
 # The attributes of a replay's group `state`. Version 1 has `table_mark` where it has no ledger.
 STATE: Entries = _original("leaves stated_range table_rows digest")
