@@ -58,6 +58,7 @@ def test_stopping_and_continuing_changes_nothing(run, table, tmp_path, classify,
         nights.append(night(range(cuts[n], cuts[n + 1]), start_from=earlier, partition_rows=500))
     whole = night(range(3000))
     same = [name for name in whole if "seconds" not in name and "row" not in whole[name].dims]
+    same = [name for name in same if not name.startswith(("frozen_", "profile_"))]  # of one night
     xr.testing.assert_equal(nights[-1][same], whole[same])
 
     def answers(step):
