@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
 
 # Where several columns together have more combinations than this, so many are sampled.
-_MOST_COMBINATIONS = 256
+MOST_COMBINATIONS = 256
 _BATCH_CELLS = 2**21
+_FEW_ROWS = 32  # for these, a set is quicker than NumPy
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,19 @@ class KnownCategories:
     def lacks(self, block: Array) -> HostArray:
         """Whether each row has a value that no training row had."""
         values = to_host(block[:, self.position])
+        if len(values) <= _FEW_ROWS:
+            known, gaps = self._code_set, self.knows_gaps
+            return np.array([not (v in known or (gaps and v != v)) for v in values.tolist()], bool)
         return np.asarray(~(np.isin(values, self.codes) | (np.isnan(values) & self.knows_gaps)))
+
+    @cached_property
+    def _code_set(self) -> frozenset[float]:
+        return frozenset(self.codes.tolist())
+
+    def evenly(self) -> HostArray:
+        """Draw `MOST_COMBINATIONS` codes, each about as often as its share says."""
+        levels = (np.arange(MOST_COMBINATIONS) + 0.5) / MOST_COMBINATIONS
+        return np.asarray(self.codes[np.searchsorted(self.shares.cumsum(), levels)])
 
 
 def known_categories(features: Features, means: HostArray) -> list[KnownCategories]:
@@ -68,9 +82,8 @@ def averaged(
 ) -> Array:
     """Compute `outputs(block)`, with each unseen category averaged over the known ones."""
     xp, result = namespace(block), outputs(block)
-    if not columns:
+    if not (lacking := np.array([column.lacks(block) for column in columns]).T).any():
         return result
-    lacking = np.column_stack([column.lacks(block) for column in columns])
     affected = np.flatnonzero(lacking.any(axis=1))
     patterns, which = np.unique(lacking[affected], axis=0, return_inverse=True)
     for number, pattern in enumerate(patterns):
@@ -89,13 +102,17 @@ def averaged(
     return result
 
 
+def orders(columns: int) -> HostArray:
+    """Give a row for the first, second and later columns that a row lacks: its draws' order."""
+    rng = generator(0, "unseen categories")
+    return np.array([rng.permutation(MOST_COMBINATIONS) for _ in range(columns)])
+
+
 def _combinations(columns: Sequence[KnownCategories]) -> tuple[HostArray, HostArray]:
     """Choose codes (combinations × columns) and their weights: all, or a Latin hypercube."""
-    if math.prod(len(column.codes) for column in columns) <= _MOST_COMBINATIONS:
+    if math.prod(len(column.codes) for column in columns) <= MOST_COMBINATIONS:
         codes = np.meshgrid(*(column.codes for column in columns), indexing="ij")
         shares = np.meshgrid(*(column.shares for column in columns), indexing="ij")
         return np.stack(codes, -1).reshape(-1, len(columns)), np.prod(shares, axis=0).ravel()
-    rng = generator(0, "unseen categories")
-    levels = (np.arange(_MOST_COMBINATIONS) + 0.5) / _MOST_COMBINATIONS
-    drawn = [c.codes[np.searchsorted(c.shares.cumsum(), rng.permutation(levels))] for c in columns]
-    return np.column_stack(drawn), np.full(_MOST_COMBINATIONS, 1 / _MOST_COMBINATIONS)
+    drawn = [c.evenly()[order] for c, order in zip(columns, orders(len(columns)), strict=True)]
+    return np.column_stack(drawn), np.full(MOST_COMBINATIONS, 1 / MOST_COMBINATIONS)

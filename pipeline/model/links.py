@@ -7,12 +7,12 @@ from pipeline.batch.calibration import Calibration, log_softmax
 from pipeline.numerics.arrays import Array, namespace
 
 # The least share that a class gets from least-squares scores that were not calibrated.
-_LEAST_SHARE = 1e-3
+LEAST_SHARE = 1e-3
 
 
 def _log_of_share(scores: Array) -> Array:
     xp = namespace(scores)
-    return xp.log(xp.maximum(scores, _LEAST_SHARE / scores.shape[1]))
+    return xp.log(xp.maximum(scores, LEAST_SHARE / scores.shape[1]))
 
 
 def _log_of_logistic(scores: Array) -> Array:

@@ -1,0 +1,46 @@
+"""Write a stored model as one ONNX file: python -m pipeline.export STORE --out FILE.onnx"""
+
+import argparse
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from pipeline.cli import command
+from pipeline.errors import InputError
+from pipeline.system import console
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = command.parser("export", "Write a model and its preprocessing as one ONNX file.")
+    add = parser.add_argument
+    add("store", metavar="STORE", help="a run's --out")
+    add("--out", required=True, metavar="FILE.onnx")
+    add("--step", metavar="NAME", help="whose model to use (default: the first that has one)")
+    add("--last-layer", action="store_true", help="of a replay, export only the best last layer")
+    add("--overwrite", action="store_true", help="replace a file that is not an exported model")
+    return command.status(_export, parser.parse_args(arguments))
+
+
+def _export(options: argparse.Namespace) -> None:
+    if not find_spec("onnx"):
+        raise InputError("Exporting needs the onnx package. Install random-feature-pipeline[onnx].")
+    from pipeline.exporting import document
+    from pipeline.store import models
+    from pipeline.system import storage
+
+    stored, out = storage.place(options.store), storage.place(options.out)
+    step, record = models.read(stored, options.step)
+    if storage.is_folder(out) or stored in out.parents:
+        raise InputError(f"{out} is a folder, or inside the store. Give --out a file beside it.")
+    if storage.exists(out) and not (options.overwrite or document.is_ours(storage.read(out))):
+        raise InputError(
+            f"{out} exists and is not an exported model. Choose another --out, or add --overwrite."
+        )
+    model = document.exported(record, options.last_layer)
+    with storage.draft_of(out) as draft:
+        draft.write_bytes(model.SerializeToString())
+        storage.publish(draft, out)
+    console.show(f"Exported the model of step {step!r}: {out}")
+
+
+if __name__ == "__main__":
+    command.exit_with(main)

@@ -1,0 +1,1 @@
+"""Turn a stored model, with its preprocessing, into one ONNX graph."""
