@@ -101,6 +101,8 @@ class StoredModel:
 
     def _block(self, table: Any) -> HostArray:
         predictor = self._predictor
+        if (block := predictor.few_rows.read(table)) is not None:
+            return block
         read = frames.table(table, Reading(missing=predictor.missing), predictor.expected)
         for note in predictor.unseen(read):
             warnings.warn(printable(note), stacklevel=3)

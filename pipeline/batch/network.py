@@ -9,6 +9,7 @@ from pipeline.batch.design import Design
 from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.numerics.seeds import generator
 
+_FEW_ROWS = 8
 SHUFFLED_ROWS = 1024
 # Wide tables have fewer rows shuffled, as the work grows with the square of the width.
 _SHUFFLED_WORK = 2**26
@@ -27,7 +28,19 @@ class Network:
         return Network(design, xp.asarray(self.beta), xp.asarray(self.intercept))
 
     def outputs(self, x: Array) -> Array:
+        if len(x) <= _FEW_ROWS and isinstance(x, np.ndarray) and x.dtype == np.float64:
+            return self._of_few(x)
         return self.design.project(x, self.beta) + self.intercept
+
+    def _of_few(self, x: HostArray) -> Array:
+        """Compute the outputs plainly. The tiles and panels of many rows take longer to set up."""
+        layer = self.design.layer
+        hidden = x @ layer.weights + layer.bias
+        if layer.gamma:
+            hidden -= layer.gamma * (x * x).sum(axis=1, keepdims=True)
+        layer.kind.activate(hidden, np.zeros(len(layer.bias)))
+        whole = np.concatenate([hidden, x[:, layer.linear]], axis=1)
+        return (whole - self.design.shift) @ self.beta + self.intercept
 
     def effects(self, sample: Array, seed: int) -> HostArray:
         """For each input, the RMS change in the outputs when its values are shuffled."""

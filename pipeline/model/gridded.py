@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pipeline.batch.calibration import Calibration
 from pipeline.data.column import Column, Form
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.unseen import KnownCategories
-from pipeline.grids import bins
+from pipeline.grids import bins, lookup
 from pipeline.grids.bins import Binning, Levels, OneHot, Scale
 from pipeline.grids.grid import Cells
 from pipeline.model.additive import Model
@@ -46,9 +47,16 @@ class Gridded:
     def outputs(self, block: Array) -> Array:
         xp = namespace(block)
         outputs = xp.zeros((len(block), len(self.intercept))) + xp.asarray(self.intercept)
-        sums = self.cells.outputs(bins.binned(self.inputs, block), self.beta)
+        if xp is np and len(block) <= lookup.MOST_ROWS:
+            sums = self._lookup.outputs(block, self.beta)
+        else:
+            sums = self.cells.outputs(bins.binned(self.inputs, block), self.beta)
         outputs[:, -self.beta.shape[1] :] += sums * xp.asarray(self.scale)
         return outputs
+
+    @cached_property
+    def _lookup(self) -> lookup.Lookup:
+        return lookup.Lookup.of(self.inputs, self.cells)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -12,6 +13,7 @@ from pipeline.batch.calibration import Calibration
 from pipeline.data import unseen, words
 from pipeline.data.column import Form
 from pipeline.data.features import MOST_CATEGORIES
+from pipeline.data.parsing.few_rows import FewRows
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -79,6 +81,10 @@ class Predictor:
         intervals = Intervals.stored(step, features) if "interval_scores" in step else None
         return cls(expected, missing, model, step["output"].values, intervals=intervals)
 
+    @cached_property
+    def few_rows(self) -> FewRows:
+        return FewRows(self.expected, self.missing, self.model.codes)
+
     @property
     def link(self) -> str | None:
         """The name of what turns scores into probabilities, or None for regression."""
@@ -97,7 +103,7 @@ class Predictor:
         names = [forms[position].name for position in self.model.positions]
         return list(dict.fromkeys([*names, *(f.name for f in forms if f.kind != "ignored")]))
 
-    @property
+    @cached_property
     def labels(self) -> HostArray:
         """The classes in the type that their source gave them, if that type holds them all."""
         for form in self.expected.forms:
