@@ -33,7 +33,13 @@ class Partitions:
             raise ValueError("X has no rows. Give it at least two.")
         return cls([part for part, _ in kept], tuple(length for _, length in kept))
 
-    def alongside(self, y: Any) -> Sequence[Any]:
+    def with_targets(self, y: Any, weights: Any) -> Sequence[tuple[Any, Any, Any]]:
+        """Give each part its targets and weights. No weights, or one for all, go to each whole."""
+        shared = weights is None or np.isscalar(weights)
+        own = [weights] * len(self.parts) if shared else self.alongside(weights, "sample_weight")
+        return list(zip(self.parts, self.alongside(y), own, strict=True))
+
+    def alongside(self, y: Any, name: str = "y") -> Sequence[Any]:
         """Cut the targets into parts of the same lengths as these."""
         if hasattr(y, "to_dask_array"):
             # Left to itself, Dask turns nullable numbers into objects.
@@ -42,7 +48,7 @@ class Partitions:
         y = _sized(y) if isinstance(y, da.Array) else da.from_array(np.asarray(y), -1)
         if len(y) != sum(self.lengths):
             raise ValueError(
-                f"X has {sum(self.lengths):,} rows and y has {len(y):,}. Give as many."
+                f"X has {sum(self.lengths):,} rows and {name} has {len(y):,}. Give as many."
             )
         return list(y.rechunk((self.lengths, *y.shape[1:])).to_delayed().ravel())
 

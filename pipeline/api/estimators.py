@@ -1,37 +1,37 @@
 """scikit-learn estimators over the workflows' solvers. docs/python.md explains them."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from dask.base import compute, is_dask_collection
+from dask.base import compute
 from dask.delayed import delayed
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from pipeline.api import learning_state, old_pickles
+from pipeline.api import inputs, learning_state, old_pickles
 from pipeline.api.collections import Partitions
 from pipeline.api.learning import Learned, Task, Waiting
 from pipeline.cli import command
 from pipeline.data import unseen, words
 from pipeline.data.column import MAX_CLASSES
-from pipeline.data.parsing import frames
 from pipeline.errors import InputError
 from pipeline.fitting.passes import InProcess
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Fit, Reading, solver_of
+from pipeline.settings import Fit, solver_of
 from pipeline.store import schema
 from pipeline.system import storage
 from pipeline.system.redaction import printable
 
 _Encode = Callable[[HostArray], HostArray]
+_Finish = Callable[[Predictor, HostArray], HostArray]  # of scores
 
 
 class _Elm(BaseEstimator):  # type: ignore[misc]
@@ -64,14 +64,15 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         for name in parameters.keys() - {"self"}:
             setattr(self, name, parameters[name])
 
-    def _partial_fit(self, X: Any, y: Any, classes: Any) -> Self:
+    def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
         if not self.__sklearn_is_fitted__():
             step = self._step()
             if not solver_of(step.solver).keeps_gram:
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )
-            return self._start(X, y, classes, replace(step, solver="exact", grids=0), wait=True)
+            step = replace(step, solver="exact", grids=0)
+            return self._start(X, y, classes, weights, step, wait=True)
         state = self._state
         if state.model is not None and "grid_beta" in state.model:
             message = (
@@ -79,9 +80,9 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
                 "chose. To keep them, call fit on all rows."
             )
             warnings.warn(message, stacklevel=3)
-        for rows, targets in _batches(_partitioned(X), y):
+        for rows, targets, own in inputs.batches(inputs.partitioned(X), y, weights):
             rows, targets = self._checked(rows, targets, reset=False)
-            table = state.task.read(rows, self._encoder()(targets), state.columns)
+            table = state.task.read(rows, self._encoder()(targets), state.columns, own)
             if isinstance(state, Learned) and (
                 new := unseen.names(state.blocks.raw.features.category_codes, table)
             ):
@@ -93,19 +94,22 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         self._state = state
         return self
 
-    def _start(self, X: Any, y: Any, classes: Any, step: Fit, wait: bool) -> Self:
+    def _start(self, X: Any, y: Any, classes: Any, weights: Any, step: Fit, wait: bool) -> Self:
         if self.__sklearn_is_fitted__():
             del self._state
-        X = _partitioned(X)
+        X = inputs.partitioned(X)
         lazy = isinstance(X, Partitions)
-        first, targets = self._checked(*next(_batches(X, y)), reset=True)
+        first, targets, _ = next(inputs.batches(X, y, None))
+        first, targets = self._checked(first, targets, reset=True)
         task = self._task(step, targets, _distinct(X, y) if lazy and classes is None else classes)
         if lazy:
             columns = task.read(first, self._encoder()(targets), None).columns
             cache = storage.place(command.usual_cache())
-            self._state = task.learned_from(X, y, self._encoder(), columns, cache)
+            self._state = task.learned_from(X, y, weights, self._encoder(), columns, cache)
         else:
-            table = task.read(first, self._encoder()(targets), None)
+            table = task.read(first, self._encoder()(targets), None, weights)
+            if weights is not None and not wait:
+                _check_weighing(task, np.asarray(table.held))
             self._state = (
                 Waiting(task, table).settled() if wait else task.learned(table, InProcess())
             )
@@ -130,30 +134,15 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        X, y = self._inputs(X, reset), _unwrapped(y)
+        X, y = inputs.checked(self, X, reset), _unwrapped(y)
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_consistent_length(X, y)
         return X, y
 
-    def _inputs(self, X: Any, reset: bool) -> Any:
-        """Check the inputs as scikit-learn does, but let a data frame keep its text and dates."""
-        if isinstance(X, pd.DataFrame) and X.size:
-            if any(isinstance(name, str) for name in X.columns):
-                X = X.rename(columns=str)
-            known = [] if reset else list(getattr(self, "feature_names_in_", ()))
-            if X.columns.is_unique and set(known) == set(X.columns):
-                X = X[known]
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
-
-    def _apply(self, X: Any, finish: Callable[[Predictor, HostArray], HostArray]) -> Any:
-        check_is_fitted(self)
-        answer = partial(_answer, self._state.predictor, finish)
-        if not is_dask_collection(X):
-            return answer(self._inputs(X, reset=False))
-        partitions = Partitions.of(X)
-        self._inputs(partitions.parts[0].compute(), reset=False)
-        return partitions.mapped(answer)
+    def _apply(self, X: Any, finish: _Finish) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return inputs.applied(self, self._state.predictor, partial(_finished, finish), X)
 
     def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
         raise NotImplementedError
@@ -181,7 +170,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
 
@@ -190,11 +179,11 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
 
     __module__ = "pipeline"  # where pickles look for it
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
-        return self._partial_fit(X, y, ())
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._partial_fit(X, y, (), sample_weight)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._start(X, y, (), self._step(), wait=False)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._start(X, y, (), sample_weight, self._step(), wait=False)
 
     def predict(self, X: Any) -> Any:
         predictions = self._apply(X, Predictor.predictions)
@@ -240,10 +229,10 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any) -> Self:
-        return self._start(X, y, None, self._step(), wait=False)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._start(X, y, None, sample_weight, self._step(), wait=False)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         if classes is None and not self.__sklearn_is_fitted__():
             raise InputError("The first call of partial_fit needs classes. List them all.")
         if (
@@ -252,11 +241,10 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
             and set(classes) != set(self.classes_)
         ):
             raise InputError("classes differs from that of the first call. Leave it out.")
-        return self._partial_fit(X, y, classes)
+        return self._partial_fit(X, y, classes, sample_weight)
 
     def predict(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self._apply(X, partial(_labels, self.classes_))
+        return self._apply(X, partial(_labels, getattr(self, "classes_", np.zeros(0))))
 
     def predict_proba(self, X: Any) -> Any:
         return self._apply(X, Predictor.probabilities)
@@ -280,15 +268,12 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         return partial(_codes, self.classes_)
 
 
-def _partitioned(X: Any) -> Any:
-    """Split a Dask collection. Do so once: finding a data frame's lengths computes all of it."""
-    return Partitions.of(X) if is_dask_collection(X) else X
-
-
-def _batches(X: Any, y: Any) -> Iterator[tuple[Any, Any]]:
-    if not isinstance(X, Partitions):
-        return iter([(X, y)])
-    return (compute(*pair) for pair in zip(X.parts, X.alongside(y), strict=True))
+def _check_weighing(task: Task, rows: HostArray) -> None:
+    """Refuse weights that leave nothing to learn. They are the last column of the rows."""
+    if not len(weighing := rows[rows[:, -1] > 0]):
+        raise InputError("Every sample weight is zero. Give some rows more.")
+    if task.classes and not np.ptp(weighing[:, -2]):
+        raise InputError("Only one class has rows whose weight is above 0. Weigh two or more.")
 
 
 def _distinct(X: Partitions, y: Any) -> HostArray:
@@ -325,10 +310,5 @@ def _labels(classes: HostArray, predictor: Predictor, scores: HostArray) -> Host
     return labels
 
 
-def _answer(
-    predictor: Predictor, finish: Callable[[Predictor, HostArray], HostArray], X: Any
-) -> HostArray:
-    table = frames.table(X, Reading(), predictor.expected)
-    for note in predictor.unseen(table):
-        warnings.warn(printable(note), stacklevel=4)
-    return finish(predictor, predictor.scores(table.held))
+def _finished(finish: _Finish, predictor: Predictor, block: HostArray) -> HostArray:
+    return finish(predictor, predictor.scores(block))

@@ -1,7 +1,8 @@
 """Fit rows that a program supplies, all at once or a batch at a time, by the workflows' solvers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +15,7 @@ from distributed import get_client
 
 from pipeline.api import wild_batches
 from pipeline.api.collections import Partitions
+from pipeline.api.inputs import checked_weights
 from pipeline.batch import selection
 from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate
@@ -40,6 +42,8 @@ from pipeline.system.storage import Place
 # Batches wait until there are enough rows to choose a layer on, and longer for a class to appear.
 _SETTLING_ROWS, _MOST_WAITING = 4096, 65_536
 _Encode = Callable[[HostArray], HostArray]
+# Rows that have sample weights have them in this column, after the targets.
+WEIGHT = Column("weight ")
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,10 @@ class Task:
     targets: int  # the last so many columns. A class is its position among the classes
     classes: int | None
 
-    def read(self, x: Any, y: HostArray, like: Sequence[Column] | None) -> Table:
-        """Join inputs and targets in one table. `like` are the columns of earlier rows."""
+    def read(
+        self, x: Any, y: HostArray, like: Sequence[Column] | None, weights: Any = None
+    ) -> Table:
+        """Join inputs, targets and any weights in one table. `like` are earlier rows' columns."""
         forms = tuple(column.form for column in (like or ())[: -self.targets])
         inputs = frames.table(x, Reading(), Expected(forms, "the first batch") if forms else None)
         if y.size != inputs.rows * self.targets:
@@ -60,16 +66,36 @@ class Task:
             )
         # No input's name ends in a space.
         columns = (*inputs.columns, *(Column(f"y{i} ") for i in range(self.targets)))
-        return Table(columns, held=np.column_stack([np.asarray(inputs.held), y]))
+        table = Table(columns, held=np.column_stack([np.asarray(inputs.held), y]))
+        return table if weights is None else _weighted(table, checked_weights(weights, table.rows))
+
+    @contextmanager
+    def ingested(
+        self,
+        x: Partitions,
+        y: Any,
+        weights: Any,
+        encode: _Encode,
+        like: Sequence[Column],
+        cache: Place,
+    ) -> Iterator[tuple[Table, Place]]:
+        """Have the workers write their rows into a scratch folder, which is given too."""
+        ingest = delayed(partial(self._written, encode, like))
+        parts = enumerate(x.with_targets(y, weights))
+        with inventory.in_use(cache), inventory.scratch(cache) as folder:
+            yield joined(compute(*(ingest(*part, folder / str(i)) for i, part in parts))), folder
 
     def learned_from(
-        self, x: Partitions, y: Any, encode: _Encode, like: Sequence[Column], cache: Place
+        self,
+        x: Partitions,
+        y: Any,
+        weights: Any,
+        encode: _Encode,
+        like: Sequence[Column],
+        cache: Place,
     ) -> "Learned":
-        """Have the workers write their rows into the cache, and fit them as a file's."""
-        ingest = delayed(partial(self._written, encode, like))
-        pairs = enumerate(zip(x.parts, x.alongside(y), strict=True))
-        with inventory.in_use(cache), inventory.scratch(cache) as folder:
-            table = joined(compute(*(ingest(*pair, folder / str(i)) for i, pair in pairs)))
+        """Fit partitions out of core, as a file's rows are."""
+        with self.ingested(x, y, weights, encode, like, cache) as (table, folder):
             try:
                 client = get_client()
             except ValueError:
@@ -81,16 +107,16 @@ class Task:
                 )
 
     def _written(
-        self, encode: _Encode, like: Sequence[Column], x: Any, y: Any, path: Place
+        self, encode: _Encode, like: Sequence[Column], x: Any, y: Any, weights: Any, path: Place
     ) -> Table:
-        read = self.read(x, encode(y), like)
-        shard = shards.write(path, [np.asarray(read.held)], len(like), first=False)
+        read = self.read(x, encode(y), like, weights)
+        shard = shards.write(path, [np.asarray(read.held)], len(read.columns), first=False)
         return Table(read.columns, (Segment.whole(shard),))
 
     def problem(self, table: Table) -> Problem:
-        targets = tuple(range(len(table.columns))[-self.targets :])
+        targets = tuple(range(len(_unweighted(table)))[-self.targets :])
         classes = None if self.classes is None else tuple(range(self.classes))
-        return Problem(table, table.rows, targets, None, classes)
+        return Problem(table, table.rows, targets, _weight_position(table), classes)
 
     def learned(self, table: Table, passes: Passes, gpu: bool = False) -> "Learned":
         if table.rows < 2:
@@ -101,7 +127,7 @@ class Task:
         training, gram = fitted.training, None
         if solver_of(training.step.solver).keeps_gram:
             gram = passes.call("solve", _gram, fitted.candidates).result()
-        columns = problem.table.columns
+        columns = _unweighted(problem.table)
         blocks = _on(training.blocks, Table(columns))  # a model keeps no rows
         model = model_arrays(training.solution.model, blocks, fitted.calibration)
         if fitted.blend:
@@ -157,9 +183,15 @@ class Learned(_Fitted):
                 f"The {self.task.step.solver} solver keeps too little to go on from. "
                 "Set solver='exact', or start with partial_fit."
             )
+        if (weight := _weight_position(table)) is not None:
+            if not len(rows := np.asarray(table.held)[np.asarray(table.held)[:, weight] > 0]):
+                return self
+            table = replace(table, held=rows)
         x, inputs = self.blocks.raw.features.of(table.held), self.blocks.inputs
         low, high = np.fmin(inputs.low, np.fmin.reduce(x)), np.fmax(inputs.high, np.fmax.reduce(x))
         blocks = replace(self.blocks, inputs=replace(inputs, low=low, high=high))
+        if weight is not None and blocks.factors is None:
+            blocks = replace(blocks, factors=np.ones(1))
         batch = _on(blocks, table)
         gram = fold(list(batch.raw.holding(test=False)), self._summary, Exact.merge, batch)
         targets = blocks.targets
@@ -193,15 +225,20 @@ class Waiting(_Fitted):
 
     @property
     def columns(self) -> Sequence[Column]:
-        return self.table.columns
+        return _unweighted(self.table)
 
     def including(self, table: Table) -> "Waiting | Learned":
-        columns = tuple(a + b for a, b in zip(self.table.columns, table.columns, strict=True))
-        rows = np.concatenate([np.asarray(self.table.held), np.asarray(table.held)])
+        both = [self.table, table]
+        if any(map(_weight_position, both)):
+            both = [t if _weight_position(t) else _weighted(t, np.ones(t.rows)) for t in both]
+        columns = tuple(a + b for a, b in zip(*(each.columns for each in both), strict=True))
+        rows = np.concatenate([np.asarray(each.held) for each in both])
         return Waiting(self.task, Table(columns, held=rows)).settled()
 
     def settled(self) -> "Waiting | Learned":
-        seen = len(np.unique(np.asarray(self.table.held)[:, -1]))
+        rows = np.asarray(self.table.held)
+        weighing = self.task.problem(self.table).weights(rows) > 0
+        seen = len(np.unique(rows[weighing, len(self.columns) - 1]))
         enough = _SETTLING_ROWS if seen >= (self.task.classes or 2) else _MOST_WAITING
         return self._learned() if self.table.rows >= enough and seen > 1 else self
 
@@ -219,8 +256,21 @@ def all_training(table: Table, seed: int = 0) -> Split:
     return Split(table.rows, 0, random=False, seed=seed)
 
 
+def _weight_position(table: Table) -> int | None:
+    return len(table.columns) - 1 if table.columns[-1].name == WEIGHT.name else None
+
+
+def _unweighted(table: Table) -> tuple[Column, ...]:
+    return table.columns[: _weight_position(table)]
+
+
+def _weighted(table: Table, weights: HostArray) -> Table:
+    return Table((*table.columns, WEIGHT), held=np.column_stack([np.asarray(table.held), weights]))
+
+
 def _on(blocks: ScaledBlocks, table: Table) -> ScaledBlocks:
-    problem = replace(blocks.raw.problem, table=table, rows=table.rows)
+    weight = _weight_position(table)
+    problem = replace(blocks.raw.problem, table=table, rows=table.rows, weight=weight)
     return replace(
         blocks, raw=replace(blocks.raw, problem=problem, split=all_training(table), gpu=False)
     )

@@ -1,7 +1,7 @@
 """Turn what an estimator has learned into the plain values that its pickle holds, and back."""
 
 from pipeline.api import pickles
-from pipeline.api.learning import Learned, Task, Waiting, all_training
+from pipeline.api.learning import WEIGHT, Learned, Task, Waiting, all_training
 from pipeline.api.pickles import Plain, of_object
 from pipeline.batch.design import Design
 from pipeline.batch.exact import Exact
@@ -51,6 +51,7 @@ def restored(plain: Plain) -> Learned | Waiting:
     columns = tuple(Column(**picked(ESTIMATOR["column"], each)) for each in plain["columns"])
     model = None if plain["model"] is None else pickles.dataset(plain["model"])
     if "rows" in plain:
+        columns += (WEIGHT,) * (plain["rows"].shape[1] - len(columns))
         return Waiting(task, Table(columns, held=plain["rows"]), model=model)
     table = Table(columns)
     blocks = ScaledBlocks(

@@ -19,7 +19,11 @@ PLAIN = {"neurons": 30, "weights": "gaussian"}
 
 @pytest.mark.parametrize("kind", [ELMRegressor, ELMClassifier])
 def test_scikit_learns_checks(kind):
-    results = check_estimator(kind(**PLAIN), on_skip=None)
+    # Leaving one row out is not leaving out all of its copies, and a sample shapes the layer.
+    unequal = {
+        f"check_sample_weight_equivalence_on_{k}_data": "random" for k in ("dense", "sparse")
+    }
+    results = check_estimator(kind(**PLAIN), on_skip=None, expected_failed_checks=unequal)
     assert sum(result["status"] == "passed" for result in results) > 45
 
 

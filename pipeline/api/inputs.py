@@ -1,0 +1,90 @@
+"""How the estimators and the transformer check their inputs, and apply a model to them."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.base import compute, is_dask_collection
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from pipeline.api import sparse
+from pipeline.api.collections import Partitions
+from pipeline.data.parsing import frames
+from pipeline.errors import InputError
+from pipeline.model.predictor import Predictor
+from pipeline.numerics.arrays import HostArray
+from pipeline.settings import Reading
+from pipeline.system.redaction import printable
+
+# From a predictor and a block of its table, to the answers for those rows.
+Answer = Callable[[Predictor, HostArray], HostArray]
+
+
+def checked(estimator: Any, X: Any, reset: bool) -> Any:
+    """Check the inputs as scikit-learn does, but let a data frame keep its text and dates."""
+    if isinstance(X, pd.DataFrame) and X.size:
+        if any(isinstance(name, str) for name in X.columns):
+            X = X.rename(columns=str)
+        known = [] if reset else list(getattr(estimator, "feature_names_in_", ()))
+        if X.columns.is_unique and set(known) == set(X.columns):
+            X = X[known]
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return validate_data(estimator, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
+
+
+def checked_weights(weights: Any, rows: int) -> HostArray:
+    given = np.full(rows, weights) if np.isscalar(weights) else weights
+    array: HostArray = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if array.shape != (rows,):
+        raise InputError(f"sample_weight has the shape {array.shape}. Give one for each row.")
+    if (array < 0).any():
+        raise InputError(f"sample_weight holds {array.min():g}. Make every weight 0 or more.")
+    return array
+
+
+def partitioned(X: Any) -> Any:
+    """Split a Dask collection. Do so once: finding a data frame's lengths computes all of it."""
+    if issparse(X):
+        return sparse.for_fitting(X)
+    return Partitions.of(X) if is_dask_collection(X) else X
+
+
+def batches(X: Any, y: Any, weights: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Give rows that are `partitioned`, with their targets and weights, a part at a time."""
+    if not isinstance(X, Partitions):
+        return iter([(X, y, weights)])
+    return (compute(*each) for each in X.with_targets(y, weights))
+
+
+def applied(estimator: Any, predictor: Predictor, answer: Answer, X: Any) -> Any:
+    """Answer every row of X. Those of a Dask collection are answered lazily."""
+    if _is_as_fitted(estimator, X) and (block := predictor.few_rows.read(X)) is not None:
+        return answer(predictor, block)
+    answered = partial(_answered, predictor, answer)
+    if issparse(X):
+        blocks = sparse.dense_blocks(X)
+        return np.concatenate([answered(checked(estimator, b, reset=False)) for b in blocks])
+    if not is_dask_collection(X):
+        return answered(checked(estimator, X, reset=False))
+    partitions = Partitions.of(X)
+    checked(estimator, partitions.parts[0].compute(), reset=False)
+    return partitions.mapped(answered)
+
+
+def _is_as_fitted(estimator: Any, X: Any) -> bool:
+    """Tell whether X has the very columns of training, so that scikit-learn has nothing to say."""
+    if (names := getattr(estimator, "feature_names_in_", None)) is not None:
+        return isinstance(X, pd.DataFrame) and X.columns.tolist() == names.tolist()
+    return isinstance(X, np.ndarray) and X.shape[1:] == (estimator.n_features_in_,)
+
+
+def _answered(predictor: Predictor, answer: Answer, X: Any) -> HostArray:
+    table = frames.table(X, Reading(), predictor.expected)
+    for note in predictor.unseen(table):
+        warnings.warn(printable(note), stacklevel=5)
+    return answer(predictor, np.asarray(table.held))

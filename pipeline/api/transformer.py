@@ -1,0 +1,135 @@
+"""A scikit-learn transformer that gives the random features alone."""
+
+import operator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from pipeline.api import inputs, pickles
+from pipeline.api.collections import Partitions
+from pipeline.api.learning import Task, all_training
+from pipeline.batch.design import Design
+from pipeline.batch.network import Network
+from pipeline.cli import command
+from pipeline.data.blocks import Blocks
+from pipeline.data.table import Table
+from pipeline.errors import InputError
+from pipeline.fitting.passes import fold
+from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.training import model_arrays
+from pipeline.hidden.draw import piloted_layer
+from pipeline.model.dense import Dense
+from pipeline.model.predictor import Predictor
+from pipeline.numerics.arrays import HostArray
+from pipeline.settings import Fit
+from pipeline.store.models import ModelRecord
+from pipeline.system import storage
+
+# The values that a fit settles by its targets.
+_CHOSEN = {"weights": "auto", "activation": "auto", "scaling": "auto", "plasticity": "cv"}
+
+
+class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Map rows to the outputs of a dense random layer. Its parameters are those of `Fit`.
+
+    Text, dates and gaps become standardised features first, as they do in a fit. With `linear`,
+    those features follow the neurons.
+    """
+
+    __module__ = "pipeline"  # where pickles look for it
+
+    def __init__(
+        self,
+        neurons: int = 1000,
+        *,
+        activation: str = "sigmoid",
+        weights: str = "gaussian",
+        scaling: str = "standard",
+        gamma: float | None = None,
+        linear: bool = False,
+        plasticity: str | float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.neurons, self.activation, self.weights = neurons, activation, weights
+        self.scaling, self.gamma, self.linear = scaling, gamma, linear
+        self.plasticity, self.random_state = plasticity, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Measure the inputs and draw the layer. `y` is not used."""
+        task, X = Task(self._step(), 1, None), inputs.partitioned(X)
+        lazy = isinstance(X, Partitions)
+        first = inputs.checked(self, X.parts[0].compute() if lazy else X, reset=True)
+        # The blocks need a target that varies, and the rows' numbers will do.
+        table = task.read(first, np.arange(len(first)), None)
+        if lazy:
+            cache, numbers = storage.place(command.usual_cache()), np.arange(sum(X.lengths))
+            with task.ingested(X, numbers, None, np.asarray, table.columns, cache) as (whole, _):
+                self._record = _drawn(task, whole)
+        else:
+            self._record = _drawn(task, table)
+        self._predictor = Predictor.of(*self._record)
+        neurons, features = (self._record.dataset.sizes[name] for name in ("neuron", "feature"))
+        self._n_features_out = neurons + features * self.linear
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Give rows × neurons, in float64."""
+        check_is_fitted(self)
+        return inputs.applied(self, self._predictor, _hidden, X)[:, : self._n_features_out]
+
+    def _step(self) -> Fit:
+        settings = self.get_params()
+        if chosen := [name for name, value in _CHOSEN.items() if settings[name] == value]:
+            raise InputError(
+                f"{chosen[0]}={settings[chosen[0]]} is chosen by a target, and RandomFeatures has "
+                "none. Give it another value."
+            )
+        seed = settings.pop("random_state")
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Fit(**settings, precision="float64", seed=seed).settled()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: v for name, v in super().__getstate__().items() if name != "_predictor"}
+        return state | ({"_record": pickles.of_record(self._record)} if "_record" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_record" in state:
+            self._record = pickles.record(state["_record"])
+            self._predictor = Predictor.of(*self._record)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_record")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+def _drawn(task: Task, table: Table) -> ModelRecord:
+    """Describe the layer as a model whose output weights are 0."""
+    if table.rows < 2:
+        raise InputError("X has 1 sample. Give it at least two.")
+    step, problem = task.step, task.problem(table.judged())
+    raw = Blocks(problem, problem.features(), all_training(table, step.seed))
+    survey = fold(list(raw.holding(test=False)), Blocks.survey, operator.add, raw)
+    blocks, pilot = ScaledBlocks.after(raw, survey, step)
+    if step.scaling == "robust":
+        blocks = replace(blocks, warp=blocks.robust(pilot))
+    layer = piloted_layer(step, blocks.rows(pilot).x)
+    network = Network(Design(layer, np.zeros(layer.width)), np.zeros((layer.width, 1)), np.zeros(1))
+    forms = [column.form for column in problem.table.columns[:-1]]
+    return ModelRecord(model_arrays(network, blocks, None), forms, (), None)
+
+
+def _hidden(predictor: Predictor, block: HostArray) -> HostArray:
+    (dense,) = predictor.model.terms
+    assert isinstance(dense, Dense)
+    tiles = dense.network.design.hidden_tiles(dense.preprocessing(block))
+    return np.concatenate([tile.copy() for tile in tiles])
