@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pipeline.api.estimators import ELMClassifier, ELMRegressor
     from pipeline.api.interface import StoredModel, run_workflow
     from pipeline.api.online import OnlineClassifier, OnlineRegressor
+    from pipeline.api.transformer import RandomFeatures
 
 __all__ = [
     "Data",
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "OnlineClassifier",
     "OnlineRegressor",
+    "RandomFeatures",
     "Reading",
     "Replay",
     "StoredModel",
@@ -39,6 +41,6 @@ def __getattr__(name: str) -> Any:
     """Import the heavy names when asked for, so that a command can refuse or start at once."""
     if name not in __all__:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
-    starts = {"ELM": "estimators", "Online": "online"}
+    starts = {"ELM": "estimators", "Online": "online", "Random": "transformer"}
     module = next((m for start, m in starts.items() if name.startswith(start)), "interface")
     return getattr(importlib.import_module(f"pipeline.api.{module}"), name)

@@ -90,8 +90,9 @@ class FitPlan:
             Sizes.of(self.step, self.blocks)
         )
         calibrating = ["calibrate"] * self.step.calibrates * bool(self.blocks.problem.classes)
+        intervals = ["intervals"] * (not self.blocks.problem.classes)
         folds = ["folds"] * bool(self.step.folds)
-        return ["survey", *grids, *solving, *calibrating, "test", *folds]
+        return ["survey", *grids, *solving, *calibrating, "test", *intervals, *folds]
 
     def prepare(self, workers: Workers) -> None:
         workers.compile(_compile, _compiled_parts([self.step]), workers.gpu)
