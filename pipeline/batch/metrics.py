@@ -125,6 +125,7 @@ def _positive_weight(ranking: Ranking) -> float:
 
 
 _LAST, _MEAN = "repeating the last label", "always the mean"
+_ALONE = "the best rule on earlier labels alone"
 _PRINTED, _UNSWEPT = View.SUMMARY | View.SWEEP, View.SUMMARY | View.REPORT
 
 # A sweep stores its metrics in this order, along the dimension `figure`.
@@ -136,7 +137,11 @@ METRICS: tuple[Metric, ...] = (
         "Accuracy",
         Task.CLASSIFICATION,
         lambda fit: fit.score.main.accuracy,
-        {"always the commonest class": "majority_accuracy", _LAST: "no_change_accuracy"},
+        {
+            "always the commonest class": "majority_accuracy",
+            _LAST: "no_change_accuracy",
+            _ALONE: "labels_alone_accuracy",
+        },
     ),
     Metric(
         "balanced_accuracy",
@@ -154,6 +159,7 @@ METRICS: tuple[Metric, ...] = (
         views=_PRINTED,
     ),
     Metric("no_change_accuracy", f"Accuracy of {_LAST}", views=_PRINTED),
+    Metric("labels_alone_accuracy", f"Accuracy of {_ALONE}", views=_PRINTED),
     Metric(
         "auc",
         "Area under the ROC curve",
@@ -203,7 +209,7 @@ METRICS: tuple[Metric, ...] = (
         "RMSE (lower is better)",
         Task.REGRESSION,
         lambda fit: math.sqrt(fit.score.main.mse.mean()),
-        {_MEAN: "mean_rmse", _LAST: "no_change_rmse"},
+        {_MEAN: "mean_rmse", _LAST: "no_change_rmse", _ALONE: "labels_alone_rmse"},
         format=".5g",
     ),
     Metric(
@@ -244,6 +250,7 @@ METRICS: tuple[Metric, ...] = (
         format=".5g",
     ),
     Metric("no_change_rmse", f"RMSE of {_LAST}", views=_PRINTED, format=".5g"),
+    Metric("labels_alone_rmse", f"RMSE of {_ALONE}", views=_PRINTED, format=".5g"),
     _ratio("weighted_mse", "Mean squared error with the rows' weights", View.NONE),
     Metric("frozen_rmse", "RMSE if no more labels arrive", views=_UNSWEPT, format=".5g"),
     Metric("new_rmse", "RMSE on this run's rows", views=_UNSWEPT, format=".5g"),

@@ -17,7 +17,7 @@ from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
 from pipeline.settings import Replay, Sweep
 from pipeline.stream import growth
-from pipeline.stream.heads import recent
+from pipeline.stream.heads import online_grids, recent
 from pipeline.stream.heads.bank import WIDEST_RIDGE
 from pipeline.sweeping.sweep_result import Cell, SweepResult
 
@@ -160,7 +160,8 @@ def _memory(setup: Setup, problem: Problem) -> int:
     width = step.budget + features
     cells = width * (features + 5 * outputs) + step.lag * features + 7 * step.window
     if step.learner == "auto":
-        cells += min(width, WIDEST_RIDGE) ** 2 + recent.ROWS * features + 13 * step.lag * outputs
+        cells += min(width, WIDEST_RIDGE) ** 2 + recent.ROWS * features + 14 * step.lag * outputs
+        cells += online_grids.size(step, outputs)
     if step.max_neurons:
         cells += (width + step.budget) * (growth.WINDOW + 2 * width) // 2
     return 3 * 8 * cells

@@ -9,6 +9,7 @@ from pipeline.store.leaves import Leaves
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import TargetCodes
 from pipeline.stream.heads.bank import Bank
+from pipeline.stream.heads.online_grids import Grids
 from pipeline.stream.heads.online_ridge import Ridge
 from pipeline.stream.learner import State
 from pipeline.stream.timed import TimedState, learner_for
@@ -19,7 +20,8 @@ def entries(state: State) -> schema.Entries:
     codes, heads = state.codes, state.heads
     parts = ["learner", "target codes" if isinstance(codes, TargetCodes) else "class codes"]
     if isinstance(heads, Bank):
-        parts += ["contest", *["ridge"] * bool(heads.ridge), *["recent"] * bool(heads.recent)]
+        optional = {"ridge": heads.ridge, "grids": heads.grids, "recent": heads.recent}
+        parts += ["contest", *(name for name, head in optional.items() if head)]
     else:
         parts += ["poster"]
     parts += ["timed"] * isinstance(state, TimedState)
@@ -54,6 +56,11 @@ def clock(stored: Leaves) -> Clock:
 def _blank(step: Replay, classes: int | None, stored: Leaves) -> State:
     """Start a learner with the stored one's heads. Inputs added later did not cost it any."""
     state = learner_for(step, classes).start(stored["learner.low"], stored["learner.high"])
-    if isinstance(state.heads, Bank) and "learner.heads.ridge.gram" in stored:
-        state.heads.ridge = Ridge.start(1, classes or 1, step.precision)
+    if isinstance(heads := state.heads, Bank):
+        ridge, grids, outputs = heads.ridge, None, classes or 1
+        if "learner.heads.ridge.gram" in stored:
+            ridge = Ridge.start(1, outputs, step.precision)
+        if "learner.heads.grids.cells" in stored:
+            grids = heads.grids or Grids.start(step, 1, outputs)
+        state.heads = Bank.of(step, heads.weights, ridge, grids, heads.recent)
     return state

@@ -125,6 +125,12 @@ class Run:
                 "The learner did hardly better than chance, so it may have diverged. "
                 "Lower rate, or use learner=auto."
             )
+        if self.tally.gains_nothing_from_inputs():
+            name = "accuracy" if self.tally.classify else "rmse"
+            yield (
+                f"The inputs add nothing here: the {name} is {figures[name]:.4g}, and earlier "
+                f"labels alone give {figures[f'labels_alone_{name}']:.4g}."
+            )
         yield from self._leaning_note()
 
     def _leaning_note(self) -> Iterator[str]:

@@ -128,11 +128,17 @@ LEAVES: dict[str, Entries] = {
         **_original("gram cross weights solved_outputs new_rows", "learner.heads.ridge."),
         **_original("squared_error squared_goal", "learner.heads.ridge."),
     },
+    "grids": {
+        f"learner.heads.grids.{name}": Added(2)
+        for name in ("sources", "slopes", "offsets", "cells", "gains", "powers")
+    },
     "recent": _original("inputs labels faded successors count", "learner.heads.recent."),
     "tally": {
         **_original("rows warm_up waiting baselines arrived confusion extra sums", "tally."),
         **_original("window points stride", "tally."),
         **_original("found unfinished blocks watched", "tally.drifts."),
+        **dict.fromkeys(_original("history mismatches period arrivals", "tally.rules."), Added(2)),
+        **dict.fromkeys(_original("votes successors saved gram rows", "tally.rules."), Added(2)),
     },
     "timed": {"learner.turns": Added(2), "learner.waiting": Added(2)},
     "clock": {f"clock.{name}": Added(2) for name in ("waiting", "rows", "times")},

@@ -1,4 +1,4 @@
-"""Score a replay's predictions as they come, beside those of two baselines."""
+"""Score a replay's predictions as they come, beside those of baselines that see no input."""
 
 import math
 from copy import deepcopy
@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream.drift import DriftDetector
+from pipeline.stream.labels_alone import LabelRules
 from pipeline.stream.learner import Answers
 from pipeline.stream.loops import inlined, loop
 
@@ -18,6 +19,8 @@ _SPANS = ("cumulative", "window", "faded")
 # A row's entries: 1 if it is scored; the learner's loss; the no-change baseline's; that of the
 # majority class or running mean. For regression those are absolute, and their squares follow.
 _COLUMNS = 7
+# On so many rows, the inputs should remove this share of the loss that the labels alone leave.
+_TELLING_ROWS, _CLEAR_GAIN = 1000, 0.02
 
 
 @dataclass
@@ -42,6 +45,7 @@ class Tally:
     points: HostArray
     stride: int
     drifts: DriftDetector
+    rules: LabelRules
 
     @classmethod
     def empty(cls, step: Replay, classes: int | None, warm_up: int) -> "Tally":
@@ -58,6 +62,7 @@ class Tally:
             points=np.zeros((_MOST_POINTS, len(_SPANS), _COLUMNS)),
             stride=1,
             drifts=DriftDetector(),
+            rules=LabelRules.start(classes or 1),
         )
 
     @property
@@ -97,6 +102,7 @@ class Tally:
             tally.points,
             losses,
         )
+        tally.rules.include(labels, due, ~np.isnan(losses))
         scored = np.flatnonzero(~np.isnan(losses))
         tally.drifts.include(self.rows + scored, losses[scored], classify=self.classify)
         tally.rows, tally.waiting = self.rows + len(y), labels[due[-1] :].copy()
@@ -105,6 +111,7 @@ class Tally:
     def renumber(self, positions: HostArray) -> None:
         """Turn class k into class positions[k], for a permutation of all the classes."""
         back = positions.argsort()
+        self.rules.renumber(positions)
         self.arrived, self.confusion = self.arrived[back], self.confusion[back][:, back].copy()
         for labels in (self.waiting, self.baselines[:2]):
             known = ~np.isnan(labels)
@@ -114,18 +121,26 @@ class Tally:
         """Compute the figures. An undefined one, like kappa against a flawless baseline, is NaN."""
         figures = {name: float(value) for name, value in self._named(self.sums[0], "").items()}
         scored = self.scored or math.nan
+        alone = self._labels_alone_loss() / scored
         if not self.classify:
-            return figures | {"r2": _skill(self.sums[0, 4], self.extra[1])}
+            r2 = _skill(self.sums[0, 4], self.extra[1])
+            return figures | {"labels_alone_rmse": math.sqrt(alone), "r2": r2}
         _, loss, no_change, majority = self.sums[0, :4] / scored
         true, predicted = self.confusion.sum(axis=1), self.confusion.sum(axis=0)
         recalls = self.confusion.diagonal()[true > 0] / true[true > 0]
         return figures | {
+            "labels_alone_accuracy": 1 - alone,
             "balanced_accuracy": recalls.sum() / (len(recalls) or math.nan),
             "kappa": _skill(loss, 1 - (true / scored) @ (predicted / scored)),
             "kappa_temporal": _skill(loss, no_change),
             "kappa_m": _skill(loss, majority),
             "log_loss": self.extra[0] / scored,
         }
+
+    def gains_nothing_from_inputs(self) -> bool:
+        """Say whether the learner's loss is no clear step below that of the labels alone."""
+        own, alone = self.sums[0, 4], self._labels_alone_loss()
+        return bool(self.scored >= _TELLING_ROWS and own >= (1 - _CLEAR_GAIN) * alone)
 
     def since(self, earlier: "Tally") -> dict[str, float]:
         """Compute the `new_` figures, which cover only the rows after an earlier tally."""
@@ -146,6 +161,11 @@ class Tally:
         """List the rows whose times the curves and the drifts may need, in rising order."""
         points = np.append(np.arange(self.stride, self.rows, self.stride), self.rows) - 1
         return np.union1d(points, self.drifts.possible_starts().astype(np.int64))
+
+    def _labels_alone_loss(self) -> float:
+        """Give the errors, or the squared error, of the best predictor that sees no input."""
+        no_change, majority_or_mean = self.sums[0, 5:]
+        return float(max(min(no_change - self.rules.saving(), majority_or_mean), 0))
 
     def _named(self, sums: HostArray, span: str) -> dict[str, HostArray]:
         means = np.maximum(sums, 0) / np.where(sums[0] > 0, sums[0], np.nan)

@@ -11,6 +11,8 @@ from pipeline.stream.extent import COUNT, MEAN, SQUARES, Extent
 
 # Scaled inputs stay within this, so that one wild row cannot wreck a head.
 CLIP = 5.0
+# The statistics go down one column at a time, so they take rows that stay in the cache together.
+_CACHED_ROWS = 256
 
 
 @dataclass
@@ -36,7 +38,10 @@ class Scaling:
 
         For incremental ReLU neurons, each row is followed by the mean of the scaled rows so far.
         """
-        z = self.extent.advance(x, before)
+        z = np.empty(x.shape)
+        for start in range(0, len(x), _CACHED_ROWS):
+            rows = slice(start, start + _CACHED_ROWS)
+            z[rows] = self.extent.advance(x[rows], before + start)
         gaps = np.isnan(z)
         if step.scaling == "running":
             count, self.offset, squares = self.extent.columns.T[[COUNT, MEAN, SQUARES]]

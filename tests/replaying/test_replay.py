@@ -6,6 +6,7 @@ from river import dummy, evaluate, linear_model, metrics, naive_bayes, preproces
 
 from pipeline import Data, InputError, Replay
 from pipeline.errors import JobError
+from pipeline.stream.heads.online_grids import Grids
 from tests import reference
 from tests.manual import example
 from tests.stream import reference as naive
@@ -49,12 +50,15 @@ def test_the_default_learner_is_the_naive_one(run, csv, classes, delay):
     y[3000:] = np.nanmin(y) + np.nanmax(y) - y[3000:]  # so that the ridge head must forget
     step = Replay(neurons=9, delay=delay, precision="float64", predictions=True)
     stored, z = run(csv(x, y), replay=step)["replay"], naive.standardised(x)
-    model = naive.Auto(naive.hidden(z, stored), z, bool(classes), classes or 1)
+    grids = Grids.start(step, x.shape[1], 1)
+    drawn = grids.sources, grids.slopes, grids.offsets
+    model = naive.Auto(naive.hidden(z, stored), z, drawn, bool(classes), classes or 1)
     np.testing.assert_allclose(stored["prediction"], naive.replayed(model, y, delay), rtol=1e-6)
     assert model.shed
-    shares = np.bincount(model.leaders, minlength=13) / len(model.leaders)
+    assert model.rested or classes
+    shares = np.bincount(model.leaders, minlength=14) / len(model.leaders)
     np.testing.assert_allclose(stored["lead_share"], shares, atol=0.003)  # ties in the first rows
-    recent = stored["lead_share"].sum() - stored["lead_share"][[0, 1, 2, 3, 4, 5, 11]].sum()
+    recent = stored["lead_share"].sum() - stored["lead_share"][[0, 1, 2, 3, 4, 5, 6, 12]].sum()
     assert float(stored["led_by_recent_labels"]) == pytest.approx(float(recent))
 
 

@@ -81,18 +81,47 @@ class Poster(Model):
             self.w = self.w + self.v
 
 
+class Grids:
+    """`drawn` has the sources, slopes and offsets, each (grids, cuts)."""
+
+    def __init__(self, z, drawn, classify, size):
+        hashes = np.zeros((len(z), 256), np.uint32)
+        for source, slope, offset in zip(*(each.T for each in drawn), strict=True):
+            interval = np.floor(slope * z[:, source] + offset).astype(np.uint32)
+            hashes = np.where(slope > 0, (hashes + interval) * np.uint32(0x9E3779B1), hashes)
+        self.cells, self.classify = 1024 * np.arange(256) + (hashes >> 22), classify
+        self.w, self.pace = np.zeros((256 * 1024, size)), np.ones(256 * 1024)
+        self.gains, self.powers = np.ones(256), np.zeros(256)
+
+    def opinion(self, row, count):
+        scores = self.gains @ self.w[self.cells[row], :count]
+        return softmax(scores) if self.classify else scores
+
+    def learn(self, row, goal):
+        error, cells = goal - self.opinion(row, len(goal)), self.cells[row]
+        if self.classify and error @ error < 1e-3:
+            return
+        gradients, pace = self.w[cells, : len(goal)] @ error, self.pace[cells]
+        rate, surprise = (16 / 256, error @ error) if self.classify else (1 / self.gains.sum(), 1)
+        self.w[cells, : len(goal)] += rate * np.outer(pace, error)
+        self.pace[cells] = np.maximum(pace - 0.2 * surprise * pace**3, 0.05)
+        self.powers = 0.999 * self.powers + gradients**2 + 1e-30
+        self.gains = np.clip(self.gains * (1 + 0.3 * gradients / np.sqrt(self.powers)), 0.1, 4)
+
+
 class Auto(Model):
     """As docs/streams.md describes it. Vectors have room for `size` outputs."""
 
-    def __init__(self, h, z, classify, size):
+    def __init__(self, h, z, drawn, classify, size):
         super().__init__(h, classify)
-        self.z, self.size = z, size
+        self.z, self.size, self.grids, self.rested = z, size, Grids(z, drawn, classify, size), 0
+        self.offered, self.ridge_rows = 0, []
         self.rates = (0.06, 0.06, 0.25, 1, 4) if classify else (0.01, 0.01, 0.05, 0.25, 1)
         self.w, self.beta = np.zeros((5, size, h.shape[1])), np.zeros((size, h.shape[1]))
         self.known, self.given, self.gram, self.cross = [], {}, 0, 0
         self.faded, self.next = np.zeros(size), np.zeros((size, size))
         self.ridge_weight, self.ridge_error, self.unsolved, self.shed = np.zeros(0), 0, 0, 0
-        self.blend, self.losses, self.leaders = np.zeros((2, 11)), np.zeros(13), []
+        self.blend, self.losses, self.leaders = np.zeros((2, 12)), np.zeros(14), []
 
     def padded(self, values):
         return np.pad(values, (0, self.size - len(values)))
@@ -113,15 +142,17 @@ class Auto(Model):
 
     def predict(self, row):
         if row % (32 if row <= 1024 else 256) == 0:
-            self.refit()
+            self.refit(row)
         heads = [*(self.gradient(k, row) for k in range(5)), self.beta @ self.h[row]]
+        heads.append(self.padded(self.grids.opinion(row, len(self.classes))))
         base, heads = np.mean(heads, axis=0), np.array(heads + self.recent(row))
         self.given[row] = np.vstack([heads, base + self.blend @ (heads - base)])
-        leader = 12 - self.losses[::-1].argmin()
+        leader = 13 - self.losses[::-1].argmin()
         self.leaders += [leader] * bool(self.classes)
         return self.answer(self.given[row][leader, : len(self.classes)])
 
     def learn(self, row, goal):
+        self.grids.learn(row, goal)
         goal = self.padded(goal)
         for head, rate in enumerate(self.rates):
             h = self.h[row].copy()
@@ -136,20 +167,25 @@ class Auto(Model):
         self.known.append((row, goal))
 
         given = self.given[row]
-        base = given[:6].mean(axis=0)
-        gaps = given[:11] - base
+        base = given[:7].mean(axis=0)
+        gaps = given[:12] - base
         self.gram = 0.999 * self.gram + gaps @ gaps.T
         self.cross = 0.999 * self.cross + gaps @ (goal - base)
         self.losses = 0.999 * self.losses + ((given - goal) ** 2).sum(axis=1)
         lately = (0.999 ** np.arange(len(self.known))).sum()
-        for weights, heads, loss in zip(self.blend, (6, 11), self.losses[11:], strict=True):
-            system = self.gram + (10 * loss / lately + 1e-20) * np.eye(11)
+        for weights, heads, loss in zip(self.blend, (7, 12), self.losses[12:], strict=True):
+            system = self.gram + (10 * loss / lately + 1e-20) * np.eye(12)
             for f in range(heads):
                 weights[f] += (self.cross[f] - system[f] @ weights) / system[f, f]
 
-    def refit(self):
-        if not (new := self.known[len(self.ridge_weight) :]):
+    def refit(self, row):
+        new, self.offered = self.known[self.offered :], len(self.known)
+        hopeless = self.losses[5] > max(1.2 * self.losses[:5].min(), self.losses[6])
+        rests = hopeless and row > 1024 and (row - 256) % 2048 != 0
+        self.rested += rests
+        if rests or not new:
             return
+        self.ridge_rows += new
         lately, held = (0.999 ** np.arange(len(self.known))).sum(), self.ridge_weight.sum()
         trails = self.losses[5] > 1.1 * self.losses[:5].min()
         worsened = held > 2 * lately and self.losses[5] / lately > 1.1 * self.ridge_error / held
@@ -160,7 +196,7 @@ class Auto(Model):
         weight = self.ridge_weight = np.append(kept * self.ridge_weight, np.ones(len(new)))
         self.unsolved += len(new)
         if self.unsolved >= weight.sum() / 16:
-            rows, y = map(np.array, zip(*self.known, strict=True))
+            rows, y = map(np.array, zip(*self.ridge_rows, strict=True))
             h = self.h[rows]
 
             def variance(values):

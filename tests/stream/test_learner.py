@@ -115,3 +115,13 @@ def test_recent_labels_help_only_when_they_are_on():
     x, y = rng.normal(size=(3000, 3)), np.arange(3000) % 12
     assert (replayed(Replay(), 12, x, y) == y).mean() > 0.97
     assert (replayed(Replay(recent_labels=False), 12, x, y) == y).mean() < 0.3
+
+
+def test_the_grid_head_learns_a_chequerboard_that_the_layer_cannot():
+    x = np.random.default_rng(0).uniform(0, 4, (8000, 2))
+    y = np.floor(x).sum(axis=1) % 2
+    with_grids, without = (
+        (replayed(Replay(neurons=16, recent_labels=False, scaling=scaling), 2, x, y) == y)[4000:]
+        for scaling in ("running", "none")
+    )
+    assert with_grids.mean() > 0.85 > 0.75 > without.mean()

@@ -1,7 +1,8 @@
 // The default learner, as in stream/bank.py. Within a tile the heads do not depend on each other,
-// so each gradient head has a warp, the recent labels have one, and the ridge head has the rest.
+// so each gradient head has a warp, as do the recent labels and the grids, and the ridge head has
+// the rest.
 
-static_assert(WARPS > GRADIENT + 1, "too few warps for the heads");
+static_assert(WARPS > GRADIENT + 2, "too few warps for the heads");
 
 __device__ void opine(
     const Job& job, const real* weights, int count, const real* h, int size, double* scores
@@ -43,20 +44,31 @@ __device__ void descend(const Job& job, const State& state, Int start, Int stop,
     }
 }
 
+__device__ double least_gradient_loss(const double* losses) {
+    double least = INFINITE;
+    for (int head = 0; head < GRADIENT; head++) least = fmin(least, losses[head]);
+    return least;
+}
+
+// Whether the ridge head passes over the tile that starts at this row of the stream.
+__device__ bool ridge_rests(const Job& job, const State& state, Int row) {
+    if (!job.has_grids || row < SHORT_UNTIL || row / job.tile_rows % RESTING == 0) return false;
+    const double* losses = state[job.losses];
+    return losses[GRADIENT] > fmax(HOPELESS * least_gradient_loss(losses), losses[GRADIENT + 1]);
+}
+
 __device__ double ridge_fading(const Job& job, const State& state) {
     const double *losses = state[job.losses], recent = *state[job.faded_rows];
     const double rows = state[job.gram][(job.width + 1) * (job.width + 1) - 1];
     const double own = losses[GRADIENT], usual = *state[job.squared_error] / rows;
     if (rows > 2 * recent && own > TRAILING * recent * usual) return SHEDDING;
-    double least = INFINITE;
-    for (int head = 0; head < GRADIENT; head++) least = fmin(least, losses[head]);
-    return own > TRAILING * least ? FADING : RIDGE_FADING;
+    return own > TRAILING * least_gradient_loss(losses) ? FADING : RIDGE_FADING;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) bank(const Job* jobs) {
     const Job job = jobs[blockIdx.x];
     const State state(job);
-    const bool has_ridge = job.plain_heads > GRADIENT, has_recent = job.heads > job.plain_heads;
+    const bool has_ridge = job.has_ridge, has_recent = job.heads > job.plain_heads;
     for (Int start = 0, stop; start < job.rows; start = stop) {
         const Int size = job.first + start < SHORT_UNTIL ? SHORTEST_TILE : job.tile_rows;
         const Int tile_end = start + size - (job.first + start) % size;
@@ -66,12 +78,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) bank(const Job* jobs) {
         __syncthreads();
         if (WARP < GRADIENT) descend(job, state, start, stop, WARP);
         if (WARP == GRADIENT && has_recent) recall(job, state, start, stop);
-        if (WARP > GRADIENT && has_ridge)
-            ask_ridge(job, state, start, stop, WARP - GRADIENT - 1, WARPS - GRADIENT - 1);
+        if (WARP == GRADIENT + 1 && job.has_grids) look_up(job, state, start, stop);
+        if (WARP > GRADIENT + 1 && has_ridge)
+            ask_ridge(job, state, start, stop, WARP - GRADIENT - 2, WARPS - GRADIENT - 2);
         __syncthreads();
         if (WARP == 0) compete(job, state, start, stop);
         __syncthreads();
-        if (has_ridge && stop == tile_end)
+        if (has_ridge && stop == tile_end && !ridge_rests(job, state, job.first + stop - size))
             learn_ridge(job, state, stop - size, stop, ridge_fading(job, state));
     }
     state.save();

@@ -40,6 +40,8 @@ struct Job {
     Int tile_rows;
     Int plain_heads;
     Int heads;
+    Int has_ridge;
+    Int has_grids;
     At<double> rates;
     At<double> opinions;  // scratch: tile_rows x heads x outputs
     At<double> pending;
@@ -55,6 +57,12 @@ struct Job {
     At<double> successors;
     At<Int> ring_count;
     At<real> distances;  // scratch
+    At<Int> grid_sources;
+    At<real> grid_slopes;
+    At<real> grid_offsets;
+    At<real> grid_cells;
+    At<double> grid_gains;
+    At<double> grid_powers;
     At<double> gram;
     At<double> cross;
     At<real> ridge_weights;

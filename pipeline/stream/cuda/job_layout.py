@@ -10,7 +10,7 @@ from pipeline.numerics import kernels
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream import loops, tile
-from pipeline.stream.heads import bank, contest, online_ridge, poster, recent
+from pipeline.stream.heads import bank, contest, online_grids, online_ridge, poster, recent
 from pipeline.stream.heads.bank import Bank
 from pipeline.stream.heads.poster import Poster
 from pipeline.stream.learner import State
@@ -22,7 +22,7 @@ KERNELS = {
     ),
     "auto": kernels.Kernel(
         "bank",
-        ["job", "warp", "recent", "contest", "ridge", "bank"],
+        ["job", "warp", "recent", "online_grids", "contest", "ridge", "bank"],
         32 * _WARPS,
         {
             "TINY": loops.TINY,
@@ -30,6 +30,8 @@ KERNELS = {
             "SETTLED": bank.SETTLED,
             "TRAILING": bank.TRAILING,
             "SHEDDING": bank.SHEDDING,
+            "HOPELESS": bank.HOPELESS,
+            "RESTING": bank.RESTING,
             "FADING": contest.FADING,
             "BLEND_PENALTY": contest.PENALTY,
             "DOUBT": contest.DOUBT,
@@ -43,6 +45,19 @@ KERNELS = {
             "STALE": online_ridge.STALE,
             "MOST_NOISE": online_ridge.MOST_NOISE,
             "LEAST_PENALTY": online_ridge.LEAST_PENALTY,
+            "GRIDS": online_grids.GRIDS,
+            "SLOT_BITS": online_grids.SLOT_BITS,
+            "MIXER": online_grids.MIXER,
+            "MOST_CUT": online_grids.MOST_CUT,
+            "CLASS_RATE": online_grids.CLASS_RATE,
+            "SETTLED_ROW": online_grids.SETTLED_ROW,
+            "SLOWING": online_grids.SLOWING,
+            "LEAST_PACE": online_grids.LEAST_PACE,
+            "GAIN_RATE": online_grids.GAIN_RATE,
+            "GAIN_FADING": online_grids.GAIN_FADING,
+            "LEAST_GAIN": online_grids.LEAST_GAIN,
+            "MOST_GAIN": online_grids.MOST_GAIN,
+            "LEAST_POWER": online_grids.LEAST_POWER,
             "SHORT_UNTIL": tile.SHORT_UNTIL,
             "SHORTEST_TILE": tile.SHORTEST,
         },
@@ -136,6 +151,9 @@ def _bank(step: Replay, heads: Bank, inputs: int) -> tuple[dict[str, float], _Pa
         parts |= {"distances": np.zeros(recent.ROWS), "ring": _Field(heads.recent, "inputs")}
         parts |= _fields(heads.recent, "labels", "count", prefix="ring_")
         parts |= _fields(heads.recent, "faded", "successors")
+    if heads.grids:
+        names = "gains", "powers", "slopes", "offsets", "sources", "cells"
+        parts |= _fields(heads.grids, *names, prefix="grid_")
     parts["opinions"] = np.zeros((rows, blends[-1], outputs))
     if heads.ridge:
         size = len(heads.ridge.gram)
@@ -144,7 +162,8 @@ def _bank(step: Replay, heads: Bank, inputs: int) -> tuple[dict[str, float], _Pa
         parts |= _fields(heads.ridge, "solved_outputs", "squared_error", "squared_goal", "new_rows")
         parts |= _fields(heads.ridge, "cross", "gram")
         parts["system"] = np.zeros((size + outputs, size))
-    return {"tile_rows": rows, "plain_heads": blends[0], "heads": blends[-1]}, parts
+    settings = {"tile_rows": rows, "plain_heads": blends[0], "heads": blends[-1]}
+    return settings | {"has_ridge": bool(heads.ridge), "has_grids": bool(heads.grids)}, parts
 
 
 def _fields(owner: object, *names: str, prefix: str = "") -> _Parts:

@@ -11,12 +11,13 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
 from pipeline.settings import Replay
 from pipeline.stream.growth import LayerChange
-from pipeline.stream.heads import recent
+from pipeline.stream.heads import online_grids, recent
 from pipeline.stream.heads.contest import FADING, Contest
+from pipeline.stream.heads.online_grids import Grids
 from pipeline.stream.heads.online_ridge import Ridge
 from pipeline.stream.heads.recent import RecentHeads
 from pipeline.stream.loops import add_multiple, dot, goal, inlined, loop, softmax
-from pipeline.stream.tile import Tile
+from pipeline.stream.tile import SHORT_UNTIL, Tile
 
 # The first head sees only the linear neurons: with few weights, it follows a drift soonest.
 # Above 4, a softmax step can enlarge a difference in the weights, so rounding would grow.
@@ -30,6 +31,9 @@ WIDEST_RIDGE = 1100
 # It forgets while its recent loss is this many times a gradient head's, or its own usual one.
 TRAILING = 1.1
 SHEDDING = 0.995
+# While its loss is this many times a gradient head's, and the grid head is ahead of it too, it
+# learns only one tile in so many.
+HOPELESS, RESTING = 1.2, 8
 
 
 @dataclass
@@ -38,6 +42,7 @@ class Bank:
 
     weights: HostArray  # gradient heads × outputs × columns of [H | 1 | 0]
     ridge: Ridge | None
+    grids: Grids | None
     recent: RecentHeads | None
     contest: Contest
 
@@ -47,15 +52,27 @@ class Bank:
         widest = width - step.neurons + step.budget
         ridge = Ridge.start(width + 1, outputs, step.precision) if widest <= WIDEST_RIDGE else None
         memory = RecentHeads.start(inputs, outputs, step.precision) if step.recent_labels else None
-        plain = GRADIENT + bool(ridge)
+        grids = Grids.start(step, inputs, outputs) if online_grids.size(step, outputs) else None
+        return cls.of(step, weights.reshape(GRADIENT, outputs, -1), ridge, grids, memory)
+
+    @classmethod
+    def of(
+        cls,
+        step: Replay,
+        weights: HostArray,
+        ridge: Ridge | None,
+        grids: Grids | None,
+        memory: RecentHeads | None,
+    ) -> "Bank":
+        """Start a contest between these heads."""
+        plain = GRADIENT + bool(ridge) + bool(grids)
         blends = [plain, plain + len(recent.NAMES)] if memory else [plain]
-        contest = Contest.start(blends, outputs, step.lag)
-        return cls(weights.reshape(GRADIENT, outputs, -1), ridge, memory, contest)
+        return cls(weights, ridge, grids, memory, Contest.start(blends, weights.shape[1], step.lag))
 
     def names(self) -> list[str]:
         """Name the heads and then the blends, in the order that the contest has them."""
         single = ["linear", *(f"gradient {rate:g}" for rate in self.rates[1:])]
-        single += ["ridge"] * bool(self.ridge)
+        single += ["ridge"] * bool(self.ridge) + ["grids"] * bool(self.grids)
         if not self.recent:
             return [*single, "blend"]
         return [*single, *recent.NAMES, "blend", "blend with recent labels"]
@@ -76,7 +93,7 @@ class Bank:
         `outputs` has shape (rows, outputs), and gets the probabilities of the classes.
         """
         self.contest.advance(tile, self._opinions(step, tile), guesses, outputs)
-        if self.ridge and tile.fresh.stop == len(tile.labels):
+        if self.ridge and tile.fresh.stop == len(tile.labels) and not self._ridge_rests(tile):
             self.ridge.learn(tile, self._ridge_fading(self.ridge))
 
     def ask(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
@@ -97,7 +114,7 @@ class Bank:
 
     def best_weights(self) -> HostArray:
         """Give the weights (outputs, columns) of the best head that is only a last layer."""
-        best = self.contest.losses[: self.contest.blends[0]].argmin()
+        best = self.contest.losses[: GRADIENT + bool(self.ridge)].argmin()
         return self.ridge.weights if self.ridge and best == GRADIENT else self.weights[best]
 
     def link(self, step: Replay) -> str:
@@ -112,9 +129,22 @@ class Bank:
         _descend(*given, step.lag > 0, tile.neurons, self.weights, np.array(self.rates), opinions)
         if self.ridge:
             self.ridge.ask(tile, opinions[:, GRADIENT])
+        if self.grids:
+            self.grids.advance(tile, step.lag > 0, opinions, self.contest.blends[0] - 1)
         if self.recent:
             self.recent.advance(tile, opinions, self.contest.blends[0])
         return opinions
+
+    def _ridge_rests(self, tile: Tile) -> bool:
+        """Say whether the ridge head, which costs the most, is to pass over this tile."""
+        if (
+            not self.grids
+            or tile.first < SHORT_UNTIL
+            or tile.first // len(tile.labels) % RESTING == 0
+        ):
+            return False
+        *gradient, ridge, grids = self.contest.losses[: GRADIENT + 2]
+        return bool(ridge > max(HOPELESS * min(gradient), grids))
 
     def _ridge_fading(self, ridge: Ridge) -> float | None:
         """Choose a faster fading for the ridge head while it does badly, or else None."""
