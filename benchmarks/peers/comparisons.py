@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.peers import elm, ingest, moa, online, ours, scikit, svd
+from benchmarks.peers import elm, ingest, online, ours, scikit, streams, svd
 from benchmarks.peers.bench import Bench
 from benchmarks.peers.checkouts import RELEASE, Checkout
 from benchmarks.peers.goals import Goal, error, faster, memory, slower
@@ -63,17 +63,6 @@ def wide_layer(bench: Bench) -> Iterator[Goal]:
     exact = bench.fit("exact", rows, replace(_EXACT, neurons=neurons))
     what = f"`compressive` against `exact`, {neurons:,} neurons and {rows:,} rows"
     yield faster(what, compressive, exact, 5)
-
-
-def against_moa(bench: Bench) -> Iterator[Goal]:
-    table, arff = bench.table(Data("covertype")), bench.scratch / "covertype.arff"
-    data = Data("covertype", rows=(rows := min(table.rows, bench.rows(table.rows))))
-    replay = bench.step("replay", data, Replay())
-    bench.step("replay without recent labels", data, Replay(recent_labels=False))
-    moa.write_arff(table, rows, arff)
-    peer = bench.measure("MOA Leveraging Bagging", partial(moa.leveraging_bagging, arff))
-    yield faster("Covertype replay against MOA's Leveraging Bagging", replay, peer, 15)
-    yield error("Covertype replay against MOA's Leveraging Bagging", replay, peer, 1)
 
 
 def against_river(bench: Bench) -> Iterator[Goal]:
@@ -182,7 +171,8 @@ COMPARISONS: dict[str, Callable[[Bench], Iterator[Goal]]] = {
     "rate": against_product_rate,
     "svd": against_svd,
     "wide": wide_layer,
-    "moa": against_moa,
+    "moa": streams.against_bagging_time,
+    "streams": streams.against_ensembles,
     "river": against_river,
     "workers": two_workers,
     "rows": many_rows,

@@ -1,4 +1,4 @@
-"""MOA's Leveraging Bagging, run by Java from the jar in the capymoa package."""
+"""MOA's ensembles, run by Java from the jar in the capymoa package."""
 
 import csv
 import subprocess
@@ -11,36 +11,46 @@ import numpy as np
 from benchmarks.peers.measure import Measurement
 from pipeline.data.table import Table
 
+BAGGING = "Leveraging Bagging"
+# Each has ten trees and one thread. That is the first's default, and a tenth of the second's trees.
+ENSEMBLES = {
+    BAGGING: "meta.LeveragingBag",
+    "adaptive random forest": "meta.AdaptiveRandomForest -s 10",
+}
+
 
 def write_arff(table: Table, rows: int, path: Path) -> None:
-    """Whole numbers, the class last. 0/1 columns are nominal, as in MOA's own Covertype file."""
+    """The class is last. It, text and 0/1 columns are nominal, as in MOA's own files."""
+    values = np.array(table.read(range(rows)), float)
     with path.open("w") as file:
         print("@relation stream", file=file)
-        for column in table.columns:
-            levels = [f"{level:.0f}" for level in column.levels or ()]
-            nominal = len(levels) == 2 or column is table.columns[-1]
-            kind = "{" + ",".join(levels) + "}" if nominal else "numeric"
+        for column, own in zip(table.columns, values.T, strict=True):
+            kind = "numeric"
+            if column.text or len(column.levels or ()) == 2 or column is table.columns[-1]:
+                own[:] = np.unique(own, return_inverse=True)[1]
+                kind = "{" + ",".join(map(str, range(len(column.levels or ())))) + "}"
             print("@attribute", column.name, kind, file=file)
         print("@data", file=file)
-        np.savetxt(file, table.read(range(rows)).astype(int), "%d", ",")
+        np.savetxt(file, values, "%.9g", ",")
 
 
-def leveraging_bagging(arff: Path) -> Measurement:
-    """Its default ten trees, on its one thread.
+def replay(ensemble: str, arff: Path, delay: int = 0) -> Measurement:
+    """The label of row i arrives just before row i + delay, as it does for us.
 
     Our time has no ingest in it, so the time of a learner that does nothing is taken off: that of
     starting Java and parsing the file.
     """
-    idle, _ = _prequential("functions.NoChange", arff)
-    seconds, accuracy = _prequential("meta.LeveragingBag", arff)
+    idle, _ = _prequential("functions.NoChange", arff, delay)
+    seconds, accuracy = _prequential(ENSEMBLES[ensemble], arff, delay)
     return Measurement(seconds - idle, 1 - accuracy, {"start_and_parse_seconds": idle})
 
 
-def _prequential(learner: str, arff: Path) -> tuple[float, float]:
-    """Seconds, and the accuracy over all rows."""
+def _prequential(learner: str, arff: Path, delay: int) -> tuple[float, float]:
+    """Seconds, and the accuracy over all rows. A delay leaves out those before any label."""
     jar = str(distribution("capymoa").locate_file("capymoa/jar/moa.jar"))
+    order = f"EvaluatePrequentialDelayed -k {delay} -p {delay}" if delay else "EvaluatePrequential"
     task = (
-        f"EvaluatePrequential -l {learner} -s (ArffFileStream -f {arff.name}) "
+        f"{order} -l ({learner}) -s (ArffFileStream -f {arff.name}) "
         "-e BasicClassificationPerformanceEvaluator -f 1000000000 -q 1000000000"
     )
     command = ["java", "-Xmx4g", "-XX:+UseParallelGC", "-cp", jar, "moa.DoTask", task]
