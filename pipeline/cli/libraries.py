@@ -3,6 +3,8 @@
 That changes them for the whole process, so it is for a process that a command has to itself.
 """
 
+import sys
+
 from pipeline.system import imports
 
 
@@ -13,7 +15,8 @@ def load() -> None:
     for name in "f2py", "testing":
         imports.put_off(np, name)
     # Both would import any other kind of array that is installed, and remember if there was none.
-    with imports.hidden("cupy", "dask"):
+    # An xarray that is already imported, as under IPython's %run, has seen them and needs them.
+    with imports.hidden(*([] if "xarray" in sys.modules else ["cupy", "dask"])):
         import xarray as xr
         import zarr  # noqa: F401
 
