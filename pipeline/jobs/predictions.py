@@ -19,7 +19,6 @@ from pipeline.data.sources.source import Origin
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.jobs import work
-from pipeline.model.intervals import CHECKED_LEVEL
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, library
 from pipeline.store import writers, zarr_tree
@@ -81,10 +80,8 @@ class Predictions:
 
         With a `level`, each prediction gets an interval.
         """
-        if level and (share := self.predictor.check_interval(level).coverage) >= 0:
-            console.say(
-                f"In the fit's test, {CHECKED_LEVEL:.0%} intervals held {share:.1%} of rows."
-            )
+        for note in self.predictor.check_interval(level).notes(level) if level else ():
+            console.say(note)
         none = np.zeros((0, len(self.predictor.outputs)))
         empty = _columns(self.predictor, none, *(none, none) if level else ())
         fields = [pa.field(name, array.type, nullable=False) for name, array in empty.items()]

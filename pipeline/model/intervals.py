@@ -5,7 +5,7 @@ A small model gives the scale s of a row's error. Rows that the model did not le
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,8 @@ _FLOOR = 0.2
 # The shortest stretch of a prediction, as a share of the mean error. Nearly constant leave-one-out
 # predictions differ mostly by their own rows' targets, which a finer curve would learn.
 _SHORTEST = 0.1
+# The user is told if the luck of the scores could move the coverage by more than this.
+_TOLD_LUCK = 0.05
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,18 @@ class Intervals:
                 f"{level:g}. Give at most {highest:g}."
             )
         return np.asarray(self.scores[max(rank, 1) - 1])
+
+    def notes(self, level: float) -> Iterator[str]:
+        """Yield what is known of how well the intervals of this level cover."""
+        if self.coverage >= 0:
+            held = f"{CHECKED_LEVEL:.0%} intervals held {self.coverage:.1%} of rows"
+            yield f"In the fit's test, {held}."
+        # The coverage has a beta distribution, and this is about two of its deviations.
+        if (luck := 2 * math.sqrt(level * (1 - level) / (len(self.scores) + 2))) > _TOLD_LUCK:
+            yield (
+                f"These intervals rest on only {len(self.scores):,} rows, so the share that they "
+                f"hold may be off by {100 * luck:.0f} points. More training rows would steady it."
+            )
 
     def variables(self) -> xr.Dataset:
         """Lay it out for the store."""

@@ -143,3 +143,11 @@ def test_on_diamonds_they_are_a_quarter_narrower_than_one_width(fitted, real_dat
     lower, upper = model.predict_interval(test)
     assert 0.88 <= coverage(model, test) <= 0.92
     assert np.mean(upper - lower) / 2 <= 0.75 * np.quantile(abs(test.y - model.predict(test)), 0.9)
+
+
+@pytest.mark.parametrize(("rows", "warned"), [(100, True), (400, False)])
+def test_intervals_that_rest_on_few_rows_say_so(fitted, commands, tmp_path, rows, warned):
+    fitted(noisy(rows), plain_fit(neurons=5))
+    options = "--data", str(tmp_path / "t.parquet"), "--interval", "0.9", "--out", "p.csv"
+    status, _, told = commands("predict", str(fitted.store), *options)
+    assert (status, "rest on only" in told) == (0, warned)
