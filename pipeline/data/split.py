@@ -45,6 +45,7 @@ class Split:
     timeline: Timeline | None = None  # of the training rows, if the problem has a time
     after: str = ""  # the time after which rows are tested, as the user would write it
     rows_aside: int = 0  # on one side by their group, and on the other by their time
+    early_share: float = 0.0  # of test_data's times, that are no later than a training row's
 
     @classmethod
     def of(cls, step: Fit, rows: int, entry: Entry | None) -> "Split":
@@ -150,6 +151,8 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
     if times:
         after = timeline.written(table.columns[times.column], cut) if side.cut else ""
         split = replace(split, timeline=times.until(cut), after=after, rows_aside=aside)
+    if times and problem.test and (tested := Timeline.of(problem.test, times.column, usable)).rows:
+        split = replace(split, early_share=1 - tested.share_after(times.times[-1]))
     unusable = table.rows + (problem.test.rows if problem.test else 0) - kept.rows - aside
     arranged = replace(problem, table=kept, rows=kept.rows, test=None)
     return arranged, replace(split, unusable_rows=unusable)

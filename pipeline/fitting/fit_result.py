@@ -163,6 +163,11 @@ class FitResult:
                 "Rows left out, as they are early in a test group or late in a training group: "
                 f"{split.rows_aside:,}."
             )
+        if split.early_share:
+            yield (
+                f"The scores are not those of a forecast, as {100 * split.early_share:.3g}% of "
+                "test_data's rows are no later than the last training row."
+            )
         if split.kind == "random":
             yield from timeline.order_notes(problem, "a random split")
 

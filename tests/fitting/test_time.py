@@ -106,6 +106,27 @@ def test_the_rows_held_back_are_the_latest(sides):
     assert train["day"][~held].max() < train["day"][held].min()
 
 
+@pytest.mark.parametrize("first_year_rows", [0, 30])
+@pytest.mark.parametrize("groups", [None, "shop"])
+def test_a_time_too_coarse_to_hold_back_by_is_passed_over(sides, first_year_rows, groups):
+    frame = demand().assign(day=2020 + np.digitize(np.arange(3000), [first_year_rows, 2400]))
+    train, _, raw = sides(frame, Fit(test_after=2021), time="day", groups=groups)
+    (block,) = raw.holding(test=False)
+    held, judged = HeldBack.like_the_test(raw, 0.1).of(raw, block, train.to_numpy())
+    assert 0.05 < judged.mean() <= held.mean() < 0.3
+    assert not groups or set(train["shop"][held]).isdisjoint(train["shop"][~held])
+
+
+@pytest.mark.parametrize(("first_tested", "share"), [(200, None), (100, "50%")])
+def test_test_data_that_is_not_later_gets_a_note(commands, first_tested, share):
+    demand(30)[:200].to_csv("t.csv", index=False)
+    demand(30)[first_tested:].to_csv("u.csv", index=False)
+    settings = "neurons=0", "time=day", "test_data=u.csv"
+    status, _, said = commands("run", "fit", "--data", "t.csv", "--out", "o", "--set", *settings)
+    assert status == 0
+    assert f"as {share} of test_data" in " ".join(said.split()) if share else "forecast" not in said
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [

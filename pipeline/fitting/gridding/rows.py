@@ -20,7 +20,7 @@ from pipeline.grids.screening import Binned
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
 
-_GROUPS_SHARE = 0.15
+_GROUPS_SHARE, _MOST_LATEST = 0.15, 0.75
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,16 @@ class HeldBack:
 
     @classmethod
     def like_the_test(cls, raw: Blocks, share: float) -> "HeldBack":
-        problem, split = raw.problem, raw.split
+        problem, split, timeline = raw.problem, raw.split, raw.split.timeline
+        if timeline and not 0 < timeline.share_after(timeline.cut(1 - share)) <= _MOST_LATEST:
+            timeline = None  # nearly all rows have the last time, as may be so of years
         if problem.groups is None:
             latest = split.kind == "last rows" and split.test_rows > 0
-            return cls(share, latest, timeline=split.timeline)
+            return cls(share, latest, timeline=timeline)
         seed = int(generator(split.seed, "held back").integers(2**62))
         column = problem.table.columns[problem.groups]
         groups = GroupLottery.share(_GROUPS_SHARE, column, problem.groups, seed)
-        return cls(share, groups=groups, timeline=split.timeline)
+        return cls(share, groups=groups, timeline=timeline)
 
     def of(self, raw: Blocks, block: range, rows: Array) -> tuple[HostArray, HostArray]:
         """Mark the block's training rows that are held back, and those of them that judge."""
