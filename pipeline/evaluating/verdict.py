@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from pipeline.batch.scores import Score
+from pipeline.data import words
 from pipeline.errors import InputError
 from pipeline.evaluating import drift, figures, paired
 from pipeline.evaluating.figures import Yardstick
@@ -20,6 +21,10 @@ from pipeline.store.models import ModelRecord, Provenance
 _OWN_BASELINE = (
     "The baseline is the mean or the commonest class of these rows, as the store lacks those of "
     "its training rows."
+)
+_OTHER_POSITIVES = (
+    "The models' positive classes differ ({}), so their average precisions and working points "
+    "cannot be compared. To compare those, fit them with the same positive."
 )
 
 
@@ -111,6 +116,8 @@ class Verdict:
         moved = drift.measured(passes, records[0], first.rows)
         unusable = first.rows.table.rows - figures.rows_of(found[0].whole)
         notes = [f"Rows left out, as they have no target or weight: {unusable:,}."] * bool(unusable)
+        if all("auc" in each.figures() for each in found) and len({m.positive for m in found}) > 1:
+            notes.append(_OTHER_POSITIVES.format(words.listed([repr(m.positive) for m in found])))
         notes += drift.caveat(records[0].dataset, moved)
         return cls(found, slices, unusable, moved, notes)
 

@@ -111,6 +111,14 @@ def test_weights_and_the_positive_class_are_those_of_the_fit(trained, evaluate):
     assert "holds -1" in evaluate.messages
 
 
+def test_models_of_different_positive_classes_get_a_note(trained, evaluate):
+    trained(noisy(300, 0), target="grade")
+    trained(noisy(300, 0), out="n.zarr", target="grade", positive="cheap")
+    for other, noted in ("m.zarr", False), ("n.zarr", True):
+        notes = evaluate(noisy(200, 1), stores=("m.zarr", other))["notes"]
+        assert any("positive classes differ" in note for note in notes) == noted
+
+
 @pytest.mark.parametrize(
     ("targets", "step"),
     [
