@@ -209,9 +209,9 @@ def test_the_stored_model_gives_the_next_prediction(run, csv, classes, settings)
 
 def test_the_default_learner_stores_its_best_last_layer(run, csv):
     x, y = reference.table(6000)
-    stored = run(csv(x[:5000], y[:5000]), replay=Replay())["replay"]
-    error = np.std(predict(stored, x[5000:])[:, 0] - y[5000:])
-    assert error < 1.1 * float(stored["window_rmse"][-1])
+    stored = run(csv(x[:5000], y[:5000]), usual=Replay(), gridless=Replay(scaling="range"))
+    error = np.std(predict(stored["usual"], x[5000:])[:, 0] - y[5000:])
+    assert error < 1.1 * float(stored["gridless/window_rmse"][-1])
 
 
 def test_a_replay_without_neurons_learns_a_linear_target(run, csv):

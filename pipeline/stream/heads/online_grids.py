@@ -58,7 +58,8 @@ class Grids:
         cuts = min(inputs, MOST_CUT)
         sources[:, :cuts] = random.random((GRIDS, inputs)).argsort()[:, :cuts]
         used = np.arange(cuts) <= random.integers(MOST_CUT, size=(GRIDS, 1))
-        slopes[:, :cuts] = used * np.exp(-random.uniform(*np.log(_WIDTHS), used.shape))
+        narrowest, widest = np.log(_WIDTHS)
+        slopes[:, :cuts] = used * np.exp(-random.uniform(narrowest, widest, used.shape))
         offsets = CLIP * slopes + random.random(shape).astype(step.precision)  # none is negative
         cells = np.zeros((GRIDS, 2**SLOT_BITS, 1 + outputs), step.precision)
         return cls(sources, slopes, offsets, cells, np.ones(GRIDS), np.zeros(GRIDS))
