@@ -19,9 +19,10 @@ _BLOCK_CELLS = 2**22
 # A small table is still cut this finely, to give every worker something, unless blocks get short.
 _BLOCKS, _SHORT_BLOCK = 16, 4096
 _SAMPLED_RESIDUALS = 2000
-# Past so many rows, the parts share the bins of one histogram of margins, to bound the memory.
+# Past so many rows, the parts' histograms of margins together get the bins of one with _BITS
+# significant bits, so that their memory stops growing.
 _MANY_ROWS = 2**19
-_BITS, _FEWEST_BITS = 16, 8
+_BITS, _FEWEST_BITS = 14, 8
 
 # The score of each part of the rows, or None if it has no row.
 Parts = Sequence[Score | None]
@@ -54,6 +55,7 @@ class ScorePass:
         cells = sum(model.predictor.row_cells for model in self.models)
         share = max(_SHORT_BLOCK, -(-table.rows // _BLOCKS))
         size = max(1, min(table.chunk_rows, share, _BLOCK_CELLS // cells))
+        size = 2 ** size.bit_length() // 2  # so that no block straddles two chunks of the cache
         blocks = (range(table.rows)[start : start + size] for start in range(0, table.rows, size))
         bare = replace(self, models=[replace(m, rows=m.rows.bare()) for m in self.models])
         sizes = {block: len(block) for block in blocks}
