@@ -1,5 +1,6 @@
 """Read labelled rows for stored models, evaluate the models on them, and test requirements."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from pipeline.batch import metrics
+from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.parsing import formats
@@ -87,7 +89,9 @@ def evaluated(
         notes += _seen_before(steps, origin, table.rows, cache)
         workers.expect(sum(work.of_predicting(step.predictor, table) for step in steps), table)
         records = [step.record for step in steps]
-        verdict = Verdict.reached(workers.runner("evaluate"), records, labelled, workers.gpu)
+        # Nothing resumes an evaluation, and copies of its histograms would take much memory.
+        runner = workers.runner("evaluate", Saving(every=math.inf))
+        verdict = Verdict.reached(runner, records, labelled, workers.gpu)
     summary = _summary(steps, origin, verdict, notes)
     summary["requirements"] = list(_tested(steps, summary, requirements))
     return summary, [model.arrays for model in verdict.models]

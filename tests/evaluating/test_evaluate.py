@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -304,3 +305,20 @@ def test_the_slices_of_many_rows_share_their_bins_at_little_cost(trained, monkey
     assert coarse["auc"] == fine["auc"]
     errors = [abs(a["auc"] - b["auc"]) for a, b in zip(coarse["by"], fine["by"], strict=True)]
     assert 0 < max(errors) < 1e-4
+
+
+@slow
+def test_two_steps_of_a_store_of_format_1(commands):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/version-1.zip", "old.zarr")
+    rows = np.random.default_rng(0).uniform(0, 10, (1000, 3)) * [1, 1, 10]
+    new = pd.DataFrame(rows, columns=["x1", "x2", "x3"]).assign(label=rows[:, :2].sum(axis=1) <= 8)
+    new.astype({"label": int}).to_csv("new.csv", index=False)
+    for steps in ("fit", "replay"), ("replay", "fit"):
+        options = "--data", "new.csv", "--step", steps[0], "--step", steps[1], "--json"
+        status, out, err = commands("evaluate", "old.zarr", *options)
+        assert status == 0, err
+        found = json.loads(out)
+        assert [name for name, column in found["drift"].items() if column["flagged"]] == ["x3"]
+        for step, figures in zip(steps, found["models"], strict=True):
+            predicted = StoredModel("old.zarr", step).predict(new)
+            agree(figures, {"accuracy": (predicted == new["label"]).mean()})
