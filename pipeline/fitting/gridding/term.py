@@ -123,7 +123,9 @@ class GridFit:
         progress, count = self.solver.descended(penalty, self.samples, most_passes, deadline)
         return replace(self, progress=progress, passes_made=count)
 
-    def blended(self, dense: Callable[[Handle], Handle] | None) -> tuple[Blend | None, Unlearned | None]:
+    def blended(
+        self, dense: Callable[[Handle], Handle] | None
+    ) -> tuple[Blend | None, Unlearned | None]:
         """Weigh the terms, and let the grids learn the held-back rows. None if they do not help.
 
         `dense` maps the held-back rows to the dense term's leave-one-out outputs for them.
