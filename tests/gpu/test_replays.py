@@ -143,8 +143,14 @@ def test_a_worker_takes_all_its_configurations_in_one_launch(run, csv, simulated
 def test_thread_order_and_memory_sizes_change_no_bit(run, csv, simulated):
     data, steps = stream(csv, 3), {"auto": AUTO, "poster": replace(POSTER, delay=4)}
     usual = run(data, on=simulated, **steps)
-    for name, value in ("backwards", True), ("shared_bytes", 2048), ("memory", 2**20):
-        with card.setting(simulated, name, value):
+    changes = {
+        "backwards": card.setting(simulated, "backwards", True),
+        "shared_bytes": card.setting(simulated, "shared_bytes", 2048),
+        # The grids need a larger card than one on which the hidden rows take several launches.
+        "memory": card.patched(simulated, "pipeline.stream.cuda.device", "_MEMORY_SHARE", 1e-9),
+    }
+    for name, change in changes.items():
+        with change:
             found = run(data, on=simulated, **steps)
         for key in steps:
             wanted = usual[key]["probability"]
