@@ -112,7 +112,8 @@ class Predictor:
                     typed = self.outputs.astype(form.dtype)
                     if self.outputs.dtype == object or typed.tolist() == self.outputs.tolist():
                         return typed
-        return self.outputs
+        # scikit-learn's metrics refuse the type in which Zarr gives text.
+        return self.outputs.astype(object) if self.outputs.dtype.kind == "T" else self.outputs
 
     def unseen(self, table: Table) -> list[str]:
         """Give a note if the table has categories that the model does not tell apart."""

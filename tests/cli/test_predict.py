@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from sklearn import metrics
 
 from pipeline import Data, Reading, Replay, StoredModel, Workflow, run_workflow
 from pipeline.data.cache import shards
+from pipeline.store import leaves
 from tests import shop
 from tests.manual import example
 from tests.steps import plain_fit
@@ -81,12 +83,18 @@ def test_labels_and_probabilities_in_every_format(trained, predict, labels):
     "settings",
     [{}, {"learner": "poster", "loss": "squared"}, {"activation": "incremental_relu"}],
 )
-def test_a_stream_learner_predicts_by_the_stored_formula(trained, predict, settings):
+def test_a_stream_learner_predicts_by_the_stored_formula(trained, predict, monkeypatch, settings):
     frame = shop.graded(2000)[["size", "units", "member", "grade"]]
     trained(frame, Replay(neurons=20, **settings))
-    rows, stored = predict(frame), xr.open_datatree("m.zarr", engine="zarr")["it"]
+    stored = xr.open_datatree("m.zarr", engine="zarr")["it"]
     x = np.c_[frame["size"], frame["size"].isna(), frame["units"], frame["member"]]
     best = example("store.md", "outputs")(stored, x).argmax(axis=1)
+    served = StoredModel("m.zarr").predict(frame)
+    assert metrics.accuracy_score(frame["grade"], served) > 0.7
+    assert list(predict(frame)["prediction"]) == list(served)
+    if "learner" not in settings:  # the formula is that of its last layer, not of all its heads
+        monkeypatch.setattr(leaves, "with_learner", lambda model, *_: model)
+    rows = predict(frame)
     assert list(rows["prediction"]) == list(stored["output"].values[best])
     assert list(rows["probability_dear"] > 0.5) == list(best)
     assert np.mean(rows["prediction"] == frame["grade"]) > 0.7
