@@ -15,7 +15,7 @@ _REPLAY_SAMPLE = 4096  # as many as a fit's pilot
 
 def described(passes: Passes, result: FitResult | ReplayResult, model: xr.Dataset) -> xr.Dataset:
     """Profile each column that the model reads. A fit also keeps its targets' statistics."""
-    targets = {}
+    targets, names = {}, {}
     if isinstance(result, FitResult):
         blocks, sample = result.training.blocks, result.training.sample
         assert sample is not None
@@ -25,9 +25,15 @@ def described(passes: Passes, result: FitResult | ReplayResult, model: xr.Datase
     else:
         problem = result.problem
         sample = NewRows(problem.table).sample(passes, _REPLAY_SAMPLE, problem.rows)
+        features = result.run.setup.features  # a continued replay keeps its first spelling
+        names = dict(zip(features.column.tolist(), features.sources, strict=True))
     # A time that is written as a number moves on, as a date does.
     columns = [
-        replace(column, kind="date") if position == problem.time else column
+        replace(
+            column,
+            name=names.get(position, column.name),
+            kind="date" if position == problem.time else column.kind,
+        )
         for position, column in enumerate(problem.table.columns)
     ]
     naming = (model[name] for name in ("feature_column", "grid_source_column") if name in model)

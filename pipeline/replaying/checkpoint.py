@@ -57,7 +57,7 @@ class Checkpoint:
     classes: tuple[Any, ...] | None
     settings: Mapping[str, Any]
     features: Sequence[Feature]
-    forms: Sequence[Form]  # of their columns
+    forms: Sequence[Form]  # of all of its table's columns
     heads: Sequence[str]  # in the order of the stored arrays. The poster has none
     time: str | None  # the name of that column
     state: xr.Dataset
@@ -79,8 +79,8 @@ class Checkpoint:
         group, settings = tree.children[name].dataset, tree.attrs["settings"]["steps"][name]
         classes = tuple(group["output"].values.tolist()) if data["classes"] else None
         state = leaves.whole_state(tree.children[name], path)
-        features, used = datasets.stored_features(group), set(group["feature_column"].values)
-        forms = [form for form in models.forms(tree.attrs["columns"]) if form.name in used]
+        features = datasets.stored_features(group)
+        forms = models.forms_for(group, tree.attrs["columns"])
         heads = group["head"].values.tolist() if "head" in group.coords else []
         time = group.attrs.get("time")
         return cls(path, data["target"], classes, settings, features, forms, heads, time, state)
@@ -89,8 +89,10 @@ class Checkpoint:
         """Rebuild the run, to go on with `problem`, which has the stored classes and new ones."""
         self._check(step, problem)
         attributes = self.state.attrs
-        features = problem.features_as_before(self.features, self.forms)
-        uncased = [form.name for form in self.forms if form.kind == "category"]
+        used = {source for source, *_ in self.features}
+        forms = [form for form in self.forms if form.name in used]
+        features = problem.features_as_before(self.features, forms)
+        uncased = [form.name for form in forms if form.kind == "category"]
         merged = continuing.merged_levels(features, problem, uncased + attributes.get("merged", []))
         arrays = migrations.upgraded_leaves(leaves.unpacked(self.state))
         warm_up = int(arrays["tally.warm_up"])

@@ -19,7 +19,7 @@ from pipeline.replaying.live import LiveReplay
 from pipeline.replaying.live_rows import RowReader
 from pipeline.replaying.replay_result import ReplayResult, Setup
 from pipeline.settings import Data, Reading, Replay, Workflow, described
-from pipeline.store import digests, leaves, migrations, models, schema, zarr_tree
+from pipeline.store import digests, leaves, migrations, schema, zarr_tree
 from pipeline.store.progress import Progress
 from pipeline.stream.ledger import Ledger
 from pipeline.system import storage
@@ -35,7 +35,7 @@ def opened(path: Place, name: str) -> LiveReplay:
     stored = Checkpoint.of(tree, path, name)
     step = Replay(**schema.picked(schema.SETTINGS["Replay"], stored.settings))
     step = replace(step, start_from=None, overlap=None, partition_rows=None, predictions=False)
-    columns = tuple(Column(**vars(form)) for form in models.forms(tree.attrs["columns"]))
+    columns = tuple(Column(**vars(form)) for form in stored.forms)
     features, names = Features.bound(stored.features, columns), [c.name for c in columns]
     arrays = migrations.upgraded_leaves(leaves.unpacked(stored.state))
     setup = Setup(step, features, int(arrays["tally.warm_up"]), stored.state.attrs["stated_range"])

@@ -170,7 +170,7 @@ class ReplayResult:
         dataset["drift_row"] = ("drift", tally.drifts.found[:, 0].astype(int))
         dataset["recovery_rows"] = ("drift", tally.drifts.found[:, 1])
         if run.clock:
-            dataset = timing.dated(dataset, run.clock, self.problem)
+            dataset = timing.dated(dataset, run.clock, self.problem, run.setup.features)
         if tally.classify:
             dataset["confusion"] = datasets.confusion(tally.confusion, self.problem)
         if self.earlier:

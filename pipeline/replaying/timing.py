@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from pipeline.data import timeline
+from pipeline.data.features import Features
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
@@ -52,10 +53,12 @@ def check_follows(clock: Clock, problem: Problem, first_row: int) -> None:
         )
 
 
-def dated(dataset: xr.Dataset, clock: Clock, problem: Problem) -> xr.Dataset:
+def dated(dataset: xr.Dataset, clock: Clock, problem: Problem, features: Features) -> xr.Dataset:
     """Add the times of a replay's curves and drifts to its group."""
     assert problem.time is not None
     column = problem.table.columns[problem.time]
+    # As an input, it has the name that the learner first knew it by.
+    name = next(iter(features.sources[features.column == problem.time]), column.name)
 
     def times(rows: HostArray) -> HostArray:
         found = clock.at(rows)
@@ -63,7 +66,7 @@ def dated(dataset: xr.Dataset, clock: Clock, problem: Problem) -> xr.Dataset:
 
     dataset = dataset.assign(drift_time=("drift", times(dataset["drift_row"].values)))
     seen = "rows_seen", times(dataset["rows_seen"].values - 1)
-    return dataset.assign_coords(time_seen=seen).assign_attrs(time=column.name)
+    return dataset.assign_coords(time_seen=seen).assign_attrs(time=name)
 
 
 def _times(problem: Problem, rows: range) -> HostArray:

@@ -1,11 +1,12 @@
 """Read a step's model from a store, with all that is needed to apply it to new rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import xarray as xr
 
+from pipeline.data import words
 from pipeline.data.column import Form
 from pipeline.errors import InputError
 from pipeline.store import digests, leaves, schema, zarr_tree
@@ -75,7 +76,14 @@ def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
     targets = [column["name"] for column in columns if column["use"] == "target"]
     missing = tree.attrs["settings"]["data"]["reading"]["missing"]
     model = leaves.with_learner(model, tree, step or steps[0], path)
-    return step or steps[0], ModelRecord(model, forms(columns), targets, missing)
+    return step or steps[0], ModelRecord(model, forms_for(model, columns), targets, missing)
+
+
+def forms_for(step: xr.Dataset, columns: Sequence[Mapping[str, Any]]) -> list[Form]:
+    """Build the forms under the step's own names. A continued replay keeps its first spelling."""
+    built, own = forms(columns), list(dict.fromkeys(step["feature_column"].values.tolist()))
+    names = dict(zip(words.found([form.name for form in built], own), own, strict=True))
+    return [replace(form, name=names.get(place, form.name)) for place, form in enumerate(built)]
 
 
 def forms(columns: Sequence[Mapping[str, Any]]) -> list[Form]:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
 
-from pipeline import Data, InputError, Replay, StoredModel
+from pipeline import Data, InputError, OnlineClassifier, Replay, StoredModel
 from pipeline.data.blocks import Blocks
 from pipeline.data.cache import shards
 from pipeline.data.problem import Problem
@@ -112,6 +112,14 @@ def test_a_replay_of_a_mixed_table_goes_on_as_one_long_run(run, save, tmp_path):
     again = run(later, replay=Replay(neurons=20, start_from=str(tmp_path / "result1.zarr")))
     assert again["replay/accuracy"] == whole["accuracy"] > 0.75
     assert again["replay/output"].values.tolist() == ["cheap", "dear"]
+    stores = [tmp_path / f"result{n}.zarr" for n in (0, 2)]
+    np.testing.assert_array_equal(*(StoredModel(each).predict_proba(frame) for each in stores))
+    row = frame.iloc[5].drop("grade").to_dict()
+    first, second = (OnlineClassifier.from_store(each).predict_proba_one(row) for each in stores)
+    assert first == second
+    more = save(shop.graded(1000)[900:], "c")
+    thirds = (run(more, replay=Replay(neurons=20, start_from=str(each))) for each in stores)
+    assert len({float(third["replay/accuracy"]) for third in thirds}) == 1
 
 
 @pytest.mark.slow
