@@ -30,12 +30,14 @@ def job(calm):
     return calm[0]
 
 
+@pytest.mark.slow
 def test_sigkill_at_seeded_moments_changes_no_bit(job, calm):
     moments = np.sort(np.random.default_rng(0).uniform(0.35, 0.9, 3)) * calm[1].seconds
     assert agree(calm[1], *[job.run(moment.__le__) for moment in moments], job.run())
     assert not job.progress.exists()
 
 
+@pytest.mark.slow
 def test_after_sigkill_only_unsaved_rows_are_read_again(job, calm):
     first = job.run(lambda _: saved(job.progress, "compressive", "sketch") > 0)
     second = job.run()

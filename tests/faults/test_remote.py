@@ -25,6 +25,8 @@ from tests import reference
 from tests.faults.processes import free_port, running, until
 from tests.manual import ROOT
 
+pytestmark = pytest.mark.slow
+
 SECRET = "p@s3cr3t@w0rd"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -166,7 +168,6 @@ def test_too_few_workers_end_the_job(command, csv):
     assert (status, "fewer than 3 workers after 1 s" in err) == (1, True)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [(signal.SIGSTOP, "has not answered for 3 s"), (signal.SIGKILL, "closed the connection")],

@@ -103,6 +103,7 @@ def test_test_rows_inform_nothing(run, csv):
     assert second["rmse"] > first["rmse"]
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_changes_no_bit(run, csv):
     file = csv(*reference.table(15_000, classes=2))
     steps = {
