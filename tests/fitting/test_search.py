@@ -58,7 +58,8 @@ def test_heavy_tails_and_outlying_test_rows(run, csv):
     x, y = reference.table(3000)
     x = np.sinh(3 * (x - 1000) / 10.0 ** np.arange(4))
     x[-5:] *= 1e9
-    tree = run(csv(x, y), auto=AUTO, plain=PLAIN, robust=replace(PLAIN, scaling="robust"))
+    default, robust = replace(AUTO, grids=None), replace(PLAIN, scaling="robust")
+    tree = run(csv(x, y), auto=default, plain=PLAIN, robust=robust)
     assert tree["auto/r2"] > 0.8
     assert tree["robust/r2"] > tree["plain/r2"] + 0.2
     outlying = reference.predict(tree["auto"], x[-20:] * [1e9, 1e9, 1, 1])

@@ -1,5 +1,7 @@
 """Drift, the adaptive layer, sweeps of replays, and the real streams."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -72,11 +74,10 @@ def test_the_catalogs_drifting_streams_defeat_a_fixed_rule_but_not_the_learner(r
 def test_sixteen_neurons_grow_to_within_a_point_of_the_best_fixed_size(run, csv, name):
     data = csv(*reference.table(40_000, classes=4)) if name == "curved" else Data(name, rows=40_000)
     step = Replay(neurons=16, recent_labels=False, window=10_000)
-    tree = run(
-        data,
-        fixed=Sweep(step, {"neurons": [16, 64, 256, 512]}),
-        grown=Replay(neurons=16, recent_labels=False, window=10_000, max_neurons=512),
-    )
+    if name == "curved":  # without the grid head, which would make up for a small layer
+        step = replace(step, scaling="range")
+    sweep = Sweep(step, {"neurons": [16, 64, 256, 512]})
+    tree = run(data, fixed=sweep, grown=replace(step, max_neurons=512))
     fixed, grown = tree["fixed/window_accuracy"][..., -1], tree["grown"]
     assert grown["window_accuracy"][-1] > fixed.max() - 0.01
     sizes = 16 + (grown["added_neurons"] - grown["pruned_neurons"]).cumsum()
