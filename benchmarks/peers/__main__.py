@@ -1,4 +1,6 @@
-"""Measure us and the peers side by side on two cores. It needs Linux, git, Java and 5 GB of disk.
+"""Measure us and the peers side by side on two cores.
+
+It needs Linux, git, uv, Java and 5 GB of disk.
 
 uv run --group peers python -m benchmarks.peers [--only NAME ...] [--scale F] [--out DIR]
 

@@ -19,10 +19,11 @@ _HERE = Path(__file__).parents[2]
 
 @dataclass(frozen=True)
 class Checkout:
-    """This is one version's code. It runs on the installed libraries, with a cache of its own."""
+    """This is one version's code. It has the libraries of its own lock file, and its own cache."""
 
     name: str
     code: Path
+    python: Path
     scratch: Path
     places: Places
 
@@ -32,7 +33,10 @@ class Checkout:
         (code := scratch / RELEASE).mkdir(exist_ok=True)
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=_HERE)
         subprocess.run(["tar", "-x"], input=archive, cwd=code, check=True)
-        return cls("now", _HERE, scratch, places), cls(RELEASE, code, scratch, places)
+        install = ["uv", "sync", "--quiet", "--locked", "--no-dev", "--compile-bytecode"]
+        subprocess.run(install, cwd=code, check=True)
+        now = cls("now", _HERE, Path(sys.executable), scratch, places)
+        return now, cls(RELEASE, code, code / ".venv/bin/python", scratch, places)
 
     @property
     def store(self) -> Path:
@@ -57,6 +61,6 @@ class Checkout:
         options = ["--json", "--overwrite", f"--cache-dir={self.scratch / f'{self.name}-cache'}"]
         options += [f"--data-dir={self.places.data}"] if self.places.data else []
         started = time.perf_counter()
-        command = [sys.executable, "-m", module, *arguments, *options]
+        command = [str(self.python), "-m", module, *arguments, *options]
         output = subprocess.check_output(command, cwd=self.code)
         return time.perf_counter() - started, json.loads(output)
