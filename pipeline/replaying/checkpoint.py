@@ -89,8 +89,8 @@ class Checkpoint:
         """Rebuild the run, to go on with `problem`, which has the stored classes and new ones."""
         self._check(step, problem)
         attributes = self.state.attrs
-        used = {source for source, *_ in self.features}
-        forms = [form for form in self.forms if form.name in used]
+        sources = {source for source, *_ in self.features}
+        forms = [form for form in self.forms if form.name in sources]
         features = problem.features_as_before(self.features, forms)
         uncased = [form.name for form in forms if form.kind == "category"]
         merged = continuing.merged_levels(features, problem, uncased + attributes.get("merged", []))
