@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.batch import tsqr
+from pipeline.batch import blas, tsqr
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.ridge import Spectrum
 from pipeline.batch.sketches import Structured
@@ -151,7 +151,7 @@ def _whitening(covariance: Array, rounding: float) -> Array:
     xp = namespace(covariance)
     least = float(xp.linalg.eigvalsh(covariance)[0])
     ridge = max(rounding * max(float(covariance.trace()), 1.0), -2 * least)
-    lower = xp.linalg.cholesky(covariance + ridge * xp.eye(len(covariance)))
+    lower = blas.cholesky(covariance + ridge * xp.eye(len(covariance)))
     return xp.triu(xp.linalg.inv(lower).T)
 
 

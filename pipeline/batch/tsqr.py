@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.batch import blas
 from pipeline.numerics.arrays import Array, namespace
 
 
@@ -25,13 +26,13 @@ def cholesky(yty: Array, yta: Array, precision: np.dtype[np.floating]) -> Factor
     """Factor from YᵀY and YᵀA, or give None if Y is too ill-conditioned for that.
 
     Q loses orthogonality as eps · cond(YᵀY), where eps belongs to the precision of the products.
-    At most half of the digits may go. The test comes first because CuPy's Cholesky fails silently.
+    At most half of the digits may go.
     """
     xp = namespace(yty)
     eigenvalues = xp.linalg.eigvalsh(yty)
     if not float(eigenvalues[0]) > float(eigenvalues[-1]) * float(np.finfo(precision).eps) ** 0.5:
         return None
-    lower = xp.linalg.cholesky(yty)
+    lower = blas.cholesky(yty)
     return Factor(lower.T, xp.linalg.inv(lower) @ yta)
 
 
