@@ -31,7 +31,7 @@ _Wanted = list[TaskRef | Span]
 
 
 class Runner:
-    """A runner carries out the passes of one step on the cluster, and keeps their wall times."""
+    """This carries out the passes of one step on the cluster. `StepRunner` has the contract."""
 
     def __init__(self, link: Link, step: str, gpu: bool, saving: Saving | None = None) -> None:
         self._link, self._step, self.gpu = link, step, gpu
@@ -128,11 +128,6 @@ class Runner:
         keep: Callable[[Any], Any] | None = None,
         finish: Callable[[Any], Any] | None = None,
     ) -> list[list[Any]]:
-        """Pass each start through advance(*shared, state, partition), in order.
-
-        Returns for each its last state, or `finish` of that, then what `keep` took from each state.
-        """
-
         def chain(graph: Graph, arguments: list[TaskRef], lane: int, start: Any) -> _Wanted:
             kept = [Span(-1 - lane, i, i + 1) for i in range(len(partitions))] if keep else []
             done = max((span.stop for span in graph.saved if span.lane == lane), default=0)

@@ -96,11 +96,17 @@ def fits(
             choices.layer_errors,
         )
         overrun = -choices.budget.left() if choices.budget else 0
-        result = FitResult(
-            trained, raw.features, fitted.varying, *found, overrun, fitted.blend, explanation
+        yield FitResult(
+            trained,
+            raw.features,
+            fitted.varying,
+            *found,
+            overrun,
+            fitted.blend,
+            explanation,
+            intervals=intervals,
+            folds=_fold_scores(passes, step, fitted, folds) if folds else None,
         )
-        result = replace(result, intervals=intervals)
-        yield replace(result, folds=_fold_scores(passes, step, fitted, folds)) if folds else result
 
 
 def untested(
