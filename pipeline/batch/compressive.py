@@ -5,6 +5,7 @@ first, so the other columns of Q span the sketch of the exactly centred H, and t
 Halko's B. Blocks only sum YᵀY and YᵀA, and one Cholesky factorisation at the end gives the rest.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from pipeline.batch import blas, tsqr
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.ridge import Spectrum
 from pipeline.batch.sketches import Structured
-from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics.arrays import Array, HostArray, column_sums, namespace
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,7 @@ class Compressive:
         xp, (width, columns) = namespace(rows.x), self.omega.shape
         yty = xp.zeros((columns + 1, columns + 1))
         yta = xp.zeros((columns + 1, width + rows.y.shape[1] + 1))
-        for tile in self.design.tiles(rows):
-            sketch = self.sketch(tile)
+        for tile, sketch in self.sketches(rows):
             yty[1:, 1:] += sketch.T @ sketch
             yta[1:] += sketch.T @ tile
             yta[0] += tile[:, -1] @ tile
@@ -65,11 +65,14 @@ class Compressive:
         yty[0, 0] = yta[0, -1]
         return Sums(yty, yta, _target_squares(rows))
 
-    def sketch(self, tile: Array) -> Array:
-        """Compute HΩ for a tile of A."""
-        if self.fast:
-            return self.fast[0].apply(tile) @ self.fast[1]
-        return tile[:, : len(self.omega)] @ self.omega
+    def sketches(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
+        """Yield each tile of A with its HΩ."""
+        omega = blas.padded(self.omega, rows.y.shape[1] + 1)
+        for tile in self.design.tiles(rows):
+            if self.fast:
+                yield tile, self.fast[0].apply(tile) @ self.fast[1]
+            else:
+                yield tile, tile[:, : len(omega)] @ omega
 
     @staticmethod
     def merge(left: Sums, right: Sums) -> Sums:
@@ -135,8 +138,8 @@ class Reflected:
     def summarise(self, rows: Rows) -> Sketched:
         xp, (width, columns) = namespace(rows.x), self.sketcher.omega.shape
         factor = tsqr.Factor(xp.zeros((0, columns + 1)), xp.zeros((0, width + rows.y.shape[1] + 1)))
-        for tile in self.sketcher.design.tiles(rows):
-            y = xp.concatenate([tile[:, -1:], self.sketcher.sketch(tile)], axis=1)
+        for tile, sketch in self.sketcher.sketches(rows):
+            y = xp.concatenate([tile[:, -1:], sketch], axis=1)
             factor = tsqr.merge(factor, tsqr.householder(y, tile))
         return Sketched(factor, _target_squares(rows))
 
@@ -157,7 +160,7 @@ def _whitening(covariance: Array, rounding: float) -> Array:
 
 def _target_squares(rows: Rows) -> Array:
     squares = rows.y.astype("float64") ** 2
-    return squares.sum(axis=0) if rows.weight is None else rows.weight @ squares
+    return column_sums(squares) if rows.weight is None else rows.weight @ squares
 
 
 def _wide_svd(b: Array, eps: float) -> tuple[Array, Array, Array]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.batch import blas
 from pipeline.hidden import fused
 from pipeline.hidden.layer import Layer
 from pipeline.hidden.panels import Panels
@@ -64,20 +65,21 @@ class Design:
     def only(self, columns: HostArray) -> "Design":
         return Design(self.layer.only(columns), self.shift[namespace(self.shift).asarray(columns)])
 
-    def tiles(self, rows: Rows, cached: bool = False) -> Iterator[Array]:
+    def tiles(self, rows: Rows, cached: bool = False, zeros: int = 0) -> Iterator[Array]:
         """Yield tiles of A in the precision of x, each row times the root of its weight.
 
         They share a buffer, in either order of axes: use each before the next. `cached` suits thin
         products: where BLAS makes H, its tiles are then short enough to stay in a core's cache.
+        On a GPU, a tile can end in so many columns of `zeros`.
         """
         x, y = rows.x, rows.y
         xp, width = namespace(x), self.layer.width
-        tile_rows, strip_rows = _sizes(x, width)
+        ones, (tile_rows, strip_rows) = width + y.shape[1], _sizes(x, width)
         if panels := self._panels(x):
-            buffer = panels.buffer(min(tile_rows, len(x)), width + y.shape[1] + 1)
+            buffer = panels.buffer(min(tile_rows, len(x)), ones + 1)
         else:
             tile_rows = strip_rows if cached else tile_rows
-            buffer = xp.empty((min(tile_rows, len(x)), width + y.shape[1] + 1), x.dtype)
+            buffer = xp.empty((min(tile_rows, len(x)), ones + 1 + zeros), x.dtype)
             evaluator = fused.evaluator if on_gpu(x) else Layer.evaluator
             evaluate = evaluator(self.layer, buffer, self.shift)
         for start in range(0, len(x), tile_rows):
@@ -88,8 +90,8 @@ class Design:
             else:
                 for first in range(0, len(tile), strip_rows):
                     evaluate(part.x[first : first + strip_rows], tile[first : first + strip_rows])
-            tile[:, width:-1] = part.y
-            tile[:, -1] = 1
+            tile[:, width:ones] = part.y
+            tile[:, ones] = 1
             if part.weight is not None:
                 tile *= xp.sqrt(part.weight)[:, None]
             yield tile
@@ -107,7 +109,8 @@ class Design:
             starts = range(0, len(x), _TILE_ROWS)
             parts = [panels.times(x[start : start + _TILE_ROWS], matrix) for start in starts]
         else:
-            parts = [tile[:, :-1] @ matrix for tile in self.tiles(Rows(x, x[:, :0]), cached=thin)]
+            tiles, matrix = self.tiles(Rows(x, x[:, :0]), cached=thin), blas.padded(matrix, 1)
+            parts = [tile[:, : len(matrix)] @ matrix for tile in tiles]
         return xp.concatenate(parts) if parts else xp.zeros((0, matrix.shape[1]), x.dtype)
 
     def gram_times(self, rows: Rows, columns: Array) -> Array:

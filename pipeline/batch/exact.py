@@ -19,7 +19,8 @@ class Exact:
 
     def summarise(self, rows: Rows) -> Array:
         size = self.design.layer.width + rows.y.shape[1] + 1
-        return blas.gram(self.design.tiles(rows), size, rows.x)
+        tiles = self.design.tiles(rows, zeros=blas.margin(size, rows.x))
+        return blas.gram(tiles, size, rows.x)
 
     @staticmethod
     def merge(left: Array, right: Array) -> Array:

@@ -5,11 +5,13 @@ Row i's residual, had it been left out, is rᵢ / (1 - leverageᵢ). The unpenal
 compressive model it is approximate, because the subspace was found with the row in it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from pipeline.batch import blas
 from pipeline.batch.design import Design, Rows
 from pipeline.batch.ridge import Spectrum
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
@@ -86,15 +88,12 @@ class Candidate:
             """Multiply in the precision of the tiles, whose own rounding is no smaller."""
             return left @ right.astype(left.dtype, copy=False)
 
-        def coordinates(hidden: Array, axes: Array) -> Array:
-            found = times(hidden, axes)
-            found -= (spectrum.hidden_mean @ axes).astype(found.dtype)
-            return found
-
-        for tile in self.design.hidden_tiles(rows.x):
+        on_basis = self._coordinates(spectrum.basis, rows.x.dtype)
+        on_dual = None if spectrum.dual is None else self._coordinates(spectrum.dual, rows.x.dtype)
+        for tile in self.design.tiles(Rows(rows.x, rows.x[:, :0])):
             part = slice(part.stop, part.stop + len(tile))
-            hv = coordinates(tile, spectrum.basis)
-            ud = hv if spectrum.dual is None else coordinates(tile, spectrum.dual)
+            hv = on_basis(tile)
+            ud = on_dual(tile) if on_dual else hv
             own = times(hv * ud, inverse).astype("float64")
             leverage = weight[part, None] * (1 / spectrum.rows + own)
             if self.mean_leverage is not None:
@@ -107,6 +106,18 @@ class Candidate:
                 residual = target - times(hv, coefficients)
                 fitted = residual if ud is hv else target - times(ud, coefficients)
                 yield part, output, residual / slack, fitted
+
+    def _coordinates(self, axes: Array, precision: DTypeLike) -> Callable[[Array], Array]:
+        """Make the function that gives the centred H times `axes`, for a tile of [H | 1]."""
+        centre = (self.spectrum.hidden_mean @ axes).astype(precision)
+        matrix = blas.padded(axes.astype(precision, copy=False), 1)
+
+        def coordinates(tile: Array) -> Array:
+            found = tile[:, : len(matrix)] @ matrix
+            found -= centre
+            return found
+
+        return coordinates
 
 
 def _weights(rows: Rows) -> Array:

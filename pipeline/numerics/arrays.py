@@ -25,6 +25,13 @@ def to_host(array: Array) -> HostArray:
     return host
 
 
+def column_sums(array: Array) -> Array:
+    """Sum a tall array's columns. Unless they are contiguous, CuPy gives them few threads."""
+    if not on_gpu(array):
+        return array.sum(axis=0)
+    return namespace(array).ascontiguousarray(array.T).sum(axis=1)
+
+
 def kept_on(xp: Any, constant: Array) -> Array:
     """Do as `xp.asarray` does for an array that never changes, and upload it only once."""
     if xp is np or on_gpu(constant):

@@ -119,16 +119,15 @@ def test_a_sweep_of_fits(run, csv, gpus):
 
 def assert_rows_go_up_once_and_stay(run, csv, simulated, step):
     """Judged by what twice the rows add, since summaries and samples have a fixed size."""
-    traffic = []
+    traffic, ways = [], ("uploaded", "downloaded", "copied")
     for rows in (2**16, 2**17):
-        before = np.array([card.counter(simulated, way) for way in ("uploaded", "downloaded")])
+        before = np.array([card.counter(simulated, way) for way in ways])
         run(csv(*reference.table(rows, 8)), on=simulated, fit=replace(step, test_rows=rows // 16))
-        traffic.append(
-            [card.counter(simulated, way) for way in ("uploaded", "downloaded")] - before
-        )
-    up, down = (traffic[1] - traffic[0]) / (2**16 * 9 * 8)
+        traffic.append([card.counter(simulated, way) for way in ways] - before)
+    up, down, copied = (traffic[1] - traffic[0]) / (2**16 * 9 * 8)
     assert 0.9 < up < 1.5, "rows went up more than once"
     assert down < 0.02, "rows came down"
+    assert copied < 0.02, "tiles were copied for a product"
 
 
 @pytest.mark.slow
@@ -140,7 +139,8 @@ def test_only_blocks_go_up_and_only_summaries_come_down(run, csv, simulated, sol
 @pytest.mark.slow
 def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
     def gram(tiles, size, like):
-        return namespace(like).asarray(sum(to_host(tile).T @ to_host(tile) for tile in tiles))
+        total = sum(to_host(tile).T @ to_host(tile) for tile in tiles)
+        return namespace(like).asarray(total[:size, :size])
 
     copying = card.patched(simulated, "pipeline.batch.blas", "gram", gram)
     with copying, pytest.raises(AssertionError, match="rows came down"):
@@ -150,6 +150,13 @@ def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
     )
     with mixing, pytest.raises(TypeError, match="a host array met a device array"):
         run(csv(*reference.table(500)), on=simulated, fit=SMALL)
+
+
+@pytest.mark.slow
+def test_a_product_with_part_of_a_tile_is_caught(run, csv, simulated):
+    slicing = card.patched(simulated, "pipeline.batch.blas", "padded", lambda matrix, _: matrix)
+    with slicing, pytest.raises(AssertionError, match="tiles were copied"):
+        assert_rows_go_up_once_and_stay(run, csv, simulated, SKETCHED)
 
 
 @pytest.mark.slow

@@ -39,6 +39,7 @@ def on_device(function, keywords=()):
 
 
 def product(a, b):
+    card.copied += sum(m.nbytes for m in (a, b) if m.ndim == 2 and not m.flags.forc)
     if card.math_mode == _TF32_MATH and a.dtype == b.dtype == np.float32:
         a, b = (((m.view(np.uint32) + 2**12) >> 13 << 13).view(np.float32) for m in (a, b))
     return a @ b

@@ -6,3 +6,4 @@ math_mode = 0
 linalg_errors = "ignore"
 backwards = False  # the order of a block's threads
 uploaded = downloaded = launches = 0
+copied = 0  # the bytes of matrices that CuPy would make contiguous before a product
