@@ -2,8 +2,9 @@
 
 import ctypes
 import functools
+import hashlib
+import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +30,15 @@ def _built(code, name):
         return simulator::launch({name}, *given);
     }}"""
     header = Path(__file__).with_name("threads.hpp")
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["g++", *_FLAGS, "-include", header, "-x", "c++", "-", "-o", f"{folder}/k.so"]
+    digest = hashlib.sha256(repr((code, entry, header.read_text(), _FLAGS)).encode()).hexdigest()
+    built = header.parent / "__pycache__" / f"{digest}.so"  # CuPy keeps its kernels on disk too
+    if not built.exists():
+        built.parent.mkdir(exist_ok=True)
+        draft = built.with_suffix(f".{os.getpid()}")
+        command = ["g++", *_FLAGS, "-include", header, "-x", "c++", "-", "-o", draft]
         subprocess.run(command, input=code + entry, text=True, check=True)
-        launch = ctypes.CDLL(f"{folder}/k.so").launch
+        draft.replace(built)
+    launch = ctypes.CDLL(str(built)).launch
     launch.restype = ctypes.c_char_p
     return launch
 
