@@ -38,6 +38,16 @@ def test_nvrtc_compiles_every_kernel(kernel, precision, architecture):
     assert f".text.{kernel.name}\0".encode() in cubin(kernel.source(precision), architecture)
 
 
+@pytest.mark.slow
+def test_the_posters_update_loads_a_batch_and_then_stores_it_in_shared_memory():
+    nvrtc, source = real("cuda.bindings.nvrtc"), job_layout.KERNELS["poster"].source("float32")
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"poster.cu", 0, [], [])
+    nvrtc.nvrtcCompileProgram(program, 2, [b"--std=c++17", b"-arch=compute_90"])
+    nvrtc.nvrtcGetPTX(program, ptx := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
+    accesses = " ".join(re.findall(r"\b(?:ld|st)\.\S+", ptx.decode()))
+    assert re.search(r"(ld\.(shared|global)\S*\.[fb]32 ){24}(st\.shared\.[fb]32 ){16}", accesses)
+
+
 def test_nvrtc_refuses_a_broken_kernel():
     real("cuda.core")
     with pytest.raises(Exception, match='"PATCH_ROWS" is undefined'):

@@ -61,9 +61,10 @@ def test_every_learner_and_activation_follows_the_cpu(run, csv, gpus, classes):
     assert_same(run(data, on=gpus, **REPLAYS), run(data, **REPLAYS))
 
 
-def test_a_layer_too_wide_for_the_ridge_head(run, csv, gpus):
-    data, step = stream(csv, 3, 300), replace(AUTO, neurons=1200)
-    assert_same(run(data, on=gpus, replay=step), run(data, replay=step))
+def test_a_layer_too_wide_for_the_ridge_head_or_for_one_batch(run, csv, gpus):
+    data = stream(csv, 3, 300)
+    steps = {"auto": replace(AUTO, neurons=1200), "poster": replace(POSTER, neurons=600)}
+    assert_same(run(data, on=gpus, **steps), run(data, **steps))
 
 
 @pytest.mark.slow

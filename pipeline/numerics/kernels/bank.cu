@@ -11,11 +11,14 @@ __device__ void opine(
     if (job.outputs > 1) softmax(scores, count);
 }
 
-__device__ void add_multiple(
-    real* __restrict__ total, real factor, const real* __restrict__ h, int size
-) {
-#pragma unroll 8
-    for (int j = LANE; j < size; j += 32) total[j] += factor * h[j];
+__device__ void add_multiple(real* total, real factor, const real* h, int size) {
+    in_batches(size, [&](auto batch) {
+        real sums[BATCH], row[BATCH];
+        batch.load(sums, total), batch.load(row, h);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) sums[i] += factor * row[i];
+        batch.store(sums, total);
+    });
 }
 
 // w <- w + rate e h / |h|^2. The first head sees only the linear neurons.
@@ -65,8 +68,8 @@ __device__ double ridge_fading(const Job& job, const State& state) {
     return own > TRAILING * least_gradient_loss(losses) ? FADING : RIDGE_FADING;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) bank(const Job* jobs) {
-    const Job job = jobs[blockIdx.x];
+extern "C" __global__ void __launch_bounds__(THREADS, 1) bank(const Job* jobs) {
+    const Job job = own_job(jobs);
     const State state(job);
     const bool has_ridge = job.has_ridge, has_recent = job.heads > job.plain_heads;
     for (Int start = 0, stop; start < job.rows; start = stop) {

@@ -75,7 +75,28 @@ struct Job {
     At<double> pivots;  // scratch: a column of that
 };
 
+// A pointer that is read from memory could point anywhere, so the compiler is told where these do.
+__device__ Job own_job(const Job* jobs) {
+    const Job job = jobs[blockIdx.x];
+#ifdef __CUDA_ARCH__
+    __builtin_assume(__isGlobal(job.asked));
+    __builtin_assume(__isGlobal(job.taught));
+    __builtin_assume(__isGlobal(job.labels));
+    __builtin_assume(__isGlobal(job.seen));
+    __builtin_assume(__isGlobal(job.guesses));
+    __builtin_assume(__isGlobal(job.shares));
+#endif
+    return job;
+}
+
 extern __shared__ Int shared_words[];
+
+// Finds arrays that are known to be in shared memory, and so get its own loads and stores.
+struct Hot {
+    template <class T> __device__ T* operator[](At<T> at) const {
+        return (T*)((char*)shared_words + at.offset);
+    }
+};
 
 // Every thread of the block makes one, and saves it.
 struct State {
@@ -87,6 +108,10 @@ struct State {
     }
 
     __device__ void save() const { copy((Int*)cold, shared_words); }
+
+    template <class... T> __device__ bool are_hot(At<T>... at) const {
+        return ((at.offset < hot_bytes) && ...);
+    }
 
     template <class T> __device__ T* operator[](At<T> at) const {
         return (T*)((at.offset < hot_bytes ? (char*)shared_words : cold) + at.offset);

@@ -31,19 +31,20 @@ __device__ double activate(const Job& job, double* scores, int count) {
 }
 
 // v <- b v + step h, then w <- a w + v. The CPU flushes tiny values, so this does too.
-__device__ void descend(
-    const Job& job, real* __restrict__ weights, real* __restrict__ velocity,
-    const real* __restrict__ h, double step
-) {
+__device__ void descend(const Job& job, real* weights, real* velocity, const real* h, double step) {
     const real push = fabs(step) > TINY ? step : 0, tiny = TINY;
     const real a = job.kept_weight, b = job.kept_velocity;
-    const int size = job.columns;
-#pragma unroll 8
-    for (int j = LANE; j < size; j += 32) {
-        const real moved = b * velocity[j] + push * h[j], weight = a * weights[j] + moved;
-        velocity[j] = fabs(moved) < tiny ? 0 : moved;
-        weights[j] = fabs(weight) < tiny ? 0 : weight;
-    }
+    in_batches(job.columns, [&](auto batch) {
+        real w[BATCH], v[BATCH], row[BATCH];
+        batch.load(w, weights), batch.load(v, velocity), batch.load(row, h);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            const real moved = b * v[i] + push * row[i], weight = a * w[i] + moved;
+            v[i] = fabs(moved) < tiny ? 0 : moved;
+            w[i] = fabs(weight) < tiny ? 0 : weight;
+        }
+        batch.store(v, velocity), batch.store(w, weights);
+    });
 }
 
 __device__ void mirror(const Job& job, real* weights, real* velocity) {
@@ -53,9 +54,7 @@ __device__ void mirror(const Job& job, real* weights, real* velocity) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) poster(const Job* jobs) {
-    const Job job = jobs[blockIdx.x];
-    const State state(job);
+template <class Memory> __device__ void replay(const Job& job, const Memory& state) {
     real *weights = state[job.weights], *velocity = state[job.velocity];
     double *scores = state[job.scores], largest = *state[job.largest_target];
     const bool classify = job.outputs > 1;
@@ -96,5 +95,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) poster(const Job* jobs) {
     if (is_paired(job, job.seen[job.rows])) mirror(job, weights, velocity);
     __syncwarp();
     if (LANE == 0) *state[job.largest_target] = largest;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) poster(const Job* jobs) {
+    const Job job = own_job(jobs);
+    const State state(job);
+    if (state.are_hot(job.scores, job.weights, job.velocity, job.largest_target)) replay(job, Hot());
+    else replay(job, state);
     state.save();
 }

@@ -8,11 +8,44 @@
 
 constexpr unsigned ALL_LANES = 0xffffffff;
 
+// A lane takes its columns in batches. It loads them all into registers before it stores any, so
+// that the loads overlap: the compiler would make each wait for the store before it.
+constexpr int BATCH = 8;
+
+// Past the end of a row, a batch repeats its first column. Loads under conditions do not overlap.
+template <bool WHOLE> struct Batch {
+    int first, size;
+
+    __device__ bool has(int i) const { return WHOLE || first + 32 * i < size; }
+
+    __device__ void load(real* values, const real* row) const {
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) values[i] = row[first + 32 * i * has(i)];
+    }
+
+    __device__ void store(const real* values, real* row) const {
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) row[first + 32 * i * has(i)] = values[i];
+    }
+};
+
+template <class Work> __device__ void in_batches(int size, Work work) {
+    int first = LANE;
+#pragma unroll 1
+    for (int left = size / (32 * BATCH); left; left--, first += 32 * BATCH)
+        work(Batch<true>{first, size});
+    if (first < size) work(Batch<false>{first, size});
+}
+
 // Every lane gets the same sum.
 __device__ double dot(const real* a, const real* b, int size) {
     real total = 0;
-#pragma unroll 8
-    for (int j = LANE; j < size; j += 32) total += a[j] * b[j];
+    in_batches(size, [&](auto batch) {
+        real left[BATCH], right[BATCH];
+        batch.load(left, a), batch.load(right, b);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) total += left[i] * (right[i] * batch.has(i));
+    });
     for (int gap = 16; gap; gap /= 2) total += __shfl_xor_sync(ALL_LANES, total, gap);
     return total;
 }
