@@ -1,0 +1,1 @@
+"""Simulate large jobs on many workers, with Dask's real scheduler."""
