@@ -54,6 +54,8 @@ class LocalRunner:
         with timed(self.seconds, name):
             return Ready(_perform(function, *arguments))
 
+    begin = call
+
     def map(
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
     ) -> list[Any]:

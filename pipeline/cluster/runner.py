@@ -23,9 +23,13 @@ from pipeline.system import console
 
 # In blocks. It bounds the wait for progress, and the work that is lost with a worker.
 _LONGEST_BRANCH = 128
-_LONGEST_TASK_SECONDS = 1.0  # for a branch on a CPU
+_LONGEST_TASK_SECONDS = 1.0  # for a branch on a CPU, unless the scheduler could not keep up
+# Of a pass's time, for each of its branches. The scheduler needs about a fifth of it.
+_SCHEDULING_SECONDS = 0.01
+_MANY_LANES = 16  # fewer cannot outrun the scheduler by much
 # Of a tree. Lower nodes are too small a share of the pass to be worth saving.
 _SAVED_LEVELS = 9
+_SAVED_AT_ONCE = 16  # of a tree's nodes: many workers leave a ragged edge of small ones
 # What a graph must give: a task's result, or a span's, which may have been saved.
 _Wanted = list[TaskRef | Span]
 
@@ -41,13 +45,15 @@ class Runner:
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> RemoteValue:
         """Run one task, and leave its result on the worker."""
-        graph = Graph(self._step, name, self.gpu)
         with timed(self.seconds, name):
-            futures = graph.submitted(
-                self._link, [graph.add("", function, *graph.shared(arguments))]
-            )
-            settled(self._link, futures)
-        return RemoteValue(futures[0], self._link)
+            value = self.begin(name, function, *arguments)
+            settled(self._link, [value.future])
+        return value
+
+    def begin(self, name: str, function: Callable[..., Any], *arguments: Any) -> RemoteValue:
+        graph = Graph(self._step, name, self.gpu)
+        task = graph.add("", function, *graph.shared(arguments))
+        return RemoteValue(graph.submitted(self._link, [task])[0], self._link)
 
     def map(
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
@@ -73,25 +79,28 @@ class Runner:
         """Summarise each block of rows, and merge the summaries in a binary tree.
 
         The tree has the shape of `passes.tree`. A CPU task takes one block, or a branch if the pass
-        is repeated and has proved quick. A GPU is done with a block in about the time that the
-        scheduler needs for a task, so it always takes a whole branch. That is the same branch in
-        every pass, as the GPU keeps its blocks.
+        has proved quick, before or on its first block. A GPU is done with a block in about the time
+        that the scheduler needs for a task, so it always takes a whole branch. That is the same
+        branch in every pass, as the GPU keeps its blocks.
         """
-        listed, started = list(blocks), time.perf_counter()
+        listed = list(blocks)
         before = self._latest.get((name, len(listed)))
+        if not (before or self.gpu):
+            before = self._foreseen(name, listed, summarise, merge, source, *shared)
+        started = time.perf_counter()
 
         def build(graph: Graph) -> _Wanted:
             workers = sorted(self._link.threads()) if self.gpu else []
             arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
             most = _branch_size(len(listed), len(workers)) if self.gpu else 1
-            if before and not (self.gpu or graph.saved):
+            if before and not self.gpu:
                 most = _quick_branch_size(len(listed), self.lanes(), before)
 
             def node(start: int, stop: int, level: int) -> TaskRef:
                 span, half = Span(0, start, stop), start + (stop - start) // 2
                 if span in graph.saved:
                     return graph.restored(span)
-                if stop - start > most:
+                if stop - start > most or _has_saved(graph, span, level):
                     halves = node(start, half, level + 1), node(half, stop, level + 1)
                     task = graph.add("-merge", merge, *halves)
                 else:
@@ -105,7 +114,7 @@ class Runner:
             return [node(0, len(listed), 0)]
 
         with timed(self.seconds, name):
-            saver = self._saver(name, [listed, source, *shared])
+            saver = self._saver(name, [listed, source, *shared], _SAVED_AT_ONCE)
             resumed = bool(saver.parts)
             root, marks = self._followed(name, saver, build, sum(blocks.values()), "rows")
             whole = Span(0, 0, len(listed))
@@ -188,12 +197,15 @@ class Runner:
         """Yield function(*shared, item) for each item, in order, with few results waiting."""
         held = [self.call(f"{name}-input", _same, value) for value in shared]
         waiting: deque[Future[Any]] = deque()
+        lanes = 1
         try:
-            for item in items:
+            for number, item in enumerate(items):
+                if number % lanes == 0:  # the answer is as long as the list of workers
+                    lanes = self.lanes()
                 graph = Graph(self._step, name, self.gpu)
                 task = graph.add("", function, *graph.shared([*held, item]), spread=True)
                 waiting += graph.submitted(self._link, [task])
-                if len(waiting) > 2 * self.lanes():
+                if len(waiting) > 2 * lanes:
                     yield self._link.gather([waiting.popleft()])[0]
             while waiting:
                 yield self._link.gather([waiting.popleft()])[0]
@@ -214,8 +226,20 @@ class Runner:
         """Give the bytes that the smallest worker may use."""
         return float(min(self._link.everywhere(memory.limit).values(), default=math.inf))
 
-    def _saver(self, name: str, inputs: Sequence[Any]) -> PassSaver:
-        return PassSaver(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs)
+    def _foreseen(self, name: str, blocks: Sequence[range], *folding: Any) -> float | None:
+        """Estimate a pass's seconds on a large cluster, by timing its first block.
+
+        It does not wait for a block that is slow enough to deserve a task of its own.
+        """
+        if len(blocks) <= _MANY_LANES or not _MANY_LANES <= (lanes := self.lanes()) < len(blocks):
+            return None
+        with timed(self.seconds, name):
+            trial = self.begin(name, _seconds, blocks[:1], *folding)
+            self._link.wait(trial.future, _LONGEST_TASK_SECONDS + lanes * _SCHEDULING_SECONDS)
+            return trial.result() * len(blocks) / lanes if trial.future.done() else None
+
+    def _saver(self, name: str, inputs: Sequence[Any], most: int | None = None) -> PassSaver:
+        return PassSaver(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs, most)
 
     def _results(
         self, name: str, inputs: list[int], build: Callable[[Graph], _Wanted], total: int, unit: str
@@ -272,7 +296,22 @@ def _quick_branch_size(blocks: int, lanes: int, seconds: float) -> int:
     share = _branch_size(blocks, lanes)
     affordable = int(_LONGEST_TASK_SECONDS * blocks / (seconds * lanes))
     # Short of a whole share, tasks must be many, or one lane would idle during another's last.
-    return share if share <= affordable else max(1, min(affordable, blocks // (16 * lanes)))
+    most = share if share <= affordable else max(1, min(affordable, blocks // (16 * lanes)))
+    bearable = round(_SCHEDULING_SECONDS * blocks / seconds)
+    return max(most, min(bearable, -(-blocks // lanes), _LONGEST_BRANCH))
+
+
+def _has_saved(graph: Graph, span: Span, level: int) -> bool:
+    """Tell whether part of a tree's node was saved, so that one task for it would repeat work."""
+    return level < _SAVED_LEVELS and any(
+        span.start <= s.start < s.stop <= span.stop for s in graph.saved
+    )
+
+
+def _seconds(*folding: Any) -> float:
+    started = time.perf_counter()
+    fold(*folding)
+    return time.perf_counter() - started
 
 
 def _same(value: Any) -> Any:

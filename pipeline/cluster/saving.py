@@ -27,11 +27,15 @@ class PassSaver:
     """A saver waits for one pass, and keeps copies of its finished spans in `parts`.
 
     `inputs` are all that those depend on, beyond the run's own identity. Spans that an earlier
-    attempt saved are taken up only if their inputs were the same.
+    attempt saved are taken up only if their inputs were the same. One save takes the `most`
+    largest spans, or all.
     """
 
-    def __init__(self, link: Link, saving: Saving, name: str, inputs: Sequence[Any]) -> None:
+    def __init__(
+        self, link: Link, saving: Saving, name: str, inputs: Sequence[Any], most: int | None = None
+    ) -> None:
         self._link, self._saving, self._name, self._inputs = link, saving, name, inputs
+        self._most = most
         self._digest: str | None = None
         self._due = time.monotonic() + saving.every
         self.parts: dict[Span, bytes] = {}
@@ -50,10 +54,12 @@ class PassSaver:
         before = set(self.parts)
 
         def tick() -> bool:
-            for span in _inside(marks, _finished(marks)):
-                del marks[span]
-            lost = [span for span, future in marks.items() if future.status == "lost"]
-            again = _overlap(lost, set(self.parts) - before)
+            # Most of a long chain is still to come, and is not worth sorting.
+            begun = {span: future for span, future in marks.items() if future.status != "pending"}
+            for span in _inside(begun, _finished(begun)):
+                del marks[span], begun[span]
+            lost = [span for span, future in begun.items() if future.status == "lost"]
+            again = bool(lost) and _overlap(lost, set(self.parts) - before)
             if again or time.monotonic() >= self._due:
                 self._save(marks, wanted)
             return not again
@@ -78,8 +84,10 @@ class PassSaver:
     def _save(self, marks: dict[Span, Future[Any]], wanted: dict[Any, Future[Any]]) -> None:
         started, disk = time.monotonic(), self._saving.disk
         finished = _finished(marks)
-        fresh = sorted(set(finished) - _inside(finished, [*finished, *self.parts]) - {*self.parts})
-        if not fresh:
+        unsaved = set(finished) - _inside(finished, [*finished, *self.parts]) - {*self.parts}
+        if not (
+            fresh := sorted(sorted(unsaved, key=lambda s: (s.start - s.stop, s))[: self._most])
+        ):
             return
         found = tasks.copies(self._link, [marks[span] for span in fresh])
         new = {span: found[marks[span].key] for span in fresh if marks[span].key in found}
@@ -113,14 +121,16 @@ def settled(
 ) -> bool:
     """Wait for all the futures, and return False early if `tick` does.
 
-    A task's error is raised at once, without waiting for the others.
+    A task's error is raised at once, without waiting for the others. Many futures are looked at
+    less often, or the time spent on them would grow with the square of a pass's length.
     """
     while waiting := [future for future in futures if future.status != "finished"]:
+        started = time.thread_time()
         if failed := [future for future in waiting if future.status in ("error", "cancelled")]:
             link.gather(failed[:1])
         if not tick():
             return False
-        link.wait(waiting[-1], _TICK_SECONDS)
+        link.wait(waiting[-1], max(_TICK_SECONDS, (time.thread_time() - started) / _SHARE))
     return True
 
 

@@ -79,7 +79,7 @@ def fits(
     folds = cross_validation.dealt(passes, steps[-1], raw)
     for step, fitted in zip(steps, untested(passes, steps, raw, folds), strict=True):
         trained, calibration, choices = fitted.training, fitted.calibration, fitted.choices
-        model = passes.call("test", scoring.placed, fitted.model(), raw.gpu)
+        model = passes.begin("test", scoring.placed, fitted.model(), raw.gpu)
         tested = scoring.score(passes, trained.blocks, model, 0 if swept else batch_rows(raw))
         relevance, effects = _relevance(passes, trained, fitted.pilot, swept)
         explanation = _explanation(passes, fitted, model, tested.sample, relevance)
@@ -136,7 +136,7 @@ def untested(
         trained = replace(trained, sample=survey.table_rows)
         blocks, solution, calibration = trained.blocks, trained.solution, None
         winner = partial(
-            passes.call, "calibrate", _winner, tried, solution.winner, solution.penalty
+            passes.begin, "calibrate", _winner, tried, solution.winner, solution.penalty
         )
         if raw.problem.classes and asked.calibrates:
             rows = _CALIBRATION_ROWS // (1 if asked.probabilities else 4)

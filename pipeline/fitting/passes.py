@@ -31,6 +31,12 @@ class Passes(Protocol):
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle: ...
 
+    def begin(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
+        """Call a brief function without waiting, which spares a round trip to a cluster.
+
+        Its time, and any error, may go to whatever uses its result.
+        """
+
     def map(
         self, name: str, function: Callable[..., _T], items: Sequence[Any], *shared: Any
     ) -> list[_T]:
@@ -113,6 +119,9 @@ class InProcess:
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
         with timed(self.seconds, name):
             return Ready(function(*values(arguments)))
+
+    def begin(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
+        return self.call(name, function, *arguments)
 
     def map(
         self, name: str, function: Callable[..., _T], items: Sequence[Any], *shared: Any

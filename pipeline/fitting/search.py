@@ -55,7 +55,7 @@ def search(
         made: Entrant = passes.call("search", Trial.weighted, trial, rows, unweighted).result()
         return made
 
-    small = _Contest(passes, passes.call("search", blocks.rows, pilot), min(neurons, _NEURONS))
+    small = _Contest(passes, passes.begin("search", blocks.rows, pilot), min(neurons, _NEURONS))
     small.enter(entrant(kind, first) for kind in trials.kinds(step, gammas[:2]))
     small.enter(entrant(t.entrant.step, scaling) for t in small.tried[:2] for scaling in others)
     best, last = small.tried[0], small

@@ -82,7 +82,7 @@ def explain(
     shuffling = int(_SHUFFLING_SHARE * predictions)
     count = min(len(sample), max(_FEWEST_ROWS, shuffling // (len(groups) + 1)))
     measured = groups[: max(_CURVES, shuffling // count)]
-    probe = passes.call("importance", _probe, blocks, model, sample[:count])
+    probe = passes.begin("importance", _probe, blocks, model, sample[:count])
     before, *words = passes.call("importance", _start, probe).result()
     size = -(-len(measured) // _TASKS)
     shares = [measured[first : first + size] for first in range(0, len(measured), size)]

@@ -85,7 +85,7 @@ def _dense_skill(passes: Passes, shared: Shared, grids: GridFit) -> float:
         replace(shared.step, weights=w, activation=a).settled()
         for w, a in (("ternary", "sigmoid"), ("gaussian", "relu"))
     ]
-    rows = passes.call("search", blocks.rows, small.pilot)
+    rows = passes.begin("search", blocks.rows, small.pilot)
     return max(passes.map("search", _explained, [Entrant(kind, warp) for kind in kinds], rows))
 
 

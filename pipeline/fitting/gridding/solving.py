@@ -46,31 +46,29 @@ class Solver:
         self, penalty: float, samples: Handle, most: int, deadline: float
     ) -> tuple[Handle, int]:
         """Descend without the held-back rows, while they gain. Gives the `Progress` and passes."""
-        call = self.passes.call
-        state, count, started = (
-            call("cells", _start, self.cells, self.objective, penalty),
-            0,
-            time.perf_counter(),
-        )
+        begin, count, started = self.passes.begin, 0, time.perf_counter()
+        state = begin("cells", _start, self.cells, self.objective, penalty)
         while count < most:
             found = self._pass(state, everything=False)
-            state = call("cells", _judged, self.cells, self.objective, samples, state, found)
+            state = self.passes.call(
+                "cells", _judged, self.cells, self.objective, samples, state, found
+            )
             count, now = count + 1, time.perf_counter()
             late = now + (1 + _LAST_PASSES) * (now - started) / count > deadline
-            if late or (count > _PATIENCE and call("cells", Progress.has_stalled, state).result()):
+            if late or (count > _PATIENCE and begin("cells", Progress.has_stalled, state).result()):
                 break
         return state, count
 
     def finished(self, state: Handle) -> HostArray:
         """Go on from the best point for a few passes, in which the held-back rows count too."""
-        state = self.passes.call("cells", _restarted, state)
+        state = self.passes.begin("cells", _restarted, state)
         for _ in range(_LAST_PASSES):
             state = self.passes.call("cells", _after, state, self._pass(state, everything=True))
-        beta: HostArray = self.passes.call("cells", _lowest, state).result()
+        beta: HostArray = self.passes.begin("cells", _lowest, state).result()
         return beta
 
     def _pass(self, state: Handle, everything: bool) -> Handle:
-        point = self.passes.call("cells", _point, state)
+        point = self.passes.begin("cells", _point, state)
         shared = self.blocks, self.cells, self.objective, point, everything
         return self.passes.reduce("cells", self.runs, _summary, operator.add, *shared)
 

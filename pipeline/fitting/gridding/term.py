@@ -80,7 +80,7 @@ class GridFit:
         screened = choosing.choose(
             passes, inputs, samples, objective, sizes, raw.split.seed, seconds
         )
-        cells, held = (passes.call("screen", _same, value) for value in (screened.cells, blocks))
+        cells, held = (passes.begin("screen", _same, value) for value in (screened.cells, blocks))
         skill = passes.call("screen", _skill, objective, samples, cells, screened.stepped).result()
         solver = Solver(passes, blocks.runs(sizes.pass_rows), held, cells, objective)
         return cls(passes, blocks, sizes, objective, samples, screened, skill, solver)
@@ -112,7 +112,7 @@ class GridFit:
             if len(screened.cells) + len(more.cells) > self.sizes.most_cells:
                 break
             screened = Screened.average([screened, more])
-        cells = self.passes.call("screen", _same, screened.cells)
+        cells = self.passes.begin("screen", _same, screened.cells)
         return replace(self, screened=screened, solver=replace(self.solver, cells=cells))
 
     def solved(self, most_passes: int, seconds: float) -> "GridFit":
@@ -132,7 +132,7 @@ class GridFit:
         For values it also gives the grids' outputs for those rows, from before they learned them.
         """
         call, screened, scaled = self.passes.call, self.screened, self.blocks.scaled
-        held = call("blend", operator.attrgetter("held_back_rows"), self.samples)
+        held = self.passes.begin("blend", operator.attrgetter("held_back_rows"), self.samples)
         outputs, unlearned = dense(held) if dense else None, None
         given = (
             self.objective,

@@ -71,7 +71,7 @@ def _factored(problem: LeastSquares, name: str, sketcher: Handle) -> tuple[Handl
     for _ in range(2):
         sums = all_rows(problem, name, sketcher, Compressive.merge, read)
         factored = passes.call("decompose", Compressive.factored, sketcher, sums)
-        if passes.call("decompose", bool, factored).result():
+        if passes.begin("decompose", bool, factored).result():
             return sketcher, factored
         sketcher = passes.call("layer", Compressive.remixed, sketcher, sums)
     reflected = passes.call("layer", Reflected, sketcher)

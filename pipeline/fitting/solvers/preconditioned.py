@@ -28,8 +28,8 @@ def _solve(problem: LeastSquares) -> Solved:
     state, excesses, refined = _iterate(problem)
     if excesses[-1] <= choices.step.allowed_excess or choices.budget:
         solved = passes.call("solve", Iteration.solution, state)
-        solution = passes.call("solve", operator.itemgetter(1), solved).result()
-        tried = passes.call("solve", operator.itemgetter(0), solved)
+        solution = passes.begin("solve", operator.itemgetter(1), solved).result()
+        tried = passes.begin("solve", operator.itemgetter(0), solved)
         ended = Training(choices.step, choices.blocks, solution, problem.means)
         yield tried, replace(ended, excesses=excesses, refined=refined, outliers=choices.outliers)
         return
@@ -47,7 +47,7 @@ def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
     training, excesses, refined = blocks.raw.holding(test=False), [], False
     del gram
     for _ in range(choices.passes):
-        product = passes.call("iterate", Iteration.next_product, state)
+        product = passes.begin("iterate", Iteration.next_product, state)
         multiplied = passes.reduce("iterate", training, _multiply, operator.add, blocks, product)
         state = passes.call("iterate", Iteration.after, state, multiplied)
         excess, stuck, limited = passes.call("iterate", _progress, state).result()
@@ -62,7 +62,7 @@ def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
 
 def _in_float64(problem: LeastSquares, state: Handle) -> Handle:
     passes, choices, shape = problem.passes, problem.choices, problem.choices.shape
-    design = passes.call("layer", _finer, problem.design)
+    design = passes.begin("layer", _finer, problem.design)
     finer = replace(problem, choices=choices.finer(), design=design)
     sampler, gram = sample_gram(finer, shape.sample_rows())
     own = passes.call("decompose", decomposing, shape.width, Exact.finish, sampler, gram)

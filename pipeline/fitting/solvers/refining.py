@@ -36,7 +36,7 @@ def solve(problem: LeastSquares, sketch: Handle) -> Solved:
     training = blocks.raw.holding(test=False)
     state = passes.call("refine", _start, step, blocks, problem.design, sketch)
     for _ in range(step.refine):
-        product = passes.call("refine", Refinement.next_product, state)
+        product = passes.begin("refine", Refinement.next_product, state)
         multiplied = passes.reduce("refine", training, _multiply, operator.add, blocks, product)
         state = passes.call("refine", Refinement.after, state, multiplied)
         excess, stuck = passes.call("refine", _progress, state).result()
@@ -44,9 +44,9 @@ def solve(problem: LeastSquares, sketch: Handle) -> Solved:
         if excess <= step.allowed_excess or stuck:
             break
     solved = passes.call("solve", _solution, step, state)
-    solution = passes.call("solve", operator.itemgetter(1), solved).result()
+    solution = passes.begin("solve", operator.itemgetter(1), solved).result()
     ended = Training(step, blocks, solution, problem.means)
-    tried = passes.call("solve", operator.itemgetter(0), solved)
+    tried = passes.begin("solve", operator.itemgetter(0), solved)
     yield tried, replace(ended, excesses=excesses, outliers=choices.outliers)
 
 

@@ -32,7 +32,7 @@ Read = Callable[[ScaledBlocks, range], Rows]
 
 def in_one_pass(name: str, kind: Any, candidates: Candidates, problem: LeastSquares) -> Solved:
     """Solve from the summary that `kind(design)` makes of all rows, in a pass of this name."""
-    summariser = problem.passes.call("layer", kind, problem.design)
+    summariser = problem.passes.begin("layer", kind, problem.design)
     summary = all_rows(problem, name, summariser, kind.merge)
     return best_candidates(problem, candidates, summariser, summary)
 
@@ -40,7 +40,7 @@ def in_one_pass(name: str, kind: Any, candidates: Candidates, problem: LeastSqua
 def by_folds(candidates: Candidates, problem: LeastSquares, folds: Folds) -> Solved:
     """Solve from the Gram matrix of all rows, which is summed fold by fold in one pass."""
     passes, blocks = problem.passes, problem.choices.blocks
-    exact, training = passes.call("layer", Exact, problem.design), blocks.raw.holding(test=False)
+    exact, training = passes.begin("layer", Exact, problem.design), blocks.raw.holding(test=False)
     shared = blocks, folds, exact, problem.choices.step.tf32 and blocks.raw.gpu
     grams = passes.reduce("gram", training, _fold_grams, _add_each, *shared)
     total = passes.call("gram", reduce, Exact.merge, grams)
@@ -65,7 +65,7 @@ def all_rows(
 def sample_gram(problem: LeastSquares, rows: int) -> tuple[Handle, Handle]:
     """Give the exact summariser, and its Gram matrix of so many of the training rows."""
     passes, blocks = problem.passes, problem.choices.blocks
-    exact, training = passes.call("layer", Exact, problem.design), blocks.raw.holding(test=False)
+    exact, training = passes.begin("layer", Exact, problem.design), blocks.raw.holding(test=False)
     return exact, passes.reduce("sample", training, _sampled, Exact.merge, blocks, exact, rows)
 
 
