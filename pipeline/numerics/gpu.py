@@ -24,10 +24,14 @@ def description() -> dict[str, Any]:
     return {
         "device": "cuda",
         "gpu": card["name"].decode(),
-        "gpu_memory": cupy.cuda.runtime.memGetInfo()[1],
+        "gpu_memory": total_bytes(),
         "cuda": cupy.cuda.runtime.runtimeGetVersion(),
         "cupy": cupy.__version__,
     }
+
+
+def total_bytes() -> int:
+    return int(library(True).cuda.runtime.memGetInfo()[1])
 
 
 def free_bytes() -> int:

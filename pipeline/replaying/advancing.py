@@ -12,11 +12,12 @@ import numpy as np
 
 from pipeline.data.problem import Problem
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.gpu import total_bytes
 from pipeline.replaying import continuing, frozen, new_categories
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import TargetCodes
-from pipeline.stream.cuda import device
+from pipeline.stream.cuda import device, tallies
 from pipeline.stream.extent import HIGH, LOW, Extent
 from pipeline.stream.learner import Answers, Diverged, Learner, State
 from pipeline.stream.ledger import Ledger, RowHashes
@@ -25,8 +26,9 @@ from pipeline.stream.timed import learner_for
 from pipeline.stream.user_learner import UserLearner
 
 _READ_CELLS = 2**22
-# With the answers of all the learners, which a GPU gives at once.
+# Packing a sweep's learners takes the host as long for any batch, so a GPU's batches are long.
 _GPU_READ_CELLS = 2**25
+_ANSWERS_SHARE = 1 / 32  # of a GPU's memory. Scoring the answers takes twice as much again
 
 # The features for each choice of `inputs`, and under this key the rows' times, if they have any.
 _Inputs = dict[object, HostArray]
@@ -176,7 +178,7 @@ def _advanced(
 
 
 def _learn_on_gpu(runs: Sequence[Run], inputs: _Inputs, y: HostArray) -> list[Run]:
-    """Advance the built-in learners side by side on the GPU, and score them on the host.
+    """Advance the built-in learners side by side on the GPU, which also scores those of a sweep.
 
     Each is charged the time of all. One whose delay is a duration stays on the host.
     """
@@ -187,15 +189,20 @@ def _learn_on_gpu(runs: Sequence[Run], inputs: _Inputs, y: HostArray) -> list[Ru
         if type(run.learner) is Learner and not run.diverged_at
     }
     lessons = dict(zip(ours, device.advance(list(ours.values()), y), strict=True))
-    seconds = time.perf_counter() - started
+    sound = [place for place in ours if len(runs) > 1 and not lessons[place].diverged]
+    after = tallies.including([runs[p].tally for p in sound], [lessons[p] for p in sound], y)
+    tallied, seconds = dict(zip(sound, after, strict=True)), time.perf_counter() - started
 
-    def score(place: int) -> Run:
-        run = replace(runs[place], seconds=runs[place].seconds + seconds)
-        return _scored(run, inputs, y, lambda _: lessons[place].close())
+    def learned(place: int, run: Run) -> Run:
+        if place not in lessons:
+            return _learn(run, inputs, y)
+        run, lesson = replace(run, seconds=run.seconds + seconds), lessons[place]
+        if place not in tallied:
+            return _scored(run, inputs, y, lambda _: lesson.close())
+        lesson.state.move_past(lesson.feed)
+        return _moved(run, inputs, lesson.state, tallied[place], None)
 
-    with ThreadPoolExecutor() as cores:
-        scored = dict(zip(ours, cores.map(score, ours), strict=True))
-    return [scored.get(place) or _learn(run, inputs, y) for place, run in enumerate(runs)]
+    return [learned(place, run) for place, run in enumerate(runs)]
 
 
 def _scored(
@@ -215,13 +222,15 @@ def _scored(
     answers.predictions[: max(0, run.tally.warm_up - run.tally.rows)] = np.nan
     tally = run.tally.including(y, answers, step.fading, due)
     return replace(
-        run,
-        state=state,
-        tally=tally,
-        clock=run.clock and run.clock.including(inputs[TIMES], due, tally.dated_rows()),
+        _moved(run, inputs, state, tally, due),
         answers=(*run.answers, answers) if step.predictions else (),
         seconds=run.seconds + time.perf_counter() - started,
     )
+
+
+def _moved(run: Run, inputs: _Inputs, state: object, tally: Tally, due: HostArray | None) -> Run:
+    clock = run.clock and run.clock.including(inputs[TIMES], due, tally.dated_rows())
+    return replace(run, state=state, tally=tally, clock=clock)
 
 
 def _read_ahead(
@@ -248,8 +257,9 @@ def _read_ahead(
         return
     features = sum(len(setup.features) for setup in chosen.values())
     if gpu:
-        cells = features + len(problem.table.columns) + len(setups) * (problem.outputs + 1)
-        size = max(1, _GPU_READ_CELLS // cells)
+        cells = features + len(problem.table.columns) + problem.outputs + 1
+        answers = int(_ANSWERS_SHARE * total_bytes()) // (8 * len(setups) * (problem.outputs + 1))
+        size = max(1, min(_GPU_READ_CELLS // cells, answers))
     else:
         size = min(problem.table.chunk_rows, _READ_CELLS // (features + problem.outputs))
     first, *rest = cut(partition, size)

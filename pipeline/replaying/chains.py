@@ -14,7 +14,7 @@ from pipeline.data.problem import Problem
 from pipeline.replaying.advancing import advance, cut
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
 from pipeline.settings import Replay
-from pipeline.stream.cuda import device
+from pipeline.stream.cuda import device, tallies
 from pipeline.stream.learner import Answers, Learner
 from pipeline.stream.ledger import RowHashes
 from pipeline.stream.prequential import Tally
@@ -70,7 +70,8 @@ def compile_loops(steps: Sequence[Replay], classes: int | None, gpu: bool) -> No
         start = learner.start(np.zeros(2), np.ones(2)), np.eye(2)
         lessons = device.advance([(learner, *start)], y) if gpu else []
         _, answers = lessons[0].close() if gpu else learner.advance(*start, y)
-        Tally.empty(step, classes, 0).including(y, answers, step.fading)
+        (tally := Tally.empty(step, classes, 0)).including(y, answers, step.fading)
+        tallies.including([tally] * len(lessons), lessons, y)
 
 
 def _answers(runs: Sequence[Run]) -> Sequence[Answers]:

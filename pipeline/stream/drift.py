@@ -1,10 +1,11 @@
 """Mark where a learner's loss rose, and how long it took to come back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.stream.loops import inlined, loop
 
 _BLOCK = 50
@@ -38,16 +39,29 @@ class DriftDetector:
 
     def include(self, rows: HostArray, losses: HostArray, *, classify: bool) -> None:
         """Watch further losses (n,), whose row numbers in the stream are `rows` (n,)."""
-        joined = np.hstack([self.unfinished, [rows, losses]])
-        whole = joined.shape[1] - joined.shape[1] % _BLOCK
-        self.unfinished = joined[:, whole:].copy()
-        rows, losses = joined[:, :whole].reshape(2, -1, _BLOCK)
-        found = np.vstack([self.found, np.zeros((len(rows) // _SETTLING + 1, 2))])
-        blocks = rows[:, 0].copy(), rows[:, -1] + 1, losses.mean(axis=1)
-        count, self.blocks = _watch(
-            *blocks, classify, self.watched, self.blocks, found, len(self.found)
+        watch([self], rows, losses[None], classify=classify)
+
+
+def watch(
+    detectors: Sequence[DriftDetector], rows: HostArray, losses: Array, *, classify: bool
+) -> None:
+    """Give detectors that have seen the same rows further losses (detectors, n), on any device.
+
+    Their arrays are replaced and not changed, so a shallow copy of a detector keeps its own.
+    """
+    xp, rows = namespace(losses), np.append(detectors[0].unfinished[0], rows)
+    unfinished = np.stack([detector.unfinished[1] for detector in detectors])
+    losses = xp.concatenate([xp.asarray(unfinished), losses], axis=1)
+    whole = (blocks := len(rows) // _BLOCK) * _BLOCK
+    means = losses[:, :whole].reshape(len(detectors), blocks, _BLOCK).mean(axis=2)
+    edges = rows[:whole:_BLOCK].copy(), rows[_BLOCK - 1 : whole : _BLOCK] + 1
+    for own, mean, rest in zip(detectors, to_host(means), to_host(losses[:, whole:]), strict=True):
+        found = np.vstack([own.found, np.zeros((blocks // _SETTLING + 1, 2))])
+        own.watched, own.unfinished = own.watched.copy(), np.stack([rows[whole:], rest])
+        count, own.blocks = _watch(
+            *edges, mean, classify, own.watched, own.blocks, found, len(own.found)
         )
-        self.found = found[:count].copy()
+        own.found = found[:count].copy()
 
 
 @loop

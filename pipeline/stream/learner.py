@@ -62,6 +62,12 @@ class State:
     # A row for each change of the layer: rows seen, neurons added, neurons pruned.
     changes: HostArray
 
+    def move_past(self, feed: "Feed") -> None:
+        """Take up what a feed leaves behind, once the heads have learned its rows."""
+        kept = slice(len(feed.rows), len(feed.rows) + len(self.past))
+        self.rows, self.scaling, self.codes = feed.rows.stop, feed.scaling, feed.codes
+        self.past, self.past_labels = feed.z[kept].copy(), feed.labels[kept].copy()
+
 
 @dataclass(frozen=True, eq=False)
 class Feed:
@@ -193,12 +199,10 @@ class Learner:
             self._review(state, row, feed.z[window], feed.labels[window])
 
     def close(self, state: State, feed: Feed, guesses: HostArray, outputs: HostArray) -> Answers:
-        """Move the state past the rows that its heads have learned."""
+        """Move the state past the feed and decode its answers, unless those diverged."""
         if (lost := np.isinf(guesses)).any():
             raise Diverged(state.rows + int(lost.argmax()) + 1)
-        kept = slice(len(feed.rows), len(feed.rows) + len(state.past))
-        state.rows, state.scaling, state.codes = feed.rows.stop, feed.scaling, feed.codes
-        state.past, state.past_labels = feed.z[kept].copy(), feed.labels[kept].copy()
+        state.move_past(feed)
         return _decoded(feed.codes, guesses, outputs)
 
     def _tile_rows(self, state: State, row: int) -> int:

@@ -14,11 +14,12 @@ from pipeline.stream.learner import Answers
 from pipeline.stream.loops import inlined, loop
 
 _MOST_POINTS = 1024
-_LEAST_PROBABILITY = 1e-15
+LEAST_PROBABILITY = 1e-15
 _SPANS = ("cumulative", "window", "faded")
 # A row's entries: 1 if it is scored; the learner's loss; the no-change baseline's; that of the
 # majority class or running mean. For regression those are absolute, and their squares follow.
 _COLUMNS = 7
+OWN_COLUMNS = slice(1, 5, 3)  # the learner's loss, and its square
 # On so many rows, the inputs should remove this share of the loss that the labels alone leave.
 _TELLING_ROWS, _CLEAR_GAIN = 1000, 0.02
 
@@ -80,6 +81,15 @@ class Tally:
 
         Under a delay in time, `due` (rows,) counts the labels that have arrived before each row.
         """
+        tally, losses = self.with_losses(y, answers, fading, due)
+        scored = np.flatnonzero(~np.isnan(losses))
+        tally.drifts.include(self.rows + scored, losses[scored], classify=self.classify)
+        return tally
+
+    def with_losses(
+        self, y: HostArray, answers: Answers, fading: float, due: HostArray | None = None
+    ) -> tuple["Tally", HostArray]:
+        """Do as `including` does, but for drifts. Also give each row's loss, or NaN if unscored."""
         due = np.arange(len(y) + 1) if due is None else np.append(due, due[-1])
         tally, labels, losses = deepcopy(self), np.concatenate([self.waiting, y]), y * np.nan
         shares = np.zeros((len(y), 1)) if answers.probabilities is None else answers.probabilities
@@ -103,10 +113,8 @@ class Tally:
             losses,
         )
         tally.rules.include(labels, due, ~np.isnan(losses))
-        scored = np.flatnonzero(~np.isnan(losses))
-        tally.drifts.include(self.rows + scored, losses[scored], classify=self.classify)
         tally.rows, tally.waiting = self.rows + len(y), labels[due[-1] :].copy()
-        return tally
+        return tally, losses
 
     def renumber(self, positions: HostArray) -> None:
         """Turn class k into class positions[k], for a permutation of all the classes."""
@@ -214,7 +222,7 @@ def _tally(
             if classify:
                 confusion[int(y[i]), int(predictions[i])] += 1
                 share = shares[i, int(y[i])]
-                extra[0] -= np.log(_LEAST_PROBABILITY if share < _LEAST_PROBABILITY else share)
+                extra[0] -= np.log(LEAST_PROBABILITY if share < LEAST_PROBABILITY else share)
             else:
                 gap = y[i] - extra[0]
                 extra[0] += gap / sums[0, 0]

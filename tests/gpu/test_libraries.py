@@ -13,10 +13,11 @@ from pipeline.grids import launches
 from pipeline.hidden import fused
 from pipeline.numerics import gpu, kernels
 from pipeline.settings.kinds import NEURONS
-from pipeline.stream.cuda import job_layout
+from pipeline.stream.cuda import job_layout, tallies
 from tests.gpu import card
 
 KERNELS = {name: fused.kernel(name) for name in NEURONS} | job_layout.KERNELS | launches.KERNELS
+KERNELS["spans"] = tallies.KERNEL
 
 
 def real(name):

@@ -128,6 +128,36 @@ def test_a_sweep_mixes_learners_and_reports_divergence(run, csv, gpus):
     assert messages[0] == messages[1]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [None, 3])
+def test_a_sweep_tallied_on_the_device_has_the_cpus_figures_and_curves(run, csv, gpus, classes):
+    """The first partition scores no row under the delay, and the third thins the curves out."""
+    x, y = reference.table(2300, classes=classes)
+    y = np.append(y[:1500], (y[1500:] + 1) % 3 if classes else -y[1500:]).astype(float)
+    y[5::7] = np.nan
+    y[[20, 2150]] *= 1 if classes else 1e9  # one restarts the learners, and one leaves the window
+    step = replace(POSTER, neurons=8, predictions=False, partition_rows=450, window=70, fading=0.99)
+    models = {"usual": {}, "late": {"delay": 500, "window": 600}, "warm": {"warm_up": 90}}
+    sweep = Sweep(step, {"model": models, "rate": [0.001, 0.003]}, repetitions=2)
+    data = Data(csv(x, y), task="classification" if classes else "regression")
+    found, expected = run(data, on=gpus, sweep=sweep), run(data, sweep=sweep)
+    assert expected["sweep/drifts"].any()
+    for tree in found, expected:
+        del tree["sweep"]["interval"]  # which has the seconds too
+    assert_same(found, expected)
+
+
+@pytest.mark.slow
+def test_the_answers_of_a_sweep_stay_on_the_device(run, simulated):
+    step = replace(POSTER, neurons=4, predictions=False)
+    sweep, traffic = Sweep(step, {}, repetitions=4), []
+    for rows in (2000, 8000):  # whose curves have as many points
+        before = card.counter(simulated, "downloaded")
+        run(Data("susy-synthetic", rows=rows), on=simulated, sweep=sweep)
+        traffic.append(card.counter(simulated, "downloaded") - before)
+    assert (traffic[1] - traffic[0]) / (4 * 6000) < 0.5, "bytes for each row of each learner"
+
+
 def test_a_worker_takes_all_its_configurations_in_one_launch(run, csv, simulated):
     sweep = Sweep(
         replace(POSTER, predictions=False), {"rate": [0.001, 0.002, 0.003]}, repetitions=2

@@ -19,22 +19,27 @@ from pipeline.stream.cuda.job_layout import JOB, KERNELS, Packed
 from pipeline.stream.learner import Answers, Feed, Learner, State
 from pipeline.stream.tile import LONGEST
 
-_MEMORY_SHARE = 0.5  # of what is free, for hidden rows and answers
+_MEMORY_SHARE = 0.5  # of what is free, for a launch
 
 
-@dataclass(frozen=True)
+@dataclass
 class LearnerRun:
-    """This holds one learner's state and answers while the GPU takes it over a run of rows."""
+    """This holds one learner's state while the GPU takes it over a run of rows.
+
+    Its answers stay on the device, as codes.
+    """
 
     learner: Learner
     state: State
     feed: Feed
-    guesses: HostArray
-    shares: HostArray
+    guesses: Array
+    shares: Array
+    diverged: bool = False
 
     def close(self) -> tuple[State, Answers]:
-        """Return or raise what `Learner.advance` would."""
-        return self.state, self.learner.close(self.state, self.feed, self.guesses, self.shares)
+        """Fetch the answers, and return or raise what `Learner.advance` would."""
+        answers = to_host(self.guesses), to_host(self.shares)
+        return self.state, self.learner.close(self.state, self.feed, *answers)
 
     def hidden_key(self) -> Hashable:
         """Learners with the same key have the same hidden rows."""
@@ -47,12 +52,12 @@ class LearnerRun:
 def advance(learners: Sequence[tuple[Learner, State, HostArray]], y: HostArray) -> list[LearnerRun]:
     """Advance each (learner, state, inputs). All must be at the same row of the same stream."""
     feeds: dict[Hashable, Feed] = {}
-    runs, launches = [], defaultdict(list)
+    xp, runs, launches = library(True), [], defaultdict(list)
     for learner, state, x in learners:
         step, key = learner.step, _feed_key(learner, state)
         if key not in feeds:
             feeds[key] = learner.feed(state, x, y)
-        answers = np.zeros(len(y)), np.zeros((len(y), learner.classes or 1))
+        answers = xp.zeros(len(y)), xp.zeros((len(y), learner.classes or 1))
         runs.append(LearnerRun(learner, deepcopy(state), feeds[key], *answers))
         launches[step.learner, step.precision].append(runs[-1])
     for alike in launches.values():
@@ -73,45 +78,42 @@ def _teach(runs: list[LearnerRun]) -> None:
         stop = min(whole.stop, row + _rows_that_fit(runs))
         if any(run.learner.step.max_neurons for run in runs):
             stop = min(stop, growth.review_after(row))
-        sound = _launch(runs, range(row, stop))
-        runs = [run for run, is_sound in zip(runs, sound, strict=True) if is_sound]
+        _launch(runs, range(row, stop))
+        runs = [run for run in runs if not run.diverged]
         for run in runs:
             run.learner.reach(run.state, run.feed, stop)
         row = stop
 
 
 def _rows_that_fit(runs: Sequence[LearnerRun]) -> int:
-    row_bytes = 8 * len(runs) * (1 + runs[0].shares.shape[1])
+    row_bytes = 9 * len(runs)  # to look for divergence
     for run in {run.hidden_key(): run for run in runs}.values():
         z, copies = run.feed.z, 2 if run.learner.step.lag else 1
         row_bytes += copies * z.itemsize * (z.shape[1] + run.state.heads.weights.shape[-1])
     return max(LONGEST, int(_MEMORY_SHARE * gpu.free_bytes() / row_bytes) - LONGEST)
 
 
-def _launch(runs: Sequence[LearnerRun], rows: range) -> HostArray:
-    """Take the learners over these rows, and say which of them have not diverged."""
+def _launch(runs: Sequence[LearnerRun], rows: range) -> None:
+    """Take the learners over these rows, and mark those that diverge."""
     xp, step, shared_bytes = library(True), runs[0].learner.step, gpu.shared_bytes()
     packs = [Packed.of(run.learner.step, run.state, shared_bytes) for run in runs]
     states = xp.asarray(np.concatenate([pack.data for pack in packs]))
     starts = np.cumsum([0, *(len(pack.data) for pack in packs)]).tolist()
-    guesses = xp.zeros((len(runs), len(rows)))
-    shares = xp.zeros((*guesses.shape, runs[0].shares.shape[1]))
+    first = rows.start - runs[0].feed.rows.start
+    guesses = [run.guesses[first : first + len(rows)] for run in runs]
     inputs, jobs = _Inputs(rows), []
     for i, (run, pack) in enumerate(zip(runs, packs, strict=True)):
-        own = {"guesses": guesses[i], "shares": shares[i], "state": states[starts[i] :]}
+        own = {"guesses": guesses[i], "shares": run.shares[first:], "state": states[starts[i] :]}
         job = pack.job | {"first": rows.start, "rows": len(rows)}
         job |= {name: array.data.ptr for name, array in (inputs.of(run) | own).items()}
         jobs.append(tuple(job.get(name, 0) for name in JOB.names or ()))
     table = xp.asarray(np.array(jobs, JOB).view(np.int64))
     hot_bytes = max(int(pack.job["hot_bytes"]) for pack in packs)
     KERNELS[str(step.learner)].launch(step.precision, (len(jobs),), table, shared_bytes=hot_bytes)
-    states, guesses, shares = map(to_host, (states, guesses, shares))
-    first = rows.start - runs[0].feed.rows.start
-    part = slice(first, first + len(rows))
+    diverged, states = to_host((xp.stack(guesses) == np.inf).any(axis=1)), to_host(states)
     for i, (run, pack) in enumerate(zip(runs, packs, strict=True)):
         pack.unpack(states[starts[i] :])
-        run.guesses[part], run.shares[part] = guesses[i], shares[i]
-    return np.asarray(~np.isinf(guesses).any(axis=1))
+        run.diverged = bool(diverged[i])
 
 
 class _Inputs:

@@ -18,8 +18,8 @@ FUNCTIONS = {
     "linalg.svd": ("full_matrices",),
 }
 METHODS = {
-    **dict.fromkeys(["all", "any", "argsort", "copy", "diagonal", "reshape", "trace", "view"], ()),
-    **dict.fromkeys(["argmax", "min", "take"], ("axis",)),
+    **dict.fromkeys(["all", "argsort", "copy", "diagonal", "reshape", "trace", "view"], ()),
+    **dict.fromkeys(["any", "argmax", "min", "take"], ("axis",)),
     "max": ("axis", "keepdims"),
     **dict.fromkeys(["mean", "sum"], ("axis", "dtype", "keepdims")),
     "astype": ("copy",),
