@@ -23,6 +23,7 @@ from distributed.versions import get_versions
 from distributed.worker import _worker_cvar, run
 
 BYTES_A_SECOND = 1.25e9  # into each worker, and out of it
+_WORKERS_A_HOST = 16  # each host is a loopback address
 _METRICS = {
     "bandwidth": {"total": BYTES_A_SECOND, "workers": {}, "types": {}},
     "digests_total_since_heartbeat": {},
@@ -80,8 +81,8 @@ class MockWorker:
         self._events: list[dict[str, Any]] = []
         self._stream = BatchedSend(interval="2ms")
 
-    async def serve(self, scheduler: str, versions: dict[str, Any]) -> None:
-        listener = await listen("tcp://127.0.0.1:0", self._answer)
+    async def serve(self, scheduler: str, host: int, versions: dict[str, Any]) -> None:
+        listener = await listen(f"tcp://127.0.0.{host}:0", self._answer)
         self.address = listener.contact_address
         self.peers[self.address] = self
         comm = await connect(scheduler)
@@ -205,8 +206,8 @@ def serve(scheduler: str, count: int) -> None:
 
     async def together() -> None:
         peers: dict[str, MockWorker] = {}
-        workers, versions = [MockWorker(peers) for _ in range(count)], get_versions()
-        await asyncio.gather(*(worker.serve(scheduler, versions) for worker in workers))
+        hosts, versions = [1 + i // _WORKERS_A_HOST for i in range(count)], get_versions()
+        await asyncio.gather(*(MockWorker(peers).serve(scheduler, h, versions) for h in hosts))
 
     logging.disable(logging.INFO)
     with mock.patch("time.perf_counter", _clock):

@@ -49,7 +49,7 @@ def play(script: Sequence[Request], workers: int) -> Outcome:
             results = {p: held for p, held in results.items() if last_uses.get(p, 0) > place}
         own, seconds = time.process_time() - before[1], time.perf_counter() - before[2]
         used, peak = client.run_on_scheduler(_usage)
-        (totals,) = link.everywhere(mock_workers.totals, workers=link.one_worker_a_host()).values()
+        totals, *_ = link.everywhere(mock_workers.totals, workers=link.one_worker_a_host()).values()
     alone = sum(map(_alone, script))
     return Outcome(link.graphs, totals, seconds, runner.seconds, alone, used - before[0], peak, own)
 

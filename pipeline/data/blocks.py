@@ -103,7 +103,7 @@ class Blocks:
         problem, size = self.problem, self._block_rows()
         blocks = (range(s, min(s + size, problem.rows)) for s in range(0, problem.rows, size))
         count = self.split.tests_in if test else self.split.trains_in
-        return {block: count(block) for block in blocks if count(block)}
+        return {block: rows for block in blocks if (rows := count(block))}
 
     def blocks_in(self, run: range) -> list[range]:
         """Cut a run of whole blocks into those that have training rows."""

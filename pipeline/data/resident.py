@@ -7,7 +7,8 @@ from pipeline.data.table import Segment, Table
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, library
 
-_Key = tuple[tuple[Segment, ...], range]
+# Only a block's own segments: hashing all of a long table's would take longer than its work.
+_Key = tuple[tuple[tuple[int, Segment], ...], range]
 _READERS = 8
 # Blocks may take this many times the memory that is still free: a third of the device's.
 _HELD_TO_FREE = 0.5
@@ -19,7 +20,7 @@ _coming: dict[_Key, Future[HostArray]] = {}
 
 def read(table: Table, block: range) -> Array:
     """Give a block on the GPU. Do not change it: later passes get the same array."""
-    key = table.segments, block
+    key = table.segments_of(block), block
     if key in _held:
         return _held[key]
     coming = _coming.pop(key, None)
@@ -32,7 +33,7 @@ def read(table: Table, block: range) -> Array:
 
 def ahead(table: Table, blocks: Sequence[range]) -> Iterator[range]:
     """Yield each block in turn, while threads read those that follow it."""
-    keys = [(table.segments, block) for block in blocks]
+    keys = [(table.segments_of(block), block) for block in blocks]
     try:
         with ThreadPoolExecutor(_READERS) as readers:
             for place, block in enumerate(blocks):

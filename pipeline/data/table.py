@@ -142,13 +142,17 @@ class Table:
     def read(self, rows: range) -> HostArray:
         if self.held is not None:
             return self.held[rows.start : rows.stop]
-        starts = self._starts
-        places = range(bisect.bisect(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop))
         parts = [
-            self.segments[i].read(slice(max(0, rows.start - starts[i]), rows.stop - starts[i]))
-            for i in places
+            segment.read(slice(max(0, rows.start - start), rows.stop - start))
+            for start, segment in self.segments_of(rows)
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def segments_of(self, rows: range) -> tuple[tuple[int, Segment], ...]:
+        """Find the segments that have these rows, each with the number of its first row."""
+        starts = self._starts
+        places = slice(bisect.bisect(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop))
+        return tuple(zip(starts[places], self.segments[places], strict=False))
 
 
 def joined(tables: Sequence[Table]) -> Table:

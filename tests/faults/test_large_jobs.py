@@ -4,14 +4,18 @@ import operator
 from contextlib import closing
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from benchmarks.scale import __main__ as scale
+from benchmarks.scale.recording import repeated
 from pipeline import Data
 from pipeline.cluster import runner, saving, tasks
 from pipeline.cluster.link import Link
 from pipeline.cluster.steps import Saving
+from pipeline.data import resident
 from pipeline.data.sources.source import Places, Source
+from pipeline.data.table import Segment
 from pipeline.fitting.passes import tree
 from pipeline.store import packing
 from pipeline.store.progress import Span
@@ -111,6 +115,19 @@ def test_a_costly_look_at_the_futures_puts_off_the_next(monkeypatch):
     link = SimpleNamespace(wait=lambda f, s: waits.append(s) or setattr(f, "status", "finished"))
     assert saving.settled(link, [future])
     assert waits == [60]
+
+
+def test_a_kept_block_is_found_without_hashing_the_whole_table(tmp_path, monkeypatch):
+    small = Source.of(Data("susy-synthetic", rows=100), Places(tmp_path)).loaded().table
+    table, hashed = repeated(small, 50_000), []
+    monkeypatch.setattr(Segment, "__hash__", lambda segment: hashed.append(id(segment)) or 0)
+    monkeypatch.setattr(resident, "library", lambda _: np)
+    monkeypatch.setattr(resident.gpu, "free_bytes", lambda: 2**30)
+    monkeypatch.setattr(resident, "_held", {})
+    [first] = [resident.read(table, block) for block in resident.ahead(table, [range(250, 350)])]
+    assert resident.read(table, range(250, 350)) is first
+    assert np.array_equal(first, np.roll(small.read(range(100)), 50, axis=0))
+    assert len(set(hashed)) == 2
 
 
 def test_a_dense_fit_waits_for_few_graphs(tmp_path):
