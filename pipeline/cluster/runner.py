@@ -42,6 +42,7 @@ class Runner:
         self._saving, self._numbers = saving or Saving(), itertools.count()
         self.seconds: dict[str, float] = {}
         self._latest: dict[tuple[str, int], float] = {}  # seconds, by a pass's name and blocks
+        self._trials: dict[str, float] = {}  # a block's seconds by a pass's name, or 0 if slow
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> RemoteValue:
         """Run one task, and leave its result on the worker."""
@@ -85,8 +86,8 @@ class Runner:
         """
         listed = list(blocks)
         before = self._latest.get((name, len(listed)))
-        if not (before or self.gpu):
-            before = self._foreseen(name, listed, summarise, merge, source, *shared)
+        if not self.gpu:
+            before = self._foreseen(name, listed, summarise, merge, source, *shared) or before
         started = time.perf_counter()
 
         def build(graph: Graph) -> _Wanted:
@@ -226,17 +227,20 @@ class Runner:
         """Give the bytes that the smallest worker may use."""
         return float(min(self._link.everywhere(memory.limit).values(), default=math.inf))
 
-    def _foreseen(self, name: str, blocks: Sequence[range], *folding: Any) -> float | None:
-        """Estimate a pass's seconds on a large cluster, by timing its first block.
+    def _foreseen(self, name: str, blocks: Sequence[range], *folding: Any) -> float:
+        """Estimate a pass's seconds on a large cluster, by timing its first block once.
 
-        It does not wait for a block that is slow enough to deserve a task of its own.
+        It does not wait for a block that is slow enough to deserve a task of its own. An earlier
+        pass's time would include the scheduler's, and ask for more tasks the more it lagged.
         """
         if len(blocks) <= _MANY_LANES or not _MANY_LANES <= (lanes := self.lanes()) < len(blocks):
-            return None
-        with timed(self.seconds, name):
-            trial = self.begin(name, _seconds, blocks[:1], *folding)
-            self._link.wait(trial.future, _LONGEST_TASK_SECONDS + lanes * _SCHEDULING_SECONDS)
-            return trial.result() * len(blocks) / lanes if trial.future.done() else None
+            return 0
+        if name not in self._trials:
+            with timed(self.seconds, name):
+                trial = self.begin(name, _seconds, blocks[:1], *folding)
+                self._link.wait(trial.future, _LONGEST_TASK_SECONDS + lanes * _SCHEDULING_SECONDS)
+                self._trials[name] = trial.result() if trial.future.done() else 0
+        return self._trials[name] * len(blocks) / lanes
 
     def _saver(self, name: str, inputs: Sequence[Any], most: int | None = None) -> PassSaver:
         return PassSaver(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs, most)

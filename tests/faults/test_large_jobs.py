@@ -45,6 +45,9 @@ def test_many_workers_take_a_light_pass_in_branches_the_first_time(passes, graph
     monkeypatch.setattr(runner, "_LONGEST_TASK_SECONDS", 60)
     assert passes.reduce("sum", blocks(1000), named, bracketed, SOURCE).result() == expected(1000)
     assert graphs[1] == 1 + 32 + 31  # after the trial: the input, the leaves and the merges
+    passes._latest["sum", 1000] = 1e6  # as if the scheduler had lagged
+    passes.reduce("sum", blocks(1000), named, bracketed, SOURCE)
+    assert graphs[2:] == [graphs[1]]
 
 
 def test_a_trial_that_does_not_end_leaves_a_task_for_each_block(passes, graphs, monkeypatch):
