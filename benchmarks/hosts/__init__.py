@@ -1,0 +1,1 @@
+"""Several hosts on one machine, as network namespaces, for tests and measurements."""
