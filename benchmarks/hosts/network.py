@@ -122,12 +122,11 @@ class Network:
     def _ip(self, host: str, *lines: str) -> None:
         _run("ip", "-netns", self._space(host), "-batch", "-", given="\n".join(lines))
 
-    def _nft(self, host: str, *lines: str) -> str:
-        command = ["ip", "netns", "exec", self._space(host), "nft", "--json", "--file", "-"]
-        return _run(*command, given="\n".join(lines))
+    def _nft(self, host: str, *lines: str) -> None:
+        _run(*self.on(host, "nft", "--file", "-"), given="\n".join(lines))
 
     def _counters(self, host: str) -> dict[str, dict[str, int]]:
-        listed = json.loads(self._nft(host, "list counters"))["nftables"]
+        listed = json.loads(_run(*self.on(host, "nft", "--json", "list", "counters")))["nftables"]
         return {each["counter"]["name"]: each["counter"] for each in listed if "counter" in each}
 
 
