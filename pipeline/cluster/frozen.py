@@ -51,8 +51,9 @@ class Lookout:
                 return answer is True
         # Its whole host is frozen or cut off, unless it was the scheduler that stood still.
         if gone := beat in await self._latest_beats():
+            # As "expected", the loss is not held against the worker's tasks.
             await self._client.scheduler.unregister(
-                address=beat.worker, stimulus_id=f"frozen-{beat.worker}", close=False
+                address=beat.worker, stimulus_id=f"frozen-{beat.worker}", close=False, expected=True
             )
         return gone
 

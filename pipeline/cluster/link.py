@@ -25,6 +25,10 @@ _LAST_SECONDS = 20
 _BROKEN = (ClosedClientError, CommClosedError, futures.CancelledError)
 
 
+class WorkersDied(JobError):
+    """Dask gave up on a task, since too many workers died while they had it."""
+
+
 class Link:
     """A link wraps a Dask client, so that no call to the cluster can hang.
 
@@ -201,7 +205,7 @@ class Link:
         try:
             yield
         except KilledWorker as error:
-            raise JobError(
+            raise WorkersDied(
                 f"Workers kept dying in the task {key_split(error.task)}, most likely for lack of "
                 "memory. Lower neurons, or give fewer --workers a larger --memory-limit."
             ) from None

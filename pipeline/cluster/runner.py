@@ -12,7 +12,7 @@ from dask.task_spec import TaskRef
 from distributed import Future
 
 from pipeline.cluster import memory, tasks
-from pipeline.cluster.link import Link
+from pipeline.cluster.link import Link, WorkersDied
 from pipeline.cluster.saving import PassSaver, settled
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.tasks import Graph, RemoteValue
@@ -83,6 +83,9 @@ class Runner:
         has proved quick, before or on its first block. A GPU is done with a block in about the time
         that the scheduler needs for a task, so it always takes a whole branch. That is the same
         branch in every pass, as the GPU keeps its blocks.
+
+        On several hosts, each CPU worker is offered one stretch of the table, in a few branches.
+        So it reads the same rows in every pass, and few summaries cross the network.
         """
         listed = list(blocks)
         before = self._latest.get((name, len(listed)))
@@ -91,11 +94,14 @@ class Runner:
         started = time.perf_counter()
 
         def build(graph: Graph) -> _Wanted:
-            workers = sorted(self._link.threads()) if self.gpu else []
+            threads = self._link.threads()
+            workers, seats = sorted(threads), [] if self.gpu else _seats(threads)
             arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
             most = _branch_size(len(listed), len(workers)) if self.gpu else 1
             if before and not self.gpu:
                 most = _quick_branch_size(len(listed), self.lanes(), before)
+            if seats:
+                most = max(most, min(len(listed) // (8 * len(seats)), _LONGEST_BRANCH))
 
             def node(start: int, stop: int, level: int) -> TaskRef:
                 span, half = Span(0, start, stop), start + (stop - start) // 2
@@ -110,6 +116,8 @@ class Runner:
                     task = graph.counted(sum(map(blocks.__getitem__, branch)), work, *arguments)
                     if self.gpu:
                         graph.places[task.key] = next(turns)
+                if seats:
+                    graph.places[task.key] = seats[half * len(seats) // len(listed)]
                 return graph.marked(span, task) if level < _SAVED_LEVELS else task
 
             return [node(0, len(listed), 0)]
@@ -266,7 +274,7 @@ class Runner:
         Returns the future or the saved bytes of each wanted result, and the futures of the spans
         that are still on the workers.
         """
-        label = f"{self._step}: {name}"
+        label, excused = f"{self._step}: {name}", False
         while True:
             graph = Graph(self._step, name, self.gpu, saver.parts)
             listed = build(graph)
@@ -282,8 +290,22 @@ class Runner:
                 marks = {span: made[span] for span in graph.marks}
                 wanted = {each: made[each] for each in names if each in made}
                 del made
-                if saver.follow(marks, wanted):
-                    return [wanted.get(each) or saver.parts[each] for each in names], marks
+                try:
+                    if saver.follow(marks, wanted):
+                        return [wanted.get(each) or saver.parts[each] for each in names], marks
+                except WorkersDied:
+                    # When a host dies, Dask blames the tasks that it hands from one of that host's
+                    # workers to the next.
+                    if excused or not graph.places:
+                        raise
+                    excused = True
+
+
+def _seats(threads: Mapping[str, int]) -> list[str]:
+    """List the workers host by host, each once for each thread. On a single host, list none."""
+    if len({address.rpartition(":")[0] for address in threads}) == 1:
+        return []
+    return [address for address in sorted(threads) for _ in range(threads[address])]
 
 
 def _branch_size(blocks: int, workers: int) -> int:

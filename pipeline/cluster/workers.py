@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, cast
 from pipeline.cluster import forks, hardware, local, memory
 from pipeline.cluster.steps import Saving, StepRunner
 from pipeline.data import resident
-from pipeline.data.cache import inventory
+from pipeline.data.cache import inventory, nearby
 from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
@@ -88,8 +88,11 @@ class Workers(ExitStack):
             else:
                 self._link = Link(cast("Client", self._given))
                 self.callback(self._link.close)
-            if self.gpu:  # a running cluster outlives the job
-                self.callback(self._release, self._link)
+            # A running cluster outlives the job.
+            if self.gpu:
+                self.callback(self._release, self._link, resident.release)
+            if not storage.is_local(self._cache):
+                self.callback(self._release, self._link, nearby.release)
             if self._report:
                 self.enter_context(self._link.reporting(self._report))
         return self._link
@@ -198,10 +201,10 @@ class Workers(ExitStack):
             )
 
     @staticmethod
-    def _release(link: "Link") -> None:
+    def _release(link: "Link", release: Callable[[], None]) -> None:
         link.hurry()
         with suppress(JobError):
-            link.everywhere(resident.release)
+            link.everywhere(release)
 
 
 def _sees(path: Place) -> bool:

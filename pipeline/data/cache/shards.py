@@ -4,15 +4,15 @@ Zarr's own writer holds a whole shard in memory and must know its shape first. T
 A read is one request for a range of bytes, which matters on an object store.
 """
 
-import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numcodecs import CRC32C, Blosc, blosc
 
+from pipeline.data.cache import nearby
 from pipeline.errors import JobError
 from pipeline.numerics.arrays import HostArray
 from pipeline.system import storage
@@ -41,14 +41,18 @@ class Shard:
     def read(self, span: range) -> HostArray:
         size = self.chunk_rows
         first, stop = span.start // size, -(-span.stop // size)
-        edges = self.edges[first : stop + 1]
-        content = memoryview(storage.read(self.path / _FILE, range(edges[0], edges[-1])) or b"")
         chunks = np.empty((stop - first, size, self.width))
-        try:
-            for chunk, (start, end) in zip(chunks, itertools.pairwise(edges), strict=True):
-                _BLOSC.decode(_CRC.decode(content[start - edges[0] : end - edges[0]]), chunk)
-        except (ValueError, RuntimeError):
-            raise self._damage() from None
+        remote = not storage.is_local(self.path)
+        absent = [
+            number
+            for number, chunk in enumerate(chunks, first)
+            if not (remote and _decoded(nearby.read(self._name(number)), chunk))
+        ]
+        for number, packed in self._fetched(absent):
+            if not _decoded(packed, chunks[number - first]):
+                raise self._damage()
+            if remote:
+                nearby.keep(self._name(number), packed)
         return chunks.reshape(-1, self.width)[span.start - first * size :][: len(span)]
 
     def is_among(self, sizes: Mapping[str, int]) -> bool:
@@ -77,6 +81,18 @@ class Shard:
             "attributes": attributes,
         }
         storage.write(self.path / ZARR_MARK, json.dumps(array).encode(), durable=False)
+
+    def _fetched(self, numbers: Sequence[int]) -> list[tuple[int, memoryview]]:
+        """Read these chunks as they are stored, in one request."""
+        if not numbers:
+            return []
+        edges, start = self.edges, self.edges[numbers[0]]
+        content = storage.read(self.path / _FILE, range(start, edges[numbers[-1] + 1]))
+        view = memoryview(content or b"")
+        return [(n, view[edges[n] - start : edges[n + 1] - start]) for n in numbers]
+
+    def _name(self, number: int) -> str:
+        return f"{self.path}/{self.edges[number : number + 2]}"
 
     def _damage(self) -> JobError:
         entry = self.path.parent
@@ -112,6 +128,15 @@ def write(path: Place, blocks: Iterable[HostArray], width: int, first: bool = Tr
 def chunk_rows(width: int) -> int:
     rows: int = min(_CHUNK_ROWS, 2 ** (_CHUNK_CELLS // width).bit_length() // 2)
     return rows
+
+
+def _decoded(packed: bytes | memoryview | None, chunk: HostArray) -> bool:
+    """Fill a chunk from its stored bytes, and tell whether they were whole."""
+    try:
+        _BLOSC.decode(_CRC.decode(packed or b""), chunk)
+    except (ValueError, RuntimeError):
+        return False
+    return True
 
 
 def _regrouped(blocks: Iterable[HostArray], size: int) -> Iterator[HostArray]:
