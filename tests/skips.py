@@ -7,6 +7,7 @@ import pytest
 
 NO_DATA = "PIPELINE_DATA_DIR does not name a folder with the real data sets"
 NO_ROOT = "only root can start the one-node Slurm"
+NO_HOSTS = "only root can make network namespaces"  # which never excuses a skip in CI
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,11 +1,4 @@
-"""A cluster as docs/cluster.md starts one, on a private network, with SeaweedFS as its S3 server.
-
-with Rig() as rig:
-    rig.call(storage.write, storage.place(f"{BUCKET}/t.csv"), content)
-    job = rig.job("fit", "--data", f"{BUCKET}/t.csv", "--out", f"{BUCKET}/model.zarr")
-    job.communicate()
-    print(rig.network.traffic()["store", "worker1"])
-"""
+"""Start a cluster as docs/cluster.md does, on a private network, with SeaweedFS for S3."""
 
 import itertools
 import os
@@ -39,22 +32,14 @@ _SERVICES = ("master", "volume", "filer", "s3")
 class Rig(ExitStack):
     """This context runs the hosts `scheduler`, `store`, `runner`, `visitor` and WORKERS.
 
-    Each has its own home and temporary folder, and its output goes to `log`. `workers` are started
-    at once, with `processes` on each. `environment` is added to that of every host. After `seconds`
-    everything is stopped, whatever it is doing.
+    Each has its own home and temporary folder, and its output goes to `log`. A worker host runs so
+    many `processes`. After `seconds` everything is stopped, whatever it is doing.
     """
 
-    def __init__(
-        self,
-        workers: Sequence[str] = WORKERS,
-        processes: int = 1,
-        environment: Mapping[str, str] | None = None,
-        seconds: float = 1800,
-    ) -> None:
+    def __init__(self, processes: int = 1, seconds: float = 1800) -> None:
         super().__init__()
         self.network = Network(["scheduler", "store", "runner", "visitor", *WORKERS])
-        self._first, self._processes, self._seconds = workers, processes, seconds
-        self._environment = environment or {}
+        self._processes, self._seconds = processes, seconds
         self._head = f"{self.network.addresses['scheduler']}:8786"
         self._started: list[subprocess.Popen[Any]] = []
 
@@ -71,13 +56,13 @@ class Rig(ExitStack):
             self._furnish()
             self.start_store()
             self.start("scheduler", ROOT / "cluster/host.sh", "scheduler", self._head)
-            for host in self._first:
+            for host in WORKERS:
                 self.start_workers(host)
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             visitor = [sys.executable, "-m", "benchmarks.hosts.visitor"]
             self._visitor = self.start("visitor", *visitor, **pipes)
             self.wait_for_store()
-            self.wait_for_workers(self._first)
+            self.wait_for_workers()
         except BaseException:
             self.close()
             raise
@@ -96,8 +81,6 @@ class Rig(ExitStack):
             "AWS_SECRET_ACCESS_KEY": "no-secret",
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
-            **self._environment,
-            **options.pop("env", {}),
         }
         with (home / "log").open("a") as log:
             usual = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": home}
@@ -105,9 +88,9 @@ class Rig(ExitStack):
             self._started.append(subprocess.Popen(line, env=environment, **usual | options))
         return self._started[-1]
 
-    def start_workers(self, host: str, *options: Any) -> None:
+    def start_workers(self, host: str) -> None:
         own = ["--host", self.network.addresses[host], "--nworkers", self._processes]
-        self.start(host, ROOT / "cluster/host.sh", "workers", self._head, *own, *options)
+        self.start(host, ROOT / "cluster/host.sh", "workers", self._head, *own)
 
     def start_store(self) -> None:
         """Start the object store, with whatever it held when it stopped."""
@@ -125,15 +108,15 @@ class Rig(ExitStack):
         }
         self.start("store", "weed", "server", "-s3", *(f"-{k}={v}" for k, v in options.items()))
 
-    def job(self, *arguments: Any, **options: Any) -> "subprocess.Popen[str]":
-        """Start `python -m pipeline.run` on the runner, with both outputs on one pipe.
+    def job(self, *arguments: Any, module: str = "pipeline.run") -> "subprocess.Popen[str]":
+        """Start a workflow on the runner, with both outputs on one pipe.
 
         It joins the cluster once that has a worker, and its cache is in BUCKET.
         """
         shared = ["--cluster", self.cluster_file, "--cache-dir", f"{BUCKET}/cache", "--offline"]
         piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = [sys.executable, "-m", "pipeline.run", *shared, *arguments]
-        return self.start("runner", *command, **piped | options)
+        command = [sys.executable, "-m", module, *shared, *arguments]
+        return self.start("runner", *command, **piped)
 
     def call(self, function: Callable[..., _T], *arguments: Any) -> _T:
         """Call a function on the host `visitor`, whose traffic is not the job's."""
@@ -159,7 +142,7 @@ class Rig(ExitStack):
         found = self.ask(lambda client: list(client.nthreads()))
         return sorted(hosts[address.split("/")[-1].split(":")[0]] for address in found)
 
-    def wait_for_workers(self, hosts: Sequence[str]) -> None:
+    def wait_for_workers(self, hosts: Sequence[str] = WORKERS) -> None:
         """Wait until the scheduler has all the workers of these hosts, and no others."""
         wanted = sorted([*hosts] * self._processes)
         self._until(lambda: self.workers() == wanted, "scheduler", *hosts)

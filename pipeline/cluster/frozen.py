@@ -13,7 +13,7 @@ import psutil
 from distributed import Client
 
 LOOK_SECONDS = 5.0  # between two looks at the workers, and for which a nanny watches one
-SILENT_SECONDS = 20.0  # before a worker is suspected, and then before its nanny is
+SILENT_SECONDS = 15.0  # before a worker is suspected, and then before its nanny is
 
 
 class _Beat(NamedTuple):

@@ -13,6 +13,8 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
+from threadpoolctl import threadpool_limits
+
 from pipeline.cluster import forks, hardware, local, memory
 from pipeline.cluster.steps import Saving, StepRunner
 from pipeline.data import resident
@@ -83,6 +85,8 @@ class Workers(ExitStack):
                 forks.start_server()  # which then makes its imports while this process does
             from pipeline.cluster.link import Link
 
+            # As in a small job, or the runner's cores would decide the last bit of a long sum.
+            self.enter_context(threadpool_limits(1))
             if cluster := self._cluster:
                 self._link = self.enter_context(cluster.linked(profiled=bool(self._report)))
             else:
