@@ -1,8 +1,11 @@
 #!/usr/bin/env bash
 # Start the scheduler of cluster/hosts.yaml, or this host's workers. Further options go to Dask.
 #
-#   cluster/host.sh scheduler head:8786     on the host named head
-#   cluster/host.sh workers head:8786       on every other host
+#   cluster/host.sh scheduler head:8786          on the host named head
+#   cluster/host.sh workers head:8786 --rejoin   on every other host
+#
+# Dask's workers end when they lose the scheduler, or are dropped by it. With --rejoin, which must
+# be the first option, they are then started again, until this script is stopped.
 set -euo pipefail
 role=${1:?give scheduler or workers} address=${2:?give HOST:PORT of the scheduler}
 shift 2
@@ -17,8 +20,15 @@ workers)
     # Dask would have every freed block handed back to the system, which slows the tasks.
     export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728
     cores=$(env -u OMP_NUM_THREADS nproc)  # nproc would obey that variable
-    exec dask worker "tls://$address" "${tls[@]}" --nworkers "$cores" --nthreads 1 \
-        --no-dashboard --dashboard-address 127.0.0.1:0 "$@" ;;
+    start=(dask worker "tls://$address" "${tls[@]}" --nworkers "$cores" --nthreads 1
+        --no-dashboard --dashboard-address 127.0.0.1:0)
+    [ "${1:-}" = --rejoin ] || exec "${start[@]}" "$@"
+    trap 'kill $! && wait; exit' INT TERM
+    while true; do
+        "${start[@]}" "${@:2}" &
+        wait $! || [ $? != 2 ] || exit 2  # an option is wrong
+        sleep 1
+    done ;;
 *)
     echo "Give scheduler or workers, not $role." >&2
     exit 2 ;;

@@ -89,7 +89,7 @@ class Rig(ExitStack):
         return self._started[-1]
 
     def start_workers(self, host: str) -> None:
-        own = ["--host", self.network.addresses[host], "--nworkers", self._processes]
+        own = ["--rejoin", "--host", self.network.addresses[host], "--nworkers", self._processes]
         self.start(host, ROOT / "cluster/host.sh", "workers", self._head, *own)
 
     def start_store(self) -> None:

@@ -53,7 +53,7 @@ class Lookout:
         if gone := beat in await self._latest_beats():
             # As "expected", the loss is not held against the worker's tasks.
             await self._client.scheduler.unregister(
-                address=beat.worker, stimulus_id=f"frozen-{beat.worker}", close=False, expected=True
+                address=beat.worker, stimulus_id=f"frozen-{beat.worker}", expected=True
             )
         return gone
 

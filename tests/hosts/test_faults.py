@@ -44,7 +44,7 @@ def others(host):
 def host_killed(rig, host, release):
     rig.kill(host)
     release()
-    rig.wait_for_workers(others(host))
+    until(lambda: host not in rig.workers())
     rig.start_workers(host)
 
 
@@ -99,15 +99,15 @@ def test_a_fault_in_each_phase_changes_no_bit(rig, undisturbed, fault, tmp_path)
     job = rig.job(*arguments, module=hurried.__name__)
 
     for phase in PHASES:
-        until(lambda phase=phase: trap.caught(phase) or job.poll() is not None, 240)
+        until(lambda phase=phase: trap.caught(phase) or job.poll() is not None, 120)
         assert trap.caught(phase), job.stdout.read()
-        rig.wait_for_workers()
         t=time.time()
         fault(rig, trap.caught(phase), lambda phase=phase: trap.release(phase))
         print(phase, time.time()-t)
-    printed, _ = job.communicate(timeout=240)
+    printed, _ = job.communicate(timeout=120)
     print(printed)
     assert job.returncode == 0, printed
+    rig.wait_for_workers()
     found = rig.call(stores.opened, f"{place}/out.zarr")
     for step in "dense", "grids", "replay":
         xr.testing.assert_identical(found[step], undisturbed[step])
