@@ -101,11 +101,8 @@ def test_a_fault_in_each_phase_changes_no_bit(rig, undisturbed, fault, tmp_path)
     for phase in PHASES:
         until(lambda phase=phase: trap.caught(phase) or job.poll() is not None, 120)
         assert trap.caught(phase), job.stdout.read()
-        t=time.time()
         fault(rig, trap.caught(phase), lambda phase=phase: trap.release(phase))
-        print(phase, time.time()-t)
     printed, _ = job.communicate(timeout=120)
-    print(printed)
     assert job.returncode == 0, printed
     rig.wait_for_workers()
     found = rig.call(stores.opened, f"{place}/out.zarr")
