@@ -29,9 +29,7 @@ def main() -> int:
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 4_000_000, 16_000_000])
     parser.add_argument("--fits", nargs="+", choices=_FITS, default=list(_FITS))
     given = parser.parse_args()
-    print(
-        "| Fit | Rows | Table | From the store | Most to one host | Between workers | Scheduler |"
-    )
+    print("| Fit | Rows | Table | From the store | Most to a host | Between workers | Scheduler |")
     print("| --- " * 7 + "|")
     with Rig(seconds=3600) as rig:
         for name in given.fits:

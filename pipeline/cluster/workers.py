@@ -54,6 +54,7 @@ class Workers(ExitStack):
         self._given, self._cache, self._report = cluster, cache, report
         self._link: Link | None = None
         self._pool: Executor | None = None
+        self.callback(nearby.release)
 
     def expect(self, work: float, table: Table) -> None:
         """Get ready for so much work on a cached table. `jobs/work.py` has the estimates."""

@@ -4,13 +4,16 @@ import operator
 import os
 import time
 from collections import Counter
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from pipeline.cluster import runner
-from pipeline.cluster.link import Link
+from pipeline.cluster.link import Link, WorkersDied
+from pipeline.cluster.saving import PassSaver
+from pipeline.cluster.tasks import Graph
 from pipeline.fitting.passes import tree
 
 SOURCE = SimpleNamespace(ahead=iter)
@@ -66,3 +69,34 @@ def test_a_quick_pass_is_repeated_in_fewer_tasks_and_the_same_tree(passes, monke
 )
 def test_a_branch_takes_a_second_at_most(count, lanes, seconds, size):
     assert runner._quick_branch_size(count, lanes, seconds) == size
+
+
+HOSTS = {"tls://b:1": 1, "tls://a:1": 2, "tls://b:2": 1}
+
+
+@pytest.mark.parametrize("count", [256, 2048])
+def test_on_several_hosts_a_worker_is_offered_one_stretch_in_few_tasks(passes, monkeypatch, count):
+    offered, submitted = [], Graph.submitted
+    monkeypatch.setattr(Link, "threads", lambda _: HOSTS)
+    monkeypatch.setattr(
+        Graph, "submitted", lambda g, *a: offered.extend(g.places.items()) or submitted(g, *a)
+    )
+    found = passes.reduce("sum", blocks(count), named, bracketed, SOURCE).result()
+    assert found == tree(list(blocks(count)), lambda branch: named(None, branch[0]), bracketed)
+    leaves = [worker for (name, _), worker in offered if "merge" not in name]
+    assert leaves == ["tls://a:1"] * 16 + ["tls://b:1"] * 8 + ["tls://b:2"] * 8
+
+
+@pytest.mark.parametrize("deaths", [1, 2])
+def test_on_several_hosts_dying_workers_are_excused_once(passes, monkeypatch, deaths):
+    left, follow = [WorkersDied("They kept dying.")] * deaths, PassSaver.follow
+
+    def dying(*arguments):
+        if left:
+            raise left.pop()
+        return follow(*arguments)
+
+    monkeypatch.setattr(Link, "threads", lambda _: HOSTS)
+    monkeypatch.setattr(PassSaver, "follow", dying)
+    with pytest.raises(WorkersDied) if deaths > 1 else nullcontext():
+        assert passes.reduce("sum", blocks(2), named, bracketed, SOURCE).result() == "(0 1)"

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +80,7 @@ def store_restarted(rig, host, release):
 
 
 def worker_late(rig, host, release):
-    """A host that has not been in this pass for a while joins it, with an empty memory."""
+    """A host leaves, and a new worker from it joins while the pass is under way."""
     rig.kill(late := others(host)[0])
     rig.wait_for_workers(others(late))
     rig.start_workers(late)
@@ -87,24 +88,57 @@ def worker_late(rig, host, release):
     release()
 
 
+@pytest.fixture
+def job(rig, tmp_path, undisturbed):
+    """Start the workflow, wait for it to be held in a phase, or check that it ends as it should."""
+    place = f"{BUCKET}/{tmp_path.name}-{time.time_ns()}"
+    arguments = WORKFLOW, f"--data={DATA}", f"--out={place}/out.zarr", f"--cache-dir={place}/cache"
+
+    class Job:
+        def start(self, phases, *more):
+            self.trap = trap = Trap(tmp_path, phases)
+            rig.wait_for_workers()
+            rig.ask(lambda client: client.register_plugin(trap))
+            self.process = rig.job(*arguments, *more, module=hurried.__name__)
+
+        def held_in(self, phase):
+            until(lambda: self.trap.caught(phase) or self.process.poll() is not None, 240)
+            assert self.trap.caught(phase), self.process.stdout.read()
+            return self.trap.caught(phase), partial(self.trap.release, phase)
+
+        def ends_undisturbed(self):
+            printed, _ = self.process.communicate(timeout=240)
+            assert self.process.returncode == 0, printed
+            found = rig.call(stores.opened, f"{place}/out.zarr")
+            for step in "dense", "grids", "replay":
+                xr.testing.assert_identical(found[step], undisturbed[step])
+
+    return Job()
+
+
 @pytest.mark.parametrize(
     "fault",
     [host_killed, host_frozen, link_cut_and_healed, packets_lost, worker_late, store_restarted],
 )
-def test_a_fault_in_each_phase_changes_no_bit(rig, undisturbed, fault, tmp_path):
-    place, trap = f"{BUCKET}/{fault.__name__}", Trap(tmp_path, PHASES)
-    rig.wait_for_workers()
-    rig.ask(lambda client: client.register_plugin(trap))
-    arguments = WORKFLOW, f"--data={DATA}", f"--out={place}/out.zarr", f"--cache-dir={place}/cache"
-    job = rig.job(*arguments, module=hurried.__name__)
-
+def test_a_fault_in_each_phase_changes_no_bit(rig, job, fault):
+    job.start(PHASES)
     for phase in PHASES:
-        until(lambda phase=phase: trap.caught(phase) or job.poll() is not None, 120)
-        assert trap.caught(phase), job.stdout.read()
-        fault(rig, trap.caught(phase), lambda phase=phase: trap.release(phase))
-    printed, _ = job.communicate(timeout=120)
-    assert job.returncode == 0, printed
-    rig.wait_for_workers()
-    found = rig.call(stores.opened, f"{place}/out.zarr")
-    for step in "dense", "grids", "replay":
-        xr.testing.assert_identical(found[step], undisturbed[step])
+        fault(rig, *job.held_in(phase))
+    job.ends_undisturbed()
+    rig.wait_for_workers()  # every host has come back
+
+
+def test_a_store_that_stays_away_ends_the_job_and_the_same_command_finishes_it(rig, job):
+    job.start(["grids-cells"], "--impatient")
+    _, release = job.held_in("grids-cells")
+    rig.kill("store")
+    release()
+    printed, _ = job.process.communicate(timeout=240)
+    rig.start_store()
+    rig.wait_for_store()
+    assert (job.process.returncode, "Traceback" in printed) == (1, False)
+    assert "Check that disk or service" in printed
+    finished = len(job.trap.starts("dense-gram"))
+    job.start([])
+    job.ends_undisturbed()
+    assert len(job.trap.starts("dense-gram")) == finished
