@@ -71,7 +71,7 @@ def test_a_branch_takes_a_second_at_most(count, lanes, seconds, size):
     assert runner._quick_branch_size(count, lanes, seconds) == size
 
 
-HOSTS = {"tls://b:1": 1, "tls://a:1": 2, "tls://b:2": 1}
+HOSTS = {"tls://127.0.0.3:1": 1, "tls://127.0.0.2:1": 2, "tls://127.0.0.3:2": 1}
 
 
 @pytest.mark.parametrize("count", [256, 2048])
@@ -84,7 +84,7 @@ def test_on_several_hosts_a_worker_is_offered_one_stretch_in_few_tasks(passes, m
     found = passes.reduce("sum", blocks(count), named, bracketed, SOURCE).result()
     assert found == tree(list(blocks(count)), lambda branch: named(None, branch[0]), bracketed)
     leaves = [worker for (name, _), worker in offered if "merge" not in name]
-    assert leaves == ["tls://a:1"] * 16 + ["tls://b:1"] * 8 + ["tls://b:2"] * 8
+    assert leaves == [worker for worker in sorted(HOSTS) for _ in range(8 * HOSTS[worker])]
 
 
 @pytest.mark.parametrize("deaths", [1, 2])
