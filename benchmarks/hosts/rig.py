@@ -83,10 +83,11 @@ class Rig(ExitStack):
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         with (home / "log").open("a") as log:
-            usual = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": home}
+            usual: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             line = self.network.on(host, *command)
-            self._started.append(subprocess.Popen(line, env=environment, **usual | options))
-        return self._started[-1]
+            process = subprocess.Popen(line, env=environment, cwd=home, **usual | options)
+        self._started.append(process)
+        return process
 
     def start_workers(self, host: str) -> None:
         own = ["--rejoin", "--host", self.network.addresses[host], "--nworkers", self._processes]

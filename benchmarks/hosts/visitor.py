@@ -9,7 +9,7 @@ import traceback
 
 if __name__ == "__main__":
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    while sys.stdin.buffer.peek(1):
+    while True:  # until the rig kills it
         function, arguments = pickle.load(sys.stdin.buffer)
         try:
             answer = pickle.dumps((function(*arguments), None))
