@@ -5,7 +5,7 @@
 #   cluster/host.sh workers head:8786 --rejoin   on every other host
 #
 # Dask's workers end when they lose the scheduler, or are dropped by it. With --rejoin, which must
-# be the first option, they are then started again, until this script is stopped.
+# be the first option, they are started again once all have ended, until this script is stopped.
 set -euo pipefail
 role=${1:?give scheduler or workers} address=${2:?give HOST:PORT of the scheduler}
 shift 2
@@ -23,11 +23,12 @@ workers)
     start=(dask worker "tls://$address" "${tls[@]}" --nworkers "$cores" --nthreads 1
         --no-dashboard --dashboard-address 127.0.0.1:0)
     [ "${1:-}" = --rejoin ] || exec "${start[@]}" "$@"
-    trap 'kill $! && wait; exit' INT TERM
-    while true; do
+    trap 'kill $! 2>/dev/null; wait; exit' INT TERM
+    "${start[@]}" "${@:2}" &
+    wait $!  # A failure of the first start, as from a wrong option, ends the script.
+    while sleep 1; do
         "${start[@]}" "${@:2}" &
-        wait $! || [ $? != 2 ] || exit 2  # an option is wrong
-        sleep 1
+        wait $! || true
     done ;;
 *)
     echo "Give scheduler or workers, not $role." >&2

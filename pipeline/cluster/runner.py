@@ -100,6 +100,8 @@ class Runner:
             most = _branch_size(len(listed), len(workers)) if self.gpu else 1
             if before and not self.gpu:
                 most = _quick_branch_size(len(listed), self.lanes(), before)
+            # All seats go at one pace, so each must have several nodes that can be saved.
+            levels = max(_SAVED_LEVELS, (4 * len(seats)).bit_length())
             if seats:
                 most = max(most, min(len(listed) // (8 * len(seats)), _LONGEST_BRANCH))
 
@@ -107,7 +109,7 @@ class Runner:
                 span, half = Span(0, start, stop), start + (stop - start) // 2
                 if span in graph.saved:
                     return graph.restored(span)
-                if stop - start > most or _has_saved(graph, span, level):
+                if stop - start > most or (level < levels and _has_saved(graph, span)):
                     halves = node(start, half, level + 1), node(half, stop, level + 1)
                     task = graph.add("-merge", merge, *halves)
                 else:
@@ -118,7 +120,7 @@ class Runner:
                         graph.places[task.key] = next(turns)
                 if seats:
                     graph.places[task.key] = seats[half * len(seats) // len(listed)]
-                return graph.marked(span, task) if level < _SAVED_LEVELS else task
+                return graph.marked(span, task) if level < levels else task
 
             return [node(0, len(listed), 0)]
 
@@ -327,11 +329,9 @@ def _quick_branch_size(blocks: int, lanes: int, seconds: float) -> int:
     return max(most, min(bearable, -(-blocks // lanes), _LONGEST_BRANCH))
 
 
-def _has_saved(graph: Graph, span: Span, level: int) -> bool:
+def _has_saved(graph: Graph, span: Span) -> bool:
     """Tell whether part of a tree's node was saved, so that one task for it would repeat work."""
-    return level < _SAVED_LEVELS and any(
-        span.start <= s.start < s.stop <= span.stop for s in graph.saved
-    )
+    return any(span.start <= s.start < s.stop <= span.stop for s in graph.saved)
 
 
 def _seconds(*folding: Any) -> float:

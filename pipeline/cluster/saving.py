@@ -21,6 +21,7 @@ from pipeline.store.progress import Span
 # However large the summaries, saving then takes about this share of the time at most.
 _SHARE = 0.05
 _TICK_SECONDS = 0.2
+_LAST_SAVE_SECONDS = 15
 
 
 class PassSaver:
@@ -69,8 +70,11 @@ class PassSaver:
                 return False
         except KeyboardInterrupt:
             self._link.hurry()
+            deadline = time.monotonic() + _LAST_SAVE_SECONDS
+            done = {span: marks[span] for span in _finished(marks)}
             with suppress(Exception):
-                self._save(marks, wanted)
+                while self._save(done, {}) and time.monotonic() < deadline:
+                    pass
             raise
         return True
 
@@ -81,14 +85,14 @@ class PassSaver:
             self._save(marks, {})
         return long
 
-    def _save(self, marks: dict[Span, Future[Any]], wanted: dict[Any, Future[Any]]) -> None:
+    def _save(self, marks: dict[Span, Future[Any]], wanted: dict[Any, Future[Any]]) -> bool:
+        """Copy the largest finished spans that are not saved, and tell whether there were any."""
         started, disk = time.monotonic(), self._saving.disk
         finished = _finished(marks)
         unsaved = set(finished) - _inside(finished, [*finished, *self.parts]) - {*self.parts}
-        if not (
-            fresh := sorted(sorted(unsaved, key=lambda s: (s.start - s.stop, s))[: self._most])
-        ):
-            return
+        fresh = sorted(sorted(unsaved, key=lambda s: (s.start - s.stop, s))[: self._most])
+        if not fresh:
+            return False
         found = tasks.copies(self._link, [marks[span] for span in fresh])
         new = {span: found[marks[span].key] for span in fresh if marks[span].key in found}
         replaced = _inside(self.parts, new)
@@ -102,6 +106,7 @@ class PassSaver:
             del wanted[span], marks[span]
         cost = time.monotonic() - started
         self._due = time.monotonic() + max(self._saving.every, cost / _SHARE)
+        return bool(new)
 
     def _inputs_digest(self) -> str | None:
         """Hash the pass's inputs, or return None while one of them is lost with its worker."""

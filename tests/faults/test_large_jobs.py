@@ -102,6 +102,31 @@ def test_one_save_takes_only_the_largest_spans(monkeypatch):
     assert list(saver.parts) == spans[4::5]
 
 
+def test_an_interrupted_pass_saves_all_its_finished_spans(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tasks, "copies", lambda _, futures: {f.key: b"" for f in futures})
+    spans = [Span(0, 2 * i, 2 * i + 1) for i in range(50)]
+    link = SimpleNamespace(wait=interrupt, hurry=lambda: None)
+    saver = saving.PassSaver(link, Saving(every=1e9), "pass", [], most=10)
+    with pytest.raises(KeyboardInterrupt):
+        saver.follow({span: held(span, "finished") for span in spans}, {0: held(0, "pending")})
+    assert list(saver.parts) == spans
+
+
+def test_each_worker_of_many_hosts_has_several_spans_that_can_be_saved(passes, monkeypatch):
+    def note(graph, *_):
+        raise LookupError(min(span.stop - span.start for span in graph.marks))
+
+    workers = {f"tls://127.0.0.{i // 16 + 2}:{i}": 1 for i in range(256)}
+    monkeypatch.setattr(Link, "threads", lambda _: workers)
+    monkeypatch.setattr(tasks.Graph, "submitted", note)
+    monkeypatch.setattr(passes, "_foreseen", lambda *_: 0)
+    with pytest.raises(LookupError, match=r"^4$"):  # of a worker's 16 blocks
+        passes.reduce("sum", blocks(4096), named, bracketed, SOURCE)
+
+
 def test_watching_a_long_chain_sorts_only_the_links_that_are_done(monkeypatch):
     sizes, inside = [], saving._inside
     monkeypatch.setattr(saving, "_inside", lambda *a: sizes.append(len(a[0])) or inside(*a))

@@ -9,7 +9,6 @@ import fcntl
 import hashlib
 import os
 import shutil
-import tempfile
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,7 +64,8 @@ def _file(name: str) -> Path:
 
 @cache
 def _folder() -> _Folder:
-    parent = os.environ.get("PIPELINE_SCRATCH_DIR", tempfile.gettempdir())
+    # Not /tmp, which is often in memory.
+    parent = os.environ.get("PIPELINE_SCRATCH_DIR", os.environ.get("TMPDIR", "/var/tmp"))
     path = Path(parent, f"pipeline-rows-{os.getuid()}")
     if not parent:
         raise FileNotFoundError("copies are turned off")
