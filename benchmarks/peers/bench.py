@@ -53,11 +53,13 @@ class Bench:
         console.say(f"Measured {name}: {median.seconds:.2f} s")
         return median
 
-    def step(self, name: str, data: Data, step: Fit | Replay, workers: int = 2) -> Measurement:
+    def step(
+        self, name: str, data: Data, step: Fit | Replay, workers: int | None = 2
+    ) -> Measurement:
         self.table(data)  # here, so that ingest adds nothing to the contender's memory
         return self.measure(name, partial(ours.run, data, step, self.places, self.store, workers))
 
-    def fit(self, name: str, rows: int, step: Fit, workers: int = 2) -> Measurement:
+    def fit(self, name: str, rows: int, step: Fit, workers: int | None = 2) -> Measurement:
         """Regress synthetic SUSY's 0/1 target, and test on the last tenth of the rows."""
         return self.step(name, _susy(rows), replace(step, test_rows=rows // 10), workers)
 

@@ -22,7 +22,7 @@ _COMPRESSIVE = replace(_EXACT, solver="compressive", rank=200)
 
 def against_hpelm(bench: Bench) -> Iterator[Goal]:
     rows = bench.rows(_ROWS)
-    auto = bench.fit("auto", rows, replace(_EXACT, solver="auto"))
+    auto = bench.fit("auto", rows, replace(_EXACT, solver="auto"), workers=None)
     exact = bench.fit("exact", rows, _EXACT)
     given = bench.split(rows), bench.store
     tuned = bench.measure("hpelm, tuned", partial(elm.tuned, *given))

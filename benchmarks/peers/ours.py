@@ -13,9 +13,13 @@ from pipeline.data.sources.source import Places, Source
 from pipeline.jobs.attempt import Attempt
 
 
-def run(data: Data, step: Fit | Replay, places: Places, store: Path, workers: int) -> Measurement:
+def run(
+    data: Data, step: Fit | Replay, places: Places, store: Path, workers: int | None
+) -> Measurement:
+    """With no number of `workers`, a small job runs in this process, as the command's would."""
     Source.of(data, places).loaded()
-    with Workers(Cluster("cpu", workers=workers), places.cache) as started:
+    cluster = Cluster("cpu", workers=workers) if workers else None
+    with Workers(cluster, places.cache) as started:
         attempt = Attempt(Workflow(data, {"step": step}), places, started, store, overwrite=True)
         figures = attempt.run()["steps"]["step"]
     stored = xr.open_datatree(store, engine="zarr")["step"]

@@ -187,3 +187,17 @@ print([len(spread.stats.cache_misses), len(spread.stats.cache_hits)])
 """)
     runs = [subprocess.check_output([sys.executable, "program.py"], cwd=tmp_path) for _ in "12"]
     assert list(map(json.loads, runs)) == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "small"),
+    [("solver=auto", True), ("solver=exact", False), ("solver=auto class_weights=balanced", False)],
+)
+def test_a_fit_is_sized_by_the_solver_that_it_will_get(unasked, monkeypatch, settings, small):
+    def expect(_, work, __):
+        raise Started(work <= workers.SMALL_WORK)
+
+    monkeypatch.setattr(workers.Workers, "expect", expect)
+    large = "--data susy-synthetic --set rows=3e5 neurons=1800 weights=gaussian"
+    with pytest.raises(Started, match=str(small)):
+        unasked(*large.split(), *settings.split())

@@ -80,5 +80,10 @@ def _passes(step: Fit) -> list[str]:
     return [f"either {', or '.join([*ways, *sketching])}"]
 
 
+def _work(shape: Shape, loo_rows: int) -> float:
+    every_row = loo_rows >= shape.rows
+    return shape.exact(loo_rows) if every_row else shape.cheapest(loo_rows) - shape.serial()
+
+
 # Each size in a sweep makes its own choice, so nothing nests.
-SOLVER = replace(exact.SOLVER, passes=_passes, settle=_settle, nests_by=lambda _: None)
+SOLVER = replace(exact.SOLVER, passes=_passes, work=_work, settle=_settle, nests_by=lambda _: None)

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pipeline.batch.costs import Footprint
+from pipeline.batch.costs import EXPECTED_PASSES, Footprint
 from pipeline.batch.design import Design
 from pipeline.batch.exact import Exact
 from pipeline.batch.preconditioned import GramProduct, Iteration
@@ -113,6 +113,7 @@ SOLVER = Solver(
     solve=_solve,
     passes=lambda _: ["sample", "iterate (a few times)"],
     validation=lambda _: "generalised cross-validation on all training rows",
+    work=lambda shape, _: shape.preconditioned(2 * EXPECTED_PASSES),  # it converges further
     memory=Footprint(solutions=40, output_squares=16),
     settle=_settle,
     notes=_notes,

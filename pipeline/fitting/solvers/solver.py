@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pipeline.batch.costs import Footprint
+from pipeline.batch.costs import Footprint, Shape
 from pipeline.batch.mean_search import MeanSearch
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.settings import Fit, solver_of
@@ -45,6 +45,8 @@ class Solver:
     passes: Callable[[Fit], list[str]]
     # How its leave-one-out error was found, in words for the store.
     validation: Callable[["Training"], str]
+    # Its likely operations beside the serial ones, given the rows for the leave-one-out error.
+    work: Callable[[Shape, int], float] = Shape.exact
     memory: Footprint = field(default_factory=Footprint)
     memory_cure: str = "use solver=compressive"
     # Which of rank, sketch, tolerance, oversampling, power_iterations and refine it uses.
