@@ -27,6 +27,7 @@ _LONGEST_TASK_SECONDS = 1.0  # for a branch on a CPU, unless the scheduler could
 # Of a pass's time, for each of its branches. The scheduler needs about a fifth of it.
 _SCHEDULING_SECONDS = 0.01
 _MANY_LANES = 16  # fewer cannot outrun the scheduler by much
+_MANY_BLOCKS = 64  # for each lane. With a task for each, quick ones' summaries would pile up
 # Of a tree. Lower nodes are too small a share of the pass to be worth saving.
 _SAVED_LEVELS = 9
 _SAVED_AT_ONCE = 16  # of a tree's nodes: many workers leave a ragged edge of small ones
@@ -238,12 +239,15 @@ class Runner:
         return float(min(self._link.everywhere(memory.limit).values(), default=math.inf))
 
     def _foreseen(self, name: str, blocks: Sequence[range], *folding: Any) -> float:
-        """Estimate a pass's seconds on a large cluster, by timing its first block once.
+        """Estimate the seconds of a long pass, or one on a large cluster, from its first block.
 
         It does not wait for a block that is slow enough to deserve a task of its own. An earlier
         pass's time would include the scheduler's, and ask for more tasks the more it lagged.
         """
-        if len(blocks) <= _MANY_LANES or not _MANY_LANES <= (lanes := self.lanes()) < len(blocks):
+        if len(blocks) <= _MANY_LANES:
+            return 0
+        lanes = self.lanes()
+        if not (_MANY_LANES <= lanes < len(blocks) or len(blocks) >= _MANY_BLOCKS * lanes):
             return 0
         if name not in self._trials:
             with timed(self.seconds, name):

@@ -50,6 +50,13 @@ def test_many_workers_take_a_light_pass_in_branches_the_first_time(passes, graph
     assert graphs[2:] == [graphs[1]]
 
 
+def test_two_workers_take_a_long_light_pass_in_branches_the_first_time(passes, graphs, monkeypatch):
+    monkeypatch.setattr(passes, "lanes", lambda: 2)
+    monkeypatch.setattr(runner, "_LONGEST_TASK_SECONDS", 60)
+    assert passes.reduce("sum", blocks(200), named, bracketed, SOURCE).result() == expected(200)
+    assert graphs[1] == 1 + 2 + 1
+
+
 def test_a_trial_that_does_not_end_leaves_a_task_for_each_block(passes, graphs, monkeypatch):
     monkeypatch.setattr(passes, "lanes", lambda: 16)
     monkeypatch.setattr(tasks.Future, "done", lambda _: False)
