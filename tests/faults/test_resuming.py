@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -55,21 +56,22 @@ def half_done(attempt, csv):
 def test_interruptions_change_no_bit(attempt, name, capsys, monkeypatch):
     workflow = Workflow(DATA, {"step": STEPS[name]})
     expected = attempt(workflow, "calm")
-    result = None
+    result, saved = None, set()
     save, saves = progress.SavedStep.save, itertools.count()
 
-    def interrupted(*arguments):
-        save(*arguments)
+    def interrupted(step, pass_name, digest, parts, *rest):
+        save(step, pass_name, digest, parts, *rest)
+        saved.update((pass_name, span) for span in parts)
         if next(saves) % 2 == 0:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(progress.SavedStep, "save", interrupted)
-    for _ in range(60):
-        try:
+    # How many attempts it takes depends on timing, but each must get further than all before it.
+    while result is None:
+        before = len(saved)
+        with suppress(KeyboardInterrupt):
             result = attempt(workflow, "out")
-            break
-        except KeyboardInterrupt:
-            continue
+        assert result is not None or len(saved) > before
     xr.testing.assert_identical(result, expected)
     assert re.search(r"[1-9][\d,]* of [\d,]+ \w+ were saved", capsys.readouterr().err)
 
