@@ -18,6 +18,8 @@ from typing import Any, Self, TypeVar
 
 import cloudpickle
 import yaml
+from distributed import Client, Security
+from distributed.comm.addressing import get_address_host
 
 from benchmarks.hosts.network import Network
 
@@ -141,7 +143,7 @@ class Rig(ExitStack):
         """Name the host of each worker that the scheduler has."""
         hosts = {address: host for host, address in self.network.addresses.items()}
         found = self.ask(lambda client: list(client.nthreads()))
-        return sorted(hosts[address.split("/")[-1].split(":")[0]] for address in found)
+        return sorted(hosts[get_address_host(address)] for address in found)
 
     def wait_for_workers(self, hosts: Sequence[str] = WORKERS) -> None:
         """Wait until the scheduler has all the workers of these hosts, and no others."""
@@ -198,9 +200,7 @@ def _sockets(ports: Mapping[str, int]) -> list[Path]:
 
 
 @cache
-def _client(address: str) -> Any:
-    from distributed import Client, Security
-
+def _client(address: str) -> Client:
     ca, cert, key = (str(Path.home() / f"pipeline-tls/{n}.pem") for n in ("ca", "cert", "key"))
     security = Security(True, tls_ca_file=ca, tls_client_cert=cert, tls_client_key=key)
     return Client(address, security=security, timeout=_START_SECONDS)

@@ -12,6 +12,7 @@ from typing import Any
 from dask.utils import key_split
 from distributed import Client, Future, KilledWorker, performance_report
 from distributed.client import ClosedClientError
+from distributed.comm.addressing import get_address_host
 from distributed.comm.core import CommClosedError
 
 from pipeline.cluster.frozen import Lookout
@@ -65,7 +66,7 @@ class Link:
         return dict(threads)
 
     def one_worker_a_host(self) -> list[str]:
-        return list({address.rpartition(":")[0]: address for address in self.threads()}.values())
+        return list({get_address_host(address): address for address in self.threads()}.values())
 
     def gains(self, workers: int, seconds: float) -> bool:
         """Wait up to `seconds` for so many workers, and tell whether they came."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from dask.task_spec import TaskRef
 from distributed import Future
+from distributed.comm.addressing import get_address_host
 
 from pipeline.cluster import memory, tasks
 from pipeline.cluster.link import Link, WorkersDied
@@ -309,7 +310,7 @@ class Runner:
 
 def _seats(threads: Mapping[str, int]) -> list[str]:
     """List the workers host by host, each once for each thread. On a single host, list none."""
-    if len({address.rpartition(":")[0] for address in threads}) == 1:
+    if len(set(map(get_address_host, threads))) == 1:
         return []
     return [address for address in sorted(threads) for _ in range(threads[address])]
 
