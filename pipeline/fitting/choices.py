@@ -75,7 +75,7 @@ def settle(
     if step.scaling == "robust" or (step.scaling == "auto" and step.searches):
         blocks = wild_values.tamed(passes, blocks, pilot, outliers.inputs)
         outliers = replace(outliers, bounded=True)
-    choices = Choices(replace(step, time_budget=None), blocks, budget, free, outliers=outliers)
+    choices = Choices(step, blocks, budget, free, outliers=outliers)
     if step.scaling == "robust":
         choices = replace(choices, blocks=replace(blocks, warp=blocks.robust(pilot)))
     if step.searches:

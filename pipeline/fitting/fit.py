@@ -115,6 +115,7 @@ def untested(
     started, asked, training = time.perf_counter(), steps[-1], raw.holding(test=False)
     survey = passes.reduce("survey", training, Blocks.survey, operator.add, raw).result()
     budget = Budget.measured(passes, asked, raw, started)
+    asked = replace(asked, time_budget=None)  # the budget now stands for it
     shared = fit_grids(passes, Shared(asked, *ScaledBlocks.after(raw, survey, asked)), raw, budget)
     varying = raw.features[survey.inputs.varies]
     sample = shared.pilot

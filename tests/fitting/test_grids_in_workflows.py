@@ -135,6 +135,12 @@ def test_a_short_time_budget_gives_fewer_grids_and_a_sound_model(run, written):
     assert fit["rmse"] < 0.5
 
 
+def test_a_default_fit_with_a_time_budget_gets_grids(run, written):
+    fit = run(written(X.assign(y=Y)), fit=Fit(time_budget=20))["fit"]
+    assert fit.sizes["grid"] > 0
+    assert fit["rmse"] < 0.5
+
+
 @pytest.mark.slow
 def test_a_sweep_over_grids_gives_what_each_fit_gives_alone(run, written):
     sweep = Sweep(gridded(test_rows=500), {"grids": [0, 20], "neurons": [5, 30]}, repetitions=1)
