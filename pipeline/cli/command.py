@@ -15,7 +15,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
-from pipeline.cli import libraries
 from pipeline.cluster import forks, signals
 from pipeline.errors import InputError, JobError
 from pipeline.system import console
@@ -24,7 +23,6 @@ from pipeline.system.redaction import printable, shown
 CLUSTER_FLAGS = ("scheduler", "workers", "memory_limit", "dashboard", "wait")
 # Only a cluster has a performance report, or saves its progress within a pass.
 _NEED_A_CLUSTER = ("cluster", *CLUSTER_FLAGS, "performance_report", "save_every")
-_whole_process = False
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,8 +58,6 @@ def _ended(status: int, message: str, error: BaseException) -> int:
 
 def exit_with(main: Callable[[], int]) -> None:
     """Run `main` as the whole process, with its signals, warnings and tracebacks tidied."""
-    global _whole_process
-    _whole_process = True
     signals.interrupt_on_stop()
     sys.excepthook = lambda _, error, __: console.say_lines(
         "".join(traceback.format_exception(error))
@@ -95,8 +91,6 @@ def importing(options: argparse.Namespace) -> Iterator[None]:
         forks.start_server()
     gc.disable()  # the imports make no garbage, and looking for it would take a fifth of their time
     try:
-        if _whole_process:
-            libraries.load()
         yield
     finally:
         gc.freeze()

@@ -4,21 +4,17 @@ import gc
 import importlib
 
 from pipeline.hidden import exponential
-from pipeline.numerics import columnwise, late
+from pipeline.numerics import columnwise, warm_up
 from pipeline.settings.kinds import NEURONS, SOLVERS
-from pipeline.system import imports
 
 gc.disable()
-with imports.hidden("cupy"):  # these workers use CPUs
-    importlib.import_module("zarr")
 for module in "pipeline.jobs.plan", "pipeline.cluster.hardware", "pipeline.cluster.runner":
     importlib.import_module(module)
 for entry in SOLVERS.values():
     importlib.import_module(f"pipeline.fitting.solvers.{entry.module}")
 for kind in NEURONS.values():
     importlib.import_module(f"pipeline.hidden.neurons.{kind.module}")
-late.load_scipy()
-late.put_off_compiler()
+warm_up.load_scipy()
 exponential.warm_up()
 columnwise.warm_up()
 # What is frozen is never scanned again: not in each fork, and not at exit.

@@ -22,7 +22,7 @@ from pipeline.data.cache import inventory, nearby
 from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
-from pipeline.numerics import late
+from pipeline.numerics import warm_up
 from pipeline.system import console, machine, storage
 from pipeline.system.storage import Place
 
@@ -216,7 +216,7 @@ def _sees(path: Place) -> bool:
     """Tell whether this worker sees the path, and import the modules that its tasks need."""
     for module in "pipeline.jobs.plan", "pipeline.cluster.runner":
         importlib.import_module(module)
-    late.load_scipy()
+    warm_up.load_scipy()
     try:
         return storage.exists(path)
     except InputError:

@@ -5,7 +5,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from pipeline.numerics import late
+from pipeline.numerics import warm_up
 from pipeline.system import machine
 
 # A smaller matrix takes a few seconds at most, which a sweep's other tasks can use as well.
@@ -17,6 +17,6 @@ def decomposing(width: int, function: Callable[..., Any], *arguments: Any) -> An
     """Call `function` with BLAS threads that depend on the machine and not on the workers."""
     if width < LARGE:
         return function(*arguments)
-    late.load_scipy()  # it has a BLAS of its own, and only one that is loaded gets the threads
+    warm_up.load_scipy()  # it has a BLAS of its own, and only one that is loaded gets the threads
     with threadpool_limits(min(machine.cores(), _MOST_THREADS), "blas"):
         return function(*arguments)

@@ -23,7 +23,7 @@ from pipeline.grids import launches, loops
 from pipeline.hidden import fused, panels
 from pipeline.jobs import work
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
-from pipeline.numerics import columnwise, kernels, late
+from pipeline.numerics import columnwise, kernels, warm_up
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.settings import Fit, Replay, Sweep
 from pipeline.sweeping import families
@@ -101,7 +101,7 @@ class FitPlan:
         if Sizes.of(self.step, self.blocks):
             _compile_grids(workers)
         if self.step.time_budget:
-            workers.everywhere(late.load_scipy)
+            workers.everywhere(warm_up.load_scipy)
 
     def run(self, runner: StepRunner) -> FitResult:
         return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
@@ -131,7 +131,7 @@ class SweepPlan:
     def prepare(self, workers: Workers) -> None:
         steps = [point.step for point in self._points()]
         workers.compile(_compile, _compiled_parts(steps), workers.gpu)
-        workers.everywhere(late.load_scipy)
+        workers.everywhere(warm_up.load_scipy)
 
     def run(self, runner: StepRunner) -> SweepResult:
         return families.sweep(runner, self.step, self.problem, self.entry)

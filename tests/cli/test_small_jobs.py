@@ -1,6 +1,5 @@
 """A small job runs in the command's own process, with the results that a cluster gives."""
 
-import json
 import os
 import re
 import signal
@@ -169,24 +168,6 @@ def test_a_task_that_runs_out_of_memory_fails_the_job(unasked, monkeypatch):
     status, log = unasked()
     assert status == 1
     assert "ran out of memory: Unable to allocate 9 TiB. Lower neurons" in log
-
-
-@pytest.mark.slow
-def test_a_loop_that_is_not_cached_still_compiles_and_hidden_packages_come_back(tmp_path):
-    (tmp_path / "program.py").write_text("""
-from pipeline.cli import libraries
-libraries.load()
-import dask, numba, numpy as np
-
-@numba.njit(cache=True)
-def spread(x):
-    return np.sort(x)[-1] - np.median(x)
-
-np.testing.assert_equal(spread(np.arange(5.0)), 2)
-print([len(spread.stats.cache_misses), len(spread.stats.cache_hits)])
-""")
-    runs = [subprocess.check_output([sys.executable, "program.py"], cwd=tmp_path) for _ in "12"]
-    assert list(map(json.loads, runs)) == [[1, 0], [0, 1]]
 
 
 @pytest.mark.parametrize(
