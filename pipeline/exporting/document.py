@@ -7,6 +7,7 @@ from functools import partial, reduce
 import onnx
 from onnx import helper
 
+from pipeline.data.unseen import MOST_COMBINATIONS
 from pipeline.errors import InputError
 from pipeline.exporting import columns, terms
 from pipeline.exporting.graph import DOUBLE, OPSETS, STRING, Graph, Tensor
@@ -98,10 +99,22 @@ def _scores(g: Graph, model: Model, block: Tensor, width: int, outputs: int) -> 
     def averaged(g: Graph, rows: Tensor) -> Tensor:
         copies, row, weight = columns.copies(g, rows, model.categories, width)
         weighted = g("Mul", g.in_batches(summed, copies, size), g("Unsqueeze", weight, [1]))
-        zeros = g("Expand", 0.0, g("Concat", g("Shape", rows, end=1), [outputs], axis=0))
-        return g("ScatterND", zeros, g("Unsqueeze", row, [1]), weighted, reduction="add")
+        return _summed_by_row(g, weighted, row, g("Shape", rows, end=1), outputs)
 
     return g.in_batches(averaged, block, max(size, _AVERAGED_ROWS))
+
+
+def _summed_by_row(g: Graph, values: Tensor, row: Tensor, rows: Tensor, outputs: int) -> Tensor:
+    """Sum `values` (copies × outputs) over the copies of each row, which are adjacent.
+
+    Each copy gets a place of its own, as ONNX Runtime's threads race if they add into one.
+    """
+    copies = g("Shape", row)
+    most = g("Min", g("Add", g("Sub", copies, rows), 1), MOST_COMBINATIONS)  # for one row
+    turn = g("Mod", g("Range", 0, g("Squeeze", copies), 1), most)
+    places = g("Concat", g("Unsqueeze", row, [1]), g("Unsqueeze", turn, [1]), axis=1)
+    zeros = g("Expand", 0.0, g("Concat", rows, most, [outputs], axis=0))
+    return g("ReduceSum", g("ScatterND", zeros, places, values), [1], keepdims=0)
 
 
 def _answers(

@@ -33,9 +33,7 @@ def exported(store, *options):
     out = store.with_suffix(".onnx")
     assert export.main([str(store), "--out", str(out), *options]) == 0
     onnx.checker.check_model(out, full_check=True)
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(out, settings)
+    return onnxruntime.InferenceSession(out)
 
 
 def answers(session, table):
@@ -129,6 +127,7 @@ def test_several_unseen_categories_in_a_row_and_several_targets(stored):
     new = table[list("abcd")][:600].mask(rng.random((600, 4)) < 0.4, "new")
     session = exported(store)
     assert_alike(session, StoredModel(store), new)
+    assert b"reduction" not in store.with_suffix(".onnx").read_bytes()  # a race is not always lost
     assert json.loads(session.get_modelmeta().custom_metadata_map["targets"]) == ["y", "z"]
 
 
