@@ -7,7 +7,7 @@ from pipeline import Data, Fit, Replay, Workflow
 
 def workflow(
     rows: int | None = None,
-    neurons: int = 1000,
+    neurons: int = Fit.neurons,
     rank: int = 200,
     replay_neurons: int = 600,
     learner: str = "poster",

@@ -36,13 +36,10 @@ _Finish = Callable[[Predictor, HostArray], HostArray]  # of scores
 
 class _Elm(BaseEstimator):  # type: ignore[misc]
     _state: Learned | Waiting
-    # For estimators that were pickled before they had these parameters.
-    grids = None
-    refine = 0
 
     def __init__(
         self,
-        neurons: int = 1000,
+        neurons: int | None = None,
         *,
         activation: str = "auto",
         weights: str = "auto",
@@ -51,12 +48,12 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         linear: bool = True,
         plasticity: str | float | None = None,
         solver: str = "auto",
-        rank: int | str = 200,
+        rank: int | str | None = None,
         penalty: float | None = None,
         precision: str = "auto",
         random_state: Any = 0,
         grids: int | str | None = None,
-        refine: int = 0,
+        refine: int | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -151,18 +148,16 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        return state | (
-            {"_state": learning_state.as_plain(self._state)} if "_state" in state else {}
-        )
+        state = dict(super().__getstate__(), _version=schema.VERSION)
+        if "_state" in state:
+            state["_state"] = learning_state.as_plain(self._state)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        parameters = self._get_param_names()
-        settings = {n: added for n, added in schema.SETTINGS["Fit"].items() if n in parameters}
-        state = schema.filled(settings, state)
-        if (held := state.get("_state")) is not None:
-            plain = held if isinstance(held, dict) else old_pickles.learning(held)
-            state["_state"] = learning_state.restored(plain)
+        state = dict(state) if "_version" in state else old_pickles.estimator(state)
+        state.pop("_version", None)
+        if "_state" in state:
+            state["_state"] = learning_state.restored(state["_state"])
         super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -209,7 +204,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
 
     def __init__(
         self,
-        neurons: int = 1000,
+        neurons: int | None = None,
         *,
         activation: str = "auto",
         weights: str = "auto",
@@ -218,14 +213,14 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         linear: bool = True,
         plasticity: str | float | None = None,
         solver: str = "auto",
-        rank: int | str = 200,
+        rank: int | str | None = None,
         penalty: float | None = None,
         precision: str = "auto",
         class_weights: str | Mapping[Any, float] | None = None,
         probabilities: bool = False,
         random_state: Any = 0,
         grids: int | str | None = None,
-        refine: int = 0,
+        refine: int | None = None,
     ) -> None:
         self._keep(locals())
 

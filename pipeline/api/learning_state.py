@@ -13,7 +13,7 @@ from pipeline.data.table import Table
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.hidden.layer import Layer
 from pipeline.numerics.moments import Moments
-from pipeline.settings import Fit
+from pipeline.settings import Fit, described
 from pipeline.store.schema import ESTIMATOR, SETTINGS, VERSION, picked
 
 
@@ -21,7 +21,7 @@ def as_plain(state: Learned | Waiting) -> Plain:
     """Describe a state. Its model is included if it has been solved for."""
     plain = {
         "version": VERSION,
-        "step": of_object(state.task.step, SETTINGS["Fit"]),
+        "step": described(state.task.step),
         "targets": state.task.targets,
         "classes": state.task.classes,
         "columns": [of_object(column, ESTIMATOR["column"]) for column in state.columns],

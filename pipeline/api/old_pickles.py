@@ -1,10 +1,11 @@
-"""Convert the internal objects in a pickle of format version 1 to the plain values of version 2."""
+"""Turn what a pickle of an earlier format holds into the plain values of today's."""
 
 from typing import Any
 
 import numpy as np
 
 from pipeline.data.features import name_of
+from pipeline.store import migrations
 
 _Plain = dict[str, Any]
 
@@ -20,7 +21,15 @@ def stored_model(predictor: object) -> _Plain:
     }
 
 
-def learning(state: object) -> _Plain:
+def estimator(state: _Plain) -> _Plain:
+    """Convert the attributes of an estimator from before pickles had a `_version`."""
+    state = {"grids": None, "refine": None} | state | migrations.sizes_left_out(state)
+    if not isinstance(state.get("_state", {}), dict):
+        state["_state"] = _learning(state["_state"])
+    return state
+
+
+def _learning(state: object) -> _Plain:
     old = _attributes(state)
     predictor = old.get("first") or old.get("predictor")
     plain = {"version": 2, **old["task"], "model": predictor and _model(predictor)}

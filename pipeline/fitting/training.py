@@ -17,7 +17,7 @@ from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.solvers.solver import Solver
 from pipeline.model import datasets
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Fit
+from pipeline.settings import Fit, is_given
 
 _RANK_SETTINGS = ("oversampling", "power_iterations", "rank", "refine", "sketch", "tolerance")
 
@@ -55,7 +55,7 @@ class Training:
         """Yield the notes. How the solver fared matters only if the model `used` its result."""
         yield from self.outliers.notes(self.blocks.raw, from_file=True)
         step, solution, read = self.step, self.solution, Solver.named(self.step.solver).reads
-        given = [name for name in _RANK_SETTINGS if getattr(step, name) != getattr(Fit, name)]
+        given = [name for name in _RANK_SETTINGS if is_given(getattr(step, name))]
         if unused := [name for name in given if name not in read]:
             yield f"solver={step.solver} ignores {', '.join(unused)}. Set solver=compressive."
         if not used:

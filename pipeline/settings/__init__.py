@@ -3,6 +3,7 @@
 docs/workflows.md explains every setting. Invalid ones fail here, before any work starts.
 """
 
+from pipeline.settings.defaults import is_given
 from pipeline.settings.kinds import neuron_of, solver_of
 from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay
@@ -21,6 +22,7 @@ __all__ = [
     "Sweep",
     "Workflow",
     "described",
+    "is_given",
     "neuron_of",
     "solver_of",
 ]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 
 from pipeline.errors import InputError
+from pipeline.settings.defaults import Default
 
 
 def refusal(settings: object, name: str, expected: str) -> InputError:
@@ -28,7 +29,8 @@ def whole(settings: object, name: str, least: int, most: int = 2**63 - 1, word: 
         raise refusal(settings, name, f"a whole number, {least} or more{word and ', or '}{word}")
     if int(value) > most:
         raise refusal(settings, name, f"at most {most:,}")
-    object.__setattr__(settings, name, int(value))
+    if not isinstance(value, Default):
+        object.__setattr__(settings, name, int(value))
 
 
 def is_between(value: object, low: float, high: float) -> bool:
@@ -36,10 +38,11 @@ def is_between(value: object, low: float, high: float) -> bool:
 
 
 def between(settings: object, name: str, low: float, high: float, expected: str = "") -> None:
-    if not is_between(getattr(settings, name), low, high):
+    if not is_between(value := getattr(settings, name), low, high):
         upper = f" and below {high}" if high < math.inf else ""
         raise refusal(settings, name, expected or f"a number above {low}{upper}")
-    object.__setattr__(settings, name, float(getattr(settings, name)))
+    if not isinstance(value, Default):
+        object.__setattr__(settings, name, float(value))
 
 
 def columns(settings: object, name: str) -> None:

@@ -134,7 +134,7 @@ class Replay(Step):
         if self.momentum not in (None, 0):
             between(self, "momentum", 0, math.nextafter(1, 2), "from 0 to 1")
         given = [name for name in ("loss", "rate", "momentum") if getattr(self, name) is not None]
-        given += ["update"] * (self.update != "classical")
+        given += ["update"] * (self.update == "decay")
         if given and self.learner != "poster":
             raise InputError(
                 f"learner={self.learner_name} has no {given[0]} to set. "

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from numbers import Integral
 from typing import Any, ClassVar
 
 from pipeline.errors import InputError
 from pipeline.settings.checks import between, columns, is_between, one_of, refusal, whole
+from pipeline.settings.defaults import Default, DefaultFloat, DefaultInt, DefaultText, is_given
 from pipeline.settings.kinds import NEURONS, SOLVERS, solver_of
 
 MAX_NEURONS = 1_000_000
@@ -74,6 +75,7 @@ class Fit(Step):
     _WEIGHTS = ("auto", *Step._WEIGHTS, "pairs")
     _PRECISIONS = ("auto", *Step._PRECISIONS)
 
+    neurons: int = DefaultInt(1000)
     activation: str = "auto"
     weights: str = "auto"
     precision: str = "auto"
@@ -82,11 +84,11 @@ class Fit(Step):
     solver: str = "auto"
     time_budget: float | None = None
     convergence: float | None = None
-    sketch: str = "gaussian"
-    rank: int | str = 200
-    tolerance: float = 0.01
-    oversampling: int = 10
-    power_iterations: int = 0
+    sketch: str = DefaultText("gaussian")
+    rank: int | str = DefaultInt(200)
+    tolerance: float = DefaultFloat(0.01)
+    oversampling: int = DefaultInt(10)
+    power_iterations: int = DefaultInt(0)
     penalty: float | None = None
     loo_rows: int | str = 16_384
     class_weights: str | Mapping[str | float, float] | None = None
@@ -96,11 +98,14 @@ class Fit(Step):
     test_rows: int | None = None
     tf32: bool = False
     grids: int | str | None = None
-    refine: int = 0
+    refine: int = DefaultInt(0)
     test_after: str | float | date | None = None
     folds: int | None = None
 
     def __post_init__(self) -> None:
+        for each in fields(self):
+            if isinstance(each.default, Default) and getattr(self, each.name) is None:
+                object.__setattr__(self, each.name, each.default)
         super().__post_init__()
         one_of(self, "scaling", "auto", "standard", "robust")
         self._check_plasticity()
@@ -125,7 +130,7 @@ class Fit(Step):
         """The number of grids, or auto. A fit that names its weights or solver must ask for any."""
         if self.grids is not None:
             return self.grids
-        return "auto" if self.searches and self.solver == Fit.solver else 0
+        return "auto" if self.searches and self.solver == "auto" else 0
 
     @property
     def calibrates(self) -> bool:
@@ -135,8 +140,14 @@ class Fit(Step):
     @property
     def chooses_all(self) -> bool:
         """Whether it leaves the kind of layer and the solver wholly open."""
-        named = ("weights", "activation", "gamma", "plasticity", "solver", "penalty")
-        return self.searches and all(getattr(self, name) == getattr(Fit, name) for name in named)
+        named = any(map(is_given, (self.gamma, self.plasticity, self.penalty)))
+        return self.searches and self.activation == self.solver == "auto" and not named
+
+    @property
+    def open_sizes(self) -> list[str]:
+        """The sizes that were left out, and that solver="auto" is therefore free to choose."""
+        sizes = ("neurons", "rank", "refine") if self.solver == "auto" else ()
+        return [name for name in sizes if not is_given(getattr(self, name))]
 
     @property
     def allowed_excess(self) -> float:
@@ -160,7 +171,7 @@ class Fit(Step):
         """Give each setting that is still `auto` its plainest value, and drop the time budget."""
         plain: dict[str, Any] = _PLAIN | {"activation": "rbf" if self.gamma else "sigmoid"}
         open_ = {name: value for name, value in plain.items() if getattr(self, name) == "auto"}
-        return replace(self, **open_, time_budget=None)
+        return replace(self, **open_, neurons=int(self.neurons), time_budget=None)
 
     def _check_split(self) -> None:
         if self.folds is not None:
@@ -226,7 +237,7 @@ class Fit(Step):
             return
         between(self, "time_budget", 0, math.inf, "a number of seconds above 0")
         unplanned = self.plasticity == "cv" or self.loo_rows == "all"
-        if self.solver != "auto" or self.neurons != Fit.neurons or unplanned:
+        if self.solver != "auto" or is_given(self.neurons) or unplanned:
             raise InputError(
                 "time_budget chooses the solver and the number of neurons, and cannot plan for "
                 "plasticity=cv or loo_rows=all. Leave those out, or time_budget."

@@ -88,15 +88,21 @@ class Workflow:
 
 
 def described(value: Any) -> Any:
-    """Describe settings as JSON can hold them. A user's learner becomes its name."""
+    """Describe settings as JSON can hold them.
+
+    A user's learner becomes its name, and a size that is left for the run to choose becomes None.
+    """
     if isinstance(value, Workflow):
         return {"data": described(value.data), "steps": described(value.steps)}
     if isinstance(value, Data | Reading | Fit | Replay | Sweep):
-        return {each.name: described(getattr(value, each.name)) for each in fields(value)}
+        settings = {each.name: described(getattr(value, each.name)) for each in fields(value)}
+        return settings | dict.fromkeys(value.open_sizes if isinstance(value, Fit) else ())
     if isinstance(value, Mapping):
         return {str(key): described(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [described(item) for item in value]
-    if isinstance(value, str | int | None):
-        return shown(value) if isinstance(value, str) else value
+    if isinstance(value, bool | None):
+        return value
+    if isinstance(value, str | int):
+        return shown(str(value)) if isinstance(value, str) else int(value)
     return float(value) if isinstance(value, Real) else name_of(value)

@@ -60,4 +60,17 @@ def _from_1_to_2(tree: xr.DataTree) -> None:
             group.attrs["digest"] = digests.of_model(group.dataset)
 
 
-_STEPS: dict[int, Callable[[xr.DataTree], None]] = {1: _from_1_to_2}
+def sizes_left_out(settings: Mapping[str, Any]) -> dict[str, None]:
+    """Find a fit's sizes that equal their defaults, which up to version 2 meant left out."""
+    usual = {"neurons": 1000, "rank": 200, "refine": 0}
+    return {name: None for name, size in usual.items() if settings.get(name, size) == size}
+
+
+def _from_2_to_3(tree: xr.DataTree) -> None:
+    """Mark the sizes that solver="auto" was free to choose."""
+    for step in tree.attrs["settings"]["steps"].values():
+        if (settings := step.get("step", step)).get("solver") == "auto":
+            settings.update(sizes_left_out(settings))
+
+
+_STEPS: dict[int, Callable[[xr.DataTree], None]] = {1: _from_1_to_2, 2: _from_2_to_3}

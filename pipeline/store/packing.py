@@ -16,6 +16,7 @@ import numpy as np
 
 from pipeline.data.table import Table
 from pipeline.numerics.arrays import HostArray, library, on_gpu, to_host
+from pipeline.settings.defaults import Default
 
 _TREE = "tree"
 _CONTAINERS: dict[str, Callable[[Any], Any]] = {"list": list, "tuple": tuple, "dict": dict}
@@ -71,7 +72,7 @@ def _tree(value: Any, arrays: list[HostArray], with_tables: bool = False) -> Any
         return [_tree(item, arrays, with_tables) for item in items]
 
     kind = type(value)
-    if value is None or kind in (bool, int, float, str):
+    if value is None or kind in (bool, int, float, str) or isinstance(value, Default):
         return value
     if kind is np.ndarray and value.dtype.hasobject:
         return ["objects", each([value.shape, *value.flat])]

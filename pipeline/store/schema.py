@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 FORMAT = "random-feature-pipeline"
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)

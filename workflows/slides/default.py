@@ -6,7 +6,7 @@
 from pipeline import Data, Fit, Sweep, Workflow
 
 
-def workflow(neurons: int = 1000, repetitions: int = 20, seed: int = 0) -> Workflow:
+def workflow(neurons: int = Fit.neurons, repetitions: int = 20, seed: int = 0) -> Workflow:
     best = {"weights": "ternary", "plasticity": "cv", "solver": "exact"}
     sweep = Sweep(
         Fit(neurons=neurons, grids=0, seed=seed),

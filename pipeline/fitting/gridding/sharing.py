@@ -14,7 +14,7 @@ from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.gridding.term import GridFit
 from pipeline.fitting.passes import Passes
 from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.settings import Fit
+from pipeline.settings import Fit, is_given
 
 # Operations. A dense fit that costs fewer takes a few seconds, and is always made in full.
 _CHEAP = 3e11
@@ -65,7 +65,7 @@ def fit_grids(passes: Passes, shared: Shared, offered: Blocks, budget: Budget | 
     both += f" and a dense layer {max(dense, 0):.0%}"
     if sparse < _OUTDONE * dense:
         return replace(shared, grids=grids, reasons=(f"Left the grids unsolved: {both}.",))
-    if dense < _OUTDONE * sparse and sparse > 0 and step.neurons == Fit.neurons:
+    if dense < _OUTDONE * sparse and sparse > 0 and not is_given(step.neurons):
         # More grids make each pass longer, so most of the time is left for the passes.
         if budget and passes.seconds["screen"] < seconds(_FURTHER_SCREENING):
             grids = grids.enlarged(seconds(_FURTHER_SCREENING))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pipeline.batch.costs import EXPECTED_PASSES, Footprint, Shape
 from pipeline.fitting.choices import Choices
 from pipeline.fitting.solvers import exact, preconditioned
-from pipeline.settings import Fit
+from pipeline.settings import Fit, is_given
 
 # From this width on, the matrices may be too slow; and from this one on, they are too large.
 _SLOW_WIDTH, _LARGE_WIDTH = 4096, 8192
@@ -33,14 +33,14 @@ def compressed(step: Fit, shape: Shape) -> Fit | None:
     """Give the settings that refine a sketch, if a fit with solver="auto" is to do that."""
     if not may_compress(step, shape.width):
         return None
-    rank = _RANK if step.rank in (Fit.rank, "auto") else int(step.rank)
+    rank = int(step.rank) if is_given(step.rank) and step.rank != "auto" else _RANK
     spare = shape.cheapest(int(step.loo_rows)) - shape.sketching(rank)
     afforded = int(spare / shape.refining(rank))
     most = min(_MOST_PASSES, max(2, _MOST_DIRECTIONS // (shape.outputs + 1)))
     suited = shape.rows >= _ROWS_FOR_A_COLUMN * shape.width and not shape.weighted
     if shape.width < _LARGE_WIDTH and not (suited and min(afforded, most) >= _FEWEST_PASSES):
         return None
-    refine = step.refine or min(most, max(afforded, _FEWEST_PASSES))
+    refine = step.refine if is_given(step.refine) else min(most, max(afforded, _FEWEST_PASSES))
     excess = step.allowed_excess
     return replace(step, solver="compressive", rank=rank, refine=refine, convergence=excess)
 
