@@ -35,7 +35,7 @@ def _evaluate(options: argparse.Namespace) -> bool:
 
         if out.suffix.lower() not in (".html", ".htm"):
             raise InputError("--out takes a page's name, ending in .html. For data, use --json.")
-        page.check_free(out, [storage.place(store) for store in options.stores], options.overwrite)
+        page.check_free(out, options.overwrite)
     with Workers(flags.cluster(options), places.cache) as workers:
         steps = [evaluation.StoredStep.opened(storage.place(store), step) for store, step in asked]
         origin = source.located(options.data, reading, places)

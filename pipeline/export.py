@@ -24,13 +24,14 @@ def _export(options: argparse.Namespace) -> None:
     if not find_spec("onnx"):
         raise InputError("Exporting needs the onnx package. Install random-feature-pipeline[onnx].")
     from pipeline.exporting import document
-    from pipeline.store import models
+    from pipeline.store import models, zarr_tree
     from pipeline.system import storage
 
     stored, out = storage.place(options.store), storage.place(options.out)
     step, record = models.read(stored, options.step)
-    if storage.is_folder(out) or stored in out.parents:
-        raise InputError(f"{out} is a folder, or inside the store. Give --out a file beside it.")
+    zarr_tree.check_outside_stores(out)
+    if storage.is_folder(out):
+        raise InputError(f"{out} is a folder. Give --out a file.")
     if storage.exists(out) and not (options.overwrite or document.is_ours(storage.read(out))):
         raise InputError(
             f"{out} exists and is not an exported model. Choose another --out, or add --overwrite."

@@ -23,7 +23,7 @@ def _report(options: argparse.Namespace) -> None:
 
     stored, out = storage.place(options.store), storage.place(options.out)
     tree = zarr_tree.read(stored, "it")
-    page.check_free(out, [stored], options.overwrite)
+    page.check_free(out, options.overwrite)
     page.write(out, page.html(tree))
     console.show(f"Report: {out}")
 

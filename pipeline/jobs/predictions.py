@@ -31,6 +31,7 @@ _BLOCK_CELLS = 2**22
 def check_free(out: Place, origin: Origin, overwrite: bool) -> None:
     """Refuse an output path of an unknown format, or one whose contents would be lost."""
     writers.writer(Path(out.name))
+    zarr_tree.check_outside_stores(out)
     own = storage.system(out)[1]
     if any(own in (file.path, Path(file.path).resolve().as_posix()) for file in origin.files):
         raise InputError(f"{out} is one of the input's files. Choose another --out.")

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from pipeline.errors import InputError
 from pipeline.reporting.charts import Chart
 from pipeline.reporting.contents import Gallery, Part, Report
+from pipeline.store import zarr_tree
 from pipeline.system import storage
 from pipeline.system.storage import Place
 
@@ -27,10 +28,11 @@ _START = """<!doctype html>
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9}
 
 
-def check_free(out: Place, stores: Sequence[Place], overwrite: bool) -> None:
+def check_free(out: Place, overwrite: bool) -> None:
     """Refuse a place where a page would harm a store, or replace anything but an earlier page."""
-    if storage.is_folder(out) or any(store in out.parents for store in stores):
-        raise InputError(f"{out} is a folder, or inside the store. Give --out a file beside it.")
+    zarr_tree.check_outside_stores(out)
+    if storage.is_folder(out):
+        raise InputError(f"{out} is a folder. Give --out a file.")
     if storage.exists(out) and not (overwrite or is_report(out)):
         raise InputError(
             f"{out} exists and is not a report. Choose another --out, or add --overwrite."

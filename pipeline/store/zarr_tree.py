@@ -35,8 +35,20 @@ def fresh_path(workflow: str) -> Path:
     return Path("results", f"{workflow}-{stamp}-{secrets.token_hex(2)}.zarr")
 
 
+def check_outside_stores(path: Place) -> None:
+    """Refuse to write inside any store, which would then fail its checksum."""
+    for folder in path.parents:
+        try:
+            inside = is_marked(folder, FORMAT)
+        except InputError:  # a user's rights may end below this folder
+            return
+        if inside:
+            raise InputError(f"{path} is inside the store {folder}. Give --out a place beside it.")
+
+
 def check_replaceable(path: Place) -> None:
     """Refuse a place that holds anything but one of our stores."""
+    check_outside_stores(path)
     is_empty = isinstance(path, Path) and path.is_dir() and not storage.names(path)
     if storage.exists(path) and not is_empty and not is_marked(path, FORMAT):
         raise InputError(

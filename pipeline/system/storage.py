@@ -161,8 +161,14 @@ def remove(path: Place) -> None:
     def removed(fs: AbstractFileSystem, name: str) -> None:
         if isinstance(path, Path):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        else:
-            fs.rm(name, recursive=True)
+            return
+        fs.rm(name, recursive=True)
+        # S3 deletes in bulk, and raises nothing for the keys that fail. A single delete does.
+        for left in fs.find(name):
+            try:
+                fs.rm_file(left)
+            except PermissionError as error:
+                raise PermissionError(f"deleting {left} was refused ({error})") from None
 
     _on(path, removed, None)
 
@@ -243,7 +249,12 @@ def _rename(draft: Path, files: list[Path], path: Path) -> None:
         list(pool.map(_flush, files))
         if path.is_dir():
             path.rename(replaced)
-        draft.replace(path)
+        try:
+            draft.replace(path)
+        except BaseException:
+            if replaced.exists() and not path.exists():
+                replaced.rename(path)
+            raise
         folders = [] if replaced.is_symlink() else [folder for folder, *_ in os.walk(replaced)]
         for depth in sorted({folder.count(os.sep) for folder in folders}, reverse=True):
             level = [folder for folder in folders if folder.count(os.sep) == depth]

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import fsspec
 import pytest
+import s3fs
 import xarray as xr
 import yaml
 
@@ -19,6 +20,7 @@ from pipeline import run
 from pipeline.cluster import hardware, joining
 from pipeline.cluster.launch import Cluster
 from pipeline.data.parsing.formats import reader
+from pipeline.store import zarr_tree
 from pipeline.system import storage
 from pipeline.system.lease import Lease
 from tests import reference
@@ -103,6 +105,27 @@ def test_a_run_over_tls_with_everything_on_s3(remote, command, commands, csv, mo
 
     assert commands("predict", "s3://bucket/m.zarr", "--data", file, "--out", "p.csv")[0] == 0
     assert len(Path("p.csv").read_text().splitlines()) == 4001
+
+
+def test_overwriting_where_deletes_fail_loses_no_model(command, csv, monkeypatch):
+    store, call = storage.place("s3://bucket/guarded.zarr"), s3fs.S3FileSystem._call_s3
+    fit = ["fit", "--data", csv(*reference.table(500)), "--out", store, "--overwrite", "--set"]
+    assert command(*fit, "neurons=20")[0] == 0
+    before = storage.read_all(store)
+
+    async def guarded(self, method, *given, **named):
+        if method.startswith("delete_object") and "guarded.zarr/" in str(named):
+            if method == "delete_objects":
+                return {"Errors": [{"Code": "AccessDenied"}]}
+            raise PermissionError("Access Denied")
+        return await call(self, method, *given, **named)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(s3fs.S3FileSystem, "_call_s3", guarded)
+        status, _, err = command(*fit, "neurons=10")
+    assert (status, "was refused" in err, storage.read_all(store)) == (2, True, before)
+    assert command(*fit, "neurons=10")[0] == 0
+    assert zarr_tree.read(store, "it")["fit"].sizes["neuron"] == 10
 
 
 def test_a_lock_on_s3_keeps_a_second_run_out(command, csv):
