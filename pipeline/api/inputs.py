@@ -27,6 +27,7 @@ Answer = Callable[[Predictor, HostArray], HostArray]
 
 def checked(estimator: Any, X: Any, reset: bool) -> Any:
     """Check the inputs as scikit-learn does, but let a data frame keep its text and dates."""
+    X = frames.as_pandas(X)
     if isinstance(X, pd.DataFrame) and X.size:
         if any(isinstance(name, str) for name in X.columns):
             X = X.rename(columns=str)

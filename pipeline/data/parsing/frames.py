@@ -1,4 +1,4 @@
-"""Read NumPy arrays, and pandas or Arrow tables, as files are read."""
+"""Read NumPy arrays, and pandas, Polars or Arrow tables, as files are read."""
 
 import re
 import warnings
@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pipeline.data import words
+from pipeline.data.parsing.formats.arrow_types import ordinary
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.parsing.matching import Expected
@@ -48,13 +49,24 @@ def header(given: Any) -> Header:
         raise InputError(f"Cannot read the table: {error}") from None
 
 
+def as_pandas(given: Any) -> Any:
+    """Turn a table of Arrow, Polars or the like into a data frame. Leave anything else as it is."""
+    tabular = hasattr(given, "__arrow_c_stream__") and len(getattr(given, "shape", ())) == 2
+    if isinstance(given, pd.DataFrame) or not tabular:
+        return given
+    source = pa.table(given)
+    columns = (
+        pa.chunked_array(ordinary(chunk, field) for chunk in column.chunks or [pa.nulls(0)])
+        for column, field in zip(source.columns, source.schema, strict=True)
+    )
+    return pa.table(list(columns), source.column_names).to_pandas(types_mapper=pd.ArrowDtype)
+
+
 def _reader(given: Any) -> TypedReader:
+    given = as_pandas(given)
     if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
         given = pd.DataFrame(given)
-    if isinstance(given, pa.Table):
-        columns = [column.combine_chunks() for column in given.columns]
-        header = Header(tuple(map(words.tidy, given.column_names)))
-    elif isinstance(given, pd.DataFrame):
+    if isinstance(given, pd.DataFrame):
         columns = [_arrow(column) for _, column in given.items()]
         counted = list(given.columns) == list(range(len(columns)))
         header = Header(tuple(words.tidy(str(name)) for name in given.columns), named=not counted)
@@ -71,15 +83,13 @@ def _reader(given: Any) -> TypedReader:
 def _arrow(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype == "interval":
-        column = column.cat.rename_categories(str)
     try:
         values = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types
         values = pa.array(column.astype("string"), from_pandas=True)
         if isinstance(column.dtype, pd.CategoricalDtype):
             values = values.dictionary_encode()
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    return ordinary(values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values)
 
 
 def _slices(

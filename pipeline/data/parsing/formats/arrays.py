@@ -1,5 +1,6 @@
 """Read NumPy's .npy files and Zarr stores: a matrix, records, or a group of columns."""
 
+import base64
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,6 +22,8 @@ from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 
 _PICKLED = "it holds pickled objects, which could run code. Save it as Parquet."
+_SCALES, _MARKS = {"scale_factor", "add_offset"}, {"_FillValue", "missing_value"}
+_PACKING = {*_SCALES, *_MARKS, "_Unsigned"}
 _Read = Callable[[range, Sequence[int]], Sequence[HostArray]]
 
 
@@ -159,11 +162,31 @@ def _group(file: File) -> Mapping[Any, Any]:
 
 def _from_matrix(file: File, rows: range, positions: Sequence[int]) -> list[HostArray]:
     matrix = zarr.open_array(_store(file), mode="r")
-    return _columns(np.asarray(matrix[rows.start : rows.stop]), positions)
+    return _columns(_unpacked(matrix, rows), positions)
 
 
 def _from_group(
     file: File, names: Sequence[str], rows: range, positions: Sequence[int]
 ) -> list[HostArray]:
     group = _group(file)
-    return [np.asarray(group[names[position]][rows.start : rows.stop]) for position in positions]
+    return [_unpacked(group[names[position]], rows) for position in positions]
+
+
+def _unpacked(array: Any, rows: range) -> HostArray:
+    """Read rows, and undo the scale, offset and marks for gaps that the CF conventions describe."""
+    stored = np.asarray(array[rows.start : rows.stop])
+    if not isinstance(array, zarr.Array) or stored.dtype.kind not in "iuf":
+        return stored
+    packing = {name: value for name, value in array.attrs.items() if name in _PACKING}
+    # xarray keeps its mark as the fill value in format 2, and a float's as base 64 in format 3.
+    if "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None:
+        packing.setdefault("_FillValue", array.fill_value)
+    if isinstance(mark := packing.get("_FillValue"), str):
+        encoded = mark.endswith("=")
+        packing["_FillValue"] = np.frombuffer(base64.b64decode(mark))[0] if encoded else float(mark)
+    for name in packing.keys() & _SCALES:
+        packing[name] = float(packing[name])
+    for name in packing.keys() & _MARKS if stored.dtype.kind == "f" else ():
+        packing[name] = np.asarray(packing[name], stored.dtype)
+    packed = xr.Dataset({"values": (("row", "column")[: stored.ndim], stored, packing)})
+    return xr.decode_cf(packed)["values"].to_numpy()

@@ -1,16 +1,21 @@
 """Read Feather, which is Arrow's IPC file, and Arrow's IPC stream, in pieces of whole batches."""
 
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from pipeline.data.parsing.formats import indexes, typed
+from pipeline.data.parsing.formats.arrow_types import ordinary
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 from pipeline.errors import InputError
+
+_OPENING = threading.Lock()
 
 
 def opened(file: File, expected: Sequence[str]) -> TypedReader:
@@ -33,7 +38,19 @@ def _reader(stream: Any, fields: Sequence[int]) -> Any:
         raise InputError("it is Feather of version 1. Save it again as version 2, or as Parquet.")
     stream.seek(0)
     options = pa.ipc.IpcReadOptions(included_fields=list(fields), use_threads=False)
-    return (pa.ipc.open_file if mark == b"ARROW1" else pa.ipc.open_stream)(stream, options=options)
+    open_ = pa.ipc.open_file if mark == b"ARROW1" else pa.ipc.open_stream
+    with _OPENING:
+        try:
+            return open_(stream, options=options)
+        except TypeError:
+            # Once pandas has registered its intervals with Arrow, it fails on a dictionary of them.
+            intervals = pa.array(pd.arrays.IntervalArray.from_breaks([0, 1])).type
+            pa.unregister_extension_type(intervals.extension_name)
+            try:
+                stream.seek(0)
+                return open_(stream, options=options)
+            finally:
+                pa.register_extension_type(intervals)
 
 
 def _batches(source: Any, first: int) -> Iterator[pa.RecordBatch]:
@@ -56,6 +73,7 @@ def _slices(
         batches = _batches(_reader(stream, list(places)), numbers[0])
         for batch in itertools.islice(batches, len(numbers)):
             batch.validate(full=True)  # Arrow trusts the offsets in a file, damaged or not
-            columns = [batch.column(places[fields[position]]) for position in positions]
+            read = list(map(ordinary, batch.columns, batch.schema))
+            columns = [read[places[fields[position]]] for position in positions]
             for start in range(0, len(batch), size):
                 yield [column.slice(start, size) for column in columns]

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from pipeline.data.parsing.formats import indexes, typed
+from pipeline.data.parsing.formats.arrow_types import ordinary
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 
@@ -41,4 +42,4 @@ def _slices(
     groups, names = typed.groups_in(rows, sizes), [names[position] for position in positions]
     with file.raw() as stream:
         for batch in _reader(stream).iter_batches(size, groups, names, use_threads=False):
-            yield [batch.column(name) for name in names]
+            yield [ordinary(batch.column(name), batch.field(name)) for name in names]

@@ -1,0 +1,40 @@
+"""Turn the special Arrow types that pandas and Polars write into ones that Arrow computes with."""
+
+import json
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def ordinary(column: pa.Array, field: pa.Field | None = None) -> pa.Array:
+    """Give the same values in an ordinary type. Intervals become categories such as `(0, 5]`.
+
+    The `field` describes an extension type that this process has not registered with Arrow.
+    """
+    kind, described = column.type, (field and field.metadata) or {}
+    if types.is_dictionary(kind):
+        levels = ordinary(column.dictionary, field)
+        if types.is_dictionary(levels.type):
+            return levels.take(column.indices)
+        return pa.DictionaryArray.from_arrays(column.indices, levels)
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name == "pandas.interval":
+            return _intervals(column.storage, kind.closed)
+        return ordinary(column.storage)
+    if described.get(b"ARROW:extension:name") == b"pandas.interval":
+        return _intervals(column, json.loads(described[b"ARROW:extension:metadata"])["closed"])
+    if types.is_run_end_encoded(kind):
+        return ordinary(pc.run_end_decode(column))
+    return column.cast(_VIEWS[kind]) if kind in _VIEWS else column
+
+
+def _intervals(ends: pa.Array, closed: str) -> pa.Array:
+    pairs = list(zip(*(end.to_pylist() for end in ends.flatten()), strict=True))
+    distinct = [pair for pair in set(pairs) if None not in pair]
+    intervals = pd.IntervalIndex.from_tuples(distinct, closed)
+    texts = dict(zip(distinct, map(str, intervals), strict=True))
+    return pa.array(map(texts.get, pairs), pa.string()).dictionary_encode()
