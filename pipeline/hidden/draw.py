@@ -10,6 +10,7 @@ from pipeline.hidden.layer import Layer
 from pipeline.hidden.neurons import rbf
 from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.pooling import stand_ins
 from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit, Replay, Step, neuron_of
 
@@ -40,7 +41,8 @@ def piloted_layer(step: Fit, pilot: Array) -> Layer:
         return own(step, pilot)
     xp, rng = namespace(pilot), generator(step.seed, "adaptation")
     if step.weights == "pairs":
-        return _between(step, to_host(pilot)[rng.integers(len(pilot), size=(step.neurons, 2))])
+        points = stand_ins(to_host(pilot), 2 * step.neurons, rng)
+        return _between(step, points.reshape(step.neurons, 2, pilot.shape[1]))
     if isinstance(step.plasticity, float):
         return layers_with_means(step, pilot, [step.plasticity])[0]
     layer = blind_layer(step, pilot.shape[1])
@@ -65,8 +67,8 @@ def layers_with_means(step: Fit, pilot: Array, means: Sequence[float]) -> list[L
 
 
 def _between(step: Fit, pairs: HostArray) -> Layer:
-    """Make each neuron rise from one row of its pair to the other, or at random if they match."""
-    first, second = pairs.astype(np.float64).transpose(1, 2, 0)
+    """Make each neuron rise from one point of its pair to the other, or at random if equal."""
+    first, second = pairs.transpose(1, 2, 0)
     blind = blind_layer(replace(step, weights="gaussian"), len(first))
     squares = ((second - first) ** 2).sum(axis=0)
     apart = squares > _CLOSE**2

@@ -7,6 +7,8 @@ from pipeline.batch.design import Design
 from pipeline.hidden import exponential, weights
 from pipeline.hidden.draw import piloted_layer
 from pipeline.hidden.plasticity import adapt, adapt_to_each
+from pipeline.numerics.pooling import stand_ins
+from pipeline.numerics.seeds import generator
 from tests import reference
 
 
@@ -32,13 +34,12 @@ def test_the_compiled_functions_are_right_to_float32_rounding(function, naive, m
     np.testing.assert_allclose(values, expected, rtol=4e-7, atol=1e-17)
 
 
-def test_a_neuron_from_a_pair_of_rows_rises_from_one_to_the_other():
-    z = np.random.default_rng(0).standard_normal((6, 3))
-    layer = piloted_layer(Fit(neurons=200, activation="sigmoid", weights="pairs"), z)
-    outputs = special.expit(z @ layer.weights + layer.bias)
-    paired = np.isclose(outputs, 0.1).any(axis=0) & np.isclose(outputs, 0.9).any(axis=0)
-    assert 0.75 < paired.mean() < 0.9  # a sixth of the pairs are one row twice
-    np.testing.assert_allclose(np.linalg.norm(layer.weights[:, ~paired], axis=0), 1)
+def test_a_neuron_from_a_pair_rises_from_one_stand_in_for_the_rows_to_the_other():
+    z = np.random.default_rng(0).standard_normal((60, 3))
+    layer = piloted_layer(Fit(neurons=20, activation="sigmoid", weights="pairs"), z)
+    points = stand_ins(z, 40, generator(0, "adaptation"))
+    outputs = special.expit(points @ layer.weights + layer.bias)
+    np.testing.assert_allclose([outputs[::2].diagonal(), 1 - outputs[1::2].diagonal()], 0.1)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from pipeline.hidden import exponential
 from pipeline.hidden.layer import Layer
 from pipeline.hidden.neurons.neuron import Neuron, each_gamma
 from pipeline.numerics.arrays import Array, HostArray, to_host
+from pipeline.numerics.pooling import stand_ins
 from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit, Step
 
@@ -25,9 +26,8 @@ def _at_random(step: Step, inputs: int) -> Layer:
     return around(step, generator(step.seed, "layer").standard_normal((step.neurons, inputs)))
 
 
-def _at_rows(step: Fit, pilot: Array) -> Layer:
-    chosen = np.resize(generator(step.seed, "adaptation").permutation(len(pilot)), step.neurons)
-    return around(step, to_host(pilot)[chosen].astype(np.float64))
+def _among_rows(step: Fit, pilot: Array) -> Layer:
+    return around(step, stand_ins(to_host(pilot), step.neurons, generator(step.seed, "adaptation")))
 
 
 NEURON = Neuron(
@@ -37,6 +37,6 @@ NEURON = Neuron(
     vector=lambda drive: drive.exp(most=1),
     variants=each_gamma,
     blind=_at_random,
-    piloted=_at_rows,
+    piloted=_among_rows,
     weights_show_relevance=False,  # they say where a centre is
 )
