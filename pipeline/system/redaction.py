@@ -4,8 +4,12 @@ import re
 
 # A password may hold a slash, as AWS keys do. A port followed by a path is no password.
 _USER = re.compile(r"://(?:[^/\s:]*:(?!\d+/|:\w+://)\S*|[^/\s]*)@")
-# Outside the web, a question mark may belong to a glob.
-_QUERY = re.compile(r"(https?://[^\s?]*|://[^\s?]*(?=\?[^\s=]*=))\?[^\s'\"]*")
+# A ? or # in a password starts no query or fragment.
+_PASSWORD = r"(?:[^/\s:?#\[]*:(?!\d+[/?#]|:\w+://)[^\s@]*@)?+"
+# Outside the web, a ? may belong to a glob and a # to a name, unless KEY= follows.
+_QUERY = re.compile(
+    rf"(https?://{_PASSWORD}[^\s?#]*(?=[?#])|://{_PASSWORD}\S*?(?=[?#][^\s=/]*=))[^\s'\"]*"
+)
 # C0 and C1, the marks that turn the direction of writing, and a file name's undecodable bytes.
 _CONTROL = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -18,5 +22,5 @@ def printable(text: str) -> str:
 
 
 def shown(text: str) -> str:
-    """Remove the user, password and query from every URL in a text."""
+    """Remove the user, password, query and fragment from every URL in a text."""
     return _USER.sub("://", _QUERY.sub(r"\1", text))

@@ -211,3 +211,15 @@ def test_files_and_drafts_follow_the_umask(server, tmp_path, mask):
     finally:
         os.umask(before)
     assert modes == {(True, 0o777 & ~mask), (False, 0o666 & ~mask)}
+
+
+def test_a_fragment_is_in_no_output_store_or_cache(server, commands, tmp_path):
+    data = f"--data=http://127.0.0.1:{server.server_port}/t.csv#key=hush"
+    server.load("t.csv#key=hush")  # into the cache, as the commands are offline
+    said = [
+        commands("run", "fit", data, "--set", "neurons=3", "--out", "m.zarr", "--json"),
+        commands("predict", "m.zarr", data, "--out", "p.csv"),
+        commands("predict", "m.zarr", data.replace("t.csv", "other.csv"), "--out", "q.csv"),
+    ]
+    assert [status for status, *_ in said] == [0, 0, 2]
+    assert "hush" not in repr([said, storage.read_all(tmp_path)])
