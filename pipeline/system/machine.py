@@ -6,6 +6,7 @@ Dask knows both, but importing it takes longer than a small job does.
 import math
 import os
 import platform
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,12 @@ def cores() -> int:
 
 
 def memory() -> int:
-    """Give the bytes of memory."""
-    limits = (limit for file in _MEMORY_LIMITS for limit in _limits(file))
+    """Give the bytes of memory, within the limits of a container or a batch system."""
+    limits = [limit for file in _MEMORY_LIMITS for limit in _limits(file)]
+    if sys.platform != "win32":
+        import resource
+
+        limits += [limit for limit in resource.getrlimit(resource.RLIMIT_RSS) if limit > 0]
     return min([int(psutil.virtual_memory().total), *limits])
 
 

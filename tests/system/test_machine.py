@@ -1,3 +1,5 @@
+import resource
+
 import pytest
 
 from pipeline.system import machine
@@ -20,3 +22,12 @@ def test_a_container_limits_the_cores_and_the_memory(tmp_path, monkeypatch, file
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
     assert (machine.cores(), machine.memory()) == (cores or whole[0], memory or whole[1])
+
+
+def test_a_batch_systems_limit_on_resident_memory_counts():
+    before, limit = resource.getrlimit(resource.RLIMIT_RSS), machine.memory() // 3
+    resource.setrlimit(resource.RLIMIT_RSS, (limit, before[1]))
+    try:
+        assert machine.memory() == limit
+    finally:
+        resource.setrlimit(resource.RLIMIT_RSS, before)
