@@ -1,9 +1,11 @@
 """Learners with River's interface, which predict and learn as a replay does."""
 
+import copy
+import pickle
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -11,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data import words
+from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.replaying import live, live_store
@@ -21,11 +24,13 @@ from pipeline.system.redaction import printable
 
 _Path = str | PathLike[str]
 _OF_RUNS = {"start_from", "partition_rows", "predictions", "overlap"}
+_SETTINGS = [each.name for each in fields(Replay) if each.name not in _OF_RUNS]
 
 
 class _OnlineLearner:
     _classifies: ClassVar[bool]
     _supervised = True  # River asks
+    _like: tuple[Table, bool] | None = None  # as `_schema` gives it
 
     def __init__(
         self,
@@ -40,11 +45,10 @@ class _OnlineLearner:
         Its columns are those of the table `like`, or else of the first rows that it learns. The
         one named `target` is never an input. Given `time`, `delay` may be a duration.
         """
-        allowed = [each.name for each in fields(Replay) if each.name not in _OF_RUNS]
-        if unknown := [name for name in settings if name not in allowed]:
+        if unknown := [name for name in settings if name not in _SETTINGS]:
             raise InputError(
                 f"An online learner has no setting {unknown[0]!r}. To go on from a store, use "
-                f"from_store. The settings are {', '.join(allowed)}."
+                f"from_store. The settings are {', '.join(_SETTINGS)}."
             )
         self._step, self._target, self._time = Replay(**settings), target, time
         if not self._step.is_ours or self._step.needs_range:
@@ -54,7 +58,8 @@ class _OnlineLearner:
             )
         if self._step.duration is not None and time is None:
             raise InputError(f"delay={self._step.delay} is a duration. Set time to the dates' key.")
-        self._live = None if like is None else self._started(like, target)
+        self._like = None if like is None else _schema(like)
+        self._live = self._like and self._started(*self._like, target)
 
     @classmethod
     def from_store(cls, store: _Path, step: str = "replay") -> Self:
@@ -64,7 +69,35 @@ class _OnlineLearner:
             other = OnlineRegressor if cls._classifies else OnlineClassifier
             raise InputError(f"{store} holds a learner of the other task. Use {other.__name__}.")
         learner._live, learner._step = found, found.run.setup.step
+        names, time = [column.name for column in found.reader.columns], found.reader.time
+        learner._target = names[found.reader.target]
+        learner._time = None if time is None else names[time]
         return learner
+
+    def clone(
+        self, new_params: Mapping[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """Give a learner with these settings that has learned nothing, as River's tools expect.
+
+        `new_params` overrides settings. With `include_attributes`, it is a whole copy.
+        """
+        if include_attributes:
+            if new_params:
+                raise InputError("A copy keeps its settings. Leave out include_attributes.")
+            return copy.deepcopy(self)
+        fresh = type(self)(**self._get_params() | dict(new_params or {}))
+        if self._like and "like" not in (new_params or {}):
+            fresh._like, fresh._live = self._like, fresh._started(*self._like, fresh._target)
+        return fresh
+
+    def _get_params(self) -> dict[str, Any]:
+        settings = {name: getattr(self._step, name) for name in _SETTINGS}
+        return {"target": self._target, "time": self._time, **settings}
+
+    @property
+    def _raw_memory_usage(self) -> int:
+        """Give River the bytes of the learner's state."""
+        return len(pickle.dumps(self))
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -97,14 +130,13 @@ class _OnlineLearner:
         self._live.check_sound()
         live_store.save(self._live, storage.place(store), overwrite)
 
-    def _started(self, given: Any, target: str | None) -> LiveReplay:
-        schema = live.schema_of(given)
+    def _started(self, schema: Table, is_row: bool, target: str | None) -> LiveReplay:
         started = LiveReplay.fresh(self._step, self._classifies, schema, target, self._time)
-        started.takes_new_columns = isinstance(given, dict) and self._step.inputs is None
+        started.takes_new_columns = is_row and self._step.inputs is None
         return started
 
     def _learn(self, given: Any, labels: list[Any], target: str | None) -> None:
-        learner = self._live or self._started(given, target)
+        learner = self._live or self._started(*_schema(given), target)
         learner.learn(given, labels)
         self._live = learner
 
@@ -155,6 +187,12 @@ class OnlineClassifier(_OnlineLearner):
 
     def _predictions(self, answers: HostArray) -> list[Any]:
         return [self._classes[row.argmax()] if np.isfinite(row).any() else None for row in answers]
+
+
+def _schema(given: Any) -> tuple[Table, bool]:
+    """Give a table's columns and its length without its values, and whether it is a single row."""
+    table = live.schema_of(given).judged()
+    return replace(table, held=np.empty((table.rows, 0))), isinstance(given, dict)
 
 
 def _row(x: Any) -> dict[Any, Any]:

@@ -79,6 +79,26 @@ def test_rivers_progressive_validation_gives_a_replays_score(replay, kind, metri
     assert score.get() == pytest.approx(float(replay(table)[name]))
 
 
+def test_rivers_tools_clone_it_and_measure_its_memory(tmp_path):
+    table = stream("values", 60)
+    learner = OnlineRegressor(like=table, target="y", time="when", delay="2h", neurons=8)
+    first = predicted(learner, table)
+    assert predicted(learner.clone(), table) == first
+    assert predicted(learner.clone({"neurons": 9}), table) != first
+    twin = learner.clone(include_attributes=True)
+    assert (twin.metrics["rmse"], twin is learner) == (learner.metrics["rmse"], False)
+    learner.save(tmp_path / "saved.zarr")
+    stored = OnlineRegressor.from_store(tmp_path / "saved.zarr")
+    assert predicted(stored.clone({"like": table}), table) == first
+
+    rows, sizes = rows_of(table[["a", "y"]]), []
+    for neurons in 8, 64:
+        model = (preprocessing.StandardScaler() | OnlineRegressor(neurons=neurons)).clone()[1]
+        steps = evaluate.iter_progressive_val_score(rows, model, metrics.MAE(), measure_memory=True)
+        sizes.append(list(steps)[-1]["Memory"])
+    assert 0 < sizes[0] < sizes[1]
+
+
 def test_it_ends_a_river_pipeline_and_takes_late_labels():
     rows = [({0: x["a"], 1: x["a"] ** 2}, y > 0) for x, y in rows_of(stream("values", 300))]
     model = preprocessing.StandardScaler() | OnlineClassifier(neurons=8, recent_labels=False)
