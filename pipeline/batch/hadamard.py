@@ -1,16 +1,16 @@
 """These compiled loops make the fast Walsh-Hadamard transform, and sketch a tile with it."""
 
 import numpy as np
-from numba import njit
 
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.compiling import jit
 from pipeline.numerics.simd import prefer_wide_vectors
 
 # Rows transformed together. Each is a lane of the vector instructions.
 _LANES = 64
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def transform(columns: HostArray) -> None:
     """Multiply a C-contiguous n × m array by Sylvester's Hadamard matrix, in n·log₂(n)·m sums."""
     prefer_wide_vectors()
@@ -23,7 +23,7 @@ def transform(columns: HostArray) -> None:
         half *= 2
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@jit(nogil=True, fastmath={"contract"})
 def sketch(
     flat: HostArray,
     rows: int,

@@ -5,15 +5,12 @@ form of asinh on most processors.
 """
 
 import math
-from collections.abc import Callable
-from typing import TypeVar, cast
 
 import numpy as np
-from numba import njit
 
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.compiling import jit
 
-_Function = TypeVar("_Function", bound=Callable[..., object])
 _MANTISSA_BITS = 52
 _HALF_ROOT_2 = int(np.float64(0.5**0.5).view(np.int64))
 # Of log((1 + s) / (1 - s)) = 2s (1 + s²/3 + s⁴/5 + ...), highest first. |s| stays below 0.172.
@@ -21,8 +18,7 @@ _SERIES = tuple(2 / n for n in range(21, 0, -2))
 _HUGE = 1e150  # beyond it, t² overflows
 
 
-def _loop(function: _Function) -> _Function:
-    return cast(_Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+_loop = jit(nogil=True, error_model="numpy")
 
 
 @_loop

@@ -17,10 +17,16 @@ def bundled(name: str) -> Path:
 @cache
 def release() -> str:
     """Give the version with a digest of the code, since checkouts differ under one number."""
-    digest = hashlib.sha256()
-    for folder, inner, names in os.walk(_PACKAGE):
+    return f"{version('random-feature-pipeline')}+{digest()}"
+
+
+@cache
+def digest(subpackage: str = "") -> str:
+    """Give a short hash of the package's code, or of a subpackage's."""
+    code = hashlib.sha256()
+    for folder, inner, names in os.walk(_PACKAGE / subpackage):
         inner[:] = sorted({*inner} - {"__pycache__", "workflows"})
         for name in sorted(names):
             if name.endswith((".py", ".cu")):
-                digest.update(Path(folder, name).read_text("utf-8").encode())
-    return f"{version('random-feature-pipeline')}+{digest.hexdigest()[:12]}"
+                code.update(Path(folder, name).read_text("utf-8").encode())
+    return code.hexdigest()[:12]
