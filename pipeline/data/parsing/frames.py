@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ import pyarrow as pa
 from pipeline.data import words
 from pipeline.data.parsing.formats.arrow_types import ordinary
 from pipeline.data.parsing.formats.reader import Header
-from pipeline.data.parsing.formats.typed import TypedReader
+from pipeline.data.parsing.formats.typed import TypedReader, held
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.parsing.recipe import Recipe, UnexpectedValue
 from pipeline.data.table import Table
@@ -69,7 +68,9 @@ def _reader(given: Any) -> TypedReader:
     if isinstance(given, pd.DataFrame):
         columns = [_arrow(column) for _, column in given.items()]
         counted = list(given.columns) == list(range(len(columns)))
-        header = Header(tuple(words.tidy(str(name)) for name in given.columns), named=not counted)
+        header = Header(
+            tuple(words.tidy(str(name)) for name in given.columns), named=not counted, typed=True
+        )
     elif np.ndim(given) == 2:
         # As objects, or pandas would round long whole numbers that stand beside a gap.
         frame = pd.DataFrame(given, dtype=object if isinstance(given, list | tuple) else None)
@@ -77,7 +78,7 @@ def _reader(given: Any) -> TypedReader:
         header = Header.lacking(len(columns))
     else:
         raise InputError("it is not rows × columns. Give a DataFrame or a matrix.")
-    return TypedReader(header, [0, len(columns[0])], partial(_slices, columns))
+    return TypedReader(header, [0, len(columns[0])], partial(held, columns))
 
 
 def _arrow(column: pd.Series) -> pa.Array:
@@ -90,9 +91,3 @@ def _arrow(column: pd.Series) -> pa.Array:
         if isinstance(column.dtype, pd.CategoricalDtype):
             values = values.dictionary_encode()
     return ordinary(values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values)
-
-
-def _slices(
-    columns: Sequence[pa.Array], rows: range, positions: Sequence[int], size: int
-) -> Iterator[Sequence[pa.Array]]:
-    return ([columns[p].slice(start, size) for p in positions] for start in rows[::size])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pipeline.data import words
-from pipeline.data.column import Form
+from pipeline.data.column import Column, Form
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.errors import InputError
 
@@ -20,6 +20,12 @@ class Expected:
     owner: str  # for messages
     targets: tuple[str, ...] = ()  # which a file with no header may leave out
     others_allowed: bool = False
+    with_gaps: tuple[str, ...] = ()  # which JSON may leave out of every row
+
+    @classmethod
+    def like(cls, columns: Sequence[Column], owner: str, others_allowed: bool) -> "Expected":
+        with_gaps = tuple(column.name for column in columns if column.gaps)
+        return cls(tuple(column.form for column in columns), owner, (), others_allowed, with_gaps)
 
 
 def names_in(header: Header, expected: Expected) -> Sequence[str]:
@@ -46,7 +52,7 @@ def matched(header: Header, expected: Expected) -> tuple[int | None, ...]:
     names = names_in(header, expected)
     positions = words.found(names, [form.name for form in expected.forms])
     absent = _absent(expected, positions)
-    if lacking := [repr(n) for n in absent if not (header.sparse and _SPARSE_NAME.fullmatch(n))]:
+    if lacking := [repr(name) for name in absent if not _may_lack(header, expected, name)]:
         raise InputError(
             f"it lacks the column {words.listed(lacking)}, which {expected.owner} has. Its columns "
             f"are {words.listed(names, 40)}. Add or rename it."
@@ -67,12 +73,21 @@ def doubts(header: Header, expected: Expected) -> Iterator[str]:
             f"The columns {words.listed(header.names)} go by their order, since those of {owner} "
             f"had no names. They are taken for {words.listed(names)}."
         )
-    if header.sparse and expected.others_allowed:
+    if header.omits_gaps or (header.sparse and expected.others_allowed):
         positions = words.found(names, [form.name for form in expected.forms])
-        if others := list(filter(_SPARSE_NAME.fullmatch, _others(names, positions))):
+        if header.sparse and (
+            others := list(filter(_SPARSE_NAME.fullmatch, _others(names, positions)))
+        ):
             yield f"Left out, as {owner} has no such feature: {words.listed(others)}."
         if absent := _absent(expected, positions):
-            yield f"In no row, and so taken for 0, though {owner} has it: {words.listed(absent)}."
+            value, listed = "0" if header.sparse else "missing", words.listed(absent)
+            yield f"In no row, and so taken for {value}, though {owner} has it: {listed}."
+
+
+def _may_lack(header: Header, expected: Expected, name: str) -> bool:
+    if header.omits_gaps:
+        return name in expected.with_gaps
+    return header.sparse and bool(_SPARSE_NAME.fullmatch(name))
 
 
 def _own_names(expected: Expected) -> list[str]:

@@ -228,7 +228,7 @@ def test_excel(tmp_path, monkeypatch):
     book.create_sheet("blank")
     book.save(path)
     assert read(path) == {"day": [day] * 3, "x": [0.5, None, 3], "y": [1, 2, 4]}
-    book.create_sheet("2025").append(["other"])
+    book.create_sheet("2025").append(["other", "table"])
     book.save(path)
     with pytest.raises(InputError, match=r"sheet=NAME.*Sheet, 2025"):
         read(path)

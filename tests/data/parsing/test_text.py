@@ -51,6 +51,13 @@ FORMS = {
     "padded-title.csv": "Sales report,,\nPrinted 1 May,,\n,,\n" + CLEAN,
     "title-semicolons.csv": "Sales, by colour\n\n" + CLEAN.replace(",", ";"),
     "title-no-header.csv": "Sales report\n" + ROWS,
+    "notes.csv": CLEAN + ",,\nNotes,,\nPrinted:,2026-01-02,\n\nPrices are in euros, net of tax\n",
+    "row-count.csv": CLEAN + "(3 rows)\n",
+    "source.csv": CLEAN + "Source: the shop,,\n",
+    "indented.csv": ",Sales,,\n,2026-01-02,,\n" + "".join(f",{r}\n" for r in CLEAN.split()),
+    "group-header.csv": "Goods,,Money\n" + CLEAN,
+    "remark-beside.csv": CLEAN.replace("\n", ",,\n").replace("20.5,,", "20.5,,check this"),
+    "same-name.csv": CLEAN.replace("colour", "size").replace("3e2", "size,size,price\n3e2"),
     "sep.csv": "sep=;\n" + CLEAN.replace(",", ";"),
     "numpy.csv": "# a note\n# " + CLEAN,
     "r-row-names.csv": "size,colour,price\n" + "".join(f"r{r[:2]},{r}\n" for r in ROWS.split()),
@@ -99,7 +106,7 @@ def test_every_form_gives_the_same_values(load, name):
         ('a,b\n1,no\n2,"no\n3,yes\n4,no\n', "line 3 opens a quotation mark"),
         ('a,b,c\n1,no,2\n2,",3\n3,yes,4\n4,",5\n', "line 3 opens a quotation mark"),
         ('"",""\n"",""\n', "no rows"),
-        ("a,a\n1,2\n", "two columns are named 'a'"),
+        (CLEAN + "The en", "line 5 has 1 fields"),
         pytest.param(("1," * 20_000 + "1\n") * 2, "at most 20,000", id="wide"),
         ("", "no rows"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -316,3 +323,10 @@ def test_amounts_read_as_categories_are_announced(load):
 def test_an_arff_category_must_be_declared(load, value):
     with pytest.raises(InputError, match=f"line 11 has '{value}' .* does not declare"):
         load(ARFF + ROWS + f"1,{value},2\n", "t.arff")
+
+
+def test_notes_are_found_at_the_end_of_a_long_file_and_rows_of_prose_are_kept(load, monkeypatch):
+    monkeypatch.setattr(lines, "CHUNK_CHARACTERS", 101)
+    monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
+    assert load(CLEAN + ROWS * 30 + "\nEnd of the report\n").rows == 93
+    assert load("text,y\n" + "fine,p\n\nit was not so good,q\n\n" * 3).rows == 6

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
+import pyarrow.parquet
 import pytest
 import xarray as xr
 import zarr
@@ -51,3 +52,10 @@ def test_a_plain_group_is_unpacked_and_its_zeros_stay(tmp_path):
     packing = {"scale_factor": 2, "missing_value": 9}
     zarr.open_group(tmp_path).create_array("a", data=np.array([0, 9, 4]), attributes=packing)
     assert read(tmp_path) == {"a": [0, None, 8]}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_a_name_that_comes_again_is_numbered(tmp_path, suffix):
+    write = pyarrow.feather.write_feather if suffix == "feather" else pyarrow.parquet.write_table
+    write(pa.table([[1], [2], [3], [4]], ["a", "a.1", "a", "a"]), tmp_path / f"t.{suffix}")
+    assert read(tmp_path / f"t.{suffix}") == {"a": [1], "a.1": [2], "a.2": [3], "a.3": [4]}

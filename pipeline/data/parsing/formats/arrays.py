@@ -40,7 +40,7 @@ def npy(file: File) -> TypedReader:
     if file.size < offset + math.prod(shape) * dtype.itemsize:
         raise EOFError("it ends before its last row")
     read = partial(_from_npy, file, offset, shape, dtype, by_column and len(shape) == 2)
-    return _typed(_header(shape, dtype.names), shape[0], read)
+    return _typed(_header(shape, dtype), shape[0], read)
 
 
 def from_zarr(file: File) -> TypedReader:
@@ -49,7 +49,7 @@ def from_zarr(file: File) -> TypedReader:
         root: Any = zarr.open(_store(file), mode="r")
         stated = root.attrs.get("columns")
         if isinstance(root, zarr.Array):
-            header = _header(root.shape, root.dtype.names or stated)
+            header = _header(root.shape, root.dtype, stated)
             return _typed(header, root.shape[0], partial(_from_matrix, file))
         group = _group(file)
     names = stated or sorted(map(str, group), key=natural)
@@ -61,7 +61,9 @@ def from_zarr(file: File) -> TypedReader:
     # They come last and count as added, so that they move no position.
     labels = [] if stated else _coordinates(group, names[0])
     places, names = range(len(names), len(names) + len(labels)), [*names, *labels]
-    header = Header(tuple(map(words.tidy, names)), added=len(labels), coordinates=frozenset(places))
+    header = Header(
+        tuple(map(words.tidy, names)), added=len(labels), coordinates=frozenset(places), typed=True
+    )
     return _typed(header, shape[0], partial(_from_group, file, names))
 
 
@@ -90,12 +92,13 @@ def _refuse_pickles(file: File) -> None:
             json.loads(file.fs.cat_file(path), object_hook=checked)
 
 
-def _header(shape: Sequence[int], names: Any) -> Header:
+def _header(shape: Sequence[int], dtype: np.dtype[Any], stated: Any = None) -> Header:
+    names = dtype.names or stated
     if len(shape) not in (1, 2) or min(shape) < 0:
         raise InputError(f"its shape is {tuple(shape)}. Reshape it to rows × columns.")
     width = shape[1] if len(shape) == 2 else len(names or [0])
     if isinstance(names, list | tuple) and len(names) == width:
-        return Header(tuple(words.tidy(str(name)) for name in names))
+        return Header(tuple(words.tidy(str(name)) for name in names), typed=bool(dtype.names))
     return Header.lacking(width)
 
 

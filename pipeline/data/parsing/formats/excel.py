@@ -1,81 +1,125 @@
-"""Read one sheet of an Excel workbook, whose title and header are found as in a CSV file."""
+"""Read one sheet of an Excel workbook, whose titles, header and notes are found as in CSV."""
 
-import csv
-import io
-import itertools
+import re
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from pipeline.data.parsing.formats import layout, reader
+from pipeline.data import words
+from pipeline.data.column import Form
+from pipeline.data.parsing.formats import layout, margins, reader, typed
+from pipeline.data.parsing.formats.dialect import Dialect, Row
+from pipeline.data.parsing.formats.reader import Batch
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 from pipeline.errors import InputError
 from pipeline.settings import Reading
 
+if TYPE_CHECKING:
+    from pipeline.data.parsing.formats.workbook import Cells, Sheet
+
+MAX_CELLS = 50_000_000
 _JUDGED_ROWS = 300
-_Cells = Sequence[Any]
+_DESCRIBING = re.compile(
+    r"(?i)read[ _-]?me|about|notes|info|cover|contents|legend|instructions|metadata|"
+    r"(data[ _])?dictionary|code[ _]?book"
+)
+_Rows = Sequence[tuple[int, "Cells"]]
+
+
+@dataclass(frozen=True)
+class _SheetReader(TypedReader):
+    unsaved: Mapping[int, int] = field(default_factory=dict)  # a formula's row, by its position
+
+    def batches(self, piece: range | None, wanted: Mapping[int, Form | None]) -> Iterator[Batch]:
+        for position in sorted(wanted.keys() & self.unsaved.keys()):
+            raise InputError(
+                f"row {self.unsaved[position]} has a formula with no saved value in column "
+                f"{self.header.names[position]!r}. Open the workbook in a spreadsheet program and "
+                "save it, so that its formulas are calculated."
+            )
+        return super().batches(piece, wanted)
 
 
 def opened(file: File, reading: Reading, expected: Sequence[str]) -> TypedReader:
     """Read the whole sheet into memory, since it can only be read from its start."""
-    rows = _sheet(file, reading.sheet)
-    filled = {i for row in rows for i, cell in enumerate(row) if cell is not None}
-    if not filled:
-        raise InputError("it has no rows. Check that it was saved whole.")
-    span = range(min(filled), max(filled) + 1)
-    rows = [[row[i] if i < len(row) else None for i in span] for row in rows]
-    lines = list(map(_line, rows[: (reading.skip_lines or 0) + _JUDGED_ROWS]))
-    found = layout.of_csv(lines, replace(reading, delimiter=",", quote='"'), expected)
-    width, body = len(found.header.names), []
-    for number, row in enumerate(rows[found.skip :], found.skip + 1):
-        if any(cell is not None for cell in row[width:]):
-            raise InputError(f"row {number} has a value to the right of the table. Remove it.")
-        if any(cell is not None for cell in row) and tuple(row[:width]) != found.header.names:
-            body.append((number, row))
-    columns = [_column([row[i] for _, row in body]) for i in range(width)]
-    numbers = [number for number, _ in body]
-    return TypedReader(found.header, [0, len(body)], partial(_slices, columns), numbers)
+    sheet, notes = _sheet(file, reading.sheet)
+    rows = [row for row in sheet.rows.items() if row[0] > (reading.skip_lines or 0)]
+    footer = margins.notes(_texts(rows[-_JUDGED_ROWS:], 0))
+    if footer:
+        notes.append(f"Skipped the notes from row {rows[-footer][0]} on.")
+        del rows[-footer:]
+    left = min((min(cells) for _, cells in rows), default=0)
+    found = layout.of_rows(_texts(rows[:_JUDGED_ROWS], left), Dialect(","), reading, expected)
+    width = margins.reach(found.header.names)
+    header = replace(
+        found.header, names=found.header.names[:width], notes=(*notes, *found.header.notes)
+    )
+    if len(rows) * width > MAX_CELLS:
+        raise InputError(f"its table spans more than {MAX_CELLS:,} cells. Save it as CSV.")
+    body = []
+    for number, cells in rows:
+        if number > found.skip and min(cells) < left + width:
+            if left + width in cells or (max(cells) > left + width and not header.named):
+                raise InputError(f"row {number} has a value to the right of the table. Remove it.")
+            if not found.is_header(str(cells.get(left + i, "")) for i in range(width)):
+                body.append((number, cells))
+    columns = [_column([cells.get(left + i) for _, cells in body]) for i in range(width)]
+    numbers, end = [number for number, _ in body], rows[-1][0]
+    unsaved = {i - left: row for row, i in reversed(sheet.unsaved) if found.skip < row <= end}
+    slices = partial(typed.held, columns)
+    return _SheetReader(header, [0, len(body)], slices, numbers, unsaved)
 
 
-def _sheet(file: File, name: str | None) -> list[_Cells]:
-    openpyxl = reader.extra("openpyxl", "excel")
+def _sheet(file: File, name: str | None) -> tuple["Sheet", list[str]]:
+    """Read the named sheet, or else the only one with a table. Give a note of any others too."""
+    reader.extra("openpyxl", "excel")
+    from pipeline.data.parsing.formats.workbook import Workbook
+
     with file.opened() as stream:
-        content = io.BytesIO(stream.read())
+        content = stream.read()
     with reader.understood("an Excel workbook"), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about styles, which hold no values
-        book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-        sheets = {}
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some writers state them wrongly
-            asked = name is not None or sheet.sheet_state == "visible"
-            if asked and any(c is not None for c in itertools.chain.from_iterable(sheet.values)):
-                sheets[sheet.title] = sheet
-        return list(sheets[reader.chosen(list(sheets), name, "sheet")].values)
+        book = Workbook(content)
+        asked = (title for title, visible in book.visible.items() if visible or name is not None)
+        starts = {title: rows for title in asked if (rows := book.sheet(title, _JUDGED_ROWS).rows)}
+        prose = [title for title, rows in starts.items() if _describes(title, rows)]
+        if name is not None or len(prose) != len(starts) - 1:
+            prose = []
+        chosen = reader.chosen([title for title in starts if title not in prose], name, "sheet")
+        note = f"Read the sheet {chosen!r}, and took these for notes: {words.listed(prose)}."
+        return book.sheet(chosen), [note] * bool(prose)
 
 
-def _line(row: _Cells) -> str:
-    line = io.StringIO()
-    cells = ["" if cell is None else " ".join(str(cell).split()) for cell in row]
-    csv.writer(line, lineterminator="\n").writerow(cells)
-    return line.getvalue()
+def _describes(title: str, rows: Mapping[int, "Cells"]) -> bool:
+    """Tell whether a sheet is named as notes, or is mostly lines of text."""
+    lines = sum(list(map(type, cells.values())) == [str] for cells in rows.values())
+    return bool(_DESCRIBING.fullmatch(title.strip())) or (
+        2 * lines > len(rows) and len(rows) - lines < 5
+    )
 
 
-def _column(cells: _Cells) -> pa.Array:
+def _texts(rows: _Rows, left: int) -> list[Row]:
+    """Write rows as a CSV file would have them, from the column `left` on."""
+    right = max((max(cells) for _, cells in rows), default=0) + 1
+
+    def text(value: Any) -> str:
+        return "#N/A" if value is None else " ".join(str(value).split())
+
+    return [
+        (number, [text(cells[i]) if i in cells else "" for i in range(left, right)])
+        for number, cells in rows
+    ]
+
+
+def _column(cells: Sequence[Any]) -> pa.Array:
     kinds = {type(cell) for cell in cells if cell is not None}
     plain = kinds in ({bool}, {datetime}, {timedelta})
     if plain or (kinds <= {int, float} and all(abs(cell or 0) < 2**53 for cell in cells)):
         return pa.array(cells)
     return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
-
-
-def _slices(
-    columns: Sequence[pa.Array], rows: range, positions: Sequence[int], size: int
-) -> Iterator[Sequence[pa.Array]]:
-    for start in rows[::size]:
-        yield [columns[position][start : min(start + size, rows.stop)] for position in positions]

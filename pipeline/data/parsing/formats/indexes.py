@@ -23,5 +23,5 @@ def arranged(schema: pa.Schema, expected: Sequence[str]) -> tuple[Header, list[i
     unnamed = {*filter(_UNNAMED.fullmatch, names), *(index & nameless)} - set(expected)
     fields = sorted(range(len(names)), key=lambda field: names[field] not in index)
     return Header(
-        tuple("" if names[f] in unnamed else words.tidy(names[f]) for f in fields)
+        tuple("" if names[f] in unnamed else words.tidy(names[f]) for f in fields), typed=True
     ), fields

@@ -45,7 +45,7 @@ class JsonLines:
         schema = pa.schema((name, _common(seen[name])) for name in names)
         if set(schema.types) == {UNREAD}:
             raise InputError(f"its values are all lists or objects. {_ADVICE}")
-        return cls(lines, Header(tuple(map(words.tidy, names))), schema)
+        return cls(lines, Header(tuple(map(words.tidy, names)), typed=True), schema)
 
     def sample(self) -> Batch:
         return self._batch(_start(self.lines), range(len(self.schema)))

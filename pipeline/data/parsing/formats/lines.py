@@ -29,6 +29,7 @@ def after_last_line(text: str) -> int:
 class Chunk:
     text: str
     before: Callable[[], int]  # how many lines of the file come before it, which is slow to find
+    last: bool = False  # of the file
 
 
 @dataclass(frozen=True)
@@ -75,17 +76,21 @@ class Lines:
             done, rest = 0, ""
             if not (piece and piece.start):
                 done = sum(map(len, itertools.islice(stream, skip)))
-            while more := stream.read(CHUNK_CHARACTERS):
+            for more, last in _parts(stream):
                 text = rest + more
+                if last and 0 < len(text) - after_last_line(text) <= LONGEST_LINE:
+                    text += "\n"
                 if end := cut(text):
-                    yield Chunk(text[:end], self._counter(piece, done))
+                    ends_file = last and not (piece and piece.stop < self.file.size)
+                    yield Chunk(text[:end], self._counter(piece, done), ends_file)
                 done, rest = done + end, text[end:]
-                if len(rest) > LONGEST_LINE:
+                if len(rest) > LONGEST_LINE or (last and rest):
                     self._refuse_rest(piece, rest, done)
-            if rest:
-                if not cut(rest + "\n"):
-                    self._refuse_rest(piece, rest + "\n", done)
-                yield Chunk(rest + "\n", self._counter(piece, done))
+
+    def parts(self) -> Iterator[tuple[str, bool]]:
+        """Yield the whole text in parts that may end anywhere, and whether each is the last."""
+        with self._opened(None, _READS_AHEAD) as stream:
+            yield from _parts(stream)
 
     def _refuse_rest(self, piece: range | None, rest: str, done: int) -> None:
         if piece and piece.stop < self.file.size:
@@ -117,6 +122,15 @@ class Lines:
             raw = _ReadAhead(source, 2**63 if piece is None else len(piece), ahead)
             with io.TextIOWrapper(io.BufferedReader(raw, _READ_BYTES), self.encoding) as stream:
                 yield stream
+
+
+def _parts(stream: io.TextIOWrapper) -> Iterator[tuple[str, bool]]:
+    """A short end joins the part before it, so that a file's last lines stay together."""
+    part = stream.read(CHUNK_CHARACTERS)
+    while len(following := stream.read(CHUNK_CHARACTERS)) == CHUNK_CHARACTERS:
+        yield part, False
+        part = following
+    yield part + following, True
 
 
 def _too_long(line: int) -> InputError:

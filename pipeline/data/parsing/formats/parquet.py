@@ -1,5 +1,6 @@
 """Read Parquet, in pieces of whole row groups."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -18,7 +19,10 @@ def opened(file: File, expected: Sequence[str]) -> TypedReader:
         parquet = _reader(stream)
         schema, metadata = parquet.schema_arrow, parquet.metadata
     header, fields = indexes.arranged(schema, expected)
-    stored = schema.names
+    stored, earlier = [], Counter[str]()
+    for name in schema.names:
+        stored.append((name, earlier[name]))
+        earlier[name] += 1
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     slices = partial(_slices, file, [stored[field] for field in fields], sizes)
     return TypedReader(header, typed.cuts(sizes, len(fields)), slices)
@@ -33,13 +37,14 @@ def _reader(stream: Any) -> ParquetFile:
 
 def _slices(
     file: File,
-    names: Sequence[str],
+    fields: Sequence[tuple[str, int]],  # each name, and how many before it have the same
     sizes: Sequence[int],
     rows: range,
     positions: Sequence[int],
     size: int,
 ) -> Iterator[Sequence[pa.Array]]:
-    groups, names = typed.groups_in(rows, sizes), [names[position] for position in positions]
+    groups, fields = typed.groups_in(rows, sizes), [fields[position] for position in positions]
     with file.raw() as stream:
-        for batch in _reader(stream).iter_batches(size, groups, names, use_threads=False):
-            yield [ordinary(batch.column(name), batch.field(name)) for name in names]
+        for batch in _reader(stream).iter_batches(size, groups, dict(fields), use_threads=False):
+            places = (batch.schema.get_all_field_indices(name)[nth] for name, nth in fields)
+            yield [ordinary(batch.column(place), batch.field(place)) for place in places]

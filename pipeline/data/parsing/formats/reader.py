@@ -34,6 +34,9 @@ class Header:
     declared: Mapping[int, str] = field(default_factory=dict)  # kinds, by position
     notes: tuple[str, ...] = ()
     commas_likely: bool = False  # as decimal marks
+    typed: bool = False  # whether the file tells text from numbers
+    mixed: frozenset[int] = frozenset()  # columns of text that the file gave partly as numbers
+    omits_gaps: bool = False  # a column that the file lacks may be all gaps
     sparse: bool = False  # a column that the file lacks is all zeros
     added: int = 0  # the last so many columns come from the names of the file's folders
     # Positions of columns that only label the rows. They are inputs only when asked for by name.
@@ -43,8 +46,11 @@ class Header:
         if not any(self.names):
             raise InputError("it has no columns. Check that it was saved whole.")
         check_width(len(self.names))
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1 and name]:
-            raise InputError(f"two columns are named {repeated[0]!r}. Rename one of them.")
+        names = _numbered(self.names)
+        if new := [name for name, old in zip(names, self.names, strict=True) if name != old]:
+            note = f"Names that come again are numbered: {words.listed(new)}."
+            object.__setattr__(self, "names", names)
+            object.__setattr__(self, "notes", (*self.notes, note))
 
     @classmethod
     def lacking(cls, width: int, **known: Any) -> "Header":
@@ -57,7 +63,9 @@ class Batch:
     rows: int
     columns: Mapping[int, pa.Array]  # by position in the file
     place: Callable[[int], str]  # such as "line 12"
-    empty_rows: int = 0  # that had separators and no values, and are not among `rows`
+    empty_rows: int = (
+        0  # that had only separators or were notes below the table, and are not among `rows`
+    )
 
 
 class Reader(Protocol):
@@ -76,6 +84,17 @@ class Reader(Protocol):
 
 class CutInQuotes(Exception):
     """A piece ended inside a quoted value, so this file must be read from its start."""
+
+
+def _numbered(names: Sequence[str]) -> tuple[str, ...]:
+    """Call the second `a` `a.1`, and the third `a.2`, as pandas does."""
+    given, seen, new = set(names), Counter[str](), []
+    for name in names:
+        while seen[name] and f"{name}.{seen[name]}" in given:
+            seen[name] += 1
+        new.append(f"{name}.{seen[name]}" if name and seen[name] else name)
+        seen[name] += 1
+    return tuple(new)
 
 
 def check_width(columns: int) -> None:

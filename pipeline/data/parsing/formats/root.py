@@ -28,7 +28,7 @@ def opened(file: File, reading: Reading) -> TypedReader:
         )
         tree = directory[name]
         branches, rows = tree.keys(recursive=False), tree.num_entries
-    header = Header(tuple(map(words.tidy, branches)))
+    header = Header(tuple(map(words.tidy, branches)), typed=True)
     return TypedReader(header, typed.even_cuts(rows, len(branches)), partial(_slices, file, name))
 
 

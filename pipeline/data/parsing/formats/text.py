@@ -4,16 +4,15 @@ import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pipeline.data import words
 from pipeline.data.column import Form
-from pipeline.data.parsing.formats import layout
+from pipeline.data.parsing.formats import layout, margins
 from pipeline.data.parsing.formats.dialect import Row
 from pipeline.data.parsing.formats.layout import Layout
 from pipeline.data.parsing.formats.lines import Chunk, Lines
@@ -23,6 +22,7 @@ from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading
 
+_NOTES_CHARACTERS = 2**15
 _GAPS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"]
 
 
@@ -45,7 +45,7 @@ class Text:
     def sample(self) -> Batch:
         skip = self.layout.skip
         text = "".join(self.lines.first(skip)[skip:]) + "\n"
-        chunk = Chunk(text[: self.layout.dialect.cut(text)], lambda: skip)
+        chunk = Chunk(text[: self.layout.dialect.cut(text)], lambda: skip, last=True)
         return self._batch(chunk, dict.fromkeys(range(len(self.header.names))))
 
     def pieces(self) -> Sequence[range | None]:
@@ -56,11 +56,11 @@ class Text:
             yield self._batch(chunk, wanted)
 
     def _batch(self, chunk: Chunk, wanted: Mapping[int, Form | None]) -> Batch:
+        chunk, empty = self._without_notes(chunk) if chunk.last else (chunk, 0)
         columns = self._quickly(chunk.text, wanted) or self._quickly(chunk.text, {})
-        empty = 0
         if columns is None:
             mark = re.escape(self.layout.dialect.delimiter)
-            empty = len(re.findall(f'^[ "]*+{mark}[ "{mark}]*+$', chunk.text, re.MULTILINE))
+            empty += len(re.findall(f'^[ "]*+{mark}[ "{mark}]*+$', chunk.text, re.MULTILINE))
             rows = [row for _, row in self._rows(chunk)]
             width = range(len(self.header.names))
             columns = [pa.array([row[i] for row in rows], pa.string()) for i in width]
@@ -69,6 +69,17 @@ class Text:
             return f"line {chunk.before() + list(self._rows(chunk))[row][0]}"
 
         return Batch(len(columns[0]), {i: columns[i] for i in wanted}, place, empty)
+
+    def _without_notes(self, chunk: Chunk) -> tuple[Chunk, int]:
+        """Cut off the notes below the table, and count them."""
+        dialect = self.layout.dialect
+        start = dialect.cut(chunk.text[:-_NOTES_CHARACTERS])
+        lines = io.StringIO(chunk.text[start:]).readlines()
+        rows = list(dialect.rows(lines))
+        if not (count := margins.notes(rows)):
+            return chunk, 0
+        (line, row), text = rows[-count - 1], chunk.text[:start]
+        return replace(chunk, text=text + "".join(lines[: line + "".join(row).count("\n")])), count
 
     def _quickly(self, text: str, wanted: Mapping[int, Form | None]) -> list[pa.Array] | None:
         """Parse a chunk with Arrow, or give None unless the slow parser is sure to agree."""
@@ -111,7 +122,7 @@ class Text:
     def _has_other_rows(self, columns: Sequence[pa.Array]) -> bool:
         """Tell whether a row may be empty, or the header again."""
         suspect = np.ones(len(columns[0]), bool)
-        for name, column in zip(self.header.names, columns, strict=True):
+        for name, column in zip(self.layout.written or self.header.names, columns, strict=True):
             again = _true(pc.equal(column, name)) if column.type == pa.string() else False
             suspect &= _blank(column) | again
             if not suspect.any():
@@ -129,10 +140,7 @@ class Text:
                     "expected. Correct or remove that line. If the table was misjudged, add "
                     "--read skip_lines=N or --read delimiter=MARK."
                 )
-            again = (
-                words.tidy(row[0]) == names[0] and [*map(words.tidy, row)][: len(names)] == names
-            )
-            if not (again and self.header.named and any(map(str.isalpha, "".join(names)))):
+            if not self.layout.is_header(row):
                 yield number, row
 
     def _check_break(self, lines: Sequence[str], chunk: Chunk, number: int) -> None:

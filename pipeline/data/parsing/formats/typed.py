@@ -52,6 +52,14 @@ class TypedReader:
         return f"row {self.numbers[start + row]}"
 
 
+def held(
+    columns: Sequence[pa.Array], rows: range, positions: Sequence[int], size: int
+) -> Iterator[Sequence[pa.Array]]:
+    """Give slices of columns that are in memory."""
+    for start in rows[::size]:
+        yield [columns[position][start : min(start + size, rows.stop)] for position in positions]
+
+
 def even_cuts(rows: int, width: int) -> list[int]:
     """Cut a file that can be entered at any row into pieces."""
     return [*range(0, rows or 1, max(1, reader.PIECE_BYTES // (8 * width))), rows]
