@@ -68,8 +68,12 @@ def _reader(given: Any) -> TypedReader:
     if isinstance(given, pd.DataFrame):
         columns = [_arrow(column) for _, column in given.items()]
         counted = list(given.columns) == list(range(len(columns)))
+        mixed = frozenset(i for i, (_, column) in enumerate(given.items()) if _is_mixed(column))
         header = Header(
-            tuple(words.tidy(str(name)) for name in given.columns), named=not counted, typed=True
+            tuple(words.tidy(str(name)) for name in given.columns),
+            named=not counted,
+            typed=True,
+            mixed=mixed,
         )
     elif np.ndim(given) == 2:
         # As objects, or pandas would round long whole numbers that stand beside a gap.
@@ -91,3 +95,7 @@ def _arrow(column: pd.Series) -> pa.Array:
         if isinstance(column.dtype, pd.CategoricalDtype):
             values = values.dictionary_encode()
     return ordinary(values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values)
+
+
+def _is_mixed(column: pd.Series) -> bool:
+    return bool(column.dtype == object and pd.api.types.infer_dtype(column) != "string")

@@ -215,10 +215,32 @@ def test_json_lines_may_differ_in_keys_and_types(tmp_path, monkeypatch, chunk):
     assert np.array(found["y"][:2], float).tolist() == [1, 2.5]
 
 
-@pytest.mark.parametrize("orient", ["records", "columns"])
+@pytest.mark.parametrize("chunk", [7, 1000])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_array_of_json_objects_is_read_unless_cut_short(tmp_path, monkeypatch, chunk, indent):
+    monkeypatch.setattr(lines, "CHUNK_CHARACTERS", chunk)
+    frame = FRAME.assign(text=["}, {", "]", None], yes=True)
+    text = frame.to_json(orient="records", indent=indent)
+    assert read(written(tmp_path / "t.json", text)) == ROWS | {
+        "text": ["}, {", "]", None],
+        "yes": [True] * 3,
+    }
+    with pytest.raises(InputError, match="record 4 is cut short"):
+        read(written(tmp_path / "t.json", text[:-1]))
+
+
+@pytest.mark.parametrize("orient", ["values", "columns", "split"])
 def test_other_json_is_refused(tmp_path, orient):
     with pytest.raises(InputError, match="one object a line"):
         read(written(tmp_path / "t.json", FRAME.to_json(orient=orient)))
+
+
+def test_many_json_keys_are_counted_before_any_column_is_made(tmp_path):
+    rows = [f'{{"n{i}": 1}}' for i in range(20_001)]
+    with pytest.raises(InputError, match="at most 20,000"):
+        read(written(tmp_path / "t.jsonl", "\n".join(rows)))
+    nested = "".join(f'{{"tags": {row}, "y": 2}}\n' for row in rows)
+    assert read(written(tmp_path / "t.jsonl", nested))["y"] == [2] * len(rows)
 
 
 def test_excel(tmp_path, monkeypatch):

@@ -1,4 +1,7 @@
-"""Read JSON lines, an object for each row. Arrow parses a chunk if it can, and Python if not."""
+"""Read JSON with an object for each row. Arrow parses a chunk if it can, and Python if not.
+
+Arrow is always told the keys. Left to find them, it would fill a column for each before any count.
+"""
 
 import json
 from collections import defaultdict
@@ -13,120 +16,129 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from pipeline.data import words
-from pipeline.data.column import Form
+from pipeline.data.column import MAX_COLUMNS, Form
+from pipeline.data.parsing.formats.json_objects import ADVICE, Objects, Real, Whole
 from pipeline.data.parsing.formats.lines import Chunk, Lines
-from pipeline.data.parsing.formats.reader import UNREAD, Batch, Header, check_width
+from pipeline.data.parsing.formats.reader import UNREAD, Batch, Header
 from pipeline.data.sources.locate import File
 from pipeline.errors import InputError
 from pipeline.settings import Reading
 
-_ADVICE = "Write one object a line, as pandas' to_json(orient='records', lines=True) does."
-# Numbers stay text, so that they keep every digit.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_SAMPLE_ROWS = 4096
+_BATCH_CELLS = 2**23
+_TOO_MANY_KEYS = f"its objects have too many different keys. Keep at most {MAX_COLUMNS:,}."
+_KINDS = {Real: "real", str: "text", bool: "boolean", list: "nested", dict: "nested"}
 
 
 @dataclass(frozen=True)
 class JsonLines:
-    lines: Lines
+    objects: Objects
     header: Header
     schema: pa.Schema
 
     @classmethod
     def opened(cls, file: File, reading: Reading) -> "JsonLines":
         """Scan the whole file, since only that tells which keys there are, and what they hold."""
-        lines, seen = Lines(file, reading.encoding), defaultdict(set)
+        objects = Objects.of(Lines(file, reading.encoding))
+        seen: dict[str, set[str]] = defaultdict(set)
+        fullest: list[str] = []
+        for chunk in objects.chunks(None):
+            for part in _parts(chunk, len(seen), first=_SAMPLE_ROWS * (not seen)):
+                plain = pa.schema(f for f in _schema(seen, seen) if f.type != UNREAD)
+                if _quickly(part.text, plain, others="error") is None:
+                    for row in objects.parsed(part):
+                        for name, value in row.items():
+                            seen[name].add(_kind(value))
+                        if len(seen) > MAX_COLUMNS:
+                            raise InputError(_TOO_MANY_KEYS)
+                        fullest = list(row) if len(row) > len(fullest) else fullest
         # Writers leave out the keys of gaps, so the fullest row tells the order best.
-        fullest = max([[], *map(list, _objects(_start(lines)))], key=len)
-        for chunk in lines.chunks(None):
-            for name, column in _columns(chunk)[1].items():
-                seen[name].add(column.type)
-            check_width(len(seen))
         names = dict.fromkeys([*fullest[:-1], *(n for n in seen if [n] != fullest[-1:]), *seen])
-        schema = pa.schema((name, _common(seen[name])) for name in names)
+        schema = _schema(names, seen)
         if set(schema.types) == {UNREAD}:
-            raise InputError(f"its values are all lists or objects. {_ADVICE}")
-        return cls(lines, Header(tuple(map(words.tidy, names)), typed=True), schema)
+            raise InputError(f"its values are all lists or objects. {ADVICE}")
+        mixed = frozenset(i for i, name in enumerate(names) if seen[name] - {"text", "gap"})
+        header = Header(tuple(map(words.tidy, names)), typed=True, mixed=mixed, omits_gaps=True)
+        return cls(objects, header, schema)
 
     def sample(self) -> Batch:
-        return self._batch(_start(self.lines), range(len(self.schema)))
+        chunk = next(chunk for chunk in self.objects.chunks(None) if chunk.text.strip())
+        part = next(_parts(chunk, len(self.schema), first=_SAMPLE_ROWS))
+        return self._batch(part, range(len(self.schema)))
 
     def pieces(self) -> Sequence[range | None]:
-        return self.lines.pieces()
+        return self.objects.pieces()
 
     def batches(self, piece: range | None, wanted: Mapping[int, Form | None]) -> Iterator[Batch]:
-        return (self._batch(chunk, wanted) for chunk in self.lines.chunks(piece))
+        for chunk in self.objects.chunks(piece):
+            yield from (self._batch(part, wanted) for part in _parts(chunk, len(self.schema)))
 
     def _batch(self, chunk: Chunk, positions: Iterable[int]) -> Batch:
-        rows, found = _columns(chunk)
-
-        def column(field: pa.Field) -> pa.Array:
-            if field.type == UNREAD or field.name not in found:
-                return pa.nulls(rows, field.type)
-            return found[field.name].cast(field.type, safe=False)
-
-        return Batch(rows, {p: column(self.schema[p]) for p in positions}, partial(_place, chunk))
-
-
-def _start(lines: Lines) -> Chunk:
-    return Chunk("".join(lines.first()), lambda: 0)
+        fields = {position: self.schema[position] for position in positions}
+        plain = pa.schema(field for field in fields.values() if field.type != UNREAD)
+        if (table := _quickly(chunk.text, plain, others="ignore")) is not None:
+            count, found = len(table), {name: table[name].combine_chunks() for name in plain.names}
+        else:
+            rows = list(self.objects.parsed(chunk))
+            count, found = len(rows), {field.name: _slowly(rows, field) for field in plain}
+        columns = {p: found.get(f.name, pa.nulls(count, UNREAD)) for p, f in fields.items()}
+        return Batch(count, columns, partial(self.objects.place, chunk))
 
 
-def _common(kinds: set[pa.DataType]) -> pa.DataType:
-    kinds = kinds - {pa.null()}
-    if any(map(pa.types.is_nested, kinds)):
+def _parts(chunk: Chunk, width: int, first: int = 0) -> Iterator[Chunk]:
+    """Cut a chunk into parts of a bounded number of cells. The first has at most `first` rows."""
+    most, rest, done = _BATCH_CELLS // max(1, width), chunk.text, 0
+    while rest:
+        size = min(most, first) if first and not done else most
+        after = rest.split("\n", size)[-1] if rest.count("\n") > size else ""
+        yield Chunk(rest[: len(rest) - len(after)], partial(_lines_before, chunk, done))
+        rest, done = after, done + size
+
+
+def _lines_before(chunk: Chunk, more: int) -> int:
+    return chunk.before() + more
+
+
+def _kind(value: Any) -> str:
+    if type(value) is not Whole:
+        return _KINDS.get(type(value), "gap")
+    size = abs(float(value))
+    return "whole" if size < 2**53 else "long" if size < 2**63 else "huge"
+
+
+def _schema(names: Iterable[str], seen: Mapping[str, set[str]]) -> pa.Schema:
+    return pa.schema((name, _common(seen[name] - {"gap"})) for name in names)
+
+
+def _common(kinds: set[str]) -> pa.DataType:
+    if "nested" in kinds:
         return UNREAD
-    if kinds == {pa.int64(), pa.float64()}:
+    if kinds and kinds <= {"whole", "long"}:
+        return pa.int64()
+    if kinds and kinds <= {"whole", "real"}:
         return pa.float64()
-    return kinds.pop() if len(kinds) == 1 else pa.string()
+    return pa.bool_() if kinds == {"boolean"} else pa.string()
 
 
-def _columns(chunk: Chunk) -> tuple[int, dict[str, pa.Array]]:
-    """Return the number of rows, and the values of each key."""
-    with suppress(pa.ArrowInvalid):
-        table = _quickly(chunk.text)
-        found = {
-            n: c.combine_chunks() for n, c in zip(table.column_names, table.columns, strict=True)
-        }
-        if not any(map(_may_be_rounded, found.values())):
-            return len(table), found
-    rows = list(_objects(chunk))
-    names = dict.fromkeys(name for row in rows for name in row)
-    check_width(len(names))
-    return len(rows), {name: _texts([row.get(name) for row in rows]) for name in names}
-
-
-def _quickly(text: str) -> pa.Table:
+def _quickly(text: str, schema: pa.Schema, others: str) -> pa.Table | None:
+    """Parse these keys with Arrow, or give None if a value does not fit or may be rounded."""
     data = text.encode()
-    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-    table = pyarrow.json.read_json(pa.py_buffer(data), options)
-    # Arrow takes some dates for timestamps. As text they are read like those of any other file.
-    if dated := [(f.name, pa.string()) for f in table.schema if pa.types.is_timestamp(f.type)]:
-        as_text = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dated))
-        return pyarrow.json.read_json(pa.py_buffer(data), options, as_text)
-    return table
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.json.read_json(
+            pa.py_buffer(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
+        )
+        if schema and not any(map(_may_be_rounded, table.columns)):
+            return table
+    return None
 
 
-def _may_be_rounded(column: pa.Array) -> bool:
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
     return bool(column.type == pa.float64() and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53)
 
 
-def _objects(chunk: Chunk) -> Iterator[dict[str, Any]]:
-    for number, line in enumerate(chunk.text.split("\n"), 1):
-        if line.strip():
-            row = None
-            with suppress(ValueError, RecursionError):
-                row = _DECODER.decode(line)
-            if not isinstance(row, dict):
-                raise InputError(f"line {chunk.before() + number} is not a JSON object. {_ADVICE}")
-            yield row
-
-
-def _texts(values: Sequence[Any]) -> pa.Array:
-    if any(isinstance(value, list | dict) for value in values):
-        return pa.nulls(len(values), UNREAD)
-    return pa.array([json.dumps(v) if isinstance(v, bool) else v for v in values], pa.string())
-
-
-def _place(chunk: Chunk, row: int) -> str:
-    lines = enumerate(chunk.text.split("\n"), chunk.before() + 1)
-    return f"line {[number for number, line in lines if line.strip()][row]}"
+def _slowly(rows: Sequence[Mapping[str, Any]], field: pa.Field) -> pa.Array:
+    values = (row.get(field.name) for row in rows)
+    texts = [json.dumps(value) if isinstance(value, bool) else value for value in values]
+    return pa.array(texts, pa.string()).cast(field.type)
