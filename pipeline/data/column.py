@@ -32,6 +32,8 @@ class Form:
     declared: tuple[str, ...] | None = None
     role: str = ""  # "folder" if it comes from a folder's name, or "coordinate" if it labels rows
     dtype: str = field(default="", compare=False)  # NumPy's name for the type of its source
+    # How a date's times are written: "local" with no zone, or "offset" from UTC. "" fits either.
+    clock: str = ""
 
     def __post_init__(self) -> None:
         if isinstance(self.declared, list):  # from JSON

@@ -5,12 +5,18 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
 
 from pipeline.errors import InputError
 
 # Among categories, "none" is an answer and not the lack of one.
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"])
 _NO_NUMBER = MISSING | {"none", "nat", "-", "--", "–", "—", "."}
+# What a spreadsheet shows, in any language, for a formula that fails or a cell that is too narrow.
+_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/. ]*[!?]|##+|#(nv|n/[db]|н/д)|err:\d+")
+_LONG_FRACTION = re.compile(r"-?\d{1,7}\.\d{8,}")
 _WHOLE = re.compile(r"0*(-?\d+)(\.0+)?")
 _UNSEEN = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
 
@@ -27,6 +33,8 @@ def key(word: str, cased: bool = False) -> str:
     if cased:
         return word
     word = word if word.isascii() else unicodedata.normalize("NFKC", word)
+    if _LONG_FRACTION.fullmatch(word) and float(single := np.float32(word)) == float(word):
+        return str(single)  # 0.1 that has passed through float32
     whole = _WHOLE.fullmatch(word) if word[-1:].isdecimal() else None
     return whole[1] if whole else word.casefold().removesuffix(".").replace("’", "'") or word
 
@@ -45,7 +53,23 @@ def is_missing(word: str, stated: Sequence[str] | None, category: bool = False) 
     word = word.casefold()
     if stated is not None and (not word or word in map(str.casefold, stated)):
         return True
-    return word in MISSING and stated is None if category else word in _NO_NUMBER
+    if category:
+        return word in MISSING and stated is None
+    return word in _NO_NUMBER or bool(_ERROR.fullmatch(word))
+
+
+def gap_numbers(stated: Sequence[str] | None, single: bool = False) -> dict[float, str]:
+    """Give the numbers that mark a gap, each with its word.
+
+    A fraction also counts as float32 rounds it. So does any number, in a `single` precision column.
+    """
+    numbers = {}
+    for word in stated or ():
+        with suppress(ValueError), np.errstate(over="ignore"):
+            if single or not float(word).is_integer():
+                numbers[float(np.float32(word))] = str(np.float32(word))
+            numbers[float(word)] = word
+    return numbers
 
 
 def find(names: Sequence[str], wanted: str) -> int | None:

@@ -1,7 +1,6 @@
 """The graph's inputs, and the rows of the table that they become."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -34,9 +33,8 @@ def whole(g: Graph, codes: Tensor) -> Tensor:
 
 def _numbers(g: Graph, form: Form, missing: Sequence[str] | None) -> Tensor:
     numbers = form.name
-    for word in missing or ():
-        with suppress(ValueError):
-            numbers = g("Where", g("Equal", numbers, float(word)), np.nan, numbers)
+    for mark in words.gap_numbers(missing):
+        numbers = g("Where", g("Equal", numbers, mark), np.nan, numbers)
     return numbers
 
 

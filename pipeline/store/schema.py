@@ -44,6 +44,7 @@ FORM: Entries = {
     "declared": Added(2, None),
     "role": Added(2, ""),
     "dtype": Added(2, ""),
+    "clock": Added(3, ""),
 }
 COLUMN: Entries = FORM | _original("use missing")
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 # Hours east of Greenwich, for abbreviations that have one meaning in practice.
@@ -14,6 +15,7 @@ _ZONES = {
 }
 # These have several. The commonest is used only where a format asks for it with %Z.
 USUAL = {"CST": -6, "IST": 5.5, "BST": 1, "AST": -4}
+_PROBES = 32
 _OFFSET = re.compile(r"(?:GMT|UTC)? ?([-+])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
 _STAMP = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?P<day>.+?)"
@@ -49,6 +51,15 @@ def east(zone: str) -> float:
     if (offset := _OFFSET.fullmatch(zone)) and int(offset[2]) < 24:
         return int(offset[1] + "1") * (3600 * int(offset[2]) + 60 * int(offset[3] or 0))
     return 3600 * _ZONES.get(zone.upper(), math.nan) if zone else 0
+
+
+def kind(words: Sequence[str]) -> str:
+    """Say "local" if no time has a zone, "offset" if all have and it is not UTC, or else ""."""
+    stamps = [split(word) for word in words[:: len(words) // _PROBES + 1] if ":" in word]
+    zones = {stamp.zone for stamp in stamps if not math.isnan(stamp.seconds)}
+    if "" in zones:
+        return "local" * (len(zones) == 1)
+    return "offset" * any(abs(east(zone)) > 0 for zone in zones)
 
 
 def with_offset(word: str) -> str:

@@ -18,9 +18,30 @@ _DAYS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y"),
     *("%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%d/%b/%Y:%H:%M:%S %z"),
+    *("%d-%m-%y", "%m-%d-%y", "%d %b %y", "%d-%B-%Y", "%d/%b/%Y", "%d/%b/%y", "%b-%d-%Y"),
+    *("%Y-%b-%d", "%Y %b %d", "%d%b%Y", "%d%b%y", "%d%b%Y:%H:%M:%S", "%m.%d.%Y", "%Y_%m_%d"),
+    *("%b %Y", "%B %Y", "%b-%Y", "%m/%Y", "%m-%Y"),
 )
+# Each of these rewrites a way of spelling a date as one that the formats above read.
+_RESPELLINGS = (
+    (r"(?i)(?<=\d)(?:st|nd|rd|th)\b(?: of)?", ""),
+    (r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)t?\b\.?", r"\1"),
+    (r"(?i)^(\d\d?)\.? ([a-z]+),? ", r"\1 \2 "),
+    (r"^(\d+)\. ?(\d+)\. ?(\d+)\.?", r"\1.\2.\3"),
+    (r"^(\d{4})[年년] ?(\d+)[月월] ?(\d+)[日일]", r"\1-\2-\3"),
+)
+# Numbers that count time: the range of their usual sizes, their unit and their zero, in seconds.
+_COUNTS = {
+    "%s": (1e8, 1e11, 1, 0),
+    "milliseconds since 1970": (1e11, 1e14, 1e-3, 0),
+    "microseconds since 1970": (1e14, 1e17, 1e-6, 0),
+    "nanoseconds since 1970": (1e17, 1e20, 1e-9, 0),
+    "spreadsheet days": (1e4, 8e4, 86_400, -25_569 * 86_400),
+}
 _TIMES = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-_SHAPE = re.compile(r"\d{1,4}[-/.: ]\w|([a-z]{3,9},? ){1,2}\d", re.IGNORECASE)
+_SHAPE = re.compile(
+    r"(?i)\d{1,4}([-/.:_ 年년] ?\w|[a-z]{2,3} ?\w)|([a-z]{3,9}[-., ]+){1,2}\d|\d{8}T"
+)
 _PROBES = 8
 
 
@@ -29,6 +50,9 @@ def parse(words: Sequence[str], pattern: str) -> HostArray:
     if EITHER in pattern:
         one, other = (parse(words, each) for each in pattern.split(EITHER))
         return np.where(one == other, one, np.nan)
+    if pattern in _COUNTS:
+        *_, unit, zero = _COUNTS[pattern]
+        return _numbers(words) * unit + zero
     seconds = np.full(len(words), np.nan)
     if "%Z" in pattern and "%z" not in pattern:
         seconds = _as_written(list(map(clocks.with_offset, words)), pattern.replace("%Z", "%z"))
@@ -38,12 +62,32 @@ def parse(words: Sequence[str], pattern: str) -> HostArray:
     return seconds
 
 
+def counting(words: Sequence[str]) -> str | None:
+    """Tell by their size what these numbers count, if they are times."""
+    if not len(sizes := abs(_numbers(words))) or 2 * np.isnan(sizes).sum() >= len(sizes):
+        return None
+    for digits in ("%Y%m%d%H%M", "%Y%m%d%H%M%S"):
+        if len(words[0]) == len(digits) + 2 and np.isfinite(_as_written(words, digits)).all():
+            return digits
+    size = np.nanmedian(sizes)
+    return next((name for name, (low, high, *_) in _COUNTS.items() if low <= size < high), None)
+
+
+def _numbers(words: Sequence[str]) -> HostArray:
+    return np.asarray(pd.to_numeric(pd.Series(words, dtype=object), errors="coerce"), float)
+
+
 def _as_written(words: Sequence[str], pattern: str) -> HostArray:
     series = pd.Series(words, dtype=object)
     if pattern == ISO:  # as logs and databases vary it
         series = series.str.removesuffix(" UTC").str.removesuffix(" GMT").str.replace(",", ".")
     series = series.mask(series.isin(["now", "today"]))  # pandas would give the time of reading
-    times = pd.to_datetime(series, format=pattern, utc=True, errors="coerce")
+    try:
+        times = pd.to_datetime(series, format=pattern, utc=True, errors="coerce")
+    except (ValueError, re.error) as error:
+        raise InputError(
+            f"date_format={pattern} is no format ({error}). Give one such as %d/%m/%Y."
+        ) from None
     return since_1970(times.dt.tz_localize(None).to_numpy("datetime64[us]"))
 
 
@@ -53,7 +97,10 @@ def _by_parts(words: Sequence[str], pattern: str) -> HostArray:
         return np.full(len(words), np.nan)
     stamps = list(map(clocks.split, words))
     times = np.array([stamp.seconds - clocks.east(stamp.zone) for stamp in stamps])
-    seconds: HostArray = _as_written([stamp.day for stamp in stamps], pattern) + times
+    days = pd.Series([stamp.day for stamp in stamps], dtype=object)
+    for spelling, usual in _RESPELLINGS:
+        days = days.str.replace(spelling, usual, regex=True)
+    seconds: HostArray = _as_written(days.tolist(), pattern) + times
     return seconds
 
 
@@ -68,15 +115,25 @@ def patterns(words: Sequence[str]) -> list[str]:
     There are several only where they would give different dates.
     """
     probes = [word for word in words[:: len(words) // _PROBES + 1] if _SHAPE.match(word)]
-    likely = [p for p in (ISO, *_DAYS, *_TIMES) if probes and np.isfinite(parse(probes, p)).any()]
+    known = (ISO, *_DAYS, *_TIMES, *_year_first(words)) if probes else ()
+    likely = [pattern for pattern in known if np.isfinite(parse(probes, pattern)).any()]
     read = {pattern: parse(words, pattern) for pattern in likely}
     counts = {pattern: np.isfinite(seconds).sum() for pattern, seconds in read.items()}
     best = [p for p in likely if counts[p] == max(counts.values()) > len(words) / 2]
     if probes and not best:
         _refuse_doubtful_zone(probes)
+    if "%d.%m.%Y" in best:  # with points, the month comes first only where the day cannot
+        return ["%d.%m.%Y"]
     if best[1:] and np.array_equal(read[best[0]], read[best[1]], equal_nan=True):
         return [EITHER.join(best[:2]) if opposed(*best[:2]) else best[0]]
     return best
+
+
+def _year_first(words: Sequence[str]) -> list[str]:
+    """Offer a short year first, as in 25/08/18, only where the last number varies as days do."""
+    found = [parts for word in words if (parts := re.match(r"(\d\d)([-/])\d\d\2(\d\d)\b", word))]
+    firsts, lasts = ({parts[group] for parts in found} for group in (1, 3))
+    return [found[0][2].join(["%y", "%m", "%d"])] if len(lasts) > max(12, 3 * len(firsts)) else []
 
 
 def _refuse_doubtful_zone(probes: Sequence[str]) -> None:

@@ -81,16 +81,14 @@ class FewRows:
         if form.text:
             known = frozenset(self.codes[place].tolist() if place in self.codes else ())
             return partial(_category, form, self.missing, known)
-        marks = set()
-        for word in self.missing or ():
-            with suppress(ValueError):
-                marks.add(float(word))
-        return partial(_number, form.kind, marks)
+        return partial(_number, form, set(words.gap_numbers(self.missing, single=True)))
 
 
-def _number(kind: str, marks: set[float], value: Any) -> float:
-    own = type(value)
+def _number(form: Form, marks: set[float], value: Any) -> float:
+    own, kind = type(value), form.kind
     if kind == "date" and own is pd.Timestamp and not value.nanosecond:
+        if form.clock == ("offset" if value.tz is None else "local"):
+            raise _NotPlain
         value = float(value.asm8.astype("datetime64[us]").astype(np.int64)) / 1e6
     elif not (own is bool if kind == "boolean" else kind == "number" and own in (float, int)):
         raise _NotPlain

@@ -43,7 +43,22 @@ def forms(
     judged = [_judged(form, sample, reading, commas_likely) for form, sample in pairs]
     marks = (item for sample in judged for item in sample.marks.items())
     evidence = Counter(mark for word, mark in marks if mark in word)
-    return [_with_mark(sample, evidence, reading, commas_likely) for sample in judged]
+    marked = (_with_mark(sample, evidence, reading, commas_likely) for sample in judged)
+    return list(map(_with_clock, marked, known, samples))
+
+
+def _with_clock(form: Form, known: Form, sample: pa.Array) -> Form:
+    """Note how a date's times are written, and refuse those that would be hours off the known."""
+    if form.kind != "date":
+        return form
+    clock = values.clock(sample)
+    if {clock, known.clock} == {"local", "offset"}:
+        now, before = ("no", "one") if clock == "local" else ("an", "none")
+        raise InputError(
+            f"the times in {form.name!r} have {now} offset from UTC, and those read before had "
+            f"{before}, so they could be hours apart. Write both with an offset, or both without."
+        )
+    return form if known.pattern else replace(form, clock=known.clock or clock)
 
 
 def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool) -> _Sample:
@@ -64,10 +79,15 @@ def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool)
     for word, count in zip(texts, np.bincount(places).tolist(), strict=True):
         if not words.is_missing(word, reading.missing):
             counts[word] += count
-    marks = {word: mark for word in counts if (mark := numerals.marks(word))}
+    unit = form.unit or numerals.unit_among(counts, named=form.kind == "empty" or form.stated)
+    marks = {
+        word: mark
+        for word in counts
+        if (mark := numerals.marks(word, numerals.unit_of(word, unit)))
+    }
     if not (commas_likely or reading.decimal or any("," in word for word in marks)):
         marks = {word: mark for word, mark in marks.items() if mark != ","}  # as in 192.168.100.101
-    if counts and form.kind in ("empty", "date") and (form.kind == "date" or not marks):
+    if counts and form.kind in ("empty", "date") and (form.kind == "date" or unit or not marks):
         if pattern := _date_pattern(form, list(counts), reading):
             return _Sample(replace(form, kind="date", pattern=pattern), {})
         if form.kind == "date":
@@ -76,8 +96,7 @@ def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool)
         form = replace(form, kind=_by_words(counts, marks))
     if form.kind != "number":
         return _Sample(form, {})
-    units = Counter(filter(None, map(numerals.unit_of, marks)))
-    return _Sample(replace(form, unit=max(units, key=units.__getitem__, default=form.unit)), marks)
+    return _Sample(replace(form, unit=unit), marks)
 
 
 def dtype(sample: pa.Array) -> str:
@@ -118,6 +137,8 @@ def _by_words(counts: Counter[str], numbers: Mapping[str, str]) -> str:
 
 def _date_pattern(form: Form, texts: Sequence[str], reading: Reading) -> str | None:
     stated = reading.date_format
+    if (form.kind == "date" or stated == "%s") and (counted := dates.counting(texts)):
+        stated = counted if stated in (None, "%s") else stated
     if stated and 2 * np.isfinite(dates.parse(texts, stated)).sum() > len(texts):
         return stated
     found = dates.patterns(texts)
@@ -129,8 +150,8 @@ def _date_pattern(form: Form, texts: Sequence[str], reading: Reading) -> str | N
         raise AmbiguousValue(
             value,
             form.name,
-            "where the day or the month could come first. "
-            f"Add --read date_format={found[0]} or --read date_format={found[1]}.",
+            f"where the day or the month{' or the year' * ('%y' in found[-1][:2])} could come "
+            f"first. Add {' or '.join(f'--read date_format={each}' for each in found)}.",
         )
     return next(iter(found), stated if form.stated else None)
 

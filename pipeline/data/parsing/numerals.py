@@ -1,9 +1,20 @@
 """Read numbers as spreadsheets show them: with either decimal mark, grouped digits, or a unit."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 
-_UNITS = "$€£¥₹%"
-_UNIT = re.compile(f"[{_UNITS}]")
+from pipeline.data.column import FEW
+
+_SIGN = re.compile("[$€£¥₹₽₩₺₪₫%]")
+_CURRENCY = r"[A-Z]{1,2}\$|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?"
+_NAME = r"(?:[^\W\d]|[°'\"′″$€£])[^\s\d]*[23]?(?: [^\s\d]+)?"
+_NAMED = re.compile(rf"({_CURRENCY}) ?[-\d.,' ’]+|[-+−(]?[\d.,' ’]*\d ?({_NAME})")
+# With these after them, even a few different numbers are amounts and not codes.
+_COMMON = re.compile(r"[kmcµ]?(g|m|l|W|Wh|Hz)[²³23]?|lb|oz|ft|mi|km/h|mph|°[CF]?|[kMGT]B|ms|min")
+# After these, a bare number is in another unit: 800 beside 1.2k.
+_MULTIPLES = frozenset(["k", "K", "M", "B", "bn", "mn"])
+_MOST_UNITS = 6
 _SEPARATORS = {".": ", '’", ",": ". '’", "": " '’"}
 
 
@@ -20,20 +31,54 @@ _WHOLE = re.compile(r"([+-]?\d+)(\.0*)?")
 _TO_PLAIN = {m: str.maketrans(m, "." * len(m), gaps) for m, gaps in _SEPARATORS.items()}
 
 
-def unit_of(word: str) -> str:
-    found = _UNIT.search(word)
-    return found[0] if found else ""
+def unit_of(word: str, named: str = "") -> str:
+    """Find a number's unit as it is written. One with a name counts only if one is `named`."""
+    if named and not _SIGN.fullmatch(named) and (found := _NAMED.fullmatch(word)):
+        return found[1] or found[2]
+    return sign[0] if (sign := _SIGN.search(word)) else ""
+
+
+def unit_among(words: Collection[str], named: bool) -> str:
+    """Find the commonest unit of these different words. Unless `named`, it can only be a sign."""
+    written = [unit for word in words if (unit := unit_of(word, "any" * named))]
+    names = Counter(unit for unit in written if not _SIGN.fullmatch(unit))
+    if 2 * names.total() > len(words) and _are_units(names):
+        return names.most_common(1)[0][0]
+    signs = Counter(filter(None, map(unit_of, words)))
+    return max(signs, key=signs.__getitem__, default="")
+
+
+def _are_units(names: Counter[str]) -> bool:
+    """Tell units from what follows the number in a code, such as 12A, 3rd or 5 High Street."""
+    kinds = set(map(_unit_key, names))
+    if names.total() <= FEW:
+        return len(kinds) == 1 and all(map(_COMMON.fullmatch, names))
+    letters = all(len(name) == 1 and name.isalpha() for name in names)
+    lettered = letters and not (kinds <= set("kbM") or kinds <= set("dhms") or kinds <= set("gt"))
+    return len(kinds) == 1 or not (lettered or "th" in kinds or len(kinds) > _MOST_UNITS)
+
+
+def _unit_key(unit: str) -> str:
+    """Give what a unit's spellings share: kg and KG, or day and days, but not mW and MW."""
+    unit = unit.removesuffix(".")
+    unit = unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
+    return unit[0] + unit[1:].lower() if unit[:1] == "M" and len(unit) < 4 else unit.lower()
 
 
 def parse(word: str, mark: str, unit: str = "") -> float | None:
     """Read a number with this decimal mark. While that is "", points are read but not commas."""
     word, scale = word.replace("−", "-"), 1
-    if unit and unit in word:
-        before, _, after = (part.strip() for part in word.partition(unit))
-        if after not in ("", ")") and before not in ("", "+", "-", "("):
+    if unit and (written := unit_of(word, unit)):
+        before, _, after = (part.strip() for part in word.partition(written))
+        inside = after not in ("", ")", "-") and before not in ("", "+", "-", "(")
+        if inside or _unit_key(written) != _unit_key(unit):
             return None
         word, scale = before + after, 100 if unit == "%" else 1
         word = "0" if word == "-" else word
+    elif unit in _MULTIPLES and word != "0":
+        return None
+    if word.endswith("-"):  # as ledgers write a debit
+        word = "-" + word[:-1].rstrip()
     if word.startswith("(") and word.endswith(")"):  # as accountants write a loss
         word = "-" + word[1:-1]
     if not _GRAMMARS[mark].fullmatch(word):
@@ -47,11 +92,11 @@ def whole(word: str, mark: str) -> int | None:
     return int(plain[1]) if plain else None
 
 
-def marks(word: str) -> str:
+def marks(word: str, unit: str = "") -> str:
     """List the decimal marks that make this a number, then "=" if both give the same one."""
     if _POINTED.fullmatch(word):
         return "."
-    unit = unit_of(word)
+    unit = unit or unit_of(word)
     point, comma = parse(word, ".", unit), parse(word, ",", unit)
     possible = "." * (point is not None) + "," * (comma is not None)
     return possible + "=" if possible and point == comma else possible

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pipeline.data import words
 from pipeline.data.column import Column, Form
-from pipeline.data.parsing import dates, guess, integers, matching, values
+from pipeline.data.parsing import dates, guess, integers, matching, numerals, values
 from pipeline.data.parsing.formats.reader import Batch, Header, Reader
 from pipeline.data.parsing.matching import Expected, names_in
 from pipeline.errors import InputError
@@ -232,8 +232,14 @@ def _known_forms(header: Header, stated: dict[int, str], sample: Batch) -> tuple
 def _complaint(unexpected: UnexpectedValue, form: Form) -> str:
     value = unexpected.below[0].as_py()
     value = value.strip() if isinstance(value, str) else value
+    if form.unit and (unit := numerals.unit_of(str(value), form.unit)) not in ("", form.unit):
+        return (
+            f"{unexpected.place} has {value!r} in column {form.name!r}, which is in {form.unit}. "
+            f"Write all its values in one unit, not some in {unit}."
+        )
+    example = f"1234{form.pattern or '.'}5 {form.unit}".strip()
     wanted = {
-        "number": f"numbers such as 1234{form.pattern or '.'}5, below {values.LARGEST:g}",
+        "number": f"numbers such as {example}, below {values.LARGEST:g}",
         "date": f"dates in the format {form.pattern}",
         "boolean": "true and false",
     }.get(form.kind, "nothing else")

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from pyarrow import types
 
 from pipeline.data import words
 from pipeline.data.column import MAX_CLASSES, Column, Form, declaration
-from pipeline.data.parsing import dates, integers, numerals
+from pipeline.data.parsing import clocks, dates, integers, numerals
 from pipeline.numerics.arrays import HostArray
 
 # Squares of larger numbers, summed over the rows, would overflow.
@@ -56,6 +55,14 @@ def declared(values: pa.Array) -> tuple[str, ...] | None:
     return None
 
 
+def clock(values: pa.Array) -> str:
+    """Tell whether some dates' times are "local", have an "offset" from UTC, or neither ("")."""
+    if not is_moment(values.type):
+        return clocks.kind(distinct(values)[0])
+    first = values.drop_null()[:1] if types.is_timestamp(values.type) else pa.nulls(0)
+    return clocks.kind([str(time) for time in first.cast(pa.string()).to_pylist()])
+
+
 def distinct(values: pa.Array, tidied: bool = True) -> tuple[list[str], HostArray]:
     """List the different texts, and which of them each row has. A gap is ""."""
     values = plain(values)
@@ -93,9 +100,8 @@ def floats(values: pa.Array, form: Form, missing: Sequence[str] | None) -> HostA
         numbers = values.cast(_FLOAT, safe=False).to_numpy(zero_copy_only=False)
     else:
         numbers = _parsed(values, form, missing)
-    for word in missing or ():
-        with suppress(ValueError):
-            numbers = np.where(_equal_to(word, values, numbers, form), np.nan, numbers)
+    for mark, word in words.gap_numbers(missing, values.type == pa.float32()).items():
+        numbers = np.where(_equal_to(word, numbers == mark, values, numbers, form), np.nan, numbers)
     return numbers
 
 
@@ -107,9 +113,10 @@ def may_be_mistaken(values: pa.Array, missing: Sequence[str] | None) -> bool:
     return bool(np.isin(values.to_numpy(zero_copy_only=False), marks).any())
 
 
-def _equal_to(word: str, values: pa.Array, numbers: HostArray, form: Form) -> HostArray:
-    """Tell which values are this number, by every digit where both are whole."""
-    equal: HostArray = numbers == float(word)
+def _equal_to(
+    word: str, equal: HostArray, values: pa.Array, numbers: HostArray, form: Form
+) -> HostArray:
+    """Tell which of the values that are `equal` to a number as floats are so by every digit."""
     if (mark := integers.long(word)) and form.kind == "number" and equal.any():
         exact = integers.unrounded(plain(values).filter(equal), numbers[equal], form.pattern)
         equal[equal.copy()] = [isinstance(n, float) or n == mark for n in exact.tolist()]

@@ -269,8 +269,8 @@ def test_an_impossible_problem_is_refused(load, data, message):
 
 
 def test_a_bad_value_in_the_first_row_does_not_make_it_a_header(load):
-    with pytest.raises(InputError, match="line 1 has '#DIV/0!'"):
-        load("1,#DIV/0!,3\n4,5,6\n7,8,9\n")
+    with pytest.raises(InputError, match="line 1 has 'oops'"):
+        load("1,oops,3\n4,5,6\n7,8,9\n")
 
 
 def test_other_spellings_are_merged_and_announced_unless_case_matters(load):
@@ -315,8 +315,10 @@ def test_padded_labels_stay_as_they_are(load):
 
 
 def test_amounts_read_as_categories_are_announced(load):
-    (doubt,) = remarks.doubts(load('"a", "b"\n' + "".join(f"{i % 15} kg,{i}\n" for i in range(60))))
-    assert doubt.startswith("'a' is read as categories, such as '0 kg'")
+    (doubt,) = remarks.doubts(
+        load('"a", "b"\n' + "".join(f"{i % 15} pallets,{i}\n" for i in range(60)))
+    )
+    assert doubt.startswith("'a' is read as categories, such as '0 pallets'")
 
 
 @pytest.mark.parametrize("value", ["green", "red % a note"])
