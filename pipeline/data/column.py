@@ -1,5 +1,6 @@
 """What is known of a column: how it is written, and what its rows held."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -77,6 +78,8 @@ class Column(Form):
     whole: bool = False
     identifier: bool = False
     long: bool = False  # whether it has whole numbers that float64 may round
+    low: float = math.inf  # its least number
+    high: float = -math.inf
 
     @property
     def form(self) -> Form:
@@ -103,6 +106,8 @@ class Column(Form):
             gaps=self.gaps + later.gaps,
             whole=self.whole and later.whole,
             long=self.long or later.long,
+            low=min(self.low, later.low),
+            high=max(self.high, later.high),
             declared=declaration([self.declared, later.declared]),
         ).bounded()
 

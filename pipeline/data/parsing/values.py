@@ -129,7 +129,9 @@ def counted_up(numbers: HostArray, form: Form, counted: bool) -> Column:
     if counted and len((found := np.unique(present, return_counts=True))[0]) <= MAX_CLASSES:
         levels = dict(zip(*(part.tolist() for part in found), strict=True))
     whole = bool((present == np.rint(present)).all())
-    return Column(**vars(form), levels=levels, gaps=len(numbers) - len(present), whole=whole)
+    low, high = float(present.min(initial=np.inf)), float(present.max(initial=-np.inf))
+    gaps = len(numbers) - len(present)
+    return Column(**vars(form), levels=levels, gaps=gaps, whole=whole, low=low, high=high)
 
 
 def with_codes(
