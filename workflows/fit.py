@@ -44,6 +44,7 @@ def workflow(
     time: str | int | None = None,
     test_after: str | float | None = None,
     folds: int | None = None,
+    keep_wild: bool = False,
 ) -> Workflow:
     settings = dict(locals())
     of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time")

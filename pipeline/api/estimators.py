@@ -54,6 +54,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         random_state: Any = 0,
         grids: int | str | None = None,
         refine: int | None = None,
+        keep_wild: bool = False,
     ) -> None:
         self._keep(locals())
 

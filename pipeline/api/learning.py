@@ -21,12 +21,14 @@ from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
+from pipeline.data import wild_targets
 from pipeline.data.blocks import Blocks
 from pipeline.data.cache import inventory, shards
 from pipeline.data.column import Column
 from pipeline.data.parsing import frames
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.problem import Problem
+from pipeline.data.sieves import UsableRows
 from pipeline.data.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
@@ -65,7 +67,11 @@ class Task:
                 f"y has the shape {y.shape}. Give {self.targets} for each row, as before."
             )
         # No input's name ends in a space.
-        columns = (*inputs.columns, *(Column(f"y{i} ") for i in range(self.targets)))
+        targets = (
+            Column(f"y{i} ", low=own.min(initial=np.inf), high=own.max(initial=-np.inf))
+            for i, own in enumerate(y.reshape(-1, self.targets).astype(float).T)
+        )
+        columns = (*inputs.columns, *targets)
         table = Table(columns, held=np.column_stack([np.asarray(inputs.held), y]))
         return table if weights is None else _weighted(table, checked_weights(weights, table.rows))
 
@@ -122,7 +128,13 @@ class Task:
         if table.rows < 2:
             raise InputError("X has 1 sample. Give it at least two.")
         problem = self.problem(table.judged())
-        raw = Blocks(problem, problem.features(), all_training(table, self.step.seed), gpu=gpu)
+        given = None
+        if not self.step.keep_wild and (problem := wild_targets.found(problem)).wild:
+            given = problem.without_wild()
+            [table] = given.table.sifted(UsableRows(given.targets))
+            problem = replace(problem, table=table, rows=table.rows)
+        split = all_training(table, self.step.seed)
+        raw = Blocks(problem, problem.features(), split, gpu=gpu, given=given)
         fitted = next(untested(passes, [self.step], raw))
         training, gram = fitted.training, None
         if solver_of(training.step.solver).keeps_gram:
@@ -183,20 +195,21 @@ class Learned(_Fitted):
                 f"The {self.task.step.solver} solver keeps too little to go on from. "
                 "Set solver='exact', or start with partial_fit."
             )
-        if (weight := _weight_position(table)) is not None:
-            if not len(rows := np.asarray(table.held)[np.asarray(table.held)[:, weight] > 0]):
-                return self
-            table = replace(table, held=rows)
-        x, inputs = self.blocks.raw.features.of(table.held), self.blocks.inputs
+        inputs, targets = self.blocks.inputs, self.blocks.targets
+        first = np.hstack([[inputs.low, inputs.high], [targets.low, targets.high]])
+        sound, kept, notes = wild_batches.screened(
+            _on(self.blocks, table), first if self.sound is None else self.sound, self.task.step
+        )
+        if not kept.any():
+            return replace(self, doubts=tuple(notes))
+        table = replace(table, held=np.asarray(table.held)[kept])
+        x = self.blocks.raw.features.of(table.held)
         low, high = np.fmin(inputs.low, np.fmin.reduce(x)), np.fmax(inputs.high, np.fmax.reduce(x))
         blocks = replace(self.blocks, inputs=replace(inputs, low=low, high=high))
-        if weight is not None and blocks.factors is None:
+        if _weight_position(table) is not None and blocks.factors is None:
             blocks = replace(blocks, factors=np.ones(1))
         batch = _on(blocks, table)
         gram = fold(list(batch.raw.holding(test=False)), self._summary, Exact.merge, batch)
-        targets = blocks.targets
-        first = np.hstack([[inputs.low, inputs.high], [targets.low, targets.high]])
-        sound, notes = wild_batches.screened(batch, first if self.sound is None else self.sound)
         return Learned(self.task, blocks, self.solver, self.gram + gram, sound, tuple(notes))
 
     def _solved(self) -> xr.Dataset:
@@ -270,10 +283,9 @@ def _weighted(table: Table, weights: HostArray) -> Table:
 
 def _on(blocks: ScaledBlocks, table: Table) -> ScaledBlocks:
     weight = _weight_position(table)
-    problem = replace(blocks.raw.problem, table=table, rows=table.rows, weight=weight)
-    return replace(
-        blocks, raw=replace(blocks.raw, problem=problem, split=all_training(table), gpu=False)
-    )
+    problem = replace(blocks.raw.problem, table=table, rows=table.rows, weight=weight, wild=())
+    raw = replace(blocks.raw, problem=problem, split=all_training(table), gpu=False, given=None)
+    return replace(blocks, raw=raw)
 
 
 def _gram(tried: Sequence[Candidate]) -> HostArray:

@@ -8,6 +8,7 @@ from pipeline.data.features import name_of
 from pipeline.store import migrations
 
 _Plain = dict[str, Any]
+_REGRESSOR = {"keep_wild": False}  # the parameters that a classifier lacks
 
 
 def stored_model(predictor: object) -> _Plain:
@@ -23,7 +24,8 @@ def stored_model(predictor: object) -> _Plain:
 
 def estimator(state: _Plain) -> _Plain:
     """Convert the attributes of an estimator from before pickles had a `_version`."""
-    state = {"grids": None, "refine": None} | state | migrations.sizes_left_out(state)
+    added = {"grids": None, "refine": None} | ({} if "class_weights" in state else _REGRESSOR)
+    state = added | state | migrations.sizes_left_out(state)
     if not isinstance(state.get("_state", {}), dict):
         state["_state"] = _learning(state["_state"])
     return state

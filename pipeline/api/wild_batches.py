@@ -1,42 +1,60 @@
-"""Name the wild values in a batch that comes after an estimator's scaling was fixed."""
+"""Find the wild values in a batch that comes after an estimator's scaling was fixed."""
 
 import numpy as np
 
-from pipeline.batch.extremes import is_far
 from pipeline.data import words
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.numerics import extremes
 from pipeline.numerics.arrays import HostArray
+from pipeline.settings import Fit
+
+_RANGES = 10  # beyond the earlier values, a value is worth a warning
+_SENTINEL_RANGES = 3
 
 
-def screened(batch: ScaledBlocks, sound: HostArray) -> tuple[HostArray, list[str]]:
-    """Give the range that is widened by the batch's sound values, and notes on its wild ones.
+def screened(
+    batch: ScaledBlocks, sound: HostArray, step: Fit
+) -> tuple[HostArray, HostArray, list[str]]:
+    """Give the range that the batch's sound values widen, a mask of the rows to learn, and notes.
 
     `sound` is 2 × (features + outputs): the least and the greatest sound value so far.
     """
     raw, table = batch.raw, batch.raw.problem.table
     examples = raw.examples(np.asarray(table.held))
     values, (low, high) = np.hstack([examples.x, examples.y]), sound
+    values[~(kept := examples.weight > 0)] = np.nan
     # Only numbers can be wild, not the 0s and 1s of categories and classes, nor a date's waves.
     places = np.flatnonzero(raw.features.parts == "value").tolist()
     numbers = {place: raw.features.column[place] for place in places}
     if raw.problem.classes is None:
         numbers |= enumerate(raw.problem.targets, len(raw.features))
-    distances, notes = np.fmax(values - high, low - values), []
+    ranges = np.fmax(values - high, low - values) / np.where(high > low, high - low, np.inf)
+    notes = []
     for place, position in numbers.items():
-        beyond, span = distances[:, place], high[place] - low[place]
-        outside = np.flatnonzero(beyond > span) if span > 0 else ()
-        if rows := [row for row in outside if is_far(beyond[[row]], span)]:
-            column = table.columns[position]
+        beyond, column = ranges[:, place], table.columns[position]
+        wild, outcome = beyond > _RANGES, "It is learned as it is. Check the data."
+        if (target := place - len(raw.features)) >= 0 and not step.keep_wild:
+            aside = _wild_targets(values[:, place], beyond, extremes.reach(batch.targets)[target])
+            if aside.any():
+                wild, kept = aside, kept & ~aside
+                outcome = "Such rows are set aside. If they are true, set keep_wild=True."
+        if wild.any():
             farthest, least, most = (
                 np.datetime64(int(value), "s") if column.kind == "date" else f"{value:.6g}"
                 for value in (values[np.nanargmax(beyond), place], low[place], high[place])
             )
             notes.append(
                 f"In {column.name.strip()!r}, this batch has a wild value in row "
-                f"{words.listed([row + 1 for row in rows])}, as far out as {farthest}, where "
-                f"earlier rows lie between {least} and {most}. It is learned as it is, which may "
-                "distort the whole fit. Correct the data, or leave such rows out."
+                f"{words.listed((np.flatnonzero(wild) + 1).tolist())}, as far out as {farthest}, "
+                f"where earlier rows lie between {least} and {most}. {outcome}"
             )
-            values[rows, place] = np.nan
-    both = np.vstack([sound, values])
-    return np.stack([np.fmin.reduce(both), np.fmax.reduce(both)]), notes
+            values[wild, place] = np.nan
+    both = np.vstack([sound, values[kept]])
+    return np.stack([np.fmin.reduce(both), np.fmax.reduce(both)]), kept, notes
+
+
+def _wild_targets(y: HostArray, beyond: HostArray, reach: float) -> HostArray:
+    """Mark sentinels, and values beyond reach unless they are so many as to be a new level."""
+    codes = list(filter(extremes.is_surely_sentinel, np.unique(y[beyond > _SENTINEL_RANGES])))
+    far = (beyond > reach) & ~(coded := np.isin(y, codes))
+    return np.asarray(coded | (far & (far.sum() <= max(1, extremes.most_wild(len(y))))))

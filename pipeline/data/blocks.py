@@ -10,6 +10,7 @@ from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.origins import origin, position
 from pipeline.data.problem import Problem
+from pipeline.data.sieves import UsableRows
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.split import SPAN, Split, arranged
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
@@ -83,6 +84,7 @@ class Blocks:
     @classmethod
     def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "Blocks":
         """Split a problem for this step, and keep only the rows that the fit uses."""
+        problem = replace(problem, wild=()) if step.keep_wild else problem.without_wild()
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
         moved = split.by or split.unusable_rows
@@ -92,6 +94,8 @@ class Blocks:
         """Give a row's number in the user's table, counted from 1."""
         if self.given is None:
             return str(row + 1)
+        if (held := self.given.table.held) is not None:  # only wild targets were left out
+            return str(np.flatnonzero(UsableRows(self.given.targets)(held, 0))[row] + 1)
         place = origin(self.problem.table, row)
         if (own := position(self.given.table, *place)) is not None:
             return str(own + 1)

@@ -1,7 +1,7 @@
 """Pose what to learn from a table: which target, which task and which inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,16 @@ from pipeline.settings import Data
 
 
 @dataclass(frozen=True)
+class WildTargets:
+    """A target is wild unless it lies between `low` and `high`. The note names those rows."""
+
+    position: int
+    low: float
+    high: float
+    note: str
+
+
+@dataclass(frozen=True)
 class Problem:
     """A problem is a table with the positions of its targets, weight, groups and time."""
 
@@ -28,6 +38,7 @@ class Problem:
     classes: Classes
     groups: int | None = None
     test: Table | None = None  # from a file of its own
+    wild: tuple[WildTargets, ...] = field(default=(), kw_only=True)
     positive: int = 1  # the position of that class, if there are two
     time: int | None = None
 
@@ -38,11 +49,7 @@ class Problem:
         """Pose the problem. `earlier` has the classes, or None, of each learner that goes on."""
         if (data.rows or 0) > table.rows:
             raise InputError(f"rows is {data.rows:,}, but the data has {table.rows:,}. Lower it.")
-        if data.target is None:
-            targets: tuple[int, ...] = (_default_target(table),)
-        else:
-            listed = [data.target] if isinstance(data.target, str | int) else data.target
-            targets = tuple(dict.fromkeys(table.position(name, "--target") for name in listed))
+        targets = target_positions(table, data)
         if len(targets) > 1 and data.task == "classification":
             raise InputError("Several targets are for regression. Classify one target at a time.")
         task = "regression" if len(targets) > 1 else data.task
@@ -125,6 +132,14 @@ class Problem:
                 )
         return positions
 
+    def without_wild(self) -> "Problem":
+        """Give the problem whose wild targets read as missing."""
+        table, test = self.table, self.test
+        for wild in self.wild:
+            bounds = wild.position, wild.low, wild.high
+            table, test = table.blanked(*bounds), test and test.blanked(*bounds)
+        return replace(self, table=table, test=test)
+
     def repeating_identifiers(self) -> list[int]:
         """Find the text columns with too many values for a dense layer, but which grids can use."""
         columns, rows = self.table.columns, self.table.rows
@@ -164,6 +179,14 @@ class Problem:
         order, missing = codes.argsort(), xp.isnan(values)
         places = xp.searchsorted(xp.asarray(codes[order]), xp.where(missing, codes.min(), values))
         return xp.where(missing, values, xp.asarray(order)[places])
+
+
+def target_positions(table: Table, data: Data) -> tuple[int, ...]:
+    """Find the columns that `data` names as targets, or else the table's last."""
+    if data.target is None:
+        return (_default_target(table),)
+    listed = [data.target] if isinstance(data.target, str | int) else data.target
+    return tuple(dict.fromkeys(table.position(name, "--target") for name in listed))
 
 
 def _default_target(table: Table) -> int:

@@ -32,6 +32,7 @@ class Segment:
     long: tuple[int, ...] = ()
     coded: tuple[int, ...] = ()
     first_row: int = 0  # the number of the span's first row in the table that was sifted
+    bounds: tuple[tuple[int, float, float], ...] = ()  # see `Table.blanked`
 
     @classmethod
     def whole(cls, shard: Shard) -> "Segment":
@@ -58,7 +59,7 @@ class Segment:
             for column in set(self.coded) & set(self.long):
                 block[:, column] = codes[:, self.long.index(column)]
             block = np.ascontiguousarray(block)
-        return block
+        return _blanked(block, self.bounds)
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,14 @@ class Table:
             return self
         return replace(self, segments=tuple(replace(s, coded=(*columns,)) for s in self.segments))
 
+    def blanked(self, column: int, low: float, high: float) -> "Table":
+        """Give the table in which a column has gaps for the values that are not between these."""
+        bounds, columns = ((column, low, high),), list(self.columns)
+        columns[column] = replace(columns[column], gaps=max(columns[column].gaps, 1))
+        segments = tuple(replace(s, bounds=s.bounds + bounds) for s in self.segments)
+        held = None if self.held is None else _blanked(self.held, bounds)
+        return Table(tuple(columns), segments, held)
+
     def position(self, wanted: str | int, setting: str) -> int:
         added = sum(column.role == "folder" for column in self.columns)
         return words.position(self.names, wanted, setting, added)
@@ -119,6 +128,8 @@ class Table:
 
     def sifted(self, *sieves: Sieve) -> list["Table"]:
         """Give a table of the rows that each sieve keeps, at the cost of one reading."""
+        if self.held is not None:
+            return [replace(self, held=self.held[sieve(self.held, 0)]) for sieve in sieves]
         size = self.chunk_rows
         spans = [
             replace(segment.part(segment.span[i : i + size]), first_row=start + i)
@@ -153,6 +164,13 @@ class Table:
         starts = self._starts
         places = slice(bisect.bisect(starts, rows.start) - 1, bisect.bisect_left(starts, rows.stop))
         return tuple(zip(starts[places], self.segments[places], strict=False))
+
+
+def _blanked(block: HostArray, bounds: Sequence[tuple[int, float, float]]) -> HostArray:
+    for column, low, high in bounds:
+        block = block.copy()
+        block[(block[:, column] <= low) | (block[:, column] >= high), column] = np.nan
+    return block
 
 
 def joined(tables: Sequence[Table]) -> Table:

@@ -12,7 +12,7 @@ from pipeline.batch.scores import Score, ValueScore
 from pipeline.data import timeline, words
 from pipeline.data.features import Features, name_of
 from pipeline.data.problem import Problem
-from pipeline.fitting import conformal, outliers, scoring
+from pipeline.fitting import conformal, scoring
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
 from pipeline.fitting.training import Training
@@ -139,10 +139,8 @@ class FitResult:
         if gridded and (names := [columns[p].name for p in gridded.codes if columns[p].identifier]):
             yield f"The grids do use {words.listed(names)}, as many rows share each value."
         yield from self.training.notes(not self.blend or bool(self.blend.dense_share.any()))
-        if isinstance(score := self.score.main, ValueScore):
-            blocks, known = self.training.blocks, self.training.outliers.targets
-            yield from outliers.in_test_targets(blocks.raw, blocks.targets, score.targets, known)
-            yield from conformal.notes(self.intervals, blocks.raw.split.test_rows)
+        if isinstance(self.score.main, ValueScore):
+            yield from conformal.notes(self.intervals, self.training.blocks.raw.split.test_rows)
         problem, present = self.training.blocks.raw.problem, self.training.blocks.targets.varies
         if not present.all():
             absent = ", ".join(map(str, datasets.outputs(problem)[~present][:5]))
@@ -155,7 +153,8 @@ class FitResult:
         raw = self.training.blocks.raw
         split, problem = raw.split, raw.given or raw.problem
         if split.unusable_rows:
-            needed = {"target": 0, "weight": problem.weight, "time": problem.time}
+            target = "sound target" if problem.wild else "target"
+            needed = {target: 0, "weight": problem.weight, "time": problem.time}
             lacking = " or ".join(name for name, column in needed.items() if column is not None)
             yield f"Rows left out, as they have no {lacking}: {split.unusable_rows:,}."
         if split.rows_aside:

@@ -48,12 +48,11 @@ class Training:
     def doubts(self) -> list[str]:
         """List what an estimator should warn of in its rows, which must still be readable."""
         raw = self.blocks.raw
-        wild = self.outliers.notes(raw, from_file=False)
-        return [*wild, *sentinels.notes(raw.problem, from_file=False)]
+        return [*self.outliers.notes(raw), *sentinels.notes(raw.problem, from_file=False)]
 
     def notes(self, used: bool = True) -> Iterator[str]:
         """Yield the notes. How the solver fared matters only if the model `used` its result."""
-        yield from self.outliers.notes(self.blocks.raw, from_file=True)
+        yield from self.outliers.notes(self.blocks.raw)
         step, solution, read = self.step, self.solution, Solver.named(self.step.solver).reads
         given = [name for name in _RANK_SETTINGS if is_given(getattr(step, name))]
         if unused := [name for name in given if name not in read]:

@@ -1,4 +1,4 @@
-"""These passes find wild values in the training rows. A table with no suspect takes none."""
+"""These passes find wild inputs in the training rows. A table with no suspect takes none."""
 
 import operator
 from collections.abc import Mapping
@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.batch.extremes import Extremes, Wild, suspects
 from pipeline.data.blocks import Blocks, Examples
 from pipeline.fitting.outliers import Outliers
 from pipeline.fitting.passes import Passes
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.numerics.extremes import Extremes, Wild, suspects
 from pipeline.numerics.moments import Moments
 
 # A mean that is so many typical deviations from the median would round the typical values away.
@@ -19,17 +19,14 @@ _DISPLACED = 1e6
 
 
 def screen(passes: Passes, blocks: ScaledBlocks, pilot: Examples) -> Outliers:
-    raw = blocks.raw
-    inputs = suspects(blocks.inputs, pilot.x)
-    targets = [] if raw.problem.classes else suspects(blocks.targets, pilot.y)
-    if not (inputs or targets):
+    raw, moments = blocks.raw, blocks.inputs
+    if not (inputs := suspects(moments, pilot.x)):
         return Outliers()
-    training, shared = raw.holding(test=False), (raw, inputs, targets)
-    found = passes.reduce("screen", training, _extremes, _add_each, *shared).result()
-    return Outliers(
-        _wild(blocks.inputs, inputs, found[: len(inputs)]),
-        _wild(blocks.targets, targets, found[len(inputs) :]),
-    )
+    training = raw.holding(test=False)
+    found = passes.reduce("screen", training, _extremes, _add_each, raw, inputs).result()
+    pairs = zip(inputs, found, strict=True)
+    judged = {i: ends.wild(moments.present[i], moments.squares[i]) for i, ends in pairs}
+    return Outliers({feature: wild for feature, wild in judged.items() if wild})
 
 
 def tamed(
@@ -47,14 +44,6 @@ def tamed(
     return replace(blocks, inputs=replace(inputs, mean=_centres(inputs, pilot.x)))
 
 
-def _wild(moments: Moments, columns: list[int], extremes: list[Extremes]) -> dict[int, Wild]:
-    return {
-        column: wild
-        for column, ends in zip(columns, extremes, strict=True)
-        if (wild := ends.wild(moments.present[column], moments.squares[column]))
-    }
-
-
 def _centres(inputs: Moments, sample: HostArray) -> HostArray:
     """Give each input's mean, or its median where huge values are too many to be wild."""
     centres = inputs.mean.copy()
@@ -66,12 +55,11 @@ def _centres(inputs: Moments, sample: HostArray) -> HostArray:
     return centres
 
 
-def _extremes(raw: Blocks, inputs: list[int], targets: list[int], block: range) -> list[Extremes]:
+def _extremes(raw: Blocks, inputs: list[int], block: range) -> list[Extremes]:
     examples = raw.read(block, test=False)
     rows = raw.row_numbers(block, test=False)[to_host(examples.weight) > 0]
-    kept = examples.weighing()
-    columns = [*(kept.x[:, i] for i in inputs), *(kept.y[:, i] for i in targets)]
-    return [Extremes.of(to_host(values), rows) for values in columns]
+    x = examples.weighing().x
+    return [Extremes.of(to_host(x[:, i]), rows) for i in inputs]
 
 
 def _add_each(left: list[Extremes], right: list[Extremes]) -> list[Extremes]:

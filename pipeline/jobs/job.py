@@ -13,7 +13,7 @@ import xarray as xr
 from pipeline.cluster import memory
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
-from pipeline.data import remarks
+from pipeline.data import remarks, wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Loaded
 from pipeline.errors import JobError, OutOfMemory
@@ -61,6 +61,9 @@ class Job:
         )
         if data.rows is None:
             remarks.refuse_total(problem)
+        every = (cell for step in steps.values() for cell in cells(step))
+        if any(isinstance(cell, Fit) and not cell.keep_wild for cell in every):
+            problem = wild_targets.found(problem)
         plans = {n: plan.plan(step, problem, entry, stored.get(n)) for n, step in steps.items()}
         return cls(request, workers, loaded, problem, plans)
 

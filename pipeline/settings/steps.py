@@ -101,6 +101,7 @@ class Fit(Step):
     refine: int = DefaultInt(0)
     test_after: str | float | date | None = None
     folds: int | None = None
+    keep_wild: bool = False
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -116,6 +117,7 @@ class Fit(Step):
             whole(self, "grids", 0, MAX_GRIDS, word="auto")
         whole(self, "noise_inputs", 0, 10_000)
         one_of(self, "tf32", True, False)
+        one_of(self, "keep_wild", True, False)
         if self.tf32 and self.precision == "float64":
             raise InputError("tf32 rounds float32 products. Leave out tf32, or precision.")
         self._check_split()

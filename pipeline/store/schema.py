@@ -71,6 +71,7 @@ SETTINGS: dict[str, Entries] = {
         "refine": Added(2, 0),
         "test_after": Added(2, None),
         "folds": Added(2, None),
+        "keep_wild": Added(3, False),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {

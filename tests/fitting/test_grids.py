@@ -143,14 +143,10 @@ def test_a_wild_input_spoils_no_other_row(wild):
     assert abs(model.predict(NEW.assign(b=wild))).max() < 10
 
 
-@pytest.mark.parametrize("row", range(3))
-def test_a_wild_target_is_named_and_does_no_more_harm_than_without_grids(row):
-    def error(**settings):
-        with pytest.warns(UserWarning, match="1e\\+09|1,000,000,000"):
-            model = regressor(**settings).fit(X, np.where(np.arange(len(Y)) == row, 1e9, Y))
-        return np.median(abs(model.predict(NEW) - TRUTH))
-
-    assert error() < 2 * error(grids=0)
+def test_a_wild_target_is_set_aside_for_the_grids_too():
+    with pytest.warns(UserWarning, match="1e\\+09"):
+        model = regressor().fit(X, np.r_[1e9, Y[1:]])
+    assert rmse(model.predict(NEW), TRUTH) < 0.25
 
 
 @pytest.mark.parametrize("grids", ["auto", 40])
