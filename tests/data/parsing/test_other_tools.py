@@ -235,6 +235,14 @@ def test_other_json_is_refused(tmp_path, orient):
         read(written(tmp_path / "t.json", FRAME.to_json(orient=orient)))
 
 
+def test_a_json_key_in_two_spellings_is_refused_unless_an_object_has_both(tmp_path):
+    text = '{"size": 1, "y": 2}\n{"Size": 3, "y": 4}\n'
+    with pytest.raises(InputError, match="the key 'size', and others 'Size'"):
+        read(written(tmp_path / "t.jsonl", text))
+    both = read(written(tmp_path / "t.jsonl", text + '{"size": 5, "Size": 6, "y": 7}'))
+    assert both["Size"] == [None, 3, 6]
+
+
 def test_many_json_keys_are_counted_before_any_column_is_made(tmp_path):
     rows = [f'{{"n{i}": 1}}' for i in range(20_001)]
     with pytest.raises(InputError, match="at most 20,000"):

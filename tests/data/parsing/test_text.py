@@ -58,6 +58,13 @@ FORMS = {
     "group-header.csv": "Goods,,Money\n" + CLEAN,
     "remark-beside.csv": CLEAN.replace("\n", ",,\n").replace("20.5,,", "20.5,,check this"),
     "same-name.csv": CLEAN.replace("colour", "size").replace("3e2", "size,size,price\n3e2"),
+    "total.csv": CLEAN + "Total,,60.5\nAverage,,20.17\n\nEnd of report\n",
+    "units.csv": CLEAN.replace("price\n", "price\ncm,,€\n"),
+    "joined.csv": CLEAN.replace("3e2", "\ufeffsize,colour,price\n3e2"),
+    "title-with-commas.csv": "Sales, by size, and colour\n\n" + CLEAN,
+    "json.log": "".join(
+        '{{"size": {}, "colour": "{}", "price": {}}}\n'.format(*r.split(",")) for r in ROWS.split()
+    ),
     "sep.csv": "sep=;\n" + CLEAN.replace(",", ";"),
     "numpy.csv": "# a note\n# " + CLEAN,
     "r-row-names.csv": "size,colour,price\n" + "".join(f"r{r[:2]},{r}\n" for r in ROWS.split()),

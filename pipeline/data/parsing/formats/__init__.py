@@ -27,7 +27,7 @@ def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader
     """Open a file's reader. `expected` are the names that a header would be likely to have."""
     if not reading.format and (suffix := listing.suffix(file.path)) in _OTHERS:
         raise InputError(f"{suffix} is not a format that is read. Save it as CSV or Parquet.")
-    kind = reading.format or file.format or ("libsvm" if libsvm.looks_so(file, reading) else "csv")
+    kind = reading.format or file.format or _by_content(file, reading)
     readers: dict[str, Callable[[], Reader]] = {
         "csv": lambda: text.Text.opened(file, reading, expected),
         "arff": lambda: arff.Arff.opened(file, reading),
@@ -41,3 +41,9 @@ def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader
         "zarr": lambda: arrays.from_zarr(file),
     }
     return with_folders(readers[kind](), file, expected)
+
+
+def _by_content(file: File, reading: Reading) -> str:
+    if jsonl.looks_so(file, reading):
+        return "jsonl"
+    return "libsvm" if libsvm.looks_so(file, reading) else "csv"

@@ -32,6 +32,7 @@ class Dialect:
             first = reader.line_num + 1
 
     def _cleaned(self, line: str) -> str:
+        line = line.removeprefix("\ufeff")  # as where files were joined
         if line.isspace():
             return "\n"
         return " ".join(line.split()) + "\n" if self.delimiter == " " else line

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 MAX_CELLS = 50_000_000
 _JUDGED_ROWS = 300
 _DESCRIBING = re.compile(
-    r"(?i)read[ _-]?me|about|notes|info|cover|contents|legend|instructions|metadata|"
-    r"(data[ _])?dictionary|code[ _]?book"
+    r"(?i)read[ _-]?me|about|notes|info|cover|contents|descriptions?|definitions|legend|"
+    r"instructions|metadata|(data[ _])?dictionary|code[ _]?book"
 )
 _Rows = Sequence[tuple[int, "Cells"]]
 
@@ -52,7 +52,7 @@ def opened(file: File, reading: Reading, expected: Sequence[str]) -> TypedReader
     rows = [row for row in sheet.rows.items() if row[0] > (reading.skip_lines or 0)]
     footer = margins.notes(_texts(rows[-_JUDGED_ROWS:], 0))
     if footer:
-        notes.append(f"Skipped the notes from row {rows[-footer][0]} on.")
+        notes.append(f"Skipped the totals or notes from row {rows[-footer][0]} on.")
         del rows[-footer:]
     left = min((min(cells) for _, cells in rows), default=0)
     found = layout.of_rows(_texts(rows[:_JUDGED_ROWS], left), Dialect(","), reading, expected)

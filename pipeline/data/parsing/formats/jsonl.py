@@ -4,6 +4,7 @@ Arrow is always told the keys. Left to find them, it would fill a column for eac
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -27,6 +28,7 @@ from pipeline.settings import Reading
 _SAMPLE_ROWS = 4096
 _BATCH_CELLS = 2**23
 _TOO_MANY_KEYS = f"its objects have too many different keys. Keep at most {MAX_COLUMNS:,}."
+_START = re.compile(r'\s*\[?\s*\{\s*"[^"]*"\s*:')
 _KINDS = {Real: "real", str: "text", bool: "boolean", list: "nested", dict: "nested"}
 
 
@@ -54,6 +56,7 @@ class JsonLines:
                         fullest = list(row) if len(row) > len(fullest) else fullest
         # Writers leave out the keys of gaps, so the fullest row tells the order best.
         names = dict.fromkeys([*fullest[:-1], *(n for n in seen if [n] != fullest[-1:]), *seen])
+        _refuse_respelled(fullest, list(names))
         schema = _schema(names, seen)
         if set(schema.types) == {UNREAD}:
             raise InputError(f"its values are all lists or objects. {ADVICE}")
@@ -83,6 +86,22 @@ class JsonLines:
             count, found = len(rows), {field.name: _slowly(rows, field) for field in plain}
         columns = {p: found.get(f.name, pa.nulls(count, UNREAD)) for p, f in fields.items()}
         return Batch(count, columns, partial(self.objects.place, chunk))
+
+
+def looks_so(file: File, reading: Reading) -> bool:
+    """Tell whether a file that is not named as JSON starts with an object."""
+    return bool(_START.match("".join(Lines(file, reading.encoding).first()[:3])))
+
+
+def _refuse_respelled(fullest: Sequence[str], names: Sequence[str]) -> None:
+    """Refuse `Size` in some objects where others have `size`, unless most keys are rare anyway."""
+    usual = {words.key(words.tidy(name)): name for name in fullest}
+    for name in sorted(set(names) - set(fullest)) if 2 * len(fullest) >= len(names) else ():
+        if other := usual.get(words.key(words.tidy(name))):
+            raise InputError(
+                f"some objects have the key {other!r}, and others {name!r}. "
+                "Spell them alike, or if they differ in meaning, give one object both."
+            )
 
 
 def _parts(chunk: Chunk, width: int, first: int = 0) -> Iterator[Chunk]:

@@ -43,7 +43,7 @@ def of_rows(
     """Find the layout from the first rows that have values, with no notes below them."""
     if not rows:
         raise InputError("it has no rows. Check that it was saved whole.")
-    above = margins.titles(rows) if reading.skip_lines is None else 0
+    above = _header_row(rows, expected) if reading.skip_lines is None else 0
     (first_line, first), rest = rows[above], [row for _, row in rows[above + 1 :]]
     fields = Counter(map(len, rest or [first])).most_common(1)[0][0]
     rest = [row for row in rest if len(row) == fields]
@@ -72,8 +72,24 @@ def of_rows(
     for i in used:
         first[i] = first[i] or f"column_{i}"
     last_line = first_line + sum(value.count("\n") for value in rows[above][1])
+    if margins.has_second_header(rows[above:]):
+        last_line = rows[above + 2][0] - 1
+        notes.append(f"Skipped line {rows[above + 1][0]}, taken for units or a second header.")
     header = Header(tuple(first), notes=tuple(notes), **known)
     return Layout(dialect, header, last_line, fields, written)
+
+
+def _header_row(rows: Sequence[Row], expected: Sequence[str]) -> int:
+    """Find the table's first row. Of two rows of words, the upper one may be a title or groups."""
+    above = margins.titles(rows)
+    if not margins.has_second_header(rows[above:]):
+        return above
+    (line, upper), (next_line, lower) = rows[above : above + 2]
+    if (known := _is_expected(lower, expected)) != _is_expected(upper, expected):
+        return above + known
+    apart = next_line > line + 1 + "".join(upper).count("\n")
+    fuller = len(set(lower) - {""}) > len(set(upper) - {""})
+    return above + (apart or fuller)
 
 
 def _delimiter(lines: Sequence[str], quote: str) -> str:

@@ -12,9 +12,10 @@ JUDGED_ROWS = 200
 _MOST_TITLES = 40
 # Money, percentages, dates and grouped digits are no more words than plain numbers are.
 _NUMBER_LIKE = re.compile(r"[\W_]*\d[\W\d_]*([eET][\W\d]+Z?)?")
+_TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|totaal):?")
 _LABEL = re.compile(r"# |\*+ ?\w|[^\W\d][^:]*:( |$)")
 # These are notes even with no empty row above them. Databases end an export with a count.
-_SURE_NOTE = re.compile(r"(?i)# |(sources?|notes?):|\(?[\d,]+ (rows?|records?)\b")
+_SURE_NOTE = re.compile(r"(?i)# |end of |(sources?|notes?):|\(?[\d,]+ (rows?|records?)\b")
 
 
 def is_word(value: str) -> bool:
@@ -38,7 +39,43 @@ def titles(rows: Sequence[Row]) -> int:
 
 
 def notes(rows: Sequence[Row]) -> int:
-    """Count the notes among a file's last rows. An empty row sets them off from the table."""
+    """Count the totals and notes among a file's last rows."""
+    end = len(rows) - _prose(rows)
+    while end > 3 and _is_total(rows[end - 1][1], [row for _, row in rows[: end - 1][-20:]]):
+        end -= 1
+    return len(rows) - end
+
+
+def _is_total(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
+    """Tell whether a row is labelled as a summary, and could not be one of those above.
+
+    Its label must stand among numbers or dates, or it must lack a text that all the others have.
+    """
+    label, *others = _present(row) or [""]
+    if not _TOTAL.fullmatch(label) or any(map(is_word, others)):
+        return False
+    table = [each for each in above[1:] if not any(map(_TOTAL.fullmatch, _present(each)[:1]))]
+    return any(
+        all(map(is_word, values)) if not own.strip() else is_word(own) and _all_numbers(values)
+        for own, values in zip(row, zip(*table, strict=False), strict=False)
+    )
+
+
+def _all_numbers(values: Sequence[str]) -> bool:
+    return bool(_present(values)) and not any(map(is_word, values))
+
+
+def has_second_header(rows: Sequence[Row]) -> bool:
+    """Tell whether the second row has words and no number, above several columns of numbers."""
+    if len(rows) < 4 or any(map(_NUMBER_LIKE.fullmatch, _present(second := rows[1][1]))):
+        return False
+    columns = zip(*(row for _, row in rows[2:JUDGED_ROWS]), strict=False)
+    heads = [own for own, values in zip(second, columns, strict=False) if _all_numbers(values)]
+    return len(heads) > 1 and any(map(is_word, heads)) and all_words(rows[0][1])
+
+
+def _prose(rows: Sequence[Row]) -> int:
+    """Count the last rows that are words. An empty row sets them off from the table."""
     first = start = len(rows)
     while first and _is_note(rows[first - 1][1]):
         first -= 1

@@ -117,7 +117,7 @@ class Text:
         dialect = self.layout.dialect
         quote, delimiter = dialect.quote, re.escape(dialect.delimiter)
         spaced = quote and quote in text and f" {quote}" in text
-        return bool(spaced and re.search(f"(^|[\n{delimiter}]) +{quote}", text))
+        return "\ufeff" in text or bool(spaced and re.search(f"(^|[\n{delimiter}]) +{quote}", text))
 
     def _has_other_rows(self, columns: Sequence[pa.Array]) -> bool:
         """Tell whether a row may be empty, or the header again."""
