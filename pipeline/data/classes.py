@@ -1,9 +1,9 @@
-"""Decide whether a target holds classes or amounts, and list its classes."""
+"""List a target's classes, and refuse a target that does not suit its task."""
 
 from typing import Any, NoReturn
 
 from pipeline.data import words
-from pipeline.data.column import FEW, MAX_CLASSES, Column
+from pipeline.data.column import MAX_CLASSES, Column
 from pipeline.data.parsing import integers
 from pipeline.errors import InputError
 
@@ -13,7 +13,7 @@ _ANOTHER = "choose another column with --target"
 
 
 def classes_of(column: Column, task: str) -> Classes:
-    """List a target's classes, or give None to regress it. `task` may be "auto"."""
+    """List a target's classes, or give None to regress it."""
     name = f"The target {column.name!r}"
     if column.kind in ("ignored", "date"):
         what = "holds dates" if column.kind == "date" else "is ignored"
@@ -44,8 +44,6 @@ def classes_of(column: Column, task: str) -> Classes:
         isinstance(level, int) or (float(level).is_integer() and abs(float(level)) < integers.EXACT)
         for level in levels
     )
-    if task == "auto" and not (whole and len(levels) <= FEW):
-        return None
     if not all(level == int(level) for level in levels):
         return tuple(sorted(float(c) if float(c) == c else _refuse_rounding(name) for c in levels))
     if not (whole or any(float(level) != level for level in levels)):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import earlier_rows, features
+from pipeline.data import earlier_rows, features, target_guesses
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
 from pipeline.data.column import MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Feature, Features
@@ -57,6 +57,7 @@ class Problem:
         if earlier:
             classes = earlier_rows.classes_as_before(columns[0], task, earlier)
         else:
+            task = target_guesses.task_of(table, targets[0]) if task == "auto" else task
             classes, *_ = (classes_of(column, task) for column in columns)
         if test and classes:
             classes = classes_of(columns[0] + test.columns[targets[0]], "classification")
@@ -184,16 +185,9 @@ class Problem:
 def target_positions(table: Table, data: Data) -> tuple[int, ...]:
     """Find the columns that `data` names as targets, or else the table's last."""
     if data.target is None:
-        return (_default_target(table),)
+        return (target_guesses.default_target(table),)
     listed = [data.target] if isinstance(data.target, str | int) else data.target
     return tuple(dict.fromkeys(table.position(name, "--target") for name in listed))
-
-
-def _default_target(table: Table) -> int:
-    own = [i for i, column in enumerate(table.columns) if column.name and not column.role]
-    if not own:
-        raise InputError("Every column is a coordinate or a folder's name. Name one with --target.")
-    return own[-1]
 
 
 def _beside(
