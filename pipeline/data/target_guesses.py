@@ -69,7 +69,7 @@ def _are_classes(table: Table, target: int) -> bool:
         if counts.mean() < _ROWS_FOR_A_CLASS:
             return False
         # An amount may follow from a text, as a price does from a product. Codes also run in turn.
-        in_turn = labels[-1] - labels[0] < 2 * len(labels)
+        in_turn = labels[-1] - labels[0] < 1.25 * len(labels)
         return named == "classes" or _roughness(table, target, in_turn, _DECIDED) > _ROUGH
     if named in ("classes", "rating") or len(labels) < _FEWEST_COUNTS:
         return True
