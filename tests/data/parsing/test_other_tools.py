@@ -2,6 +2,7 @@
 
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -280,3 +281,14 @@ def test_root(tmp_path):
     table = loading.loaded(data, source.Places(tmp_path / "cache")).table
     assert [column.kind for column in table.columns] == ["ignored", "number", "number"]
     assert table.read(range(3))[:, 1:].tolist() == FRAME.to_numpy().tolist()
+
+
+def test_split_branches_and_leaf_lists_are_columns_and_old_roots_count_in_floats(monkeypatch):
+    monkeypatch.setattr(uproot.TTree, "num_entries", 3.0)
+    assert read(Path(__file__).with_name("split.root")) == {
+        "event.vertex.x": [0, 0.5, 1],
+        "event.vertex.y": [0, 2, 4],
+        "event.energy": [10, 11, 12],
+        "track.mass": [0, 0.25, 0.5],
+        "track.charge": [0, -1, -2],
+    }

@@ -1,7 +1,8 @@
-"""Read a ROOT file's TTree or RNTuple. Branches with one value for each entry are columns."""
+"""Read a ROOT file's TTree or RNTuple. Each leaf with one value an entry is a column."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,14 @@ from pipeline.errors import InputError
 from pipeline.settings import Reading
 
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+_RECORD_FIELD, _COLLECTION_BRANCHES = 2, (3, 4)  # as ROOT numbers them
+
+
+@dataclass(frozen=True)
+class _Leaf:
+    name: str
+    branch: Any
+    member: str = ""  # of the branch's list of leaves
 
 
 def opened(file: File, reading: Reading) -> TypedReader:
@@ -27,9 +36,9 @@ def opened(file: File, reading: Reading) -> TypedReader:
             [n for n, kind in kinds.items() if kind in _TREES], reading.tree, "tree"
         )
         tree = directory[name]
-        branches, rows = tree.keys(recursive=False), tree.num_entries
-    header = Header(tuple(map(words.tidy, branches)), typed=True)
-    return TypedReader(header, typed.even_cuts(rows, len(branches)), partial(_slices, file, name))
+        names, rows = [leaf.name for leaf in _leaves(tree)], int(tree.num_entries)
+    header = Header(tuple(map(words.tidy, names)), typed=True)
+    return TypedReader(header, typed.even_cuts(rows, len(names)), partial(_slices, file, name))
 
 
 @contextmanager
@@ -43,26 +52,57 @@ def _directory(file: File) -> Iterator[Any]:
         yield directory
 
 
+def _leaves(parent: Any, path: str = "") -> Iterator[_Leaf]:
+    """List the leaves under a tree or a split branch, with names such as `event.vertex.x`."""
+    for branch in parent.values(recursive=False):
+        # ROOT itself starts some names with those of the branches above.
+        above, own = path.split(".") if path else [], branch.name.strip(".").split(".")
+        shared = max(n for n in range(len(own)) if not n or above[-n:] == own[:n])
+        name = ".".join(above + own[shared:])
+        if members := _members(branch):
+            yield from (_Leaf(f"{name}.{member}", branch, member) for member in members)
+        elif branch.values(recursive=False) and _is_one_object(branch):
+            yield from _leaves(branch, name)
+        else:
+            yield _Leaf(name, branch)
+
+
+def _members(branch: Any) -> Sequence[str]:
+    from uproot import AsDtype
+
+    interpretation = getattr(branch, "interpretation", None)
+    return (interpretation.from_dtype.names or ()) if type(interpretation) is AsDtype else ()
+
+
+def _is_one_object(branch: Any) -> bool:
+    """Tell a split object from a split collection, whose leaves have several values an entry."""
+    if hasattr(branch, "record"):  # a field of an RNTuple
+        return bool(branch.record.struct_role == _RECORD_FIELD)
+    return branch.member("fType", none_if_missing=True) not in _COLLECTION_BRANCHES
+
+
 def _slices(
     file: File, name: str, rows: range, positions: Sequence[int], size: int
 ) -> Iterator[Sequence[pa.Array]]:
     with _directory(file) as directory:
-        branches = directory[name].values(recursive=False)
+        leaves = list(_leaves(directory[name]))
         for start in range(0, len(rows), size):
-            yield [
-                _column(branches[position], rows[start : start + size]) for position in positions
-            ]
+            yield [_column(leaves[position], rows[start : start + size]) for position in positions]
 
 
-def _column(branch: Any, rows: range) -> pa.Array:
+def _column(leaf: _Leaf, rows: range) -> pa.Array:
     import awkward
     import uproot
 
+    # An object that was not split is never a column, and uproot cannot decode every class.
+    unsplit = isinstance(getattr(leaf.branch, "interpretation", None), uproot.AsObjects)
+    if unsplit and leaf.branch.typename not in ("std::string", "TString"):
+        return pa.nulls(len(rows), UNREAD)
     try:
-        values = branch.array(entry_start=rows.start, entry_stop=rows.stop)
+        values = leaf.branch.array(entry_start=rows.start, entry_stop=rows.stop)
     except (
         uproot.interpretation.identify.UnknownInterpretation,
         uproot.interpretation.objects.CannotBeAwkward,
     ):
         return pa.nulls(len(rows), UNREAD)
-    return awkward.to_arrow(values, extensionarray=False)
+    return awkward.to_arrow(values[leaf.member] if leaf.member else values, extensionarray=False)
