@@ -339,3 +339,8 @@ def test_notes_are_found_at_the_end_of_a_long_file_and_rows_of_prose_are_kept(lo
     monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
     assert load(CLEAN + ROWS * 30 + "\nEnd of the report\n").rows == 93
     assert load("text,y\n" + "fine,p\n\nit was not so good,q\n\n" * 3).rows == 6
+
+
+def test_a_last_total_is_skipped_unless_it_is_a_category(load):
+    assert load("sex,y\n" + "f,1\nm,2\n" * 15 + "Total,45\n").rows == 30
+    assert load("sex,y\n" + "f,1\nm,2\nTotal,3\n" * 15).rows == 45

@@ -10,6 +10,7 @@ from pipeline.data.parsing.formats.dialect import Row
 
 JUDGED_ROWS = 200
 _MOST_TITLES = 40
+_MANY_ROWS = 20
 # Money, percentages, dates and grouped digits are no more words than plain numbers are.
 _NUMBER_LIKE = re.compile(r"[\W_]*\d[\W\d_]*([eET][\W\d]+Z?)?")
 _TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|sum|average|mean|summe|gesamt|totale|totaal):?")
@@ -41,7 +42,7 @@ def titles(rows: Sequence[Row]) -> int:
 def notes(rows: Sequence[Row]) -> int:
     """Count the totals and notes among a file's last rows."""
     end = len(rows) - _prose(rows)
-    while end > 3 and _is_total(rows[end - 1][1], [row for _, row in rows[: end - 1][-20:]]):
+    while end > 3 and _is_total(rows[end - 1][1], [row for _, row in rows[: end - 1]]):
         end -= 1
     return len(rows) - end
 
@@ -50,11 +51,14 @@ def _is_total(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
     """Tell whether a row is labelled as a summary, and could not be one of those above.
 
     Its label must stand among numbers or dates, or it must lack a text that all the others have.
+    Or else many rows above it have no such label, so that it is no category.
     """
     label, *others = _present(row) or [""]
     if not _TOTAL.fullmatch(label) or any(map(is_word, others)):
         return False
     table = [each for each in above[1:] if not any(map(_TOTAL.fullmatch, _present(each)[:1]))]
+    if len(table) >= _MANY_ROWS and table == above[1 : len(table) + 1]:
+        return True
     return any(
         all(map(is_word, values)) if not own.strip() else is_word(own) and _all_numbers(values)
         for own, values in zip(row, zip(*table, strict=False), strict=False)
@@ -79,7 +83,7 @@ def _prose(rows: Sequence[Row]) -> int:
     first = start = len(rows)
     while first and _is_note(rows[first - 1][1]):
         first -= 1
-    table = [row for _, row in rows[max(0, first - 20) : first] if len(_present(row)) > 1]
+    table = [row for _, row in rows[max(0, first - _MANY_ROWS) : first] if len(_present(row)) > 1]
     if not table:  # one of a single column may hold any words
         return 0
     if any(map(_is_note, table)):  # its own rows are sentences, so only lone words can be notes
