@@ -1,5 +1,6 @@
 """A profile is a small summary of one column's training values, to compare new rows with."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,12 +9,13 @@ import xarray as xr
 
 from pipeline.data.column import Column
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.pooling import SEVERAL, quantiles
 from pipeline.numerics.seeds import generator
 
 _QUANTILES = np.r_[0.01, 0.99, np.linspace(0, 1, 21)]
-_MOST_LEVELS = 256
+_MOST_LEVELS = _MOST_POOLS = 256
 # A number that has passed through float32, or through text, is still the same number.
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class Profile:
     """It counts the rows of a sample that lie below each of a few marks, and at each.
 
     A number's marks are 0 and the quantiles of its other values. A category's are the codes of its
-    commonest levels. A date has none, since new rows are later by nature. The last mark is NaN,
-    which lies above all values: the rows at it are the gaps.
+    commonest levels, after a negative mark for each pool into which the other levels are dealt.
+    A date has none, since new rows are later by nature. The last mark is NaN, which lies above all
+    values: the rows at it are the gaps.
     """
 
     marks: HostArray
@@ -37,21 +40,29 @@ class Profile:
         if column.text:
             # The rows that made a level look common would overstate it, so others count it.
             choosing, values = np.array_split(values, 2)
-            codes, counts = np.unique(choosing[~np.isnan(choosing)], return_counts=True)
-            marks = np.sort(codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
-            names = {column.code(name): name for name in column.categories()}
+            names = _commonest(column, choosing, values)
+            rare = (~np.isin(values, list(names)) & ~np.isnan(values)).sum()
+            marks = np.r_[-min(rare // SEVERAL, _MOST_POOLS) : 0, sorted(names)]
         elif column.kind != "date":
             others = values[abs(values) > 0]
-            found = np.quantile(others, _QUANTILES, method="nearest") if len(others) else []
+            found = quantiles(others, _QUANTILES) if len(others) >= SEVERAL else []
             marks = np.union1d(found, [0.0])
         marks = np.append(marks, np.nan)
         levels = np.array([names.get(mark, "") for mark in marks.tolist()], object)
-        return cls(marks, levels, *np.zeros((2, len(marks)), int)).counting(values)
+        empty = cls(marks, levels, *np.zeros((2, len(marks)), int))
+        if column.text:
+            return empty.counting(empty.pooled(values), 0)
+        return empty.counting(values, ROUNDING * abs(marks))
 
-    def counting(self, values: HostArray) -> "Profile":
-        """Count other values of the same column at these marks."""
+    def pooled(self, codes: HostArray) -> HostArray:
+        """Replace each code of a category that has no mark with the mark of its pool, if any."""
+        if not (pools := (self.marks < 0).sum()):
+            return codes
+        return np.where(np.isin(codes, self.marks), codes, -1 - codes % pools)
+
+    def counting(self, values: HostArray, slack: HostArray | float) -> "Profile":
+        """Count other values of the same column. One within `slack` of a mark is at it."""
         ordered = np.sort(values)
-        slack = 0 if any(self.levels) else _ROUNDING * abs(self.marks)
         below = np.searchsorted(ordered, self.marks - slack)
         at = np.searchsorted(ordered, self.marks + slack, side="right") - below
         return replace(self, below=below, at=at)
@@ -63,6 +74,16 @@ class Profile:
     @property
     def gaps(self) -> int:
         return int(self.at[-1])
+
+
+def _commonest(column: Column, choosing: HostArray, counted: HostArray) -> dict[float, str]:
+    """Name the commonest codes in `choosing`, of those that several rows not in `counted` have."""
+    taken, names = Counter(counted.tolist()), {}
+    for name, rows in column.categories().items():
+        if rows - taken[code := column.code(name)] >= SEVERAL:
+            names[code] = name
+    common = Counter(code for code in choosing.tolist() if code in names)
+    return {code: names[code] for code, _ in common.most_common(_MOST_LEVELS)}
 
 
 def variables(columns: Sequence[Column], sample: HostArray, names: Iterable[str]) -> xr.Dataset:

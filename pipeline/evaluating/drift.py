@@ -4,16 +4,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from pipeline.data import profile
 from pipeline.data.column import Column
 from pipeline.data.profile import Profile
-from pipeline.evaluating import older_stores, shifts
+from pipeline.evaluating import older_stores, rounding, shifts
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.shifts import Shift
 from pipeline.fitting.passes import Passes
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
 from pipeline.store.models import ModelRecord
 
 # More would hardly sharpen a comparison with the few thousand rows behind a profile.
@@ -61,35 +63,65 @@ def caveat(model: xr.Dataset, drift: Mapping[str, Any]) -> Iterator[str]:
 
 def _shifts(before: Profile, column: Column, values: HostArray) -> Iterator[Shift]:
     yield shifts.of_gaps((before.gaps, before.gaps + before.present), values)
+    present = values[~np.isnan(values)]
     if column.text:
-        counts = before.at[:-1], before.present
-        yield from shifts.of_categories(counts, before.marks[:-1], before.levels, column, values)
-    elif len(before.marks) > 1:
-        after = before.counting(values)
+        named = before.marks >= 0
+        listed = (before.at[named], before.present), before.marks[named], before.levels[named]
+        yield from shifts.of_categories(*listed, column, values)
+        yield _of_rare(before, present)
+    elif len(before.marks) > 1 and before.present and len(present):
+        slack = rounding.slack(before, present)
         # A change of units leaves zeros as they are, so a column's many zeros could hide it.
         if column.kind != "boolean":
-            yield _of_others(before, after)
-        zeros = (_zeros(before), before.present), (_zeros(after), after.present)
-        yield shifts.of_shares(*zeros, lambda _: "false" if column.kind == "boolean" else "0")
+            yield _of_others(before, present, slack)
+        yield _of_zeros(before, present, slack, "false" if column.kind == "boolean" else "0")
+
+
+def _of_rare(before: Profile, codes: HostArray) -> Shift:
+    """Among the rare categories, compare the shares of the pools that now hold the most rows.
+
+    Half of the new rows rank the pools, and the other half are counted in the first few.
+    """
+    pools, marks = before.at[before.marks < 0], before.pooled(codes)
+    places = generator(0, "pools").permutation(marks[marks < 0].astype(int) + len(pools))
+    ranking, counted = (np.bincount(places[half::2], minlength=len(pools)) for half in (0, 1))
+    order = np.argsort(-ranking, kind="stable")
+    old, new = ((counts[order].cumsum(), counts.sum()) for counts in (pools, counted))
+    shift = shifts.of_shares(old, new, lambda _: "in one part of them")
+    return replace(shift, reason=f"of the rows with rare categories, {shift.reason}")
 
 
 def _zeros(counted: Profile) -> int:
     return int(counted.at[counted.marks == 0][0])
 
 
-def _of_others(before: Profile, after: Profile) -> Shift:
-    """Compare the shares of the values other than 0 that lie below each mark, and above each."""
-    marks = before.marks[:-1]
+def _of_zeros(before: Profile, values: HostArray, slack: HostArray, name: str) -> Shift:
+    """Compare the shares of zeros, to which the values near 0 may have been rounded."""
+    near = float(slack[before.marks == 0][0])
+    ranks = np.column_stack([before.below, before.below + before.at])[:-1].ravel()
+    ends = np.interp([-near, near], before.marks[:-1].repeat(2), ranks)
+    zeros, scale = (values == 0).sum(), before.present / len(values)
+    old = max(_zeros(before), min(zeros * scale, ends[1] - ends[0]))
+    new = np.clip(old / scale, zeros, (abs(values) <= near).sum())
+    return shifts.of_shares((old, before.present), (new, len(values)), lambda _: name)
 
-    def beyond(counted: Profile) -> shifts.Counts:
-        below, zeros = counted.below[:-1], _zeros(counted)
-        above = counted.present - below - counted.at[:-1]
-        counts = [*(below - zeros * (marks > 0)), *(above - zeros * (marks < 0))]
-        return counts, counted.present - zeros
+
+def _of_others(before: Profile, values: HostArray, slack: HostArray) -> Shift:
+    """Compare the shares of the values other than 0 that lie below each mark, and above each.
+
+    A new value within `slack` of a mark lies on whichever side agrees with the training rows.
+    """
+    marks, zeros, others = before.marks[:-1], _zeros(before), values[values != 0]
+
+    def sides(counted: Profile) -> HostArray:
+        return np.stack([counted.below, counted.present - counted.below - counted.at])[:, :-1]
 
     def kind(i: int) -> str:
         return f"{'below' if i < len(marks) else 'above'} {marks[i % len(marks)]:.6g}"
 
-    shift = shifts.of_shares(beyond(before), beyond(after), kind)
-    apart = "apart from the zeros, " * bool(_zeros(before) or _zeros(after))
+    old, rows = sides(before) - zeros * np.stack([marks > 0, marks < 0]), before.present - zeros
+    after = before.counting(others, slack)
+    new = np.clip(old / max(rows, 1) * len(others), sides(after), sides(after) + after.at[:-1])
+    shift = shifts.of_shares((old.ravel(), rows), (new.ravel(), len(others)), kind)
+    apart = "apart from the zeros, " * bool(zeros or len(others) < len(values))
     return replace(shift, reason=apart + shift.reason)

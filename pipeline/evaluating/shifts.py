@@ -41,7 +41,8 @@ def of_shares(before: Counts, after: Counts, kind: Callable[[int], str]) -> Shif
         return Shift()
     rise = _least(new, new_total) + _least(old_total - old, old_total)
     fall = _least(old, old_total) + _least(new_total - new, new_total)
-    scores = (np.maximum(rise, fall) - np.pi) / _TOLERANCE
+    # A rise is the clearer way to tell a move that is also a fall in the opposite kind.
+    scores = (np.maximum(rise, fall - 1e-9) - np.pi) / _TOLERANCE
     if scores[i := int(scores.argmax())] < 1:
         return Shift(max(0.0, float(scores[i])))
     shares = _percent(new[i] / new_total), _percent(old[i] / old_total)

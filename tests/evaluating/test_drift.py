@@ -89,6 +89,55 @@ def test_a_trifle_and_rounding_to_float32_raise_no_flag():
     assert flagged(comparer(varied(4096, 0))(new)) == []
 
 
+def accounts(seed, rare):
+    """Most rows have one of 100 common accounts, and the others one of these rare ones."""
+    rng = np.random.default_rng(seed)
+    numbers = np.where(
+        rng.random(4000) < 0.25, rng.choice(rare, 4000), rng.integers(100, size=4000)
+    )
+    return pd.DataFrame({"account": np.char.add("a", numbers.astype(str))})
+
+
+def test_a_move_among_rare_categories_is_flagged():
+    compared = comparer(accounts(0, range(100, 3000)))
+    assert flagged(compared(accounts(1, range(100, 3000)))) == []
+    for rare in range(200, 205), range(200, 280), range(5000, 5040):
+        assert "rare categories" in compared(accounts(1, rare))["account"]["reason"]
+
+
+def measures(seed):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "sevenths": rng.integers(-3, 8, 4000) / 7,
+            "thirds": 10.0 ** rng.integers(3, size=4000) * 2 / 3,
+            "normal": rng.standard_normal(4000),
+            "wait": rng.exponential(size=4000),
+            "stars": rng.integers(1, 6, 4000) * 1.0,
+        }
+    )
+
+
+ROUNDINGS = [
+    lambda table: table,
+    lambda table: table.round(4),
+    lambda table: table.round(1),
+    lambda table: np.trunc(table * 1000) / 1000,
+    lambda table: table.map(lambda value: float(f"{value:.2g}")),
+]
+
+
+@pytest.mark.parametrize("trained_as", ROUNDINGS)
+def test_the_same_values_rounded_otherwise_raise_no_flag_but_one_step_does(trained_as):
+    compared, new = comparer(trained_as(measures(0))), measures(1)
+    stepped = new.assign(
+        stars=new["stars"].replace(4, 5), sevenths=new["sevenths"].clip(None, 5 / 7)
+    )
+    for rounded in ROUNDINGS:
+        assert flagged(compared(rounded(new))) == []
+        assert flagged(compared(rounded(stepped))) == ["sevenths", "stars"]
+
+
 def test_a_score_is_the_distance_between_two_exact_intervals():
     def ends(count, rows):
         return 2 * np.arcsin(np.sqrt(binomtest(count, rows).proportion_ci(1 - 2e-6)))
@@ -115,7 +164,7 @@ def test_a_store_summarises_its_training_rows_alone(trained):
     assert set(stored) == {"when", "colour", "size", "member", "units", "day"}
     units, learned = stored["units"], table["units"][1:500:2].values
     assert units.below[:-1].tolist() == [(learned < mark).sum() for mark in units.marks[:-1]]
-    assert units.marks[-2] == learned.max()
+    assert units.marks[-2] <= learned.max()
     later = shop.orders(600, seed=1).assign(day=np.arange(600, 1200))
     assert flagged(model.evaluate(later)["drift"]) == []
 
