@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.pooling import SEVERAL, quantiles
 
 _OUTER_QUANTILE = 0.005
 # In rows. The last leaves only the mean.
@@ -33,7 +34,9 @@ class Ramps:
         """
         levels = np.linspace(_OUTER_QUANTILE, 1 - _OUTER_QUANTILE, stretches + 1)
         present = (column[~np.isnan(column)] for column in x.T)
-        knots = np.array([np.quantile(own if len(own) else [0], levels) for own in present])
+        knots = np.array(
+            [quantiles(own, levels) if len(own) >= SEVERAL else 0 * levels for own in present]
+        )
         steps = shortest * np.arange(stretches + 1)
         knots = np.maximum.accumulate(knots - steps, axis=1) + steps
         climbed = _climbed(x, knots)

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.numerics import columnwise
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
+from pipeline.numerics.pooling import SEVERAL, median
 
 # The standard deviation of normal values, in median absolute deviations.
 _SIGMA = 1.4826
@@ -28,8 +29,8 @@ class Warp:
     @classmethod
     def robust(cls, z: HostArray, span: HostArray) -> "Warp":
         """Fit a warp to a sample. The range of all rows, `span`, serves where that is constant."""
-        centre = np.median(z, axis=0)
-        spread = _SIGMA * np.median(abs(z - centre), axis=0)
+        centre = np.array([median(column) for column in z.T])
+        spread = _SIGMA * np.array([median(column) for column in abs(z - centre).T])
         usual = np.array([_departure(*pair) for pair in zip((z - centre).T, span, strict=True)])
         width = np.where(spread > 0, spread, usual)
         bent = np.arcsinh((z - centre) / width)
@@ -55,4 +56,4 @@ class Warp:
 
 def _departure(deviations: HostArray, otherwise: float) -> float:
     away = abs(deviations[deviations != 0])
-    return float(np.median(away)) if len(away) else otherwise
+    return median(away) if len(away) >= SEVERAL else otherwise

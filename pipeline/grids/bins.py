@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.grids import loops
 from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace, on_gpu
+from pipeline.numerics.pooling import SEVERAL, between
 
 MOST_BINS = 1023
 # Of a number's edges, this share is spread over its distinct values, and the rest over its rows.
@@ -33,7 +34,8 @@ class Scale:
             spread = round(_OVER_VALUES * MOST_BINS)
             by_rows = np.searchsorted(distinct, _evenly(present, MOST_BINS - 1 - spread))
             below = np.intersect1d(below, np.r_[by_rows, _evenly(below, spread)])
-        edges = distinct[below] / 2 + distinct[below + 1] / 2
+        below = below[_spaced(present.searchsorted(distinct[below], "right"), len(present))]
+        edges = between(distinct[below], distinct[below + 1])
         if len(present) < len(values) or not len(present):
             return cls(position, period, edges, 0)
         return cls(position, period, edges, 1 + int((edges < present[len(present) // 2]).sum()))
@@ -158,6 +160,15 @@ def _count_below(edges: Array, values: Array) -> Array:
 def _values(block: Array, position: int, period: float) -> Array:
     values = namespace(block).ascontiguousarray(block[:, position])
     return values % period if period else values
+
+
+def _spaced(rows_below: HostArray, rows: int) -> HostArray:
+    """Mark the cuts to keep, so that each bin has several rows."""
+    kept, last = np.zeros(len(rows_below), bool), 0
+    for place, count in enumerate(rows_below.tolist()):
+        if last + SEVERAL <= count <= rows - SEVERAL:
+            kept[place], last = True, count
+    return kept
 
 
 def _evenly(ordered: HostArray, count: int) -> HostArray:

@@ -14,9 +14,9 @@ def column(*values):
 
 
 @given(st.integers(0, 2**31), st.sampled_from([1, 2, 9, MOST_BINS]), st.integers(-300, 300))
-def test_each_of_a_few_values_has_its_own_bin_in_order(seed, count, exponent):
+def test_each_of_a_few_shared_values_has_its_own_bin_in_order(seed, count, exponent):
     rng = np.random.default_rng(seed)
-    distinct, places = np.sort(rng.normal(size=count)) * 10.0**exponent, rng.permutation(3 * count)
+    distinct, places = np.sort(rng.normal(size=count)) * 10.0**exponent, rng.permutation(4 * count)
     sample = column(*distinct[places % count])
     scale = Scale.of(sample, 0)
     assert scale.count == count
@@ -35,14 +35,21 @@ def test_many_values_share_bins_evenly_even_beside_one_that_is_very_common():
     assert np.bincount(found).max() < 50
 
 
+def test_a_bin_has_several_rows_and_its_edges_tell_none_of_them():
+    values = np.sort(np.random.default_rng(0).lognormal(size=203))
+    scale = Scale.of(column(*values), 0)
+    assert np.bincount(scale(column(*values)))[1:].tolist() == [4] * 49 + [7]
+    assert not np.isin(scale.edges, [*values, *(values[1:] / 2 + values[:-1] / 2)]).any()
+
+
 def test_a_gap_has_its_own_bin_if_the_sample_had_one_and_else_the_medians():
-    assert Scale.of(column(1, 2, np.nan, 3), 0)(column(np.nan, 1)).tolist() == [0, 1]
-    assert Scale.of(column(1, 2, 3, 3, 3), 0)(column(np.nan, 3)).tolist() == [3, 3]
+    assert Scale.of(column(*[1, 2, np.nan, 3] * 4), 0)(column(np.nan, 1)).tolist() == [0, 1]
+    assert Scale.of(column(*[1, 2, 3, 3, 3] * 4), 0)(column(np.nan, 3)).tolist() == [3, 3]
     assert Scale.of(column(np.nan), 0)(column(np.nan, 3)).tolist() == [0, 1]
 
 
 def test_a_period_folds_values_before_and_after_zero():
-    scale = Scale.of(column(*range(48)), 0, period=24)
+    scale = Scale.of(column(*range(96)), 0, period=24)
     assert scale(column(5, 29, -19, 23, 24)).tolist() == [6, 6, 6, 24, 1]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.data.features import PERIODS
 from pipeline.fitting.explaining.probe import Group, Probe
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.pooling import SEVERAL, quantiles
 
 POINTS = 16
 _CATEGORIES = 12
@@ -94,7 +95,8 @@ def _date_paths(present: HostArray, own: HostArray) -> Iterator[_Path]:
 
 
 def _quantiles(values: HostArray) -> HostArray:
-    """Choose values that occur: all of them if they are few."""
-    if len(distinct := np.unique(values)) <= POINTS:
-        return distinct
-    return np.unique(np.quantile(values, np.linspace(0.02, 0.98, POINTS), method="nearest"))
+    """Choose the values that several rows share, if the values are few, and else quantiles."""
+    distinct, rows = np.unique(values, return_counts=True)
+    if len(distinct) <= POINTS:
+        return np.asarray(distinct[rows >= SEVERAL])
+    return np.unique(quantiles(values, np.linspace(0.02, 0.98, POINTS)))

@@ -16,6 +16,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 
 _MOST_COUNTED = 4096
+_FEWEST_ROWS = 2  # a cell of one row would store that row's bins and its error
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _fullest(grids: Sequence[Grid], rows: Binned, most: int) -> tuple[list[HostA
     for grid in grids:
         counts = np.bincount(grid.slots(rows.bins))
         sizes += np.bincount(np.minimum(counts, _MOST_COUNTED), minlength=len(sizes))
-    least = max(1, int((sizes[::-1].cumsum() > most).sum()))
+    least = max(_FEWEST_ROWS, int((sizes[::-1].cumsum() > most).sum()))
     kept, filled = [], []
     for grid in grids:
         counts = np.bincount(grid.slots(rows.bins))
