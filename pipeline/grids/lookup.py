@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from pipeline.grids.bins import Binning, Levels, OneHot, Scale
 from pipeline.grids.grid import CIRCLE, Cells
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.compiling import jit
 
 MOST_ROWS = 32
 _SCALE, _LEVELS, _ONE_HOT = range(3)
@@ -58,7 +58,7 @@ class Lookup:
         return _summed(bins, *grids, beta)
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _binned(
     block: HostArray, inputs: HostArray, periods: HostArray, keys: HostArray, numbers: HostArray
 ) -> HostArray:
@@ -79,7 +79,7 @@ def _binned(
     return bins
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _summed(
     bins: HostArray,
     cuts: HostArray,

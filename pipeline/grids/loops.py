@@ -13,6 +13,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.compiling import jit
 
 LANES = 4
 _STRIP = 4096  # rows whose slots stay in the first cache while every cut adds to them
@@ -22,8 +23,7 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 
 def _loop(function: _Function) -> _Function:
     flags = {"reassoc", "contract", "nsz"}
-    compiled = njit(cache=True, nogil=True, fastmath=flags, error_model="numpy")
-    return cast(_Function, compiled(function))
+    return jit(nogil=True, fastmath=flags, error_model="numpy")(function)
 
 
 def _inlined(function: _Function) -> _Function:

@@ -5,9 +5,9 @@ NumPy's steps.
 """
 
 import numpy as np
-from numba import njit
 
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.compiling import jit
 from pipeline.numerics.simd import prefer_wide_vectors
 
 _f = np.float32
@@ -46,7 +46,7 @@ def warm_up() -> None:
         function(np.zeros((2, 2), _f), np.zeros(2, _f))
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+@jit(nogil=True, fastmath={"contract"}, inline="always")
 def _exp(x: np.float32, most: np.float32) -> np.float32:
     """exp(x) = 2ⁿ exp(r) with |r| ≤ ln(2) / 2, where Taylor's series to r⁶ is off by 2e-7."""
     x = x if x > _LEAST else _LEAST
@@ -59,7 +59,7 @@ def _exp(x: np.float32, most: np.float32) -> np.float32:
     return _f((_f(1) + r * (_f(1) + r * (_f(1 / 2) + r * tail))) * power)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})
+@jit(nogil=True, fastmath={"contract"})
 def _exp_rows(tile: HostArray, offset: HostArray) -> None:
     prefer_wide_vectors()
     for i in range(tile.shape[0]):
@@ -67,7 +67,7 @@ def _exp_rows(tile: HostArray, offset: HostArray) -> None:
             tile[i, j] = _exp(tile[i, j], _MOST) + offset[j]
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@jit(nogil=True, fastmath={"contract"}, error_model="numpy")
 def _logistic_rows(tile: HostArray, offset: HostArray) -> None:
     prefer_wide_vectors()
     for i in range(tile.shape[0]):

@@ -5,19 +5,17 @@ drive is a sum of whole registers, one for each weight that is not 0, and no sum
 """
 
 import functools
-import hashlib
-import inspect
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
 from pipeline.hidden.neurons.neuron import Neuron
-from pipeline.numerics import vectors
+from pipeline.numerics.compiling import jit
 from pipeline.numerics.simd import prefer_wide_vectors
 from pipeline.numerics.vectors import Memory, Vector, cgutils
 
@@ -62,13 +60,8 @@ def compiled(activation: str, precision: str) -> Callable[[tuple[Any, ...]], Non
         prefer_wide_vectors()
         _run(activation, arrays)
 
-    # Numba names its cache by this, and by itself would notice changes to this file alone.
-    modules = vectors, inspect.getmodule(Neuron.named(activation).vector) or vectors
-    digest = hashlib.sha256("".join(map(inspect.getsource, modules)).encode()).hexdigest()[:8]
-    loop.__qualname__ = f"{activation}_{precision}_{vectors.register_bytes()}_{digest}"
-    signature = _signature(getattr(types, precision))
-    made: Callable[[tuple[Any, ...]], None] = njit(signature, cache=True, nogil=True)(loop)
-    return made
+    loop.__qualname__ = f"{activation}_{precision}"  # so that each has its own index in the cache
+    return jit(_signature(getattr(types, precision)), nogil=True)(loop)
 
 
 def _typed(_typing: Any, activation: Any, arrays: Any) -> Any:

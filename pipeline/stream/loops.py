@@ -1,12 +1,12 @@
 """The compiled row-by-row loops share these decorators and small steps."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
-from numba import njit
 
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.compiling import jit
 from pipeline.numerics.simd import prefer_wide_vectors
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -16,18 +16,18 @@ TINY = 1e-20
 
 def loop(function: _Function) -> _Function:
     """Compile a loop over rows, which updates its state arguments in place."""
-    return cast(_Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+    return jit(nogil=True, error_model="numpy")(function)
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a step that is inlined into the loops that call it."""
-    return cast(_Function, njit(cache=True, forceinline=True, error_model="numpy")(function))
+    return jit(forceinline=True, error_model="numpy")(function)
 
 
 def vectorised(function: _Function) -> _Function:
     """Compile a step whose sums may be reordered. Full fast-math would hide NaN and infinity."""
     flags = {"reassoc", "contract"}
-    return cast(_Function, njit(cache=True, fastmath=flags, forceinline=True)(function))
+    return jit(fastmath=flags, forceinline=True)(function)
 
 
 @vectorised
