@@ -94,8 +94,7 @@ class Source:
         read = self._cached(self.origin, spread, None)
         table, notes, test = read.table.judged(), list(read.notes), None
         if self.test:
-            forms = tuple(column.form for column in table.columns)
-            expected = Expected(forms, "the training data", others_allowed=True)
+            expected = Expected.like(table.columns, "the training data", others_allowed=True)
             tested = self._cached(self.test, spread, expected)
             test = tested.table
             notes += [f"test_data: {note}" for note in tested.notes if note not in notes]
