@@ -10,6 +10,7 @@ from typing import Any
 from pipeline.data import words
 from pipeline.data.parsing import dates
 from pipeline.errors import InputError
+from pipeline.numerics.pooling import SEVERAL
 
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1000
@@ -78,6 +79,7 @@ class Column(Form):
     whole: bool = False
     identifier: bool = False
     long: bool = False  # whether it has whole numbers that float64 may round
+    fewest: int = 1  # rows that a category needs, before a model or a note may name it
     low: float = math.inf  # its least number
     high: float = -math.inf
 
@@ -124,11 +126,26 @@ class Column(Form):
         order = sorted(counts, key=lambda word: (word.casefold(), word))
         return {word: counts[word] for word in order}
 
+    def named(self) -> dict[str, int]:
+        """List the `categories` with so many rows that naming one gives away no single row."""
+        return {word: rows for word, rows in self.categories().items() if rows >= self.fewest}
+
+    def discreet(self, rows: int) -> "Column":
+        """Give the column that names no rare text, unless its table has too few rows for any."""
+        if not self.text or rows <= FEW:
+            return self
+        column = replace(self, fewest=SEVERAL)
+        if self.declared is None:
+            return column
+        # A rare level that is spelled like a common one, or like a gap, must not be taken for it.
+        known = {*map(words.key, column.named()), *words.MISSING}
+        return replace(column, declared=tuple(w for w in self.declared if words.key(w) in known))
+
     def repeats(self, rows: int) -> bool:
         """Tell whether it is text in which many rows have a value that an earlier row had."""
         return (
             self.text
-            and bool(self.levels)
+            and bool(self.named())
             and len(self.levels or ()) < _DISTINCT * (rows - self.gaps)
         )
 
@@ -137,7 +154,9 @@ class Column(Form):
         count = MAX_CATEGORIES if self.levels is None else len(self.levels)
         varied = self.levels is None or count > max(FEW, (rows - self.gaps) / 2)
         named = self.kind == "number" and self.whole and _IDENTIFIER.fullmatch(self.name)
-        if self.stated or not (varied and (self.text or named)):
-            return self
+        column = self.discreet(rows)
+        all_rare = self.text and self.levels and not column.named()
+        if self.stated or not (all_rare or (varied and (self.text or named))):
+            return column
         needed = count <= MAX_CLASSES or self.repeats(rows)
-        return replace(self, identifier=True, levels=self.levels if needed else None)
+        return replace(column, identifier=True, levels=self.levels if needed else None)

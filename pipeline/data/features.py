@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.data.column import Column, Form
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics.pooling import SEVERAL
 
 MAX_FEATURES = 20_000
 # The rarer categories of a column have too few rows to learn from, and get no feature.
@@ -39,6 +40,11 @@ class Features:
             raise InputError(
                 f"With one for each category there are {len(listed):,} features, and the limit is "
                 f"{MAX_FEATURES:,}. Leave out some columns with --read ignore=NAME,NAME."
+            )
+        if not listed:
+            raise InputError(
+                f"No input has a category with {SEVERAL} rows or more, and rarer text is not "
+                "stored in a model. Add another input, or more rows."
             )
         places = {column.name: position for position, column in enumerate(columns)}
         positions = [places[source] for source, _, _ in listed]
@@ -88,7 +94,7 @@ def name_of(feature: Feature) -> str:
 
 def offered(column: Column) -> Iterator[Feature]:
     if column.text:
-        counts = column.categories()
+        counts = column.named()
         common = set(heapq.nlargest(MOST_CATEGORIES, counts, counts.__getitem__))
         yield from ((column.name, "category", level) for level in counts if level in common)
     else:

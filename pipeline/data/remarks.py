@@ -51,18 +51,18 @@ def doubts(problem: Problem) -> Iterator[str]:
     for position, column in enumerate(problem.table.columns):
         if not (column.text and column.levels and problem.use(position) in ("input", "target")):
             continue
-        name, categories = repr(column.name), column.categories()
-        if other := next((word for word in column.levels if word not in categories), None):
-            usual = next(word for word in categories if column.key(word) == column.key(other))
+        name, categories = repr(column.name), column.named()
+        usual = {column.key(word): word for word in categories}
+        if other := next((w for w in column.levels if usual.get(column.key(w), w) != w), None):
             yield (
-                f"In {name}, {other!r} is read as {usual!r}. "
+                f"In {name}, {other!r} is read as {usual[column.key(other)]!r}. "
                 f"To keep such spellings apart, add --read cased={column.name}."
             )
         numbered = [word for word in categories if any(map(str.isdigit, word))]
         if len(numbered) > _FEW_NUMBERED and not column.stated:
             yield (
                 f"{name} is read as categories, such as {numbered[0]!r}. If they are amounts, "
-                f"write plain numbers. If dates, add --read date_format=FORMAT."
+                f"add --read numbers={column.name}. If dates, add --read date_format=FORMAT."
             )
         if len(categories) > MOST_CATEGORIES and position not in problem.targets:
             yield f"In {name}, a dense layer takes only the {MOST_CATEGORIES} commonest categories."

@@ -19,6 +19,7 @@ from pipeline.numerics.seeds import generator
 
 # Where several columns together have more combinations than this, so many are sampled.
 MOST_COMBINATIONS = 256
+_STANDING_IN = 0.05  # of the rows
 _BATCH_CELLS = 2**21
 _FEW_ROWS = 32  # for these, a set is quicker than NumPy
 
@@ -60,7 +61,8 @@ def known_categories(features: Features, means: HostArray) -> list[KnownCategori
         own = features.column == position
         shares = np.maximum(means[own & is_category], 1e-12)
         # Categories too rare for a feature also have all 0s, and then stand in for the new ones.
-        if 2 * len(shares) > MOST_CATEGORIES and means[own].sum() < 1 - 1e-6:
+        rare = 1 - means[own].sum()
+        if rare > 1e-6 if 2 * len(shares) > MOST_CATEGORIES else _STANDING_IN < rare < 1:
             continue
         codes, gaps = features.code[own & is_category], bool((own & ~is_category).any())
         found.append(KnownCategories(position, codes, shares / shares.sum(), gaps))
@@ -72,8 +74,10 @@ def names(codes: Mapping[int, HostArray], table: Table) -> list[str]:
     found = []
     for position in sorted(codes):
         column, known = table.columns[position], set(codes[position].tolist())
-        new = (word for word in column.categories() if column.code(word) not in known)
-        found += [f"{column.name}={word}" for word in new]
+        new = {word: n for word, n in column.categories().items() if column.code(word) not in known}
+        found += [f"{column.name}={word}" for word, rows in new.items() if rows >= column.fewest]
+        if rare := sum(rows < column.fewest for rows in new.values()):
+            found.append(f"{column.name} ({rare:,} with under {column.fewest} rows)")
     return found
 
 

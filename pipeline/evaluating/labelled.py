@@ -119,7 +119,7 @@ class Labelled:
         return cls(predictor, rows, wanted, codes, margins, long)
 
     def notes(self, trained: Provenance) -> Iterator[str]:
-        table = Table(tuple(self.rows.columns))
+        table = Table(tuple(column.discreet(self.rows.table.rows) for column in self.rows.columns))
         yield from (*self.predictor.unseen(table), *self.predictor.gaps(table))
         if trained.weight and self.wanted.weight is None:
             yield f"No figure is weighted, as the data lacks the weights {trained.weight!r}."

@@ -73,7 +73,7 @@ class Ingest:
             expected = _all_columns([contents for _, contents in scouted])
         if expected is None:
             parts = self._entries(files[:1], None)
-            expected = Expected(tuple(c.form for c in parts[0][1].columns), "the first file")
+            expected = Expected.like(parts[0][1].columns, "the first file", others_allowed=False)
             parts += self._entries(files[1:], expected)
             if revised := _with_declared(expected, [contents for _, contents in parts]):
                 scouted, parts = parts, self._entries(files, revised)
@@ -81,7 +81,9 @@ class Ingest:
             parts = self._entries(files, expected)
         notes = list(dict.fromkeys(note for _, contents in parts for note in contents.notes))
         if empty := sum(contents.empty_rows for _, contents in parts):
-            notes.append(f"Rows skipped, as they have separators but no values: {empty:,}.")
+            notes.append(
+                f"Rows skipped, as they are notes or have separators but no values: {empty:,}."
+            )
         whole = table.joined([_table(contents) for _, contents in parts])
         return Ingested(whole, [entry.name for entry, _ in scouted + parts], notes)
 

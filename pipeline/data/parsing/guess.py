@@ -1,5 +1,6 @@
 """Tell each column's form from a sample of its values, and refuse to guess between two readings."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,9 @@ from pipeline.settings import Reading
 
 # More different words than this are not slips among numbers.
 _STRAY_WORDS = 10
+# More different fractions than this are measurements, however they are typed or spelled.
+_MOST_CODES = 256
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 
 
 class AmbiguousValue(InputError):
@@ -97,6 +101,23 @@ def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool)
     if form.kind != "number":
         return _Sample(form, {})
     return _Sample(replace(form, unit=unit), marks)
+
+
+def are_codes(sample: pa.Array) -> bool:
+    """Tell whether a column that its file types as text stays text, though it has numerals.
+
+    It does not where gap marks, units or separators show why amounts were saved as text, nor
+    where its values are so varied that nothing could be learned from them as categories.
+    """
+    if sample.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return False
+    texts, places = values.distinct(sample.drop_null())
+    plain = {word for word in texts if _PLAIN.fullmatch(word)}
+    others = set(texts) - plain - {""}
+    if any(words.is_missing(word, None) or numerals.marks(word) for word in others):
+        return False
+    fractions = sum("." in word for word in plain)
+    return len(plain) > len(others) and 2 * len(texts) <= len(places) and fractions <= _MOST_CODES
 
 
 def dtype(sample: pa.Array) -> str:

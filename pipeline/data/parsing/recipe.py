@@ -67,8 +67,11 @@ class Recipe:
     def of(cls, reader: Reader, reading: Reading, expected: Expected | None) -> "Recipe":
         header = reader.header
         if expected is None:
-            stated, sample = _stated_kinds(header, reading), reader.sample()
-            known, positions = _known_forms(header, stated, sample), tuple(range(len(header.names)))
+            sample = reader.sample()
+            known, positions = (
+                _known_forms(header, reading, sample),
+                tuple(range(len(header.names))),
+            )
             return cls(reader, reading, known, positions).guessed(sample)
         places, notes = matching.matched(header, expected), matching.doubts(header, expected)
         return cls(reader, reading, expected.forms, places, tuple(notes)).guessed(reader.sample())
@@ -197,8 +200,10 @@ class Recipe:
         return ColumnTallies([Column(**form, levels={}, whole=True) for form in forms])
 
     def _column(self, batch: Batch, column: int) -> pa.Array:
-        position = self.positions[column]
-        return pa.array(np.zeros(batch.rows)) if position is None else batch.columns[position]
+        if (position := self.positions[column]) is not None:
+            return batch.columns[position]
+        sparse = self.reader.header.sparse
+        return pa.array(np.zeros(batch.rows)) if sparse else pa.nulls(batch.rows, pa.string())
 
 
 def _joined(first: pa.Array, second: pa.Array) -> pa.Array:
@@ -215,13 +220,17 @@ def _stated_kinds(header: Header, reading: Reading) -> dict[int, str]:
     }
 
 
-def _known_forms(header: Header, stated: dict[int, str], sample: Batch) -> tuple[Form, ...]:
+def _known_forms(header: Header, reading: Reading, sample: Batch) -> tuple[Form, ...]:
     """Give the forms as far as the user and the file's own declarations fix them."""
+    stated = _stated_kinds(header, reading)
     forms, own = [], len(header.names) - header.added
     for position, name in enumerate(header.names):
         kind = stated.get(position, header.declared.get(position, "empty") if name else "ignored")
         role = "folder" if position >= own else "coordinate" * (position in header.coordinates)
         given = sample.columns[position]
+        typed = header.typed and position not in header.mixed
+        if kind == "empty" and typed and not reading.missing and guess.are_codes(given):
+            kind = "category"
         form = Form(name, kind, stated=position in stated, role=role, dtype=guess.dtype(given))
         if form.text and (levels := values.declared(given)) is not None:
             form = replace(form, kind="cased", declared=levels)

@@ -180,7 +180,7 @@ def _binnings(
     others = others if 4 * len(others) >= len(sample) else sample
     for position in positions:
         if (column := columns[position]).text:
-            codes = np.array([column.code(name) for name in column.categories()])
+            codes = np.array([column.code(name) for name in column.named()])
             found.append(Levels.of(sample, position, codes, whole=size == raw.split.train_rows))
         else:
             periods = [0, *PERIODS.values()] if column.kind == "date" else [0]
