@@ -1,5 +1,6 @@
 """Fit rows that a program supplies, all at once or a batch at a time, by the workflows' solvers."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,10 +22,10 @@ from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
-from pipeline.data import wild_targets
+from pipeline.data import row_numbers, spellings, wild_targets
 from pipeline.data.blocks import Blocks
 from pipeline.data.cache import inventory, shards
-from pipeline.data.column import Column
+from pipeline.data.column import Column, Form
 from pipeline.data.parsing import frames
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.problem import Problem
@@ -60,7 +61,10 @@ class Task:
         self, x: Any, y: HostArray, like: Sequence[Column] | None, weights: Any = None
     ) -> Table:
         """Join inputs, targets and any weights in one table. `like` are earlier rows' columns."""
-        forms = tuple(column.form for column in (like or ())[: -self.targets])
+        if like is None:
+            table = self.read(x, y, (), weights)
+            return self._settled(table, lambda forms: self.read(x, y, forms, weights))
+        forms = tuple(column.form for column in like[: -self.targets])
         inputs = frames.table(x, Reading(), Expected(forms, "the first batch") if forms else None)
         if y.size != inputs.rows * self.targets:
             raise InputError(
@@ -75,6 +79,15 @@ class Task:
         table = Table(columns, held=np.column_stack([np.asarray(inputs.held), y]))
         return table if weights is None else _weighted(table, checked_weights(weights, table.rows))
 
+    def _settled(self, table: Table, read: Callable[[Sequence[Column]], Table]) -> Table:
+        """Keep apart the spellings that differ in meaning. `read` gives the rows again."""
+        width = len(_unweighted(table))
+
+        def reread(forms: Sequence[Form]) -> Table:
+            return read([Column(**vars(form)) for form in forms[:width]])
+
+        return spellings.settled(table, self.problem(table).targets, reread)
+
     @contextmanager
     def ingested(
         self,
@@ -86,10 +99,14 @@ class Task:
         cache: Place,
     ) -> Iterator[tuple[Table, Place]]:
         """Have the workers write their rows into a scratch folder, which is given too."""
-        ingest = delayed(partial(self._written, encode, like))
-        parts = enumerate(x.with_targets(y, weights))
+        parts, names = list(x.with_targets(y, weights)), map(str, itertools.count())
         with inventory.in_use(cache), inventory.scratch(cache) as folder:
-            yield joined(compute(*(ingest(*part, folder / str(i)) for i, part in parts))), folder
+
+            def read(columns: Sequence[Column]) -> Table:
+                ingest = delayed(partial(self._written, encode, columns))
+                return joined(compute(*(ingest(*part, folder / next(names)) for part in parts)))
+
+            yield self._settled(read(like), read), folder
 
     def learned_from(
         self,
@@ -127,7 +144,7 @@ class Task:
     def learned(self, table: Table, passes: Passes, gpu: bool = False) -> "Learned":
         if table.rows < 2:
             raise InputError("X has 1 sample. Give it at least two.")
-        problem = self.problem(table.judged())
+        problem = self.problem(row_numbers.left_out(table.judged(), self.problem(table).targets))
         given = None
         if not self.step.keep_wild and (problem := wild_targets.found(problem)).wild:
             given = problem.without_wild()

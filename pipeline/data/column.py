@@ -36,10 +36,14 @@ class Form:
     dtype: str = field(default="", compare=False)  # NumPy's name for the type of its source
     # How a date's times are written: "local" with no zone, or "offset" from UTC. "" fits either.
     clock: str = ""
+    # Spellings that are categories of their own, though they look like another or like a gap.
+    # Among numbers, it lists the spellings of one value until `spellings` has judged them.
+    apart: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.declared, list):  # from JSON
-            object.__setattr__(self, "declared", tuple(self.declared))
+        for name in ("declared", "apart"):
+            if isinstance(listed := getattr(self, name), list):  # from JSON
+                object.__setattr__(self, name, tuple(listed))
 
     @property
     def as_declared(self) -> bool:
@@ -50,10 +54,11 @@ class Form:
         return self.kind in ("category", "cased")
 
     def key(self, word: str) -> str:
-        return words.key(word, self.kind == "cased")
+        # No tidy word begins with a space.
+        return f" {word}" if word in self.apart else words.key(word, self.kind == "cased")
 
     def code(self, word: str) -> float:
-        return words.code(word, self.kind == "cased")
+        return words.code(self.key(word), cased=True)
 
 
 _FORM_FIELDS = [each.name for each in fields(Form)]
@@ -79,6 +84,8 @@ class Column(Form):
     whole: bool = False
     identifier: bool = False
     long: bool = False  # whether it has whole numbers that float64 may round
+    # The gaps in text by their word, if that could be a name as NA can, and the others under "".
+    gap_words: Mapping[str, int] = field(default_factory=dict)
     fewest: int = 1  # rows that a category needs, before a model or a note may name it
     low: float = math.inf  # its least number
     high: float = -math.inf
@@ -106,6 +113,7 @@ class Column(Form):
             later if self.kind == "empty" else self,
             levels=levels,
             gaps=self.gaps + later.gaps,
+            gap_words=Counter(self.gap_words) + Counter(later.gap_words),
             whole=self.whole and later.whole,
             long=self.long or later.long,
             low=min(self.low, later.low),

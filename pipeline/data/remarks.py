@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import sentinels
+from pipeline.data import sentinels, words
 from pipeline.data.column import FEW, Column
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.problem import Problem
@@ -58,6 +58,8 @@ def doubts(problem: Problem) -> Iterator[str]:
                 f"In {name}, {other!r} is read as {usual[column.key(other)]!r}. "
                 f"To keep such spellings apart, add --read cased={column.name}."
             )
+        if column.apart:
+            yield f"In {name}, these are categories of their own: {words.listed(column.apart)}"
         numbered = [word for word in categories if any(map(str.isdigit, word))]
         if len(numbered) > _FEW_NUMBERED and not column.stated:
             yield (

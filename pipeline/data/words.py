@@ -13,6 +13,8 @@ from pipeline.errors import InputError
 
 # Among categories, "none" is an answer and not the lack of one.
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"])
+# North America, sodium, a province, a hypothesis.
+GAPS_OR_NAMES = frozenset(["NA", "Na", "na", "Nan", "NAN", "Null", "null", "NULL"])
 _NO_NUMBER = MISSING | {"none", "nat", "-", "--", "–", "—", "."}
 # What a spreadsheet shows, in any language, for a formula that fails or a cell that is too narrow.
 _ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/. ]*[!?]|##+|#(nv|n/[db]|н/д)|err:\d+")

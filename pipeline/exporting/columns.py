@@ -1,6 +1,10 @@
 """The graph's inputs, and the rows of the table that they become."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +14,11 @@ from pipeline.data.column import Form
 from pipeline.data.parsing import values
 from pipeline.data.unseen import MOST_COMBINATIONS, KnownCategories
 from pipeline.exporting.graph import DOUBLE, INT64, Graph, Tensor
+from pipeline.numerics.arrays import HostArray
 
 # No category's code is negative.
 _GAP, _NEW = -1, -2
+_PADDED = 11  # a whole number may have leading zeros, up to fewer digits than this
 
 
 def table(
@@ -39,13 +45,53 @@ def _numbers(g: Graph, form: Form, missing: Sequence[str] | None) -> Tensor:
 
 
 def _codes(g: Graph, form: Form, known: Iterable[str], missing: Sequence[str] | None) -> Tensor:
-    """ONNX cannot tidy text, so the usual spellings are listed, and read as a file's would be."""
-    cases = str, str.lower, str.upper, str.title, str.capitalize
-    listed = [*known, *words.MISSING, "NaN", *(missing or ())]
-    spellings = sorted({spell(word) for word in listed for spell in cases})
-    codes = np.nan_to_num(values.converted(pa.array(spellings), form, missing)[0], nan=_GAP)
-    found = g.looked_up(form.name, spellings, codes, _NEW)
+    """Look each text up as it is, then without stray spaces, and then in lower case too."""
+
+    def codes(texts: Sequence[str], form: Form) -> HostArray:
+        read = values.converted(pa.array(texts, pa.string()), form, missing)[0]
+        return np.nan_to_num(read, nan=_GAP)
+
+    exact = sorted({*known, *form.apart, *words.MISSING, *(missing or ())})
+    others = sorted({spelling for word in exact for spelling in _spellings(words.tidy(word))})
+    # Where an upper and a lower case are read alike, any mixture of them is.
+    loose = replace(form, apart=())
+    lower = sorted({word.encode().lower().decode() for word in others})
+    meant = codes(lower, loose)
+    alike = meant == codes([word.encode().upper().decode() for word in lower], loose)
+    tidied, lowered = _tidied(g, form.name, max(len(word.split()) for word in exact))
+    found = g.looked_up(lowered, list(compress(lower, alike)), meant[alike], _NEW)
+    if form.apart or form.kind == "cased":
+        for text in (tidied, form.name):
+            own = g.looked_up(text, exact, codes(exact, form), _NEW)
+            found = g("Where", g("Equal", own, _NEW), found, own)
     return g("Where", g("Equal", found, _GAP), np.nan, g("Cast", found, to=DOUBLE))
+
+
+def _spellings(word: str) -> set[str]:
+    """List the ways to write a word that ONNX, which knows only ASCII letters, cannot undo."""
+    key = words.key(word)
+    found = {word, key, f"{key}.", word.upper(), word.title(), word.capitalize()}
+    found |= {each.replace("'", "’") for each in found}
+    found |= {unicodedata.normalize("NFD", each) for each in found}
+    if key.removeprefix("-").isdecimal():
+        found |= {f"{key}.0", f"{key}.00", *(key.rjust(width, "0") for width in range(_PADDED))}
+    with suppress(ValueError), np.errstate(over="ignore"):
+        found.add(str(float(np.float32(key))))
+    return {each for each in found if words.key(each) == key}
+
+
+def _tidied(g: Graph, text: Tensor, most_words: int) -> tuple[Tensor, Tensor]:
+    """Give texts (rows, 1) with single spaces between their words, and the same in lower case."""
+    # A first row of our own makes the split wide enough, and lets there be no other rows.
+    widest = np.array([" ".join("x" * (most_words + 1))], object)
+    parts, count = g.split(g("Concat", widest, g("Reshape", text, [-1]), axis=0))
+    joined, space, nothing = g.columns(parts, 0), np.array(" ", object), np.array("", object)
+    for place in range(1, most_words + 1):
+        joined = g("StringConcat", joined, g("Where", g("Greater", count, place), space, nothing))
+        joined = g("StringConcat", joined, g.columns(parts, place))
+    lowered = g("StringNormalizer", joined, case_change_action="LOWER", locale="C")
+    tidy, lower = (g("Unsqueeze", g("Slice", t, [1], [2**62]), [1]) for t in (joined, lowered))
+    return tidy, lower
 
 
 def copies(

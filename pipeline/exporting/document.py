@@ -19,7 +19,7 @@ from pipeline.store import schema
 from pipeline.store.models import ModelRecord
 
 _OUTPUTS = "prediction", "probabilities"
-_IR_VERSION = 8  # the oldest that has these operators
+_IR_VERSION = 9  # the oldest that has these operators
 _BATCH_VALUES, _AVERAGED_ROWS = 2**17, 256
 _MOST_BYTES = 2**31 - 2**26  # a protobuf message has under 2 GiB, and the nodes need some of it
 
@@ -67,8 +67,8 @@ def exported(record: ModelRecord, last_layer: bool = False) -> onnx.ModelProto:
 
 def is_ours(content: bytes | None) -> bool:
     """Tell whether a file is an exported model. Its producer's name is its second field."""
-    opening = onnx.ModelProto(ir_version=_IR_VERSION, producer_name=schema.FORMAT)
-    return bool(content and content.startswith(opening.SerializeToString()))
+    producer = onnx.ModelProto(producer_name=schema.FORMAT).SerializeToString()
+    return bool(content and content.startswith(producer, 2))
 
 
 def _category_names(record: ModelRecord) -> dict[str, list[str]]:

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from pipeline.numerics.arrays import HostArray
 
 DOUBLE, INT64, STRING = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64, onnx.TensorProto.STRING
-OPSETS = {"": 18, "ai.onnx.ml": 2}
+OPSETS = {"": 20, "ai.onnx.ml": 2}
 # The name of a tensor in the graph. Any other operand is taken for a constant.
 Tensor = str
 
@@ -36,6 +36,12 @@ class Graph:
 
     def columns(self, matrix: Tensor, positions: Any) -> Tensor:
         return self("Gather", matrix, positions, axis=1)
+
+    def split(self, texts: Tensor) -> tuple[Tensor, Tensor]:
+        """Split texts at their spaces. Give the words (rows, most), padded with "", and counts."""
+        parts, counts = self._name(), self._name()
+        self.nodes.append(helper.make_node("StringSplit", [texts], [parts, counts]))
+        return parts, counts
 
     def modulo(self, values: Tensor, periods: Any) -> Tensor:
         """Give remainders of floats that are never negative, as NumPy does."""

@@ -53,7 +53,9 @@ class Job:
         for name, step in steps.items():
             if fits := [cell for cell in cells(step) if isinstance(cell, Fit)]:
                 workers.check_memory(name, max(needs.of_fit(fit, 0) for fit in fits))
-        loaded, data = source.loaded(workers.spread), source.with_defaults(request.workflow.data)
+        forms = [form for learner in stored.values() for form in learner.forms]
+        loaded = source.loaded(workers.spread, forms)
+        data = source.with_defaults(request.workflow.data)
         earlier = [learner.classes for learner in stored.values()]
         problem, entry = (
             Problem.posed(loaded.table, data, earlier, loaded.test),

@@ -45,6 +45,7 @@ FORM: Entries = {
     "role": Added(2, ""),
     "dtype": Added(2, ""),
     "clock": Added(3, ""),
+    "apart": Added(3, ()),
 }
 COLUMN: Entries = FORM | _original("use missing")
 

@@ -35,7 +35,7 @@ def test_plain_rows_are_read_quickly_and_others_as_ever(model):
         rows.convert_dtypes(),
         rows.iloc[:, ::-1].rename(columns=str.upper),
         rows.assign(colour=rows["colour"].str.upper().astype("category"), code="01"),
-        rows.assign(when=(rows["when"] + pd.Timedelta("1ms")).dt.tz_localize("Asia/Kolkata")),
+        rows.assign(when=(rows["when"] + pd.Timedelta("1ms")).dt.tz_localize("UTC")),
         rows.assign(when=pd.NaT, size=None, units=2**60 + 1),
     ]
     for table in plain:

@@ -20,7 +20,7 @@ from pipeline.system.lease import Lease
 from pipeline.system.storage import ZARR_MARK, Place
 
 # Raise it when a file would be read differently.
-_VERSION = 9
+_VERSION = 10
 TABLES, LOCKS = "tables", "locks"
 
 

@@ -1,7 +1,7 @@
 """Tell each column's form from a sample of its values, and refuse to guess between two readings."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +13,7 @@ from pipeline.data import words
 from pipeline.data.column import FEW, Form
 from pipeline.data.parsing import dates, numerals, values
 from pipeline.errors import InputError
+from pipeline.numerics.pooling import SEVERAL
 from pipeline.settings import Reading
 
 # More different words than this are not slips among numbers.
@@ -98,6 +99,7 @@ def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool)
             return _Sample(replace(form, pattern=form.pattern or dates.ISO), {})
     if counts and form.kind == "empty":
         form = replace(form, kind=_by_words(counts, marks))
+        form = replace(form, apart=_twins(counts) if form.kind == "number" else ())
     if form.kind != "number":
         return _Sample(form, {})
     return _Sample(replace(form, unit=unit), marks)
@@ -154,6 +156,15 @@ def _by_words(counts: Counter[str], numbers: Mapping[str, str]) -> str:
     )
     codes = len(counts) <= FEW and (like_doors or padded)
     return "category" if codes or len(others) > min(len(numbers), _STRAY_WORDS) else "number"
+
+
+def _twins(counts: Counter[str]) -> tuple[str, ...]:
+    """List the numerals that several rows spell otherwise, as 1.1 and 1.10, which may be codes."""
+    spellings = defaultdict[float, list[str]](list)
+    for word, rows in counts.most_common() if len(counts) <= _MOST_CODES else ():
+        if rows >= SEVERAL and _PLAIN.fullmatch(word) and not word.rstrip("0").endswith("."):
+            spellings[float(word)].append(word)
+    return tuple(word for same in spellings.values() if same[1:] for word in same)
 
 
 def _date_pattern(form: Form, texts: Sequence[str], reading: Reading) -> str | None:

@@ -156,17 +156,21 @@ def _categories(
     own = declared(values)
     texts, places = distinct(values, tidied=not form.as_declared)
     if not form.as_declared:
-        names = ["" if words.is_missing(word, missing, category=True) else word for word in texts]
+        names = [
+            w if w in form.apart or not words.is_missing(w, missing, True) else "" for w in texts
+        ]
     else:
         names = texts if own is not None else _as_declared(texts, form.declared or (), missing)
         names = ["" if words.is_missing(w, missing or (), category=True) else w for w in names]
-    codes, levels = np.full(len(texts), np.nan), Counter[str]()
+    codes, levels, gaps = np.full(len(texts), np.nan), Counter[str](), Counter[str]()
     for place, (word, count) in enumerate(zip(names, np.bincount(places).tolist(), strict=True)):
         if word:
             codes[place] = form.code(word)
             levels[word] += count
-    gaps = len(places) - levels.total()
-    column = Column(**vars(replace(form, declared=own)), levels=levels, gaps=gaps)
+        else:
+            gaps[texts[place] * (missing is None and texts[place] in words.GAPS_OR_NAMES)] += count
+    written = vars(replace(form, declared=own))
+    column = Column(**written, levels=levels, gaps=gaps.total(), gap_words=gaps)
     return codes[places], column.bounded()
 
 

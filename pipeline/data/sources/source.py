@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from pipeline.data import row_numbers, spellings
 from pipeline.data.cache import cached, ingest, inventory
 from pipeline.data.cache.cached import EntryContents
 from pipeline.data.cache.ingest import Ingest, Ingested, Spread, here
 from pipeline.data.cache.inventory import DOWNLOADS
+from pipeline.data.column import Form
 from pipeline.data.parsing.matching import Expected
+from pipeline.data.problem import target_positions
 from pipeline.data.sources import catalog, copies, fingerprints, locate, synthetic
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.sources.locate import File
@@ -61,6 +64,7 @@ class Source:
     origin: Origin
     test: Origin | None
     cache: Place
+    data: Data
 
     @classmethod
     def of(cls, data: Data, places: Places) -> "Source":
@@ -75,7 +79,7 @@ class Source:
             raise InputError(
                 "test_data has the same rows as the training data. Give it other rows."
             )
-        return cls(origin, test, places.cache)
+        return cls(origin, test, places.cache, data)
 
     @property
     def fingerprint(self) -> str:
@@ -90,9 +94,21 @@ class Source:
             data, target=entry.target, task=entry.task if data.task == "auto" else data.task
         )
 
-    def loaded(self, spread: Spread = here) -> "Loaded":
-        read = self._cached(self.origin, spread, None)
-        table, notes, test = read.table.judged(), list(read.notes), None
+    def loaded(self, spread: Spread = here, earlier: Sequence[Form] = ()) -> "Loaded":
+        """Ingest the data. `earlier` are the columns of the stored learners that will go on."""
+        read, data = self._cached(self.origin, spread, None), self.with_defaults(self.data)
+
+        def reread(forms: tuple[Form, ...]) -> Table:
+            expected = replace(Expected.like(read.table.columns, "the data", False), forms=forms)
+            return self._cached(self.origin, spread, expected).table
+
+        targets = target_positions(read.table.judged(), data)
+        if earlier:
+            table = spellings.as_before(read.table, earlier, reread).judged()
+        else:
+            table = spellings.settled(read.table, targets, reread).judged()
+        time = [] if data.time is None else [table.position(data.time, "time")]
+        table, notes, test = row_numbers.left_out(table, targets, time), list(read.notes), None
         if self.test:
             expected = Expected.like(table.columns, "the training data", others_allowed=True)
             tested = self._cached(self.test, spread, expected)

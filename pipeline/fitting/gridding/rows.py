@@ -181,7 +181,8 @@ def _binnings(
     for position in positions:
         if (column := columns[position]).text:
             codes = np.array([column.code(name) for name in column.named()])
-            found.append(Levels.of(sample, position, codes, whole=size == raw.split.train_rows))
+            if len(codes):
+                found.append(Levels.of(sample, position, codes, whole=size == raw.split.train_rows))
         else:
             periods = [0, *PERIODS.values()] if column.kind == "date" else [0]
             found += [Scale.of(others, position, period) for period in periods]
