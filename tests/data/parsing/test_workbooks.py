@@ -47,6 +47,10 @@ def test_what_surrounds_a_table_changes_nothing(saved, rows, more):
     assert read(saved(rows, **more)) == TABLE
 
 
+def test_a_value_merged_over_a_block_counts_in_each_cell(saved):
+    assert read(saved(ROWS, merged=["B2:C3"])) == TABLE | {"x": [0.5, 0.5, 2.5], "y": [0.5, 0.5, 9]}
+
+
 def test_cells_keep_their_types_and_errors_are_gaps(saved):
     row = [True, datetime(2026, 1, 2, 3), timedelta(hours=30), "a", -2]
     found = read(saved([list("abcde"), row, ["#DIV/0!", "#REF!", "#NUM!", "#VALUE!", "#N/A"]]))

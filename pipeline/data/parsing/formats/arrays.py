@@ -180,7 +180,7 @@ def _unpacked(array: Any, rows: range) -> HostArray:
     stored = np.asarray(array[rows.start : rows.stop])
     if not isinstance(array, zarr.Array) or stored.dtype.kind not in "iuf":
         return stored
-    packing = {name: value for name, value in array.attrs.items() if name in _PACKING}
+    packing: dict[str, Any] = {name: array.attrs[name] for name in _PACKING & set(array.attrs)}
     # xarray keeps its mark as the fill value in format 2, and a float's as base 64 in format 3.
     if "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None:
         packing.setdefault("_FillValue", array.fill_value)

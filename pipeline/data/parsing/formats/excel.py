@@ -69,6 +69,10 @@ def opened(file: File, reading: Reading, expected: Sequence[str]) -> TypedReader
                 raise InputError(f"row {number} has a value to the right of the table. Remove it.")
             if not found.is_header(str(cells.get(left + i, "")) for i in range(width)):
                 body.append((number, cells))
+    for number, span in sheet.spans:
+        # A lone value merged across is a heading, which the other columns do not share.
+        if number > found.skip and len(cells := sheet.rows[number]) > 1:
+            cells |= dict.fromkeys(range(span[0], min(span.stop, left + width)), cells[span[0]])
     columns = [_column([cells.get(left + i) for _, cells in body]) for i in range(width)]
     numbers, end = [number for number, _ in body], rows[-1][0]
     unsaved = {i - left: row for row, i in reversed(sheet.unsaved) if found.skip < row <= end}

@@ -46,8 +46,7 @@ class JsonLines:
         fullest: list[str] = []
         for chunk in objects.chunks(None):
             for part in _parts(chunk, len(seen), first=_SAMPLE_ROWS * (not seen)):
-                plain = pa.schema(f for f in _schema(seen, seen) if f.type != UNREAD)
-                if _quickly(part.text, plain, others="error") is None:
+                if not _has_nothing_new(part.text, _schema(seen, seen)):
                     for row in objects.parsed(part):
                         for name, value in row.items():
                             seen[name].add(_kind(value))
@@ -137,6 +136,17 @@ def _common(kinds: set[str]) -> pa.DataType:
     if kinds and kinds <= {"whole", "real"}:
         return pa.float64()
     return pa.bool_() if kinds == {"boolean"} else pa.string()
+
+
+def _has_nothing_new(text: str, schema: pa.Schema) -> bool:
+    """Tell whether these rows have only the known keys, with values of the known types."""
+    plain = pa.schema(field for field in schema if field.type != UNREAD)
+    if len(plain) == len(schema):
+        return _quickly(text, plain, others="error") is not None
+    with suppress(ValueError, TypeError, RecursionError):
+        keys = set[str]().union(*map(json.loads, filter(str.strip, text.split("\n"))))
+        return keys <= set(schema.names) and _quickly(text, plain, others="ignore") is not None
+    return False
 
 
 def _quickly(text: str, schema: pa.Schema, others: str) -> pa.Table | None:

@@ -70,7 +70,7 @@ def _leaves(parent: Any, path: str = "") -> Iterator[_Leaf]:
 def _members(branch: Any) -> Sequence[str]:
     from uproot import AsDtype
 
-    interpretation = getattr(branch, "interpretation", None)
+    interpretation: Any = getattr(branch, "interpretation", None)
     return (interpretation.from_dtype.names or ()) if type(interpretation) is AsDtype else ()
 
 

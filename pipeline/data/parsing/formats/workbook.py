@@ -4,8 +4,8 @@ openpyxl's own rows are padded to their last cell, and tell neither of merged ce
 formula has a saved value. So it opens the workbook, and the sheets' XML is read here.
 """
 
-import bisect
 import io
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -27,6 +27,7 @@ Cells = dict[int, Any]
 class Sheet:
     rows: dict[int, Cells] = field(default_factory=dict)  # by number, and none is empty
     unsaved: list[tuple[int, int]] = field(default_factory=list)  # rows and columns of formulas
+    spans: list[tuple[int, range]] = field(default_factory=list)  # rows and their merged columns
 
 
 class Workbook:
@@ -62,10 +63,11 @@ class Workbook:
         blank = self._uncalculated and all(saved in ("0", "", None) for *_, saved in formulas)
         sheet.unsaved = [(row, column) for row, column, _, saved in formulas if blank or not saved]
         numbers = list(sheet.rows)
-        for left, top, _, bottom in merged:
+        for left, top, right, bottom in merged:
             if left - 1 in (first := sheet.rows.get(top, {})):
-                for row in numbers[bisect.bisect(numbers, top) : bisect.bisect(numbers, bottom)]:
+                for row in numbers[bisect(numbers, top) - 1 : bisect(numbers, bottom)]:
                     sheet.rows[row][left - 1] = first[left - 1]
+                    sheet.spans += [(row, range(left - 1, right))] * (right > left)
         return sheet
 
     def _value(self, cell: ElementTree.Element) -> Any:
