@@ -1,5 +1,7 @@
 """Turn what an estimator has learned into the plain values that its pickle holds, and back."""
 
+from dataclasses import replace
+
 from pipeline.api import pickles
 from pipeline.api.learning import WEIGHT, Learned, Task, Waiting, all_training
 from pipeline.api.pickles import Plain, of_object
@@ -19,12 +21,15 @@ from pipeline.store.schema import ESTIMATOR, SETTINGS, VERSION, picked
 
 def as_plain(state: Learned | Waiting) -> Plain:
     """Describe a state. Its model is included if it has been solved for."""
+    columns = state.columns
+    if isinstance(state, Learned):  # the counts of a column's values would give the values away
+        columns = [replace(column, levels=None) for column in columns]
     plain = {
         "version": VERSION,
         "step": described(state.task.step),
         "targets": state.task.targets,
         "classes": state.task.classes,
-        "columns": [of_object(column, ESTIMATOR["column"]) for column in state.columns],
+        "columns": [of_object(column, ESTIMATOR["column"]) for column in columns],
         "model": None if state.model is None else pickles.of_dataset(state.model),
     }
     if isinstance(state, Waiting):

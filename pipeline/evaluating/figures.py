@@ -11,7 +11,7 @@ import xarray as xr
 from pipeline.batch import metrics
 from pipeline.batch.metrics import Evaluation, Task
 from pipeline.batch.scores import Score, ValueScore
-from pipeline.model import two_classes
+from pipeline.model import residuals, two_classes
 from pipeline.model.two_classes import Margins
 from pipeline.numerics.arrays import HostArray
 
@@ -71,7 +71,6 @@ def arrays(model: xr.Dataset, score: Score, margins: Margins | None) -> xr.Datas
     named = {"positive": model.attrs["positive"]} if "positive" in model.attrs else {}
     made = xr.Dataset(coords={"output": outputs}, attrs=named)
     if margins is None:
-        targets, predictions = ((("sample", "output"), values) for values in main.sample)
-        return made.assign(sample_target=targets, sample_prediction=predictions)
+        return made.assign(residuals.arrays(main.sample))
     made["confusion"] = xr.DataArray(main.confusion, {"true": outputs, "predicted": outputs})
     return made.assign(dict(two_classes.arrays(main, margins)))

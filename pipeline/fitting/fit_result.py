@@ -16,7 +16,7 @@ from pipeline.fitting import conformal, scoring
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
 from pipeline.fitting.training import Training
-from pipeline.model import datasets, two_classes
+from pipeline.model import datasets, residuals, two_classes
 from pipeline.model.gridded import Blend
 from pipeline.model.intervals import Intervals
 from pipeline.model.links import Link
@@ -193,10 +193,7 @@ class FitResult:
         if excesses := self.training.excesses:
             yield "excess", xr.DataArray(list(excesses), {"pass": 1 + np.arange(len(excesses))})
         if isinstance(score, ValueScore):
-            for name, values in zip(
-                ("sample_target", "sample_prediction"), score.sample, strict=True
-            ):
-                yield name, xr.DataArray(values, dims=("sample", "output"))
+            yield from residuals.arrays(score.sample).items()
             return
         yield "confusion", datasets.confusion(score.confusion, self.training.blocks.raw.problem)
         # A margin is a log of odds under every link but the linear, which has no grids.

@@ -45,7 +45,8 @@ class ScaledBlocks:
         weighted = step.class_weights or problem.weight is not None
         factors = _factors(step, raw, survey) if weighted else None
         precision = step.settled().precision
-        blocks = cls(raw.keeping(kept), survey.inputs[kept], survey.targets, precision, factors)
+        inputs = survey.inputs[kept].blurred()
+        blocks = cls(raw.keeping(kept), inputs, survey.targets, precision, factors)
         return blocks, replace(survey.pilot, x=survey.pilot.x[:, kept])
 
     @property

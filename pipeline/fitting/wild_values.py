@@ -10,6 +10,7 @@ from pipeline.data.blocks import Blocks, Examples
 from pipeline.fitting.outliers import Outliers
 from pipeline.fitting.passes import Passes
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.numerics import pooling
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.numerics.extremes import Extremes, Wild, suspects
 from pipeline.numerics.moments import Moments
@@ -40,7 +41,7 @@ def tamed(
             low[feature], high[feature] = found.bounds
         training, shared = blocks.raw.holding(test=False), (blocks.raw, low, high)
         others = passes.reduce("screen", training, _within, operator.add, *shared).result()
-        inputs = replace(others, low=low, high=high)
+        inputs = replace(others, low=low, high=high).blurred()
     return replace(blocks, inputs=replace(inputs, mean=_centres(inputs, pilot.x)))
 
 
@@ -49,7 +50,7 @@ def _centres(inputs: Moments, sample: HostArray) -> HostArray:
     centres = inputs.mean.copy()
     for feature in range(len(centres)):
         if len(values := sample[~np.isnan(sample[:, feature]), feature]):
-            median = np.median(values)
+            median = pooling.median(values)
             if 0 < _DISPLACED * np.median(abs(values - median)) < abs(centres[feature] - median):
                 centres[feature] = median
     return centres

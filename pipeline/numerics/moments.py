@@ -1,11 +1,13 @@
 """These float64 statistics of columns can be merged, and define their standardisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline.numerics import columnwise
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
+
+_STEPS = 32  # in a standard deviation, for the bounds that a model stores
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,14 @@ class Moments:
     @property
     def scale(self) -> HostArray:
         return np.where(self.varies, np.sqrt(self.squares / np.maximum(self.present, 1)), 1.0)
+
+    def blurred(self) -> "Moments":
+        """Move the bounds, which are single rows' values, out to the next step, but not past 0."""
+        step = self.scale / _STEPS
+        below, above = np.ceil(abs(np.stack([self.low, self.high]) - self.mean) / step + 0.01)
+        low = np.maximum(self.mean - below * step, np.where(self.low >= 0, 0, -np.inf))
+        high = np.minimum(self.mean + above * step, np.where(self.high <= 0, 0, np.inf))
+        return replace(self, low=low, high=high)
 
     def standardise(self, x: Array, *reach: HostArray) -> Array:
         return standardised(x, np.stack([self.low, self.high, self.mean, self.scale, *reach]))

@@ -36,7 +36,7 @@ def of_step(step: xr.Dataset) -> Iterator[Chart]:
         yield Chart("Precision and recall", "The dashes are chance.", partial(_precision, step))
     if "sample_target" in step:
         for target in step["output"].values[:_MOST_TARGETS]:
-            caption = f"Of {step.sizes['sample']:,} evenly spaced test rows."
+            caption = "Each point is the mean of a few test rows that lie close together here."
             draw = partial(_residuals, step.sel(output=target))
             yield Chart(f"Residuals of {target}", caption, draw)
     if "rows_seen" in step.dims and step.sizes["rows_seen"]:

@@ -158,6 +158,8 @@ def _take_early(column: HostArray, early: HostArray, value: float, row: int) -> 
         early[0, place], early[1, place], early[2, place] = value, 1, row
         column[_KINDS] += 1
     _judge(column, early, value)
+    if column[_KINDS] == _EARLY:  # they are needed no more, and would give the first rows away
+        early[:] = 0
 
 
 @loop

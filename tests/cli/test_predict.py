@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from pipeline import Data, Reading, Replay, StoredModel, Workflow, run_workflow
 from pipeline.data.cache import shards
+from pipeline.model import residuals
 from pipeline.store import leaves
 from tests import shop
 from tests.manual import example
@@ -56,8 +57,9 @@ def test_predictions_are_those_that_the_run_scored(trained, predict, layer, monk
     frame = shop.orders(2000)
     figures = trained(frame, plain_fit(neurons=20, test_rows=100, **layer))
     predicted = predict(frame.drop(columns="price").iloc[:, ::-1].rename(columns=str.upper))
-    scored = xr.open_datatree("m.zarr", engine="zarr")["it/sample_prediction"][:, 0]
-    np.testing.assert_allclose(predicted["prediction"][-100:], scored, atol=1e-4)
+    scored = xr.open_datatree("m.zarr", engine="zarr")["it/sample_prediction"]
+    pairs = np.stack([frame["price"], predicted["prediction"]])[:, -100:, None]
+    np.testing.assert_allclose(residuals.arrays(pairs)["sample_prediction"], scored, atol=1e-4)
     errors = (predicted["prediction"] - frame["price"])[-100:]
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(figures["rmse"], rel=1e-5)
     np.testing.assert_allclose(StoredModel("m.zarr").predict(frame), predicted["prediction"])

@@ -29,8 +29,12 @@ def test_a_gap_is_the_mean_of_the_training_rows_with_a_flag(run, save):
     frame = shop.orders()[["size", "units", "price"]]
     fit = run(save(frame), fit=plain_fit(neurons=0, test_rows=100, penalty=1e-3))["fit"]
     size = frame["size"][:300]
-    filled = frame["size"].fillna(size.mean()).clip(size.min(), size.max())
-    units = frame["units"].clip(frame["units"][:300].min(), frame["units"][:300].max())
+    low, high = (fit[f"input_{end}"].to_series() for end in ("min", "max"))
+    for name, column in frame[["size", "units"]][:300].items():
+        assert 0 <= column.min() - low[name] < column.std() / 30
+        assert 0 <= high[name] - column.max() < column.std() / 30
+    filled = frame["size"].fillna(size.mean()).clip(low["size"], high["size"])
+    units = frame["units"].clip(low["units"], high["units"])
     x, y = np.c_[filled, frame["size"].isna(), units, np.ones(400)], frame["price"].to_numpy()
     errors = x[300:] @ np.linalg.lstsq(x[:300], y[:300])[0] - y[300:]
     assert float(fit["rmse"]) == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-4)
