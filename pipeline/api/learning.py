@@ -22,7 +22,7 @@ from pipeline.batch.exact import Exact
 from pipeline.batch.press import Candidate
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
-from pipeline.data import row_numbers, spellings, wild_targets
+from pipeline.data import repeats, row_numbers, spellings, wild_targets
 from pipeline.data.blocks import Blocks
 from pipeline.data.cache import inventory, shards
 from pipeline.data.column import Column, Form
@@ -33,7 +33,7 @@ from pipeline.data.sieves import UsableRows
 from pipeline.data.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
-from pipeline.fitting.fit import untested
+from pipeline.fitting.fit import with_fallbacks
 from pipeline.fitting.passes import InProcess, Passes, fold
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.training import model_arrays
@@ -145,22 +145,20 @@ class Task:
         if table.rows < 2:
             raise InputError("X has 1 sample. Give it at least two.")
         problem = self.problem(row_numbers.left_out(table.judged(), self.problem(table).targets))
-        given = None
+        problem, given = replace(problem, copied=repeats.copied_columns(problem)), None
         if not self.step.keep_wild and (problem := wild_targets.found(problem)).wild:
             given = problem.without_wild()
             [table] = given.table.sifted(UsableRows(given.targets))
             problem = replace(problem, table=table, rows=table.rows)
         split = all_training(table, self.step.seed)
         raw = Blocks(problem, problem.features(), split, gpu=gpu, given=given)
-        fitted = next(untested(passes, [self.step], raw))
+        fitted = next(with_fallbacks(passes, [self.step], raw))
         training, gram = fitted.training, None
         if solver_of(training.step.solver).keeps_gram:
             gram = passes.call("solve", _gram, fitted.candidates).result()
         columns = _unweighted(problem.table)
         blocks = _on(training.blocks, Table(columns))  # a model keeps no rows
-        model = model_arrays(training.solution.model, blocks, fitted.calibration)
-        if fitted.blend:
-            model.update(fitted.blend.variables(columns))
+        model = fitted.variables()
         solver = Exact(training.solution.model.design)
         task, doubts = replace(self, step=training.step), tuple(training.doubts())
         return Learned(task, blocks, solver, gram, None, doubts, model=model)

@@ -41,6 +41,7 @@ def as_plain(state: Learned | Waiting) -> Plain:
         "target_moments": of_object(blocks.targets, ESTIMATOR["moments"]),
         "precision": blocks.precision,
         "factors": blocks.factors,
+        "class_weights": blocks.class_weights,
         "warp": blocks.warp and of_object(blocks.warp, ESTIMATOR["warp"]),
         "layer": of_object(design.layer, ESTIMATOR["layer"]),
         "shift": design.shift,
@@ -68,6 +69,7 @@ def restored(plain: Plain) -> Learned | Waiting:
         plain["precision"],
         plain["factors"],
         plain["warp"] and Warp(**picked(ESTIMATOR["warp"], plain["warp"])),
+        plain.get("class_weights"),
     )
     solver = Exact(Design(Layer(**picked(ESTIMATOR["layer"], plain["layer"])), plain["shift"]))
     return Learned(

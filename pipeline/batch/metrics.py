@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
+from typing import Any
 
 import numpy as np
 
-from pipeline.batch.scores import Ranking, Score
+from pipeline.batch.scores import ClassScore, Score
 from pipeline.numerics.arrays import HostArray
 
 
@@ -73,6 +74,12 @@ def of_fit(task: Task, evaluation: Evaluation) -> dict[str, float]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def on_new_ids(task: Task, evaluation: Evaluation) -> dict[str, float]:
+    """Compute the metrics that a fit also gives for ids that it has not seen, by their names."""
+    figures = of_fit(task, evaluation)
+    return {f"unseen_{name}": figures[name] for name in _ON_NEW_IDS if name in figures}
+
+
 def names_for_fits(task: Task) -> list[str]:
     """List the metrics that a fit of this task may have."""
     return [metric.name for metric in METRICS if metric.of_fit and task in metric.tasks]
@@ -115,15 +122,28 @@ def _ratio(name: str, title: str, views: View) -> Metric:
     return Metric(name, title, of_fit=quotient, views=views)
 
 
-def _weighted(figure: Callable[[Ranking], float]) -> Callable[[Evaluation], float | None]:
-    """Compute a figure of two classes with the rows' weights, if they have any."""
-    return lambda fit: fit.score.main.weighted and figure(fit.score.main.weighted)
+def _with_weights(name: str, tasks: Task, figure: Callable[[Any], float]) -> Metric:
+    """Make the entry for a figure of `Score.main` that only rows with weights get."""
+
+    def if_weighted(fit: Evaluation) -> float | None:
+        return figure(fit.score.main) if fit.score.has_weights else None
+
+    title = f"{name.replace('_', ' ').capitalize()}, with the rows' weights"
+    return Metric(f"weighted_{name}", title, tasks, if_weighted, views=View.NONE)
 
 
-def _positive_weight(ranking: Ranking) -> float:
-    return float(ranking.counts[:, 1].sum() / (ranking.counts.sum() or math.nan))
+def _positive_weight(score: ClassScore) -> float:
+    assert score.ranking
+    return float(score.ranking.counts[:, 1].sum() / score.ranking.counts.sum())
 
 
+_ON_NEW_IDS = {
+    "accuracy": "Accuracy",
+    "auc": "Area under the ROC curve",
+    "log_loss": "Log loss",
+    "rmse": "RMSE",
+    "r2": "R²",
+}
 _LAST, _MEAN = "repeating the last label", "always the mean"
 _ALONE = "the best rule on earlier labels alone"
 _PRINTED, _UNSWEPT = View.SUMMARY | View.SWEEP, View.SUMMARY | View.REPORT
@@ -175,32 +195,15 @@ METRICS: tuple[Metric, ...] = (
         {"chance": positive_share},
         _UNSWEPT,
     ),
-    Metric(
-        "weighted_auc",
-        "Area under the ROC curve, with the rows' weights",
-        Task.BINARY,
-        _weighted(Ranking.auc),
-        {"chance": 0.5},
+    _with_weights("auc", Task.BINARY, lambda score: score.ranking.auc()),
+    _with_weights(
+        "average_precision", Task.BINARY, lambda score: score.ranking.average_precision()
     ),
-    Metric(
-        "weighted_average_precision",
-        "Area under the precision-recall curve, with the rows' weights",
-        Task.BINARY,
-        _weighted(Ranking.average_precision),
-        {"chance": "weighted_positive_share"},
-        _UNSWEPT,
-    ),
-    Metric(
-        "weighted_positive_share",
-        "The positive class's share of the weight",
-        Task.BINARY,
-        _weighted(_positive_weight),
-        views=View.NONE,
-    ),
+    _with_weights("positive_share", Task.BINARY, _positive_weight),
     Metric("kappa", "κ", baselines={"chance": 0.0}, views=_UNSWEPT),
     Metric("kappa_temporal", "κ-temporal", baselines={_LAST: 0.0}, views=_UNSWEPT),
     _ratio("log_loss", "Log loss (lower is better)", _UNSWEPT),
-    _ratio("weighted_accuracy", "Accuracy with the rows' weights", View.NONE),
+    _with_weights("accuracy", Task.CLASSIFICATION, lambda score: score.accuracy),
     Metric("frozen_accuracy", "Accuracy if no more labels arrive", views=_UNSWEPT),
     Metric("new_accuracy", "Accuracy on this run's rows", views=_UNSWEPT),
     # Regression
@@ -251,9 +254,13 @@ METRICS: tuple[Metric, ...] = (
     ),
     Metric("no_change_rmse", f"RMSE of {_LAST}", views=_PRINTED, format=".5g"),
     Metric("labels_alone_rmse", f"RMSE of {_ALONE}", views=_PRINTED, format=".5g"),
-    _ratio("weighted_mse", "Mean squared error with the rows' weights", View.NONE),
+    _with_weights("mse", Task.REGRESSION, lambda score: float(score.mse.mean())),
     Metric("frozen_rmse", "RMSE if no more labels arrive", views=_UNSWEPT, format=".5g"),
     Metric("new_rmse", "RMSE on this run's rows", views=_UNSWEPT, format=".5g"),
+    *(
+        Metric(f"unseen_{name}", f"{title} for ids that are new", views=_UNSWEPT, format=".5g")
+        for name, title in _ON_NEW_IDS.items()
+    ),
     # How the step went
     Metric("led_by_recent_labels", "Share of answers led by recent labels", views=View.SUMMARY),
     Metric("drifts", "Drifts found", views=View.SUMMARY, format=","),

@@ -6,7 +6,7 @@ compressive model it is approximate, because the subspace was found with the row
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -59,6 +59,11 @@ class Candidate:
         for part, output, held_out, _ in self._residuals(rows):
             outputs[part, output] -= held_out[:, 0]
         return outputs
+
+    def error_on_new(self, rows: Rows) -> HostArray:
+        """Give the mean squared error on rows that it has not learned, as penalties × outputs."""
+        press = replace(self, mean_leverage=0.0).summarise(rows)
+        return np.asarray(to_host(press.left_out) / press.weight)
 
     def mean_error(self, press: Press) -> HostArray:
         """Give the mean squared leave-one-out error, as penalties × outputs.

@@ -28,8 +28,6 @@ class Ranking:
     @classmethod
     def of(cls, margins: Array, labels: Array, weights: Array | None = None) -> "Ranking":
         """Count rows by their margins. A label is 1 for a positive row, and 0 for a negative."""
-        if weights is not None:
-            margins, labels, weights = (each[weights > 0] for each in (margins, labels, weights))
         if not len(margins):
             return cls(np.zeros(0, np.float32), np.zeros((0, 2)))
         xp, kept = namespace(margins), np.uint32(2**32 - 2**_DROPPED_BITS)
@@ -96,9 +94,10 @@ class Ranking:
 class ClassScore:
     """A classifier's scores on some rows. Those of two sets of rows add up."""
 
-    confusion: HostArray  # true × predicted
-    ranking: Ranking | None  # only with two classes
-    weighted: Ranking | None = None  # the same, if the rows have weights
+    confusion: HostArray  # the rows, as true × predicted
+    weights: HostArray  # the sums of their weights, likewise
+    ranking: Ranking | None = None  # only with two classes
+    row_ranking: Ranking | None = None  # the same without the weights, if the rows have any
 
     @classmethod
     def of(
@@ -111,18 +110,26 @@ class ClassScore:
     ) -> "ClassScore":
         """Score outputs (rows × classes) by their largest. `margins` rank two classes' rows."""
         xp, classes = namespace(outputs), outputs.shape[1]
-        cells = xp.bincount(labels * classes + outputs.argmax(axis=1), minlength=classes**2)
-        confusion = to_host(cells).reshape(classes, classes)
+        cells = labels * classes + outputs.argmax(axis=1)
+
+        def summed(weights: Array | None) -> HostArray:
+            sums = (
+                xp.bincount(cells, weights, classes**2) if len(cells) else np.zeros(classes**2, int)
+            )
+            return to_host(sums).reshape(classes, classes)
+
+        confusion = summed(None)
+        weighed = confusion if weights is None else summed(weights)
         if classes != 2:
-            return cls(confusion, None)
+            return cls(confusion, weighed)
         sides = labels if positive else 1 - labels
-        weighted = None if weights is None else Ranking.of(margins, sides, weights)
-        return cls(confusion, Ranking.of(margins, sides), weighted)
+        by_row = None if weights is None else Ranking.of(margins, sides)
+        return cls(confusion, weighed, Ranking.of(margins, sides, weights), by_row)
 
     def __add__(self, other: "ClassScore") -> "ClassScore":
-        ranking = self.ranking + other.ranking if self.ranking and other.ranking else None
-        weighted = self.weighted + other.weighted if self.weighted and other.weighted else None
-        return ClassScore(self.confusion + other.confusion, ranking, weighted)
+        pairs = (self.ranking, other.ranking), (self.row_ranking, other.row_ranking)
+        rankings = (own + later if own and later else None for own, later in pairs)
+        return ClassScore(self.confusion + other.confusion, self.weights + other.weights, *rankings)
 
     @property
     def rows(self) -> int:
@@ -130,36 +137,42 @@ class ClassScore:
 
     @property
     def accuracy(self) -> float:
-        return float(self.confusion.trace() / self.confusion.sum())
+        return float(self.weights.trace() / self.weights.sum())
 
     def accuracy_of(self, priors: HostArray) -> float:
         """Compute the accuracy of always answering the class with the largest prior."""
-        return float(self.confusion[priors.argmax()].sum() / self.confusion.sum())
+        return float(self.weights[priors.argmax()].sum() / self.weights.sum())
 
     @property
     def balanced_accuracy(self) -> float:
         """Average the recall over the classes that occur."""
-        sizes = self.confusion.sum(axis=1)
-        return float(np.mean(self.confusion.diagonal()[sizes > 0] / sizes[sizes > 0]))
+        sizes = self.weights.sum(axis=1)
+        return float(np.mean(self.weights.diagonal()[sizes > 0] / sizes[sizes > 0]))
 
 
 @dataclass(frozen=True)
 class ValueScore:
     """A regression's scores on some rows. Those of two sets of rows add up."""
 
-    squared_error: HostArray  # summed over the rows, for each target
+    squared_error: HostArray  # summed over the rows with their weights, for each target
     targets: Moments
+    weighted: Moments  # of the targets too
     sample: HostArray  # the targets and the outputs of some rows: 2 × rows × targets
 
     @classmethod
-    def of(cls, outputs: Array, y: Array, every: int) -> "ValueScore":
+    def of(cls, outputs: Array, y: Array, every: int, weights: Array | None = None) -> "ValueScore":
         """Score outputs against y (both rows × targets), and keep one row in `every` to plot."""
-        sample = to_host(namespace(y).stack([y[::every], outputs[::every]]))
-        return cls(to_host(((outputs - y) ** 2).sum(axis=0)), Moments.of(y), sample)
+        sample, targets = to_host(namespace(y).stack([y[::every], outputs[::every]])), Moments.of(y)
+        weighted = targets if weights is None else targets.weighted(y, weights)
+        return cls(to_host(weighted_sum((outputs - y) ** 2, weights)), targets, weighted, sample)
 
     def __add__(self, other: "ValueScore") -> "ValueScore":
-        sums = self.squared_error + other.squared_error, self.targets + other.targets
-        return ValueScore(*sums, np.concatenate([self.sample, other.sample], axis=1))
+        return ValueScore(
+            self.squared_error + other.squared_error,
+            self.targets + other.targets,
+            self.weighted + other.weighted,
+            np.concatenate([self.sample, other.sample], axis=1),
+        )
 
     @property
     def rows(self) -> int:
@@ -167,19 +180,17 @@ class ValueScore:
 
     def mse_of(self, constant: HostArray) -> HostArray:
         """Compute each target's mean squared error if the answer were always this constant."""
-        mse: HostArray = (
-            self.targets.squares / self.targets.rows + (self.targets.mean - constant) ** 2
-        )
-        return mse
+        targets = self.weighted
+        return np.asarray(targets.squares / targets.present + (targets.mean - constant) ** 2)
 
     @property
     def mse(self) -> HostArray:
-        return self.squared_error / self.targets.rows
+        return np.asarray(self.squared_error / self.weighted.present)
 
     @property
     def r2(self) -> HostArray:
         """Compute each target's R², which is NaN if the target is constant on these rows."""
-        return 1 - self.squared_error / np.where(self.targets.varies, self.targets.squares, np.nan)
+        return 1 - self.squared_error / np.where(self.targets.varies, self.weighted.squares, np.nan)
 
 
 @dataclass(frozen=True)
@@ -188,7 +199,19 @@ class Score:
 
     main: Any  # a ClassScore or a ValueScore
     ratios: Mapping[str, HostArray]  # the sum and the divisor of metrics that only some fits have
+    has_weights: bool = False
 
     def __add__(self, other: "Score") -> "Score":
         ratios = {name: pair + other.ratios[name] for name, pair in self.ratios.items()}
-        return Score(self.main + other.main, ratios)
+        return Score(self.main + other.main, ratios, self.has_weights)
+
+
+def weighted_sum(values: Array, weights: Array | None) -> Array:
+    """Sum along the rows, each times its weight if there are any."""
+    return values.sum(axis=0) if weights is None else weights @ values
+
+
+def mean_ratio(values: Array, weights: Array | None) -> HostArray:
+    """Give the sum and the divisor of the weighted mean of one value for each row."""
+    total = len(values) if weights is None else float(weights.sum())
+    return np.array([float(weighted_sum(values, weights)), total])

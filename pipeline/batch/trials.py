@@ -1,4 +1,4 @@
-"""Trials are small models that compare layers by their leave-one-out error on a sample of rows."""
+"""Trials are small models that compare layers on a sample, by rows that they leave out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,8 +19,29 @@ from pipeline.settings import Fit
 # Beyond this many features, trials have no linear neurons and no input is weighted by itself.
 MOST_FEATURES = 512
 LEFT_OUT_ROWS = 4096
+_FEWEST_ROWS = 20
 # Of the average. No input is switched off, since all rows may show what a sample does not.
 _LEAST_EFFECT = 0.003
+
+
+@dataclass(frozen=True)
+class TrialRows:
+    """The rows that trials learn, and any that judge them in place of leave-one-out error."""
+
+    learned: Rows
+    held_back: Rows
+
+    @classmethod
+    def all_learned(cls, rows: Rows) -> "TrialRows":
+        return cls(rows, rows[:0])
+
+    def __add__(self, later: "TrialRows") -> "TrialRows":
+        return TrialRows(self.learned + later.learned, self.held_back + later.held_back)
+
+    def usable(self) -> "TrialRows":
+        """Learn every row, if either side has too few."""
+        enough = min(len(self.learned.x), len(self.held_back.x)) >= _FEWEST_ROWS
+        return self if enough else self.all_learned(self.learned + self.held_back)
 
 
 @dataclass(frozen=True)
@@ -36,20 +57,26 @@ class Entrant:
         weighted = f", input weighting {self.weightings}" * (self.weightings > 0)
         return f"{step.activation}, {kind}{adapted}, {step.scaling} scaling{weighted}"
 
-    def trial(self, sample: Rows, neurons: int) -> "Trial":
+    def trial(self, sample: TrialRows, neurons: int) -> "Trial":
         """Fit so many neurons to `sample`, which is standardised and in float64."""
         small = replace(
             self.step,
             neurons=neurons,
-            linear=self.step.linear and sample.x.shape[1] <= MOST_FEATURES,
+            linear=self.step.linear and sample.learned.x.shape[1] <= MOST_FEATURES,
             plasticity="random" if self.step.plasticity == "cv" else self.step.plasticity,
         )
-        rows = replace(sample, x=self.warp(sample.x)).astype(small.settled().precision)
+        rows, held_back = (
+            replace(side, x=self.warp(side.x)).astype(small.settled().precision)
+            for side in (sample.learned, sample.held_back)
+        )
         some = rows[:: -(-len(rows.x) // LEFT_OUT_ROWS)]
         solver = Exact(Design.centred_on(piloted_layer(small, some.x), some.x))
         spectrum = solver.finish(solver.summarise(rows))
         candidate = Candidate(solver.design, spectrum, spectrum.penalties()[::2])
-        errors = candidate.mean_error(candidate.summarise(some))
+        if len(held_back.x):
+            errors = candidate.error_on_new(held_back)
+        else:
+            errors = candidate.mean_error(candidate.summarise(some))
         solution = selection.choose([candidate], [errors], pooled=True)
         return Trial(self, solution.width_errors[0], solution.model)
 
@@ -60,12 +87,13 @@ class Trial:
     error: float
     model: Network
 
-    def weighted(self, sample: Rows, unweighted: Warp) -> Entrant:
+    def weighted(self, rows: TrialRows, unweighted: Warp) -> Entrant:
         """Weight each input by the root of its effect, so that neurons go where they matter.
 
         An input that the model misses would be turned down, and so be missed for good. The model's
         errors speak for such inputs.
         """
+        sample = rows.learned
         squares = self.model.effects(self.entrant.warp(sample.x), self.entrant.step.seed) ** 2
         squares = np.maximum(squares, self._unexplained(sample))
         warp = unweighted.times((squares / (squares.mean() or 1) + _LEAST_EFFECT) ** 0.25)

@@ -87,7 +87,7 @@ class Blocks:
         problem = replace(problem, wild=()) if step.keep_wild else problem.without_wild()
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
-        moved = split.by or split.unusable_rows
+        moved = split.by or split.unusable_rows or split.copies_of_tests
         return cls(usable, features, split, step.noise_inputs, given=problem if moved else None)
 
     def row_name(self, row: int) -> str:

@@ -53,6 +53,10 @@ class Form:
     def text(self) -> bool:
         return self.kind in ("category", "cased")
 
+    @property
+    def named_as_id(self) -> bool:
+        return bool(_IDENTIFIER.fullmatch(self.name))
+
     def key(self, word: str) -> str:
         # No tidy word begins with a space.
         return f" {word}" if word in self.apart else words.key(word, self.kind == "cased")

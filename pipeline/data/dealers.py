@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.data.lottery import GroupLottery, hashed
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.arrays import Array, HostArray
 
 _MOST_BUCKETS, _MOST_COUNTS = 2**14, 2**20
 
@@ -60,12 +60,12 @@ class Buckets:
     def __len__(self) -> int:
         return min(_MOST_BUCKETS, _MOST_COUNTS // self.classes)
 
-    def of(self, groups: HostArray) -> HostArray:
-        return (self.lottery.lots(groups) * len(self)).astype(int)
+    def of(self, rows: Array) -> HostArray:
+        return (self.lottery.lots(rows) * len(self)).astype(int)
 
-    def counts(self, groups: HostArray, labels: HostArray) -> HostArray:
+    def counts(self, rows: Array, labels: HostArray) -> HostArray:
         """Count the rows, as buckets × classes."""
-        cells = self.of(groups) * self.classes + labels
+        cells = self.of(rows) * self.classes + labels
         return np.bincount(cells, minlength=len(self) * self.classes).reshape(len(self), -1)
 
 
@@ -93,6 +93,6 @@ class GroupDealer:
             loads[dealt[bucket]] += shares[bucket]
         return cls(buckets, dealt)
 
-    def deal(self, groups: HostArray) -> HostArray:
+    def deal(self, rows: Array) -> HostArray:
         """Give the fold of each row, from its group."""
-        return np.asarray(self.folds[self.buckets.of(groups)])
+        return np.asarray(self.folds[self.buckets.of(rows)])

@@ -25,7 +25,7 @@ class Folds:
 
     @property
     def kind(self) -> str:
-        if isinstance(self.dealer, GroupDealer):
+        if isinstance(self.dealer, GroupDealer) and self.raw.problem.groups is not None:
             return "groups" if self.ends is None else "groups and time"
         return "random" if self.dealer else "time"
 
@@ -37,7 +37,7 @@ class Folds:
             dealt = (
                 self.dealer.deal(block, labels_of(problem, rows))
                 if isinstance(self.dealer, RowDealer)
-                else self.dealer.deal(to_host(rows[:, problem.groups]))
+                else self.dealer.deal(rows)
             )
             sides &= [dealt != folds, dealt == folds]
         if self.ends is not None:

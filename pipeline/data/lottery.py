@@ -1,5 +1,6 @@
 """Draw the test rows, or the test groups, so that each keeps its side when the table grows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from pipeline.data.column import Column
 from pipeline.data.parsing import integers
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
 
 # The shortest table that can be split has one row to test and two to train.
@@ -71,7 +72,7 @@ class RowLottery:
 class GroupLottery:
     """A group lottery draws a lot from each group's value and the seed, and tests the lowest."""
 
-    column: int
+    columns: tuple[int, ...]  # in which a group's rows agree
     seed: int
     highest_tested: float = 0.0
 
@@ -79,21 +80,33 @@ class GroupLottery:
     def share(cls, fraction: float, column: Column, position: int, seed: int) -> "GroupLottery":
         """Test each group with this chance, but move one group over if a side would be empty."""
         if column.levels is None:
-            return cls(position, seed, fraction)
+            return cls((position,), seed, fraction)
         codes = {column.code(v) if column.text else integers.code(v) for v in column.levels}
         values = np.array([*codes, *[np.nan] * bool(column.gaps)])
         if len(values) < 2:
             raise InputError(f"{column.name!r} has only one group. Set groups to another column.")
-        lots = np.sort(cls(position, seed).lots(values))
-        return cls(position, seed, float(np.clip(fraction, lots[0], lots[-2])))
+        lots = np.sort(cls((0,), seed).lots(values[:, None]))
+        return cls((position,), seed, float(np.clip(fraction, lots[0], lots[-2])))
 
-    def is_test(self, block: HostArray) -> HostArray:
-        return self.lots(block[:, self.column]) <= self.highest_tested
+    def is_test(self, block: Array) -> HostArray:
+        return self.lots(block) <= self.highest_tested
 
-    def lots(self, values: HostArray) -> HostArray:
-        """Give each value's lot, in [0, 1). NaN is a group of its own."""
-        bits = (np.nan_to_num(values, nan=np.inf) + 0.0).view(np.uint64)
-        return np.asarray(hashed(bits, self.seed, "groups"))
+    def lots(self, block: Array) -> HostArray:
+        """Give each row its group's lot, in [0, 1)."""
+        return np.asarray(hashed(row_keys(block, self.columns), self.seed, "groups"))
+
+
+def row_keys(block: Array, columns: Sequence[int]) -> HostArray:
+    """Give each row a uint64 that depends only on its values in these columns. Gaps are equal."""
+    values = to_host(block.take(namespace(block).asarray(columns, int), axis=1)) + 0.0
+    values[np.isnan(values)] = np.inf
+    bits = values.view(np.uint64)
+    if len(columns) == 1:
+        return bits[:, 0]
+    # A round number has only high bits, and a product would push those out.
+    bits ^= bits >> np.uint64(32)
+    bits ^= bits >> np.uint64(16)
+    return bits @ (generator(0, "rows").integers(2**64, size=len(columns), dtype=np.uint64) | 1)
 
 
 def hashed(bits: Any, seed: int, purpose: str) -> Any:

@@ -10,6 +10,7 @@ from pipeline.data import earlier_rows, features, target_guesses
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
 from pipeline.data.column import MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Feature, Features
+from pipeline.data.lottery import GroupLottery
 from pipeline.data.parsing import integers
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -41,6 +42,7 @@ class Problem:
     wild: tuple[WildTargets, ...] = field(default=(), kw_only=True)
     positive: int = 1  # the position of that class, if there are two
     time: int | None = None
+    copied: tuple[int, ...] = ()  # the inputs, if some rows are copies of others
 
     @classmethod
     def posed(
@@ -90,6 +92,17 @@ class Problem:
     @property
     def target_names(self) -> list[str]:
         return [self.table.columns[target].name for target in self.targets]
+
+    @property
+    def grouping(self) -> tuple[int, ...]:
+        """The columns in which rows agree that no split may separate."""
+        return self.copied if self.groups is None else (self.groups,)
+
+    def group_lottery(self, fraction: float, seed: int) -> GroupLottery:
+        """Make the lottery that draws this share of the groups, or else of the distinct rows."""
+        if self.groups is None:
+            return GroupLottery(self.copied, seed, fraction)
+        return GroupLottery.share(fraction, self.table.columns[self.groups], self.groups, seed)
 
     def use(self, position: int) -> str:
         """Say what becomes of a column, unless a step lists its own inputs."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.data import timeline
-from pipeline.data.lottery import GroupLottery, RowLottery
+from pipeline.data import origins, repeats, timeline
+from pipeline.data.lottery import RowLottery, row_keys
 from pipeline.data.problem import Problem
-from pipeline.data.sieves import UsableRows
+from pipeline.data.sieves import CopiesOfTests, UsableRows
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.table import Table
 from pipeline.data.timeline import Timeline
@@ -46,6 +46,9 @@ class Split:
     after: str = ""  # the time after which rows are tested, as the user would write it
     rows_aside: int = 0  # on one side by their group, and on the other by their time
     early_share: float = 0.0  # of test_data's times, that are no later than a training row's
+    by_values: bool = False  # whether a random side follows from the row's values, as it has copies
+    copies_of_tests: int = 0  # training rows that a test row repeats. If most are, they stay
+    copies_stay: bool = False
 
     @classmethod
     def of(cls, step: Fit, rows: int, entry: Entry | None) -> "Split":
@@ -66,8 +69,8 @@ class Split:
     @property
     def rule(self) -> str:
         """Say what decides a row's side. Two fits' scores compare only under the same rule."""
-        if self.lottery:
-            return "row number"
+        if self.lottery or self.by_values:
+            return "row values" if self.by_values else "row number"
         return {"random": "fixed count", "groups": "group value"}.get(self.kind, self.kind)
 
     def __str__(self) -> str:
@@ -121,6 +124,10 @@ class Split:
 def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem, Split]:
     """Leave out the problem's unusable rows, and put last any that are set apart for testing."""
     by, table = _decider(step, problem), problem.table.head(problem.rows)
+    if problem.groups is None and problem.time is None:
+        problem = replace(problem, copied=repeats.copied_columns(problem))
+    listed = entry and "random" not in entry.split and not _row_lottery(step, problem.rows, entry)
+    by_values = bool(problem.copied and not (by or step.test_rows or listed))
     labelled = UsableRows(tuple(p for p in (*problem.targets, problem.weight) if p is not None))
     usable, times, cut = labelled, None, math.inf
     if problem.time is not None:
@@ -128,7 +135,10 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
         times = Timeline.of(table, problem.time, usable)
     # Once rows are left out, the others are numbered anew. So their sides are drawn first.
     by_row = _row_lottery(step, None, entry) if _has_gaps(table, usable) and not by else None
-    side, aside = replace(usable, lottery=by_row or _group_lottery(step, problem)), 0
+    side, aside = replace(usable, lottery=by_row), 0
+    if by_values or problem.groups is not None:
+        fraction = step.test_fraction or _DEFAULT_FRACTION
+        side = replace(side, lottery=problem.group_lottery(fraction, step.seed))
     if times and not problem.test:
         cut = _last_training_time(step, table, times)
         side = replace(side, cut=(times.column, cut))
@@ -143,9 +153,10 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
             f"Splitting by {by} leaves {sides[0].rows:,} rows with a target to train on, and "
             f"{sides[1].rows:,} to test on. Check the target, or choose the test rows another way."
         )
-    if by or by_row:
+    if by or side.lottery:
         _check_sides(sides[0].rows, sides[1].rows)
         split = Split(kept.rows, sides[1].rows, False, step.seed, by or "random", lottery=by_row)
+        split = replace(split, by_values=by_values)
     else:
         split = Split.of(step, kept.rows, entry)
     if times:
@@ -154,8 +165,30 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
     if times and problem.test and (tested := Timeline.of(problem.test, times.column, usable)).rows:
         split = replace(split, early_share=1 - tested.share_after(times.times[-1]))
     unusable = table.rows + (problem.test.rows if problem.test else 0) - kept.rows - aside
+    if problem.copied and not by_values:
+        kept, split = _without_copies_of_tests(problem, table, usable, kept, split)
     arranged = replace(problem, table=kept, rows=kept.rows, test=None)
     return arranged, replace(split, unusable_rows=unusable)
+
+
+def _without_copies_of_tests(
+    problem: Problem, table: Table, usable: UsableRows, kept: Table, split: Split
+) -> tuple[Table, Split]:
+    """Leave out of `kept` the training rows that its test rows, which come last, repeat."""
+    tests, size = range(split.train_rows, split.rows), kept.chunk_rows
+    blocks = (kept.read(tests[start : start + size]) for start in range(0, len(tests), size))
+    keys = np.unique(np.concatenate([row_keys(block, problem.copied) for block in blocks]))
+    first, beside = table.rows, _kept(problem.test, usable) if problem.test else Table(())
+    if not problem.test:
+        first = origins.position(table, *origins.origin(kept, split.train_rows)) or 0
+    [left] = table.sifted(
+        replace(usable, barred=CopiesOfTests(problem.copied, keys.tobytes(), first))
+    )
+    left = replace(left, segments=left.segments + beside.segments)
+    split = replace(split, copies_of_tests=kept.rows - left.rows)
+    if split.train_rows - split.copies_of_tests < max(2, split.train_rows / 10):
+        return kept, replace(split, copies_stay=True)
+    return left, replace(split, rows=left.rows)
 
 
 def _decider(step: Fit, problem: Problem) -> str:
@@ -212,16 +245,6 @@ def _row_lottery(step: Fit, rows: int | None, entry: Entry | None) -> RowLottery
     if step.test_rows or listed:
         return None
     return RowLottery(step.test_fraction or _DEFAULT_FRACTION, step.seed)
-
-
-def _group_lottery(step: Fit, problem: Problem) -> GroupLottery | None:
-    if problem.groups is None:
-        return None
-    fraction, column = (
-        step.test_fraction or _DEFAULT_FRACTION,
-        problem.table.columns[problem.groups],
-    )
-    return GroupLottery.share(fraction, column, problem.groups, step.seed)
 
 
 def _check_sides(train_rows: int, test_rows: int) -> None:

@@ -35,9 +35,9 @@ class Yardstick:
     def of(cls, model: xr.Dataset, whole: Score) -> "Yardstick":
         """Where the store lacks the targets' mean, take that of the new rows."""
         if isinstance(main := whole.main, ValueScore):
-            task, own = Task.REGRESSION, main.targets.mean
+            task, own = Task.REGRESSION, main.weighted.mean
         else:
-            task, own = Task.of(len(main.confusion)), main.confusion.sum(axis=1)
+            task, own = Task.of(len(main.confusion)), main.weights.sum(axis=1)
         mean = training(model, "mean")
         return cls(task, own if mean is None else mean, training(model, "scale"))
 
@@ -53,11 +53,6 @@ class Yardstick:
 def training(model: xr.Dataset, statistic: str) -> HostArray | None:
     """Give the `mean` or the `scale` of a model's training targets, if its store has it."""
     return model[name].values if (name := f"target_{statistic}") in model else None
-
-
-def rows_of(score: Score) -> int:
-    main = score.main
-    return int(main.targets.rows if isinstance(main, ValueScore) else main.confusion.sum())
 
 
 def plain(figures: Mapping[str, float]) -> dict[str, Any]:

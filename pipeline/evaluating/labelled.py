@@ -83,7 +83,7 @@ class Answers:
     @property
     def usable(self) -> HostArray:
         lacking = np.isnan(self.y).any(axis=1)
-        return np.asarray(~(lacking if self.weights is None else lacking | np.isnan(self.weights)))
+        return np.asarray(~(lacking if self.weights is None else lacking | ~(self.weights > 0)))
 
 
 @dataclass(frozen=True)

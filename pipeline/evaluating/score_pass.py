@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.batch.scores import Score, ValueScore
+from pipeline.batch.scores import Score, ValueScore, mean_ratio
 from pipeline.evaluating import paired
 from pipeline.evaluating.labelled import Answers, Labelled
 from pipeline.evaluating.slices import Slices
@@ -120,12 +120,12 @@ def _score(
     if not isinstance(main := score.main, ValueScore):
         return score
     errors = {
-        name: np.array([abs(answer - answers.y).sum(), answers.y.size])
+        name: mean_ratio(abs(answer - answers.y).mean(axis=1), answers.weights)
         for name, answer in (("mae", answers.scores), ("mean_mae", mean))
         if answer is not None
     }
     main = main if every else replace(main, sample=main.sample[:, :0])
-    return Score(main, {**score.ratios, **errors})
+    return replace(score, main=main, ratios={**score.ratios, **errors})
 
 
 def _merged(first: Sequence[Scores], second: Sequence[Scores]) -> list[Scores]:

@@ -62,7 +62,7 @@ class ModelVerdict:
             found |= {"positive": self.positive, **points}
         if slices:
             found["by"] = [
-                {"value": value, "rows": figures.rows_of(score)}
+                {"value": value, "rows": score.main.rows}
                 | figures.plain(self.yardstick.figures(score))
                 for value, score in zip(slices.values, self.scores.slices, strict=True)
                 if score
@@ -114,7 +114,7 @@ class Verdict:
         scores = ScorePass(models, means, slices, gpu).run(passes)
         found = [ModelVerdict.of(*each) for each in zip(records, models, scores, strict=True)]
         moved = drift.measured(passes, records[0], first.rows)
-        unusable = first.rows.table.rows - figures.rows_of(found[0].whole)
+        unusable = first.rows.table.rows - found[0].whole.main.rows
         notes = [f"Rows left out, as they have no target or weight: {unusable:,}."] * bool(unusable)
         if all("auc" in each.figures() for each in found) and len({m.positive for m in found}) > 1:
             notes.append(_OTHER_POSITIVES.format(words.listed([repr(m.positive) for m in found])))
@@ -124,4 +124,4 @@ class Verdict:
     @property
     def rows(self) -> int:
         """The number of rows that were scored."""
-        return figures.rows_of(self.models[0].whole)
+        return int(self.models[0].whole.main.rows)

@@ -4,14 +4,16 @@ import json
 from collections import defaultdict
 from functools import partial, reduce
 
+import numpy as np
 import onnx
+import xarray as xr
 from onnx import helper
 
 from pipeline.data.unseen import MOST_COMBINATIONS
 from pipeline.errors import InputError
 from pipeline.exporting import columns, terms
 from pipeline.exporting.graph import DOUBLE, OPSETS, STRING, Graph, Tensor
-from pipeline.model import datasets
+from pipeline.model import datasets, routed
 from pipeline.model.additive import Model
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
@@ -43,7 +45,7 @@ def exported(record: ModelRecord, last_layer: bool = False) -> onnx.ModelProto:
             f"The column {min(taken)!r} cannot be exported, as an output has that name. "
             "Rename it, and fit again."
         )
-    known = _category_names(record)
+    known = _category_names(step)
     block = columns.table(g, forms, (known[name] for name in needed), record.missing)
     scores = _scores(g, predictor.model, block, len(forms), len(predictor.outputs))
     outputs = _answers(g, predictor.model, scores, labels)
@@ -71,9 +73,12 @@ def is_ours(content: bytes | None) -> bool:
     return bool(content and content.startswith(producer, 2))
 
 
-def _category_names(record: ModelRecord) -> dict[str, list[str]]:
-    """List by column the categories that the dense term or the grids know."""
-    step, names = record.dataset, defaultdict[str, list[str]](list)
+def _category_names(step: xr.Dataset) -> dict[str, list[str]]:
+    """List by column the categories that the dense term, the grids or a fallback know."""
+    names = defaultdict[str, list[str]](list)
+    if "fallback" in step.attrs:
+        names.update(_category_names(routed.stored_fallback(step)))
+        names[step.attrs["fallback"]["column"]] += step["known_ids"].values.tolist()
     for column, part, level in datasets.stored_features(step):
         names[column] += [level] * (part == "category")
     if "grid_levels" in step:
@@ -92,6 +97,8 @@ def _scores(g: Graph, model: Model, block: Tensor, width: int, outputs: int) -> 
     def summed(g: Graph, rows: Tensor) -> Tensor:
         return reduce(partial(g, "Add"), [terms.outputs(g, term, rows) for term in model.terms])
 
+    if isinstance(route := model.terms[0], routed.Routed):
+        return _routed(g, route, block, width, outputs)
     size = max(16, _BATCH_VALUES // max(map(terms.row_values, model.terms)))
     if not model.categories:
         return g.in_batches(summed, block, size)
@@ -102,6 +109,21 @@ def _scores(g: Graph, model: Model, block: Tensor, width: int, outputs: int) -> 
         return _summed_by_row(g, weighted, row, g("Shape", rows, end=1), outputs)
 
     return g.in_batches(averaged, block, max(size, _AVERAGED_ROWS))
+
+
+def _routed(g: Graph, route: routed.Routed, block: Tensor, width: int, outputs: int) -> Tensor:
+    """Give each of the two models only its own rows, and put their answers back in order."""
+    ids, known = g.columns(block, route.position), route.known.astype(np.int64)
+    knows = g("Equal", g.looked_up(columns.whole(g, ids), known, np.ones(len(known)), 0), 1)
+    knows = g("And", knows, g("Equal", ids, g("Floor", ids)))
+    scores = g("Expand", 0.0, g("Concat", g("Shape", block, end=1), [outputs], axis=0))
+    for model, own in (route.usual, knows), (route.fallback, g("Not", knows)):
+        places = g("Transpose", g("NonZero", own))
+        part = _scores(g, model, g("GatherND", block, places), width, outputs)
+        if model.link and route.joins_logits:
+            part = terms.logits(g, model.link, part, outputs)
+        scores = g("ScatterND", scores, places, part)
+    return scores
 
 
 def _summed_by_row(g: Graph, values: Tensor, row: Tensor, rows: Tensor, outputs: int) -> Tensor:
@@ -130,9 +152,11 @@ def _answers(
         ]
     logits = terms.logits(g, model.link, scores, len(labels))
     g.named(g("Softmax", logits, axis=1), probabilities)
-    likeliest = g("ArgMax", logits if model.link.calibration else scores, axis=1, keepdims=0)
+    votes = logits if model.link.calibration else scores
+    if model.link.class_weights is not None:
+        votes = g("Add", logits, g("Log", model.link.class_weights))
     labels = labels if labels.dtype.kind in "biuf" else labels.astype(object)
-    g.named(g("Gather", labels, likeliest), prediction)
+    g.named(g("Gather", labels, g("ArgMax", votes, axis=1, keepdims=0)), prediction)
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
     return [
         helper.make_tensor_value_info(prediction, kind, ["rows"]),

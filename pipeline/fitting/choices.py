@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pipeline.batch.costs import Shape
 from pipeline.data.blocks import Examples
 from pipeline.data.folds import Folds
+from pipeline.data.held_back import HeldBack
 from pipeline.fitting import search, wild_values
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.outliers import Outliers
@@ -70,7 +71,9 @@ def settle(
     passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
 ) -> Choices:
     """Choose the scaling, the layer, the size and the solver, in that order."""
-    free = step.solver == step.precision == "auto" and not step.tf32
+    together = HeldBack.like_the_test(blocks.raw).together
+    # Among rows that belong together, leave-one-out error falls with any finer fit.
+    free = step.solver == step.precision == "auto" and not (step.tf32 or together)
     outliers = wild_values.screen(passes, blocks, pilot)
     if step.scaling == "robust" or (step.scaling == "auto" and step.searches):
         blocks = wild_values.tamed(passes, blocks, pilot, outliers.inputs)
@@ -101,7 +104,9 @@ def _with_layer(passes: Passes, choices: Choices, pilot: Examples) -> Choices:
     best, errors = tried[0].entrant, {str(trial.entrant): trial.error for trial in tried}
     blocks = replace(choices.blocks, warp=best.warp)
     chosen = replace(choices, step=best.step, blocks=blocks, layer_errors=errors)
-    return chosen.because(f"Chose the layer with the least leave-one-out error: {best}.")
+    together = HeldBack.like_the_test(blocks.raw).together
+    error = "error on held-back rows" if together else "leave-one-out error"
+    return chosen.because(f"Chose the layer with the least {error}: {best}.")
 
 
 def _with_size(choices: Choices, budget: Budget) -> Choices:

@@ -48,10 +48,8 @@ def dealt(passes: Passes, step: Fit, raw: Blocks) -> Folds | None:
             "Lower folds, or use more rows."
         )
     ends = period_ends(split.timeline, count) if split.timeline else None
-    if problem.groups is not None:
-        buckets = Buckets(GroupLottery(problem.groups, split.seed), problem.class_count or 1)
-        found = passes.reduce("folds", training, _bucket_counts, operator.add, raw, buckets)
-        return Folds(raw, count, GroupDealer.of(count, buckets, found.result()), ends)
+    if problem.grouping:
+        return Folds(raw, count, _group_dealer(passes, raw, count), ends)
     if ends is not None:
         return Folds(raw, count, None, ends)
     if problem.classes:
@@ -95,30 +93,51 @@ def refitted(
     passes: Passes, folds: Folds, fit: Callable[[Blocks], tuple[ScaledBlocks, Model]]
 ) -> FoldScores:
     """Give each fold a whole `fit` of its own, with every choice made afresh."""
-    training, evaluations = folds.raw.holding(test=False), []
-    counts = passes.reduce("folds", training, _side_counts, operator.add, folds.raw, folds).result()
-    views = [folds.blocks(fold, np.array(counts)) for fold in range(folds.count)]
+    evaluations, views = [], _views(passes, folds)
     for number, raw in enumerate(views, 1):
-        with _timed_as_folds(passes.seconds):
+        with timed_as("folds", passes.seconds):
             try:
                 blocks, model = fit(raw)
             except InputError as error:
                 raise InputError(f"In fold {number} of {folds.count}: {error}") from None
             placed = passes.call("test", scoring.placed, model, raw.gpu)
             score = scoring.score(passes, blocks, placed, 0).score
-        evaluations.append(Evaluation(score, blocks.targets.mean, blocks.target_scale))
+        evaluations.append(Evaluation(score, blocks.baseline, blocks.target_scale))
     rows = [(raw.split.train_rows, raw.split.test_rows) for raw in views]
     return FoldScores(folds, evaluations, rows, subtracted=False)
 
 
+def by_ids(passes: Passes, raw: Blocks, position: int) -> Blocks:
+    """View the training rows as a fit that tests a fifth of these ids, and does not read them."""
+    raw = replace(raw, problem=replace(raw.problem, groups=position))
+    raw = raw.keeping(raw.features.column != position)
+    return _views(passes, Folds(raw, 5, _group_dealer(passes, raw, 5)))[0]
+
+
+def _group_dealer(passes: Passes, raw: Blocks, folds: int) -> GroupDealer:
+    problem, training = raw.problem, raw.holding(test=False)
+    buckets = Buckets(GroupLottery(problem.grouping, raw.split.seed), problem.class_count or 1)
+    found = passes.reduce("folds", training, _bucket_counts, operator.add, raw, buckets)
+    return GroupDealer.of(folds, buckets, found.result())
+
+
+def _views(passes: Passes, folds: Folds) -> list[Blocks]:
+    training = folds.raw.holding(test=False)
+    counts = passes.reduce("folds", training, _side_counts, operator.add, folds.raw, folds).result()
+    return [folds.blocks(fold, np.array(counts)) for fold in range(folds.count)]
+
+
 @contextmanager
-def _timed_as_folds(seconds: dict[str, float]) -> Iterator[None]:
+def timed_as(name: str, seconds: dict[str, float]) -> Iterator[None]:
+    """Count the time of all passes within under this one name."""
     before = dict(seconds)
     seconds.clear()
-    yield
-    before["folds"] += sum(seconds.values())
-    seconds.clear()
-    seconds.update(before)
+    try:
+        yield
+    finally:
+        before[name] = before.get(name, 0) + sum(seconds.values())
+        seconds.clear()
+        seconds.update(before)
 
 
 def _class_counts(raw: Blocks, block: range) -> dict[int, HostArray]:
@@ -128,7 +147,7 @@ def _class_counts(raw: Blocks, block: range) -> dict[int, HostArray]:
 
 def _bucket_counts(raw: Blocks, buckets: Buckets, block: range) -> HostArray:
     rows = raw.table_rows(block, test=False)
-    return buckets.counts(to_host(rows[:, buckets.lottery.column]), labels_of(raw.problem, rows))
+    return buckets.counts(rows, labels_of(raw.problem, rows))
 
 
 def _side_counts(raw: Blocks, folds: Folds, block: range) -> list[HostArray]:
@@ -170,11 +189,17 @@ def _tested(blocks: ScaledBlocks, folds: Folds, models: Sequence[Model], block: 
     return {
         fold: (
             scoring.scored(blocks, models[fold], rows, raw.split.train_rows),
-            Moments.of(raw.targets(rows)[raw.problem.weights(rows) > 0]),
+            _target_moments(raw, rows),
         )
         for fold, rows in enumerate(folds.tested(block))
-        if len(rows)
+        if raw.problem.weights(rows).any()
     }
+
+
+def _target_moments(raw: Blocks, rows: Array) -> Moments:
+    weights = raw.problem.weights(rows)
+    y = raw.targets(rows)[weights > 0]
+    return Moments.of(y).weighted(y, weights[weights > 0])
 
 
 def _add_each(left: _Tested, right: _Tested) -> _Tested:

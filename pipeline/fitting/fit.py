@@ -4,11 +4,12 @@ import operator
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
+import xarray as xr
 
 from pipeline.batch.calibration import Calibration
+from pipeline.batch.metrics import Evaluation
 from pipeline.batch.network import Network
 from pipeline.batch.press import Candidate
 from pipeline.batch.selection import Solution
@@ -16,23 +17,26 @@ from pipeline.data import unseen
 from pipeline.data.blocks import Blocks, Examples
 from pipeline.data.features import Features
 from pipeline.data.folds import Folds
+from pipeline.data.held_back import HeldBack
 from pipeline.errors import InputError
-from pipeline.fitting import conformal, cross_validation, scoring
+from pipeline.fitting import conformal, cross_validation, ids, scoring, unlearned
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.choices import Choices, settle
 from pipeline.fitting.explaining import effort
 from pipeline.fitting.explaining.explanation import Explanation, explain, groups_of
 from pipeline.fitting.explaining.probe import batch_rows
-from pipeline.fitting.fit_result import FitResult
+from pipeline.fitting.fit_result import FitResult, NewIdScores
 from pipeline.fitting.fold_scores import FoldScores
 from pipeline.fitting.gridding.sharing import Shared, fit_grids
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.fitting.solvers.train import train
 from pipeline.fitting.training import Training
+from pipeline.model import routed
 from pipeline.model.additive import Model
 from pipeline.model.dense import Dense, Preprocessing
 from pipeline.model.gridded import Blend
+from pipeline.model.intervals import Intervals
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.settings import Fit
@@ -55,7 +59,8 @@ class Fitted:
     pilot: Examples
     varying: Features  # those that are not constant on the training rows
     blend: Blend | None = None
-    unlearned: conformal.Unlearned | None = None
+    held: unlearned.Unlearned | None = None
+    fallback: "tuple[ids.Ids, Fitted] | None" = None  # for rows whose id it does not know
 
     def model(self) -> Model:
         """Assemble the model, in the precision in which it was trained."""
@@ -67,9 +72,30 @@ class Fitted:
         network = self.training.solution.model
         dense = Dense(preprocessing, network, blocks.target_scale, blocks.targets.mean)
         if blocks.raw.problem.classes:
-            link = Link("calibrated" if self.calibration else "linear", self.calibration)
+            name = "calibrated" if self.calibration else "linear"
+            link = Link(name, self.calibration, blocks.class_weights)
         alone = Model((dense,), link, unseen.known_categories(features, inputs.mean))
         return self.blend.joined_to(alone) if self.blend else alone
+
+    def served(self) -> Model:
+        """Give the model with its fallback, as it predicts."""
+        if not self.fallback:
+            return self.model()
+        found, fallback = self.fallback
+        is_text = self.training.blocks.raw.columns[found.position].text
+        models = self.model(), fallback.model()
+        return routed.Routed(found.position, found.known, is_text, *models).model()
+
+    def variables(self) -> xr.Dataset:
+        """Lay out the model and its fallback, as a store has them."""
+        model, columns = self.training.model(self.calibration), self.training.blocks.raw.columns
+        if self.blend:
+            model.update(self.blend.variables(columns))
+        if not self.fallback:
+            return model
+        found, fallback = self.fallback
+        beside = routed.variables(fallback.variables(), columns[found.position], found.known)
+        return model.merge(beside, combine_attrs="no_conflicts")
 
 
 def fits(
@@ -77,36 +103,82 @@ def fits(
 ) -> Iterator[FitResult]:
     """Train and test steps that nest, smallest first. They share the survey, layer and summary."""
     folds = cross_validation.dealt(passes, steps[-1], raw)
-    for step, fitted in zip(steps, untested(passes, steps, raw, folds), strict=True):
-        trained, calibration, choices = fitted.training, fitted.calibration, fitted.choices
-        model = passes.begin("test", scoring.placed, fitted.model(), raw.gpu)
-        tested = scoring.score(passes, trained.blocks, model, 0 if swept else batch_rows(raw))
+    trainer = untested if swept else with_fallbacks
+    for step, fitted in zip(steps, trainer(passes, steps, raw, folds), strict=True):
+        trained, choices, model = fitted.training, fitted.choices, fitted.variables()
+        placed = passes.begin("test", scoring.placed, fitted.served(), raw.gpu)
+        tested = scoring.score(passes, trained.blocks, placed, 0 if swept else batch_rows(raw))
         relevance, effects = _relevance(passes, trained, fitted.pilot, swept)
-        explanation = _explanation(passes, fitted, model, tested.sample, relevance)
-        intervals = None
-        if not (swept or raw.problem.classes):
-            given = fitted.candidates, fitted.unlearned, relevance, model, tested.sample
-            intervals = conformal.intervals(passes, trained, *given)
-        found = (
+        explanation = _explanation(passes, fitted, placed, tested.sample, relevance)
+        intervals, new_ids = None, None
+        if not swept:
+            intervals = _intervals(passes, fitted, relevance, placed, tested.sample)
+        if fitted.fallback:
+            with cross_validation.timed_as("fallback", passes.seconds):
+                new_ids, beside = _on_new_ids(passes, *fitted.fallback)
+            model.update(beside)
+        yield FitResult(
+            trained,
+            model,
+            raw.features,
+            fitted.varying,
             tested.score,
             relevance,
             effects,
-            calibration,
+            fitted.served().link,
             choices.reasons,
             choices.layer_errors,
-        )
-        overrun = -choices.budget.left() if choices.budget else 0
-        yield FitResult(
-            trained,
-            raw.features,
-            fitted.varying,
-            *found,
-            overrun,
+            -choices.budget.left() if choices.budget else 0,
             fitted.blend,
             explanation,
             intervals=intervals,
             folds=_fold_scores(passes, step, fitted, folds) if folds else None,
+            new_ids=new_ids,
         )
+
+
+def with_fallbacks(
+    passes: Passes, steps: Sequence[Fit], raw: Blocks, folds: Folds | None = None
+) -> Iterator[Fitted]:
+    """Train the steps and, if a column of ids carries the target, a fallback for each."""
+    found = ids.carrying(passes, raw, raw.problem.inputs(steps[-1].inputs))
+    if not found or (raw.features.column == found.position).all():
+        yield from untested(passes, steps, raw, folds)
+        return
+    steps = [replace(s, time_budget=s.time_budget and s.time_budget / 2) for s in steps]
+    with cross_validation.timed_as("fallback", passes.seconds):
+        others = cross_validation.by_ids(passes, raw, found.position)
+        try:
+            fallbacks = list(untested(passes, steps, others))
+        except InputError as error:
+            name = raw.columns[found.position].name
+            raise InputError(
+                f"The ids in {name!r} carry the target, and a fit for new ones failed: {error} "
+                f"Or else set groups={name}."
+            ) from None
+    for fitted, fallback in zip(untested(passes, steps, raw, folds), fallbacks, strict=True):
+        yield replace(fitted, fallback=(found, fallback))
+
+
+def _intervals(
+    passes: Passes, fitted: Fitted, relevance: HostArray, placed: Handle, sample: HostArray
+) -> Intervals | None:
+    if fitted.training.blocks.raw.problem.classes:
+        return None
+    given = fitted.candidates, fitted.held, relevance, placed, sample
+    return conformal.intervals(passes, fitted.training, *given)
+
+
+def _on_new_ids(passes: Passes, found: ids.Ids, fallback: Fitted) -> tuple[NewIdScores, xr.Dataset]:
+    """Score the fallback on ids that it has not seen, and lay out its intervals."""
+    blocks = fallback.training.blocks
+    placed = passes.begin("test", scoring.placed, fallback.model(), blocks.raw.gpu)
+    tested = scoring.score(passes, blocks, placed, batch_rows(blocks.raw))
+    relevance, _ = _relevance(passes, fallback.training, fallback.pilot, swept=True)
+    intervals = _intervals(passes, fallback, relevance, placed, tested.sample)
+    evaluation = Evaluation(tested.score, blocks.baseline, blocks.target_scale)
+    beside = routed.prefixed(intervals.variables()) if intervals else xr.Dataset()
+    return NewIdScores(blocks.raw.columns[found.position].name, evaluation), beside
 
 
 def untested(
@@ -135,20 +207,40 @@ def untested(
                 "Chose float64 for the preconditioner, as rounding kept the penalty too large."
             )
         trained = replace(trained, sample=survey.table_rows)
-        blocks, solution, calibration = trained.blocks, trained.solution, None
-        winner = partial(
-            passes.begin, "calibrate", _winner, tried, solution.winner, solution.penalty
-        )
-        if raw.problem.classes and asked.calibrates:
-            rows = _CALIBRATION_ROWS // (1 if asked.probabilities else 4)
-            calibration = _calibrate(passes, blocks, winner(), solution, rows)
-        fitted = Fitted(trained, calibration, choices, tried, sample, varying)
-        if grids := shared.grids:
-            dense = partial(passes.call, "blend", _dense_outputs, blocks, winner(), calibration)
-            blend, unlearned = grids.blended(dense if shared.dense_counts else None)
-            told = choices.because(grids.described(blend))
-            fitted = replace(fitted, blend=blend, unlearned=unlearned, choices=told)
-        yield fitted
+        fitted = Fitted(trained, None, choices, tried, sample, varying)
+        yield _completed(passes, asked, fitted, shared)
+
+
+def _completed(passes: Passes, asked: Fit, fitted: Fitted, shared: Shared) -> Fitted:
+    """Make the choices that need rows which the terms have not learned: calibration and blend."""
+    trained, tried, grids, calibration = fitted.training, fitted.candidates, shared.grids, None
+    blocks, solution, held = trained.blocks, trained.solution, grids.held() if grids else None
+    if not held and HeldBack.like_the_test(blocks.raw).together:
+        held = unlearned.gathered(passes, blocks)
+    refits = held and held.held_back.together and shared.dense_counts
+    if held and refits and (found := unlearned.refitted(passes, blocks, solution, tried, held)):
+        solution, held = found
+        trained = replace(trained, solution=solution, held_back=True)
+
+    def winner() -> Handle:
+        return passes.begin("calibrate", _winner, tried, solution.winner, solution.penalty)
+
+    if blocks.raw.problem.classes and asked.calibrates:
+        if held and held.dense:
+            given = blocks, held.rows, held.dense
+            calibration = passes.call("calibrate", _held_back_calibration, *given).result()
+        rows = _CALIBRATION_ROWS // (1 if asked.probabilities else 4)
+        calibration = calibration or _calibrate(passes, blocks, winner(), solution, rows)
+    fitted = replace(fitted, training=trained, calibration=calibration, held=held)
+    if not (grids and held):
+        return fitted
+    outputs = None
+    if shared.dense_counts:
+        outputs = held.dense or passes.call("blend", _dense_outputs, blocks, winner(), held.rows)
+        outputs = passes.begin("blend", _blendable, blocks, calibration, outputs)
+    blend, held = grids.blended(held, outputs)
+    told = fitted.choices.because(grids.described(blend))
+    return replace(fitted, blend=blend, held=held if blend or held.dense else None, choices=told)
 
 
 def _fold_scores(passes: Passes, step: Fit, whole: Fitted, folds: Folds) -> FoldScores:
@@ -222,14 +314,28 @@ def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) 
     )
 
 
-def _dense_outputs(
-    blocks: ScaledBlocks, winner: Candidate, calibration: Calibration | None, table_rows: HostArray
+def _dense_outputs(blocks: ScaledBlocks, winner: Candidate, table_rows: HostArray) -> HostArray:
+    """Give training rows' leave-one-out outputs, standardised."""
+    return to_host(winner.left_out_outputs(blocks.rows(blocks.raw.examples(table_rows))))
+
+
+def _blendable(
+    blocks: ScaledBlocks, calibration: Calibration | None, outputs: HostArray
 ) -> HostArray:
-    """Give training rows' leave-one-out values, standardised, or else their log probabilities."""
-    outputs = winner.left_out_outputs(blocks.rows(blocks.raw.examples(table_rows)))
-    return to_host(
-        calibration.log_probabilities(blocks.unscaled(outputs)) if calibration else outputs
-    )
+    """Leave standardised values as they are, and turn classes' outputs into log probabilities."""
+    return calibration.log_probabilities(blocks.unscaled(outputs)) if calibration else outputs
+
+
+def _held_back_calibration(
+    blocks: ScaledBlocks, table_rows: HostArray, outputs: HostArray
+) -> Calibration | None:
+    """Calibrate with each class at its share of all training rows. None if one is not held back."""
+    y, weight = blocks.raw.targets(table_rows), blocks.raw.problem.weights(table_rows)
+    totals = weight @ y
+    if (blocks.baseline[totals == 0] > 0).any():
+        return None
+    weight = weight * (y @ blocks.baseline) / (y @ totals)
+    return _calibration(Examples(blocks.unscaled(outputs), y, weight))
 
 
 def _calibration(sample: Examples) -> Calibration:

@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from pipeline.batch import mean_search, metrics
-from pipeline.batch.calibration import Calibration
 from pipeline.batch.scores import Score, ValueScore
 from pipeline.data import timeline, words
 from pipeline.data.features import Features, name_of
@@ -45,16 +44,25 @@ _TERM_FIGURES: dict[str, Callable[[Blend | None], float]] = {
 
 
 @dataclass(frozen=True)
+class NewIdScores:
+    """How a fit's fallback did on the rows of ids that it had not seen."""
+
+    column: str
+    evaluation: metrics.Evaluation
+
+
+@dataclass(frozen=True)
 class FitResult:
     """A fit's model, with its scores on the test rows and the reasons for its choices."""
 
     training: Training
+    model: xr.Dataset  # its variables in the store
     offered: Features  # all the features, even those left out as constant
     varying: Features
     score: Score
     feature_relevance: HostArray
     feature_effects: HostArray | None
-    calibration: Calibration | None
+    link: Link | None
     reasons: Sequence[str]
     layer_errors: Mapping[str, float]
     overrun: float  # seconds beyond the time budget, if above 0
@@ -62,6 +70,7 @@ class FitResult:
     explanation: Explanation | None = None
     folds: FoldScores | None = None
     intervals: Intervals | None = None
+    new_ids: NewIdScores | None = None
 
     def dataset(self) -> xr.Dataset:
         """Build the fit's group in the store."""
@@ -72,9 +81,7 @@ class FitResult:
         if self.feature_effects is not None:
             effects = self._by_column(self.feature_effects).values()
             arrays["effect"] = arrays["relevance"].copy(data=list(effects))
-        dataset = self.training.model(self.calibration).assign({**self.figures(), **arrays})
-        if self.blend:
-            dataset.update(self.blend.variables(self.training.blocks.raw.columns))
+        dataset = self.model.assign({**self.figures(), **arrays})
         if self.intervals:
             dataset.update(self.intervals.variables())
         if self.explanation:
@@ -105,10 +112,12 @@ class FitResult:
         """Compute the fit's single numbers: its metrics, then those that describe its training."""
         blocks = self.training.blocks
         task = metrics.Task.of(blocks.raw.problem.class_count)
-        evaluation = metrics.Evaluation(self.score, blocks.targets.mean, blocks.target_scale)
+        evaluation = metrics.Evaluation(self.score, blocks.baseline, blocks.target_scale)
         described = {name: figure(self.training) for name, figure in _TRAINING_FIGURES.items()}
         described |= {name: figure(self.blend) for name, figure in _TERM_FIGURES.items()}
         figures = metrics.of_fit(task, evaluation) | (self.folds.figures() if self.folds else {})
+        if self.new_ids:
+            figures |= metrics.on_new_ids(task, self.new_ids.evaluation)
         return figures | {name: value for name, value in described.items() if value is not None}
 
     @staticmethod
@@ -132,6 +141,13 @@ class FitResult:
     def notes(self) -> Iterator[str]:
         """Yield a sentence for each thing about this fit that the user should know."""
         yield from self._split_notes()
+        if self.new_ids:
+            yield (
+                f"The ids in {self.new_ids.column!r} carry the target, and most test rows share "
+                "theirs with training rows. For new ids, expect the scores named unseen: those of "
+                "a second model, which predicts such rows. To fit only that, set "
+                f"groups={self.new_ids.column}."
+            )
         yield from self.folds.notes() if self.folds else ()
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
@@ -157,6 +173,19 @@ class FitResult:
             needed = {target: 0, "weight": problem.weight, "time": problem.time}
             lacking = " or ".join(name for name, column in needed.items() if column is not None)
             yield f"Rows left out, as they have no {lacking}: {split.unusable_rows:,}."
+        if problem.weight is not None:
+            name, idle = problem.table.names[problem.weight], split.test_rows - self.score.main.rows
+            unscored = f" Test rows of weight 0 do not count: {idle:,}." * bool(idle)
+            yield f"Every score is weighted by {name!r}.{unscored}"
+        if split.by_values:
+            yield "Some rows repeat others, so equal rows stay on one side of the split."
+        if split.copies_stay:
+            yield (
+                "The scores are those of rows that the model learned: the test rows repeat nearly "
+                "every training row. Test on other rows."
+            )
+        elif split.copies_of_tests:
+            yield f"Training rows left out, as a test row repeats them: {split.copies_of_tests:,}."
         if split.rows_aside:
             yield (
                 "Rows left out, as they are early in a test group or late in a training group: "
@@ -196,9 +225,8 @@ class FitResult:
             yield from residuals.arrays(score.sample).items()
             return
         yield "confusion", datasets.confusion(score.confusion, self.training.blocks.raw.problem)
-        # A margin is a log of odds under every link but the linear, which has no grids.
-        link = Link("calibrated" if self.calibration else "linear", self.calibration)
-        yield from two_classes.arrays(score, scoring.margins_of(link, self.training.blocks))
+        assert self.link
+        yield from two_classes.arrays(score, scoring.margins_of(self.link, self.training.blocks))
 
     def _by_target(self) -> Iterator[tuple[str, xr.DataArray]]:
         solution, score = self.training.solution, self.score.main

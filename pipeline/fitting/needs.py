@@ -45,16 +45,12 @@ def _of_layer(step: Fit, features: int) -> Need:
     return Need(solver.memory.of_layer(width, features, columns, layers), solver.memory_cure)
 
 
-def is_weighted(step: Fit, raw: Blocks) -> bool:
-    return bool(step.class_weights) or raw.problem.weight is not None
-
-
 def with_outputs(step: Fit, raw: Blocks) -> Need:
     """Estimate the need of a fit on these blocks, where every class takes a column of its own."""
     features, outputs, rows = len(raw.features), raw.problem.outputs, raw.split.train_rows
     width = step.neurons * (not step.time_budget) + step.linear * features
     shape = costs.Shape(rows, features, outputs, width)
-    weighted = is_weighted(step, raw)
+    weighted = raw.problem.weight is not None
     solved = step.solver == "auto" and auto.compressed(step, replace(shape, weighted=weighted))
     solved = solved or step
     solver = Solver.named(solved.solver)

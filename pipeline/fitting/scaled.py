@@ -28,6 +28,8 @@ class ScaledBlocks:
     # What multiplies a sample weight: a factor for each class, or one for all. None: no weights.
     factors: HostArray | None
     warp: Warp | None = None
+    class_weights: HostArray | None = None  # for deciding on a class. No solver sees them
+    weighted_mean: HostArray | None = None  # of the targets, if the rows have weights
 
     @classmethod
     def after(cls, raw: Blocks, survey: Survey, step: Fit) -> tuple["ScaledBlocks", Examples]:
@@ -42,12 +44,25 @@ class ScaledBlocks:
                 f"The target {problem.target_names[0]!r} is the same in every training row. If "
                 "the file is sorted by it, split at random with test_fraction."
             )
-        weighted = step.class_weights or problem.weight is not None
-        factors = _factors(step, raw, survey) if weighted else None
-        precision = step.settled().precision
-        inputs = survey.inputs[kept].blurred()
-        blocks = cls(raw.keeping(kept), inputs, survey.targets, precision, factors)
+        blocks = cls(
+            raw.keeping(kept),
+            survey.inputs[kept].blurred(),
+            survey.targets,
+            step.settled().precision,
+            None,
+            class_weights=_class_weights(step, raw, survey),
+        )
+        if problem.weight is not None:
+            # Weights that average 1 keep the meaning of a penalty.
+            factors = np.array([survey.inputs.rows / survey.weight])
+            mean = survey.class_weight / survey.weight
+            blocks = replace(blocks, factors=factors, weighted_mean=mean)
         return blocks, replace(survey.pilot, x=survey.pilot.x[:, kept])
+
+    @property
+    def baseline(self) -> HostArray:
+        """The best constant answer: each target's weighted mean, or each class's share."""
+        return self.targets.mean if self.weighted_mean is None else self.weighted_mean
 
     @property
     def target_scale(self) -> HostArray:
@@ -111,14 +126,9 @@ class ScaledBlocks:
         return self.raw.read(block, test=False, sample=sample).weighing()
 
 
-def _factors(step: Fit, raw: Blocks, survey: Survey) -> HostArray:
-    """Scale the weights to average 1, which keeps the meaning of a penalty."""
-    rows, totals = survey.inputs.rows, survey.class_weight
-    if not step.class_weights:
-        return np.array([rows / survey.weight])
+def _class_weights(step: Fit, raw: Blocks, survey: Survey) -> HostArray | None:
+    """Give each class its weight. A balanced class that no row has is never preferred."""
     if isinstance(step.class_weights, Mapping):
-        factors = np.array([step.class_weights.get(str(c), 1) for c in raw.problem.classes or ()])
-    else:
-        factors = 1 / np.where(totals > 0, totals, np.inf)
-    scaled: HostArray = factors * (rows / (factors @ totals))
-    return scaled
+        return np.array([step.class_weights.get(str(c), 1.0) for c in raw.problem.classes or ()])
+    shares = survey.class_weight / survey.weight
+    return 1 / np.where(shares > 0, shares, 1) if step.class_weights else None

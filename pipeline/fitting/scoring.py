@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.batch.scores import ClassScore, Score, ValueScore
+from pipeline.batch.scores import ClassScore, Score, ValueScore, mean_ratio
+from pipeline.errors import InputError
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
 from pipeline.model.additive import Model
@@ -32,6 +33,8 @@ def score(passes: Passes, blocks: ScaledBlocks, model: Handle, sampled: int) -> 
     """Score a `placed` model. About `sampled` rows are kept, in random order, if they weigh."""
     raw, tests = blocks.raw, blocks.raw.holding(test=True)
     total = passes.reduce("test", tests, _tested, operator.add, blocks, model, sampled).result()
+    if not total.score.main.rows:
+        raise InputError("Every test row has weight 0. Remove such rows, or test on others.")
     sample = total.sample[raw.problem.weights(total.sample) > 0]
     return Scored(total.score, generator(raw.split.seed, "importance order").permutation(sample))
 
@@ -67,19 +70,15 @@ def judged(
     """Score a model's outputs before its link against y, in which a class is 0s with one 1.
 
     Both are rows × outputs. Regression has no `margins`, and keeps one row in `every` to plot.
+    Every score is weighted, and a row of weight 0 is not even counted.
     """
-    main: ClassScore | ValueScore
-    ratios = {}
-    if margins is None:
-        main = ValueScore.of(scores, y, every)
-        name, values = "weighted_mse", ((scores - y) ** 2).mean(axis=1)
-    else:
-        labels, favour = y.argmax(axis=1), margins.of(scores) if y.shape[1] == 2 else None
-        if margins.link.name != "linear":
-            scores = margins.link.log_probabilities(scores)
-            ratios["log_loss"] = np.array([-float((scores * y).sum()), len(scores)])
-        main = ClassScore.of(scores, labels, favour, margins.positive, weights)
-        name, values = "weighted_accuracy", scores.argmax(axis=1) == labels
     if weights is not None:
-        ratios[name] = np.array([float((weights * values).sum()), float(weights.sum())])
-    return Score(main, ratios)
+        scores, y, weights = (each[weights > 0] for each in (scores, y, weights))
+    if margins is None:
+        return Score(ValueScore.of(scores, y, every, weights), {}, weights is not None)
+    link, ratios = margins.link, {}
+    if link.name != "linear":
+        ratios["log_loss"] = mean_ratio(-(link.log_probabilities(scores) * y).sum(axis=1), weights)
+    favour = margins.of(scores) if y.shape[1] == 2 else None
+    main = ClassScore.of(link.votes(scores), y.argmax(axis=1), favour, margins.positive, weights)
+    return Score(main, ratios, weights is not None)

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.batch import trials
 from pipeline.batch.costs import Shape
-from pipeline.batch.design import Rows
 from pipeline.batch.network import SHUFFLED_ROWS
-from pipeline.batch.trials import Entrant, Trial
+from pipeline.batch.trials import Entrant, Trial, TrialRows
 from pipeline.batch.warp import Warp
 from pipeline.data.blocks import Examples
+from pipeline.data.held_back import HeldBack
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.numerics.arrays import namespace
 from pipeline.settings import Fit
 
 _NEURONS = 384
@@ -55,14 +56,12 @@ def search(
         made: Entrant = passes.call("search", Trial.weighted, trial, rows, unweighted).result()
         return made
 
-    small = _Contest(passes, passes.begin("search", blocks.rows, pilot), min(neurons, _NEURONS))
+    small = _Contest(passes, pilot_rows(passes, blocks, pilot), min(neurons, _NEURONS))
     small.enter(entrant(kind, first) for kind in trials.kinds(step, gammas[:2]))
     small.enter(entrant(t.entrant.step, scaling) for t in small.tried[:2] for scaling in others)
     best, last = small.tried[0], small
     if neurons > small.neurons:
-        training, size = blocks.raw.holding(test=False), _ROWS_FOR_A_NEURON * neurons
-        rows = passes.reduce("search", training, _sample, operator.add, blocks, size)
-        last = _Contest(passes, rows, neurons)
+        last = _Contest(passes, _sampled(passes, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
     focused = weighted(best, small.rows)
     kinds = trials.kinds(replace(step, scaling=focused.step.scaling), gammas)
     last.enter([best.entrant, *(replace(focused, step=kind) for kind in kinds)])
@@ -88,9 +87,7 @@ def play_off(
     *_, blunter, sharpest = (widths[gamma] for gamma in sorted(widths))
     if sharpest is tried[0] or sharpest.error > _DETAIL * blunter.error:
         return tried
-    training, blocks = blocks.raw.holding(test=False), replace(blocks, precision="float64")
-    sample = passes.reduce("search", training, _sample, operator.add, blocks, rows)
-    contest = _Contest(passes, sample, size)
+    contest = _Contest(passes, _sampled(passes, replace(blocks, precision="float64"), rows), size)
     sharper = replace(sharpest.entrant.step, gamma=_SHARPER * max(widths))
     contest.enter([tried[0].entrant, replace(sharpest.entrant, step=sharper)])
     return contest.tried
@@ -141,9 +138,29 @@ def _round_cost(shape: Shape, neurons: int, rows: int) -> float:
     return _ROUND * (trial.exact(trials.LEFT_OUT_ROWS) + trial.serial())
 
 
-def _trial(rows: Rows, neurons: int, entrant: Entrant) -> Trial:
+def pilot_rows(passes: Passes, blocks: ScaledBlocks, pilot: Examples) -> Handle:
+    """Give the `TrialRows` of the pilot or, where rows belong together, of a sample as large."""
+    if HeldBack.like_the_test(blocks.raw).together:
+        return _sampled(passes, blocks, len(pilot.x))
+    return passes.begin("search", TrialRows.all_learned, passes.begin("search", blocks.rows, pilot))
+
+
+def _sampled(passes: Passes, blocks: ScaledBlocks, size: int) -> Handle:
+    held_back, training = (
+        HeldBack.like_the_test(blocks.raw),
+        blocks.raw.holding(test=False),
+    )
+    rows = passes.reduce("search", training, _sample, operator.add, blocks, held_back, size)
+    return passes.begin("search", TrialRows.usable, rows)
+
+
+def _trial(rows: TrialRows, neurons: int, entrant: Entrant) -> Trial:
     return entrant.trial(rows, neurons)
 
 
-def _sample(blocks: ScaledBlocks, size: int, block: range) -> Rows:
-    return blocks.rows(blocks.sampled(block, size, "search"))
+def _sample(blocks: ScaledBlocks, held_back: HeldBack, size: int, block: range) -> TrialRows:
+    raw = blocks.raw
+    rows = raw.table_rows(block, test=False, sample=raw.split.sample(block, size, "search"))
+    held, judged = (marks & held_back.together for marks in held_back.of(raw, block, rows))
+    sides = (raw.examples(rows[namespace(rows).asarray(side)]) for side in (~held, judged))
+    return TrialRows(*(blocks.rows(side.weighing()) for side in sides))

@@ -37,9 +37,12 @@ class Training:
     abandoned: str | None = None  # the solver that gave up, if the step's took over from one
     fold_grams: Handle | None = None  # to the Gram matrix of each fold's test rows
     sample: HostArray | None = None  # of the training rows, with the table's own columns
+    held_back: bool = False  # whether such rows chose the penalty, in place of leave-one-out error
 
     @property
     def cross_validation(self) -> str:
+        if self.held_back:
+            return "none: the errors are on held-back rows, as the rows belong together"
         return Solver.named(self.step.solver).validation(self)
 
     def model(self, calibration: Calibration | None) -> xr.Dataset:
@@ -92,6 +95,8 @@ def model_arrays(
                 dataset[f"bend_{part}"] = "feature", values
     if blocks.raw.problem.classes:
         dataset.attrs["link"] = "calibrated" if calibration else "linear"
+    if blocks.class_weights is not None:
+        dataset["class_weight"] = "output", blocks.class_weights
     if calibration:
         terms = {"term": datasets.labels(["linear", "log"])}
         dataset["calibration_slope"] = xr.DataArray(calibration.slopes, terms)

@@ -17,7 +17,7 @@ from pipeline.errors import InputError
 from pipeline.fitting import fit, search, threads
 from pipeline.fitting.fit_result import FitResult
 from pipeline.fitting.gridding.sizes import Sizes
-from pipeline.fitting.needs import Need, is_weighted, with_outputs
+from pipeline.fitting.needs import Need, with_outputs
 from pipeline.fitting.solvers.solver import Solver
 from pipeline.grids import launches, loops
 from pipeline.hidden import fused, panels
@@ -73,7 +73,7 @@ class FitPlan:
         if step.neurons >= threads.LARGE:  # its decomposition sets a whole process's BLAS threads
             return math.inf
         features, rows = len(raw.features), raw.split.train_rows
-        width, weighted = step.neurons + step.linear * features, is_weighted(step, raw)
+        width, weighted = step.neurons + step.linear * features, raw.problem.weight is not None
         shape = Shape(rows, features, raw.problem.outputs, width, weighted)
         loo_rows = rows if step.loo_rows == "all" else int(step.loo_rows)
         total = shape.serial() + Solver.named(step.solver).work(shape, loo_rows)

@@ -134,4 +134,4 @@ def _columns(predictor: Predictor, scores: HostArray, *ends: HostArray) -> dict[
         }
     names = [f"probability_{str(o).lower() if isinstance(o, bool) else o}" for o in outputs]
     shares = dict(zip(names, map(pa.array, predictor.probabilities(scores).T), strict=True))
-    return {"prediction": pa.array(predictor.labels).take(predictor.likeliest(scores)), **shares}
+    return {"prediction": pa.array(predictor.labels).take(predictor.decided(scores)), **shares}

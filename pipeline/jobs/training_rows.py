@@ -19,7 +19,7 @@ def described(passes: Passes, result: FitResult | ReplayResult, model: xr.Datase
     if isinstance(result, FitResult):
         blocks, sample = result.training.blocks, result.training.sample
         assert sample is not None
-        problem, targets["target_mean"] = blocks.raw.problem, ("output", blocks.targets.mean)
+        problem, targets["target_mean"] = blocks.raw.problem, ("output", blocks.baseline)
         if problem.classes is None:
             targets["target_scale"] = "output", blocks.targets.scale
     else:

@@ -9,6 +9,7 @@ from pipeline.data.table import Table
 from pipeline.model.dense import Dense
 from pipeline.model.gridded import DenseShare, Gridded
 from pipeline.model.predictor import Predictor
+from pipeline.model.routed import Routed
 
 SECOND = 1e11  # of one core
 
@@ -26,7 +27,8 @@ def of_predicting(predictor: Predictor, table: Table) -> float:
     """Count the work of one prediction for each of a table's rows."""
     shape = Shape(table.rows, predictor.row_cells, len(predictor.outputs), 0)
     work = shape.reading(table.rows)
-    for term in predictor.model.terms:
+    model, [first, *_] = predictor.model, predictor.model.terms
+    for term in (first.usual if isinstance(first, Routed) else model).terms:
         if isinstance(dense := term.dense if isinstance(term, DenseShare) else term, Dense):
             layer = Shape(table.rows, shape.features, shape.outputs, len(dense.network.beta))
             work += 2 * layer.multiplying(table.rows, shape.outputs)  # in float64

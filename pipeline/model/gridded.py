@@ -100,7 +100,8 @@ class Blend:
         terms = (share, self.gridded) if self.dense_share.any() else (self.gridded,)
         known = alone.categories if self.dense_share.any() else ()
         others = [each for each in known if each.position not in self.gridded.codes]
-        return Model(terms, alone.link and Link("softmax"), [*self._categories(), *others])
+        link = alone.link and Link("softmax", None, alone.link.class_weights)
+        return Model(terms, link, [*self._categories(), *others])
 
     def _categories(self) -> Iterator[KnownCategories]:
         """Among very many categories, a new one is no stranger than the rare ones in training."""

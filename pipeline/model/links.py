@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pipeline.batch.calibration import Calibration, log_softmax
-from pipeline.numerics.arrays import Array, namespace
+from pipeline.numerics.arrays import Array, HostArray, namespace
 
 # The least share that a class gets from least-squares scores that were not calibrated.
 LEAST_SHARE = 1e-3
@@ -32,6 +32,8 @@ _UNSCALED: dict[str, Callable[[Array], Array]] = {
 class Link:
     name: str  # as the store gives it: calibrated, linear, logistic or softmax
     calibration: Calibration | None = None
+    # They multiply the probabilities in deciding on a class, and nowhere else.
+    class_weights: HostArray | None = None
 
     def logits(self, scores: Array) -> Array:
         """Map scores of rows × classes to values whose softmax is the probabilities."""
@@ -43,6 +45,9 @@ class Link:
         logits = self.logits(scores)
         return logits if self.calibration else log_softmax(logits)
 
-    def likeliest(self, scores: Array) -> Array:
-        """Find each row's likeliest class. Only a calibration can change the scores' order."""
-        return (self.log_probabilities(scores) if self.calibration else scores).argmax(axis=1)
+    def votes(self, scores: Array) -> Array:
+        """Map scores to values whose largest is that of the class to predict."""
+        if self.class_weights is None:
+            return self.logits(scores) if self.calibration else scores
+        xp = namespace(scores)
+        return self.logits(scores) + xp.log(xp.asarray(self.class_weights))

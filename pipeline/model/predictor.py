@@ -17,6 +17,7 @@ from pipeline.data.parsing.few_rows import FewRows
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
+from pipeline.model import routed
 from pipeline.model.additive import Model
 from pipeline.model.dense import Dense
 from pipeline.model.gridded import Blend
@@ -40,6 +41,7 @@ class Predictor:
     # Where each expected column stands in the blocks, if they have another order.
     places: tuple[int, ...] | None = None
     intervals: Intervals | None = None
+    fallback_intervals: Intervals | None = None  # for rows with a new id, if they are routed
 
     @classmethod
     def stored(cls, path: Place, step: str | None) -> tuple[str, "Predictor"]:
@@ -56,6 +58,10 @@ class Predictor:
         missing: Sequence[str] | None,
     ) -> "Predictor":
         used = {name for v in _NAMING if v in step for name in step[v].values.tolist()}
+        fallback = None
+        if "fallback" in step.attrs:
+            fallback = cls.of(routed.stored_fallback(step), forms, targets, missing)
+            used |= {*fallback.inputs, step.attrs["fallback"]["column"]}
         if lacking := used - {form.name for form in forms}:
             raise InputError(
                 f"The model takes {min(lacking)!r}, which no table has. Fit without noise_inputs."
@@ -67,7 +73,8 @@ class Predictor:
                 step["calibration_slope"].values, step["calibration_bias"].values
             )
         if name := step.attrs.get("link"):
-            link = Link(name, calibration)
+            weights = step["class_weight"].values if "class_weight" in step else None
+            link = Link(name, calibration, weights)
         features = dense.preprocessing.features
         known = unseen.known_categories(features, dense.preprocessing.means)
         expected = Expected(needed, "the model", tuple(targets), others_allowed=True)
@@ -79,7 +86,14 @@ class Predictor:
 
             model = ServedLearner.stored(step, needed).model()
         intervals = Intervals.stored(step, features) if "interval_scores" in step else None
-        return cls(expected, missing, model, step["output"].values, intervals=intervals)
+        if fallback:
+            model = routed.stored(step, needed, model, fallback.model).model()
+        beside = fallback.intervals if fallback else None
+        return cls(expected, missing, model, step["output"].values, None, intervals, beside)
+
+    @property
+    def _route(self) -> routed.Routed | None:
+        return term if isinstance(term := self.model.terms[0], routed.Routed) else None
 
     @cached_property
     def few_rows(self) -> FewRows:
@@ -117,9 +131,12 @@ class Predictor:
 
     def unseen(self, table: Table) -> list[str]:
         """Give a note if the table has categories that the model does not tell apart."""
-        new = unseen.names(self.model.codes, self._arranged(table))
-        note = f"New to the model, and predicted as the average category: {words.listed(new)}"
-        return [note] * bool(new)
+        codes, table, ids = dict(self.model.codes), self._arranged(table), []
+        if self._route and self._route.position in codes:
+            ids = unseen.names({self._route.position: codes.pop(self._route.position)}, table)
+        new = {"as the average category": unseen.names(codes, table), "without their id": ids}
+        told = "New to the model, and predicted {}: {}"
+        return [told.format(how, words.listed(names)) for how, names in new.items() if names]
 
     def gaps(self, table: Table) -> list[str]:
         """Give a note if the table lacks values that the model reads."""
@@ -150,17 +167,20 @@ class Predictor:
 
     def bounds(self, block: Array, scores: HostArray, level: float) -> tuple[HostArray, HostArray]:
         """Give the lower and upper ends of the intervals round a block's `scores`."""
-        radii = self.check_interval(level).radii(to_host(self._in_order(block)), scores, level)
+        rows = to_host(self._in_order(block))
+        radii = self.check_interval(level).radii(rows, scores, level)
+        if self._route and self.fallback_intervals and (new := ~self._route.knows(rows)).any():
+            radii[new] = self.fallback_intervals.radii(rows[new], scores[new], level)
         return scores - radii, scores + radii
 
-    def likeliest(self, scores: HostArray) -> HostArray:
-        """Find the position in `outputs` of each row's likeliest class."""
+    def decided(self, scores: HostArray) -> HostArray:
+        """Find the position in `outputs` of the class that is predicted for each row."""
         assert self.model.link
-        return np.asarray(self.model.link.likeliest(scores))
+        return np.asarray(self.model.link.votes(scores).argmax(axis=1))
 
     def predictions(self, scores: HostArray) -> HostArray:
         """Give each row's label, or a column for each target."""
-        return self.labels[self.likeliest(scores)] if self.link else scores
+        return self.labels[self.decided(scores)] if self.link else scores
 
     def probabilities(self, scores: HostArray) -> HostArray:
         assert self.model.link

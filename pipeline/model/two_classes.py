@@ -61,14 +61,15 @@ def positive_last(step: xr.Dataset) -> HostArray:
 def arrays(score: ClassScore, margins: Margins) -> Iterator[tuple[str, xr.DataArray]]:
     """Yield the curves and the working points, by their names in the store."""
     rates = np.linspace(0, 1, _CURVE_POINTS)
-    for prefix, ranking in (("", score.ranking), ("weighted_", score.weighted)):
-        if not (score.ranking and ranking and (roc := ranking.roc())):
-            continue
+    if not (score.ranking and (roc := score.ranking.roc())):
+        return
+    rows = score.row_ranking or score.ranking
+    points = [_point(score.ranking, rows, margins, rate) for rate in FALSE_POSITIVE_RATES]
+    along = {"working_point": list(FALSE_POSITIVE_RATES)}
+    for prefix in ("", "weighted_") if score.row_ranking else ("",):
         yield f"{prefix}roc", xr.DataArray(np.interp(rates, *roc), {"false_positive_rate": rates})
-        precisions = ranking.precision_at(rates)
+        precisions = score.ranking.precision_at(rates)
         yield f"{prefix}precision_curve", xr.DataArray(precisions, {"recall": rates})
-        points = [_point(ranking, score.ranking, margins, rate) for rate in FALSE_POSITIVE_RATES]
-        along = {"working_point": list(FALSE_POSITIVE_RATES)}
         for name, values in zip(POINT_FIGURES, zip(*points, strict=True), strict=True):
             yield f"{prefix}working_{name}", xr.DataArray(list(values), along)
 

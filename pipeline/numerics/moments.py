@@ -17,7 +17,7 @@ class Moments:
     squares: HostArray  # about the mean, so that a large offset costs no digits
     low: HostArray
     high: HostArray
-    present: HostArray  # the rows that have a value, and not NaN
+    present: HostArray  # the rows that have a value, and not NaN, or the sum of their weights
 
     @classmethod
     def of(cls, x: Array) -> "Moments":
@@ -36,11 +36,18 @@ class Moments:
         high = xp.where(gaps, -np.inf, columns).max(axis=1)
         return cls(len(x), *to_host(xp.stack([mean, squares, low, high, present])))
 
+    def weighted(self, x: Array, weights: Array) -> "Moments":
+        """Give the moments of the same rows `x`, which have no gaps, with these weights."""
+        total = float(weights.sum())
+        mean = weights @ x / (total or 1)
+        squares, present = to_host(weights @ (x - mean) ** 2), np.full(x.shape[1], total)
+        return Moments(self.rows, to_host(mean), squares, self.low, self.high, present)
+
     def __add__(self, other: "Moments") -> "Moments":
         if not other.rows:
             return self
         present, gap = self.present + other.present, other.mean - self.mean
-        share = other.present / np.maximum(present, 1)
+        share = other.present / np.where(present > 0, present, 1)
         return Moments(
             self.rows + other.rows,
             self.mean + gap * share,
@@ -60,7 +67,9 @@ class Moments:
 
     @property
     def scale(self) -> HostArray:
-        return np.where(self.varies, np.sqrt(self.squares / np.maximum(self.present, 1)), 1.0)
+        return np.where(
+            self.varies, np.sqrt(self.squares / np.where(self.varies, self.present, 1)), 1.0
+        )
 
     def blurred(self) -> "Moments":
         """Move the bounds, which are single rows' values, out to the next step, but not past 0."""

@@ -92,21 +92,15 @@ def frontier(points: Mapping[str, tuple[float, float]], error: str, caption: str
 
 def _roc(step: xr.Dataset, axes: Axes) -> None:
     rates = [0, *step["false_positive_rate"].values]
-    axes.plot(rates, [0, *step["roc"].values], label="by rows")
-    if "weighted_roc" in step:
-        axes.plot(rates, [0, *step["weighted_roc"].values], label="by weight")
-        axes.legend(fontsize="small")
+    axes.plot(rates, [0, *step.get("weighted_roc", step["roc"]).values])
     axes.plot([0, 1], [0, 1], "k--", lw=0.8)
     axes.set(xlabel="false positive rate", ylabel="true positive rate")
 
 
 def _precision(step: xr.Dataset, axes: Axes) -> None:
-    axes.plot(step["recall"], step["precision_curve"], label="by rows")
-    axes.axhline(positive_share(positive_last(step)), c="k", ls="--", lw=0.8)
-    if "weighted_precision_curve" in step:
-        axes.plot(step["recall"], step["weighted_precision_curve"], label="by weight")
-        axes.axhline(float(step["weighted_positive_share"]), c="C1", ls="--", lw=0.8)
-        axes.legend(fontsize="small")
+    axes.plot(step["recall"], step.get("weighted_precision_curve", step["precision_curve"]))
+    chance = step.get("weighted_positive_share", positive_share(positive_last(step)))
+    axes.axhline(float(chance), c="k", ls="--", lw=0.8)
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
 
 

@@ -132,6 +132,8 @@ def _baselines(
                 yield f"{_number(figures[baseline])} for {words}"
         elif not callable(baseline):
             yield f"{_number(baseline)} for {words}"
+        elif baseline is metrics.positive_share and "weighted_positive_share" in figures:
+            yield f"{_number(figures['weighted_positive_share'])} for {words}"
         elif "confusion" in step and step["confusion"].any():
             yield f"{_number(baseline(two_classes.positive_last(step)))} for {words}"
 

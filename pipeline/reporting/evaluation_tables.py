@@ -15,7 +15,6 @@ _BRIEF = (
     "accuracy",
     "majority_accuracy",
     "auc",
-    "weighted_auc",
     "log_loss",
     "rmse",
     "mae",

@@ -125,10 +125,11 @@ def working_point_tables(
 ) -> Iterator[tuple[str, list[str], list[list[str]]]]:
     """Yield the heading, headers and rows of each table of working points among these figures."""
     headers = ["false positives", "threshold", "efficiency", "precision", "false rows"]
-    for name, how in (("working_points", ""), ("weighted_working_points", ", by weight")):
+    for name, how in (("weighted_working_points", ", by weight"), ("working_points", "")):
         if name in figures:
             heading = f"Working points for the probability of {figures['positive']!r}{how}"
             yield heading, headers, list(map(_working_point_cells, figures[name]))
+            return
 
 
 def _working_point_cells(point: Mapping[str, Any]) -> list[str]:

@@ -136,8 +136,8 @@ class Fit(Step):
 
     @property
     def calibrates(self) -> bool:
-        """Whether class probabilities are calibrated. A fit that may get grids always does that."""
-        return self.probabilities or bool(self.wanted_grids)
+        """Whether class probabilities are calibrated, as grids and class weights need them."""
+        return self.probabilities or bool(self.wanted_grids or self.class_weights)
 
     @property
     def chooses_all(self) -> bool:

@@ -96,8 +96,11 @@ MODEL_VARIABLES: Entries = {
     "grid_*": Added(2),
     "blend_*": Added(2),
     "interval_*": Added(2),
+    "class_weight": Added(3),
+    "fallback_*": Added(3),
+    "known_ids": Added(3),
 }
-MODEL_ATTRIBUTES: Entries = {**_original("activation gamma link")}
+MODEL_ATTRIBUTES: Entries = {**_original("activation gamma link"), "fallback": Added(3)}
 # What describes a model's training rows, for comparing new ones with. No prediction needs it.
 TRAINING_ROWS: Entries = {
     **{f"profile_{part}": Added(2) for part in ("column", "level", "value", "rows")},

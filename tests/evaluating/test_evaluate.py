@@ -29,13 +29,13 @@ def noisy(rows, seed, labels=("cheap", "dear")):
 def of_classes(model, table, commonest, positive=None, weight=None):
     true, predicted = table["grade"], model.predict(table).tolist()
     shares, classes = model.predict_proba(table), model.classes.tolist()
+    weights = table.get(weight)
     found = {
-        "accuracy": sk.accuracy_score(true, predicted),
-        "balanced_accuracy": sk.balanced_accuracy_score(true, predicted),
-        "majority_accuracy": (true == commonest).mean(),
-        "log_loss": sk.log_loss(true, shares, labels=classes),
+        "balanced_accuracy": sk.balanced_accuracy_score(true, predicted, sample_weight=weights),
+        "majority_accuracy": np.average(true == commonest, weights=weights),
+        "log_loss": sk.log_loss(true, shares, labels=classes, sample_weight=weights),
     }
-    for prefix, weights in [("", None), *[("weighted_", table.get(weight))] * bool(weight)]:
+    for prefix in ["", *["weighted_"] * bool(weight)]:
         found[f"{prefix}accuracy"] = sk.accuracy_score(true, predicted, sample_weight=weights)
         if len(classes) == 2:
             place = classes.index(positive or classes[1])
@@ -103,7 +103,9 @@ def test_weights_and_the_positive_class_are_those_of_the_fit(trained, evaluate):
     (figures,) = evaluate(new)["models"]
     agree(figures, of_classes(model, new, "cheap", "cheap", "w"))
     point, shares = figures["working_points"][-1], model.predict_proba(new)[:, 0]
-    recall = sk.recall_score(new["grade"] == "cheap", shares >= point["threshold"])
+    recall = sk.recall_score(
+        new["grade"] == "cheap", shares >= point["threshold"], sample_weight=new["w"]
+    )
     assert (figures["positive"], point["efficiency"]) == ("cheap", pytest.approx(recall))
     unweighted = evaluate(new.drop(columns="w"))
     assert "weighted_auc" not in unweighted["models"][0]

@@ -131,15 +131,13 @@ def test_cross_validated_plasticity_scores_each_mean_as_its_own_fit_does(run, cs
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_sample_and_class_weights_give_weighted_ridge(run, csv, solver):
+def test_sample_weights_give_weighted_ridge(run, csv, solver):
     x, y = reference.table(140, classes=3)
     given = np.random.default_rng(2).integers(0, 5, 140)
     data = Data(csv(np.column_stack([x, given]), y), weight="x4")
-    step = plain_fit(
-        neurons=10, solver=solver, class_weights={2: 3}, precision="float64", test_rows=40
-    )
+    step = plain_fit(neurons=10, solver=solver, precision="float64", test_rows=40)
     fit = run(data, fit=step)["fit"]
-    weight = (given * np.where(y == 2, 3, 1))[:100]
+    weight = given[:100]
     weight, h, goal = weight / weight[weight > 0].mean(), kept_hidden(fit, x), np.eye(3)[y[:100]]
     beta, intercept = reference.ridge(h[:100], goal, float(fit["penalty"]), weight)
     outputs = h @ beta + intercept
@@ -165,10 +163,9 @@ def test_probabilities_are_close_to_the_true_ones(run, csv, class_weights):
     outputs, (a, b) = reference.predict(fit, x[-5000:]), fit["calibration_slope"].values
     logits = a * outputs + b * np.log(np.maximum(outputs, 0.01)) + fit["calibration_bias"].values
     stated = softmax(logits, axis=1)[:, 1]
-    # Dividing by the class weights gives back real frequencies.
-    real = softmax(logits + np.log(np.bincount(y[:-5000])) * bool(class_weights), axis=1)[:, 1]
-    assert float(fit["accuracy"]) == pytest.approx(np.mean((stated > 0.5) == y[-5000:]), abs=5e-4)
-    assert abs(real - chance[-5000:]).mean() < 0.02
+    decided = stated > (y[:-5000].mean() if class_weights else 0.5)
+    assert float(fit["accuracy"]) == pytest.approx(np.mean(decided == y[-5000:]), abs=5e-4)
+    assert abs(stated - chance[-5000:]).mean() < 0.02
     assert float(fit["log_loss"]) == pytest.approx(metrics.log_loss(y[-5000:], stated), rel=1e-3)
     assert (fit["balanced_accuracy"] > 0.78) == (class_weights == "balanced")
 

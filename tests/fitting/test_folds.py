@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import TimeSeriesSplit, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -106,12 +107,17 @@ def test_subtracted_folds_agree_with_ridge_regression_on_the_same_rows(posed, da
     if "weight" in data:
         weights = frame["w"][np.concatenate(rows[0])]
         given = {"sample_weight": frame["w"] / weights[weights > 0].mean()}
-    ridge, scoring = Ridge(float(step["penalty"])), ["r2", "neg_root_mean_squared_error"]
+    ridge = Ridge(float(step["penalty"]))
     x = hidden(result, frame)
-    expected = cross_validate(ridge, x, frame["y"], cv=rows, scoring=scoring, params=given)
-    errors = -expected["test_neg_root_mean_squared_error"]
+    expected = {"r2": [], "rmse": []}
+    for train, test in rows:
+        own, weighed = ({k: w[part] for k, w in given.items()} for part in (train, test))
+        pair = frame["y"][test], ridge.fit(x[train], frame["y"][train], **own).predict(x[test])
+        expected["r2"].append(r2_score(*pair, **weighed))
+        expected["rmse"].append(root_mean_squared_error(*pair, **weighed))
+    errors = np.array(expected["rmse"])
     assert step.attrs["fold_fits"] == "subtracted"
-    np.testing.assert_allclose(step["fold_r2"], expected["test_r2"], rtol=1e-6)
+    np.testing.assert_allclose(step["fold_r2"], expected["r2"], rtol=1e-6)
     np.testing.assert_allclose(
         [step["cv_rmse"], step["cv_rmse_std"]], [errors.mean(), errors.std()]
     )

@@ -41,12 +41,15 @@ def test_the_defaults_probabilities_are_near_the_true_ones(classes):
     assert (true * np.log(true / found)).sum(axis=1).mean() < 0.03
 
 
-def test_class_weights_move_the_probabilities_by_their_odds():
-    y = np.random.default_rng(0).random(len(X)) < np.where(X.a > 0.5, 0.5, 0.1)
-    found = classifier(class_weights={True: 9, False: 1}).fit(X, y).predict_proba(NEW)[:, 1]
-    assert [found[NEW.a < 0.4].mean(), found[NEW.a > 0.6].mean()] == pytest.approx(
-        [0.5, 0.9], abs=0.07
+def test_class_weights_move_the_decision_by_their_odds():
+    y = np.random.default_rng(0).random(len(X)) < np.where(X.a > 0.5, 0.3, 0.1)
+    model, sides = (
+        classifier(class_weights={True: 4, False: 1}).fit(X, y),
+        (NEW.a < 0.4, NEW.a > 0.6),
     )
+    found = model.predict_proba(NEW)[:, 1]
+    assert [found[side].mean() for side in sides] == pytest.approx([0.1, 0.3], abs=0.05)
+    assert [model.predict(NEW)[side].mean() for side in sides] == pytest.approx([0, 1], abs=0.1)
 
 
 def test_each_of_several_targets_is_learned_in_its_own_units():

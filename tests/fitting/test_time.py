@@ -11,7 +11,7 @@ from sklearn import metrics
 from pipeline import Data, Fit, InputError, Replay, StoredModel
 from pipeline.data import timeline
 from pipeline.data.blocks import Blocks
-from pipeline.fitting.gridding.rows import HeldBack
+from pipeline.data.held_back import HeldBack
 from pipeline.jobs.plan import plan
 from tests.steps import plain_fit
 

@@ -71,10 +71,11 @@ def test_test_rows_are_scored_as_they_are_predicted(run, tmp_path):
 
 
 @pytest.mark.parametrize("class_weights", [None, {0: 6}])
-def test_the_prediction_is_the_likeliest_class(class_weights):
+def test_the_prediction_is_the_likeliest_class_by_weight(class_weights):
     x, y = reference.table(200, classes=3)
     settings = {"weights": "gaussian", "probabilities": True}
     model = ELMClassifier(30, class_weights=class_weights, **settings).fit(x, y)
     predicted = model.predict(x)
-    np.testing.assert_array_equal(predicted, model.classes_[model.predict_proba(x).argmax(axis=1)])
+    votes = model.predict_proba(x) * [6 if class_weights else 1, 1, 1]
+    np.testing.assert_array_equal(predicted, model.classes_[votes.argmax(axis=1)])
     assert (np.mean(predicted == 0) > 1.3 * np.mean(y == 0)) == bool(class_weights)

@@ -9,8 +9,7 @@ import numpy as np
 
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import PERIODS
-from pipeline.data.lottery import GroupLottery
-from pipeline.data.timeline import Timeline
+from pipeline.data.held_back import HeldBack
 from pipeline.fitting.gridding.sizes import KEPT_BYTES, Sizes
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
@@ -18,55 +17,6 @@ from pipeline.grids import bins
 from pipeline.grids.bins import Binning, Levels, Scale
 from pipeline.grids.screening import Binned
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.numerics.seeds import generator
-
-_GROUPS_SHARE, _MOST_LATEST = 0.15, 0.75
-
-
-@dataclass(frozen=True)
-class HeldBack:
-    """Picks training rows that stand to the others as the test rows do.
-
-    Those are whole groups, or the latest rows, or random ones. Otherwise a model that only recalls
-    a row's neighbours would look better here than in the test.
-    """
-
-    share: float
-    latest: bool = False  # by their place in the table
-    groups: GroupLottery | None = None
-    timeline: Timeline | None = None  # if the latest are found by their time
-
-    @classmethod
-    def like_the_test(cls, raw: Blocks, share: float) -> "HeldBack":
-        problem, split, timeline = raw.problem, raw.split, raw.split.timeline
-        if timeline and not 0 < timeline.share_after(timeline.cut(1 - share)) <= _MOST_LATEST:
-            timeline = None  # nearly all rows have the last time, as may be so of years
-        if problem.groups is None:
-            latest = split.kind == "last rows" and split.test_rows > 0
-            return cls(share, latest, timeline=timeline)
-        seed = int(generator(split.seed, "held back").integers(2**62))
-        column = problem.table.columns[problem.groups]
-        groups = GroupLottery.share(_GROUPS_SHARE, column, problem.groups, seed)
-        return cls(share, groups=groups, timeline=timeline)
-
-    def of(self, raw: Blocks, block: range, rows: Array) -> tuple[HostArray, HostArray]:
-        """Mark the block's training rows that are held back, and those of them that judge."""
-        lots = generator(raw.split.seed, "held back", 1 + block.start).random(len(rows))
-        marks, share = [], 1.0
-        if self.groups:
-            # Only the groups' column leaves a GPU.
-            column = to_host(rows[:, self.groups.column, None])
-            marks.append(replace(self.groups, column=0).is_test(column))
-            share *= _GROUPS_SHARE
-        if self.timeline:
-            cut = self.timeline.cut(1 - self.share)
-            marks.append(to_host(rows[:, self.timeline.column]) > cut)
-            share *= self.timeline.share_after(cut)
-        if marks:
-            return np.any(marks, axis=0), np.all(marks, axis=0) & (lots * share < self.share)
-        if self.latest:
-            lots = 1 - (block.start + 1 + np.arange(len(rows))) / raw.split.train_rows
-        return lots < self.share, lots < self.share
 
 
 @dataclass(frozen=True)

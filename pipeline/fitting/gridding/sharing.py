@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.batch.costs import Shape
-from pipeline.batch.design import Rows
-from pipeline.batch.trials import Entrant
+from pipeline.batch.trials import Entrant, TrialRows
 from pipeline.data.blocks import Blocks, Examples
+from pipeline.fitting import search
 from pipeline.fitting.budget import Budget
 from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.gridding.term import GridFit
@@ -85,15 +85,16 @@ def _dense_skill(passes: Passes, shared: Shared, grids: GridFit) -> float:
         replace(shared.step, weights=w, activation=a).settled()
         for w, a in (("ternary", "sigmoid"), ("gaussian", "relu"))
     ]
-    rows = passes.begin("search", blocks.rows, small.pilot)
+    rows = search.pilot_rows(passes, blocks, small.pilot)
     return max(passes.map("search", _explained, [Entrant(kind, warp) for kind in kinds], rows))
 
 
-def _explained(rows: Rows, entrant: Entrant) -> float:
+def _explained(sample: TrialRows, entrant: Entrant) -> float:
+    rows = sample.held_back if len(sample.held_back.x) else sample.learned
     weight = 1 + 0 * rows.y[:, 0] if rows.weight is None else rows.weight
     centred = rows.y - weight @ rows.y / weight.sum()
     variance = float((weight @ centred**2).mean() / weight.sum())
-    return 1 - entrant.trial(rows, _TRIAL_NEURONS).error / (variance or 1)
+    return 1 - entrant.trial(sample, _TRIAL_NEURONS).error / (variance or 1)
 
 
 def _small(shared: Shared) -> Shared:

@@ -2,7 +2,7 @@
 
 import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,22 +10,22 @@ import numpy as np
 from pipeline.batch import blend
 from pipeline.batch.losses import Squared, loss_for
 from pipeline.data.blocks import Blocks
+from pipeline.data.held_back import FEWEST_ROWS, HeldBack
 from pipeline.errors import InputError
-from pipeline.fitting.conformal import Unlearned
 from pipeline.fitting.gridding import choosing, rows
 from pipeline.fitting.gridding.choosing import Objective, Screened
-from pipeline.fitting.gridding.rows import BinnedBlocks, HeldBack, Samples
+from pipeline.fitting.gridding.rows import BinnedBlocks, Samples
 from pipeline.fitting.gridding.sizes import Sizes
 from pipeline.fitting.gridding.solving import Progress, Solver
 from pipeline.fitting.passes import Handle, Passes
 from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.fitting.unlearned import Unlearned
 from pipeline.grids import bins
 from pipeline.grids.bins import Binning
 from pipeline.grids.grid import Cells
 from pipeline.model.gridded import Blend, Gridded
 from pipeline.numerics.arrays import HostArray
 
-_FEWEST_HELD_BACK = 10
 _MOST_ROUNDS = 4
 # A cell's prior variance is the signal's, shared among the grids. So its penalty, in rows, is this
 # times the number of grids, times the ratio of noise to signal on the held-back rows.
@@ -123,17 +123,18 @@ class GridFit:
         progress, count = self.solver.descended(penalty, self.samples, most_passes, deadline)
         return replace(self, progress=progress, passes_made=count)
 
-    def blended(
-        self, dense: Callable[[Handle], Handle] | None
-    ) -> tuple[Blend | None, Unlearned | None]:
+    def held(self) -> Unlearned:
+        """Give the rows that the grids have not learned yet."""
+        rows = self.passes.begin("blend", operator.attrgetter("held_back_rows"), self.samples)
+        return Unlearned(self.blocks.held_back, rows)
+
+    def blended(self, held: Unlearned, outputs: Handle | None) -> tuple[Blend | None, Unlearned]:
         """Weigh the terms, and let the grids learn the held-back rows. None if they do not help.
 
-        `dense` maps the held-back rows to the dense term's leave-one-out outputs for them.
-        For values it also gives the grids' outputs for those rows, from before they learned them.
+        `outputs` are the dense term's for those rows, as if it had not learned them. For values,
+        `held` comes back with the grids' outputs from before they learned them.
         """
         call, screened, scaled = self.passes.call, self.screened, self.blocks.scaled
-        held = self.passes.begin("blend", operator.attrgetter("held_back_rows"), self.samples)
-        outputs, unlearned = dense(held) if dense else None, None
         given = (
             self.objective,
             self.samples,
@@ -143,8 +144,8 @@ class GridFit:
             outputs,
         )
         stepped, solved, dense_share = shares = call("blend", _shares, *given).result()
-        if not (stepped.any() or solved.any() or self.sizes.asked or dense is None):
-            return None, None
+        if not (stepped.any() or solved.any() or self.sizes.asked or outputs is None):
+            return None, held
         beta = stepped * screened.restepped
         if self.progress and solved.any():
             beta += solved * self.solver.finished(self.progress)
@@ -155,11 +156,11 @@ class GridFit:
             scale = scaled.target_scale
             intercept = intercept * scale + (1 - dense_share) * scaled.targets.mean
             before = call("blend", _before, *given[:-1], shares)
-            unlearned = Unlearned(self.blocks.held_back, held, before, dense_share)
+            held = replace(held, grids=before, dense_share=dense_share)
         elif self.objective.loss.width == 1:
             intercept, dense_share = np.r_[0, intercept], dense_share.repeat(2)
         gridded = _tidied(Gridded(self.blocks.inputs, cells, beta, scale, intercept))
-        return Blend(gridded, dense_share), unlearned
+        return Blend(gridded, dense_share), held
 
     def described(self, blend: Blend | None) -> str:
         """Say what became of the grids."""
@@ -182,7 +183,7 @@ def _gathered(
         blocks = BinnedBlocks(scaled, inputs, held_back)
         samples = rows.sampled(passes, blocks, sizes)
         learned, judged = passes.call("census", Samples.counts, samples).result()
-        if judged >= _FEWEST_HELD_BACK and 4 * learned >= sizes.census_rows:
+        if judged >= FEWEST_ROWS and 4 * learned >= sizes.census_rows:
             return blocks, samples
     return None
 
