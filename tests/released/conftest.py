@@ -1,15 +1,25 @@
+import functools
 import tarfile
-from pathlib import Path
 
 import pytest
 
-ARCHIVES = Path(__file__).parents[1] / "stored" / "c894cb9"
+from tests.released.surface import STORED
 
 
 @pytest.fixture(scope="module")
-def released(request, tmp_path_factory):
-    """Unpack the archive that the test file names in ARCHIVE, and give its folder."""
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(ARCHIVES / request.module.ARCHIVE) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+def unpacked(request, tmp_path_factory):
+    """Unpack a release's archive, which the test file names in ARCHIVE, and give its folder."""
+
+    @functools.cache
+    def unpacked(release):
+        folder = tmp_path_factory.mktemp(release)
+        with tarfile.open(STORED / release / request.module.ARCHIVE) as archive:
+            archive.extractall(folder, filter="data")
+        return folder
+
+    return unpacked
+
+
+@pytest.fixture
+def released(unpacked, release):
+    return unpacked(release)

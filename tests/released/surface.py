@@ -1,6 +1,6 @@
-"""Describe the public interface, as surface.json records it for commit c894cb9.
+"""Describe the public interface, as surface.json records it for each release.
 
-python surface.py CHECKOUT > ../stored/c894cb9/surface.json   # in that commit's environment
+python surface.py CHECKOUT > ../stored/COMMIT/surface.json   # in that commit's environment
 """
 
 import contextlib
@@ -15,12 +15,19 @@ from pathlib import Path
 
 import pipeline
 
-COMMANDS = ["run", "predict", "report", "cache list", "cache clean"]
+STORED = Path(__file__).parents[1] / "stored"
+RELEASES = ["c894cb9", "477e804"]
+COMMANDS = ["run", "predict", "evaluate", "export", "report", "cache list", "cache clean"]
 MEMBERS = {
     "StoredModel": ["predict", "predict_proba", "classes", "inputs"],
     "ELMRegressor": ["fit", "partial_fit", "predict", "score"],
     "ELMClassifier": ["fit", "partial_fit", "predict", "predict_proba", "score"],
 }
+
+
+def cases(names):
+    """Pair each release with each of its names."""
+    return [(release, name) for release in RELEASES for name in names[release]]
 
 
 def parameters(function):

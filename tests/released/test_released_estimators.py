@@ -1,4 +1,4 @@
-"""Estimators that commit c894cb9 saved still load, predict as they did, and go on learning."""
+"""Estimators that a release saved still load, predict as they did, and go on learning."""
 
 import json
 import pickle
@@ -9,23 +9,33 @@ import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 
+from tests.released.surface import cases
+
 ARCHIVE = "estimators.tar.xz"
 LOADERS = {"pickle": lambda path: pickle.loads(path.read_bytes()), "joblib": joblib.load}
-CONTINUED = [
-    f"{task}-{form}-{stage}"
-    for task in ("regressor", "classifier")
-    for form in ("numpy", "pandas")
-    for stage in ("fitted", "waiting", "settled")
-] + ["targets-numpy-fitted", "whole-numpy-fitted"]
-SAVED = [
-    *CONTINUED,
-    "regressor-numpy-searched",
-    "classifier-numpy-searched",
-    "regressor-numpy-pipeline",
-    "classifier-numpy-pipeline",
-    "regressor-pandas-compressive",
-    "classifier-pandas-calibrated",
-]
+TASKS, STAGES = ("regressor", "classifier"), ("fitted", "waiting", "settled")
+CONTINUED = {
+    "c894cb9": [
+        *(f"{t}-{form}-{stage}" for t in TASKS for form in ("numpy", "pandas") for stage in STAGES),
+        "targets-numpy-fitted",
+        "whole-numpy-fitted",
+    ],
+    "477e804": [
+        *(f"{task}-pandas-{stage}" for task in TASKS for stage in (*STAGES, "weighted")),
+        *(f"{task}-numpy-gridded" for task in TASKS),
+        "classifier-pandas-balanced",
+        "targets-numpy-fitted",
+    ],
+}
+SAVED = {
+    "c894cb9": [
+        *CONTINUED["c894cb9"],
+        *(f"{task}-numpy-{stage}" for task in TASKS for stage in ("searched", "pipeline")),
+        "regressor-pandas-compressive",
+        "classifier-pandas-calibrated",
+    ],
+    "477e804": [*CONTINUED["477e804"], *(f"{task}-pandas-searched" for task in TASKS)],
+}
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
@@ -34,9 +44,9 @@ pytestmark = [
 
 
 @pytest.fixture
-def expected(released, name):
+def expected(released, release, name):
     records = json.loads((released / "expected.json").read_text())
-    assert set(records) == set(SAVED)
+    assert set(records) == set(SAVED[release])
     return records[name]
 
 
@@ -69,7 +79,7 @@ def check(model, x, then, tolerance):
         assert model.predict(x)[clear].tolist() == np.array(then["prediction"])[clear].tolist()
 
 
-@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize(("release", "name"), cases(SAVED))
 def test_an_estimator_predicts_the_same(name, model, rows, expected):
     # One that still waits fits its rows now, in float32, which each processor rounds its own way.
     tolerance = 1e-3 if "waiting" in name or "settled" in name else 1e-8
@@ -79,7 +89,8 @@ def test_an_estimator_predicts_the_same(name, model, rows, expected):
     assert repr(clone(model)) == repr(model)
 
 
-@pytest.mark.parametrize("name", CONTINUED)
+@pytest.mark.filterwarnings("ignore:partial_fit goes on with the dense layer alone")
+@pytest.mark.parametrize(("release", "name"), cases(CONTINUED))
 def test_an_estimator_goes_on_with_partial_fit(name, model, rows, expected):
     model.partial_fit(*rows("later"))
     check(model, rows("new")[0], expected["continued"], 1e-3)

@@ -17,5 +17,5 @@ assert first.predict([[0.0] * first.n_features_in_]).shape == (1,)
 
 
 @pytest.mark.slow
-def test_an_estimator_loads_before_the_package_is_imported(released):
-    subprocess.run([sys.executable, "-c", PROGRAM], cwd=released, check=True)
+def test_an_estimator_loads_before_the_package_is_imported(unpacked):
+    subprocess.run([sys.executable, "-c", PROGRAM], cwd=unpacked("c894cb9"), check=True)

@@ -1,9 +1,10 @@
-"""Stores that commit c894cb9 wrote still open, predict, report, count as finished and continue.
+"""Stores that a release wrote still open, predict, report, count as finished and continue.
 
-The expected values are that commit's own. Only public names are used, so that the package's
+The expected values are that release's own. Only public names are used, so that the package's
 modules may move.
 """
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -14,24 +15,37 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from pipeline import StoredModel
+from pipeline import OnlineRegressor, StoredModel
+from tests.released.surface import STORED, cases
 
 ARCHIVE = "stores.tar.xz"
-REPLAYS = ["replay", "plain-replay", "susy", "nominal", "learners", "regressions"]
-MODELS = ["fit", "plain-fit", "solvers", "targets", "groups", *REPLAYS]
-STORES = [*MODELS, "sweeps"]
+REPLAYS = {
+    "c894cb9": ["replay", "plain-replay", "susy", "nominal", "learners", "regressions"],
+    "477e804": ["replay", "susy", "timed", "learners", "regressions"],
+}
+FITS = {
+    "c894cb9": ["fit", "plain-fit", "solvers", "targets", "groups"],
+    "477e804": ["fit", "alone", "solvers", "targets", "three", "two", "groups"],
+}
+MODELS = {release: FITS[release] + REPLAYS[release] for release in FITS}
+STORES = {release: [*MODELS[release], "sweeps"] for release in FITS}
 
 
 @pytest.fixture
-def expected(released, commands, name):
-    """Copy the store and the tables to where the commands run, and give c894cb9's record."""
+def expected(released, release, commands, name):
+    """Copy the store and the tables to where the commands run, and give the release's record."""
     for path in released.iterdir():
         if path.is_file():
             shutil.copy(path, ".")
     shutil.copytree(released / f"{name}.zarr", f"{name}.zarr")
     records = json.loads(Path("expected.json").read_text())
-    assert set(records) == set(STORES)
+    assert set(records) == set(STORES[release])
     return records[name]
+
+
+def decided_soundly(release, model):
+    """Under calibration, c894cb9 did not always predict the likeliest class."""
+    return release != "c894cb9" or not model["calibrated"]
 
 
 def contents(folder):
@@ -39,7 +53,7 @@ def contents(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", STORES)
+@pytest.mark.parametrize(("release", "name"), cases(STORES))
 def test_a_store_opens_whole_and_reports(name, expected, commands):
     tree = xr.open_datatree(f"{name}.zarr", engine="zarr").load()
     assert {node.path: sorted(node.variables) for node in tree.subtree} == expected["variables"]
@@ -49,7 +63,7 @@ def test_a_store_opens_whole_and_reports(name, expected, commands):
     assert all(step in page for step in expected["steps"])
 
 
-@pytest.mark.parametrize("name", STORES)
+@pytest.mark.parametrize(("release", "name"), cases(STORES))
 def test_a_store_counts_as_finished_for_its_own_command(name, expected, commands):
     before = contents(f"{name}.zarr")
     status, out, err = commands("run", *expected["arguments"], "--out", f"{name}.zarr", "--json")
@@ -61,42 +75,43 @@ def test_a_store_counts_as_finished_for_its_own_command(name, expected, commands
         assert {key: steps[step][key] for key in figures} == figures
 
 
-@pytest.fixture(scope="module")
-def pickled():
-    return joblib.load(Path(__file__).parents[1] / "stored/c894cb9/models.joblib.xz")
+@functools.cache
+def pickled(release):
+    return joblib.load(STORED / release / "models.joblib.xz")
 
 
 @pytest.mark.parametrize("from_pickle", [False, True])
-@pytest.mark.parametrize("name", MODELS)
-def test_a_stored_model_predicts_the_same(name, expected, from_pickle, pickled):
+@pytest.mark.parametrize(("release", "name"), cases(MODELS))
+def test_a_stored_model_predicts_the_same(release, name, expected, from_pickle):
     rows = np.load("susy.npy") if name == "susy" else pd.read_parquet("rows.parquet")
     assert set(expected["models"]) == set(expected["steps"])
     for step, then in expected["models"].items():
-        model = pickled[name][step] if from_pickle else StoredModel(f"{name}.zarr", step)
+        model = pickled(release)[name][step] if from_pickle else StoredModel(f"{name}.zarr", step)
         assert list(model.inputs) == then["inputs"]
+        if "interval" in then:
+            np.testing.assert_allclose(model.predict_interval(rows, 0.8), then["interval"], 0, 1e-8)
         if then["classes"] is None:
             np.testing.assert_allclose(model.predict(rows), then["prediction"], 0, 1e-8, True, step)
             continue
         assert model.classes.tolist() == then["classes"]
         probabilities = model.predict_proba(rows)
         np.testing.assert_allclose(probabilities, then["probability"], 0, 1e-8, True, step)
-        # Under calibration, c894cb9 did not always predict the likeliest class.
-        if not then["calibrated"]:
+        if decided_soundly(release, then):
             assert model.predict(rows).tolist() == then["prediction"], step
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_the_command_predicts_the_same(name, expected, commands):
+@pytest.mark.parametrize(("release", "name"), cases(MODELS))
+def test_the_command_predicts_the_same(release, name, expected, commands):
     data = expected["new_rows"]
     status, _, err = commands("predict", f"{name}.zarr", "--data", data, "--out", "now.csv")
     assert status == 0, err
     now, then = pd.read_csv("now.csv"), pd.read_csv(f"{name}-predicted.csv")
-    if next(iter(expected["models"].values()))["calibrated"]:
+    if not decided_soundly(release, next(iter(expected["models"].values()))):
         then = then.drop(columns="prediction")
     pd.testing.assert_frame_equal(now[then.columns], then, rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", REPLAYS)
+@pytest.mark.parametrize(("release", "name"), cases(REPLAYS))
 def test_a_replay_continues_as_it_did(name, expected, commands):
     then = expected["continued"]
     status, out, err = commands("run", *then["arguments"], "--out", "continued.zarr", "--json")
@@ -111,3 +126,14 @@ def test_a_replay_continues_as_it_did(name, expected, commands):
         assert now[step][score] == pytest.approx(figures[score], abs=0.006), step
         [(variable, answers)] = figures["answers"].items()
         assert np.isclose(tree[step][variable], answers, 0, 1e-3).mean() > 0.95, step
+
+
+def test_a_saved_online_learner_goes_on_as_it_did(unpacked):
+    folder = unpacked("477e804")
+    learner, later = (
+        OnlineRegressor.load(folder / "online.zarr"),
+        pd.read_csv(folder / "numbers-later.csv"),
+    )
+    x, then = later.drop(columns="y"), pd.read_csv(folder / "online-predicted.csv").squeeze()
+    learner.learn_many(x[:40], later.y[:40])
+    np.testing.assert_allclose(learner.predict_many(x[40:]), then, 0, 1e-3)

@@ -1,4 +1,4 @@
-"""The names, arguments and flags of commit c894cb9 stay. More may come, but none may go or move."""
+"""The names, arguments and flags of each release stay. More may come, but none may go or move."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,10 @@ import pipeline
 from tests.released import surface
 
 ROOT = Path(__file__).parents[2]
-RELEASED = json.loads((ROOT / "tests/stored/c894cb9/surface.json").read_text())
+RELEASED = {
+    r: json.loads((surface.STORED / r / "surface.json").read_text()) for r in surface.RELEASES
+}
+CASES = surface.cases(RELEASED)
 SIZES = "neurons", "rank", "refine"
 
 
@@ -18,9 +21,9 @@ def callables():
     return surface.callables(ROOT)
 
 
-@pytest.mark.parametrize("name", [name for name in RELEASED if name not in surface.COMMANDS])
-def test_a_name_keeps_its_arguments_and_defaults(name, callables):
-    then, now = RELEASED[name], surface.described(callables[name])
+@pytest.mark.parametrize(("release", "name"), [c for c in CASES if c[1] not in surface.COMMANDS])
+def test_a_name_keeps_its_arguments_and_defaults(release, name, callables):
+    then, now = RELEASED[release][name], surface.described(callables[name])
     if name in ("ELMRegressor", "ELMClassifier"):  # None says that a size is left out
         then = [[key, free, "None" if key in SIZES else usual] for key, free, usual in then]
     by_position = [parameter for parameter in then if parameter[1]]
@@ -31,9 +34,9 @@ def test_a_name_keeps_its_arguments_and_defaults(name, callables):
     assert "required" not in defaults.values()
 
 
-@pytest.mark.parametrize("command", surface.COMMANDS)
-def test_a_command_keeps_its_flags(command):
-    assert set(surface.flags(command)) >= set(RELEASED[command]) > set()
+@pytest.mark.parametrize(("release", "command"), [c for c in CASES if c[1] in surface.COMMANDS])
+def test_a_command_keeps_its_flags(release, command):
+    assert set(surface.flags(command)) >= set(RELEASED[release][command]) > set()
 
 
 def test_bad_input_is_still_a_value_error():
