@@ -81,11 +81,11 @@ def subtracted(passes: Passes, folds: Folds, trained: Training, model: Model) ->
         "folds", training, _tested, _add_each, blocks, folds, models
     ).result()
     evaluations, rows = [], []
-    for fold, (score, _) in sorted(found.items()):
+    for fold, (score, own) in sorted(found.items()):
         others = reduce(operator.add, (found[i][1] for i in sorted(found) if i != fold))
         scale = np.ones(1) if blocks.raw.problem.classes else others.scale
         evaluations.append(Evaluation(score, others.mean, scale))
-        rows.append((blocks.raw.split.train_rows - score.main.rows, score.main.rows))
+        rows.append((blocks.raw.split.train_rows - own.rows, own.rows))
     return FoldScores(folds, evaluations, rows, subtracted=True)
 
 
@@ -199,7 +199,7 @@ def _tested(blocks: ScaledBlocks, folds: Folds, models: Sequence[Model], block: 
 def _target_moments(raw: Blocks, rows: Array) -> Moments:
     weights = raw.problem.weights(rows)
     y = raw.targets(rows)[weights > 0]
-    return Moments.of(y).weighted(y, weights[weights > 0])
+    return replace(Moments.of(y).weighted(y, weights[weights > 0]), rows=len(rows))
 
 
 def _add_each(left: _Tested, right: _Tested) -> _Tested:

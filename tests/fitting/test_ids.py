@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:New to the model")
 LAYER = {"neurons": 150, "weights": "gaussian", "activation": "relu", "solver": "exact"}
 
 
-def readings(first=0, machines=100, spell="m{}".format):
+def readings(first=0, machines=200, spell="m{}".format):
     """Synthetic: each machine has a level by chance, and a width and depth that give it away."""
     random, numbers = np.random.default_rng(first), first + np.arange(machines).repeat(8)
     width, depth, level = random.normal(size=(3, machines)).repeat(8, axis=1)
