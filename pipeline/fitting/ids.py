@@ -43,7 +43,7 @@ def carrying(passes: Passes, raw: Blocks, inputs: list[int]) -> Ids | None:
     values, counts = passes.reduce("ids", training, _counted, _merged, raw, position).result()
     if not (column := problem.table.columns[position]).text:
         return Ids(position, values[counts > 1])
-    return Ids(position, np.intersect1d(values, [column.code(w) for w in column.categories()]))
+    return Ids(position, np.intersect1d(values, [column.code(w) for w in column.named()]))
 
 
 def carried_share(ids: HostArray, y: HostArray) -> tuple[float, float]:

@@ -70,7 +70,7 @@ def variables(fallback: xr.Dataset, column: Column, known: HostArray) -> xr.Data
     """Lay out a fallback's own variables and the known ids, to lie beside the usual model's."""
     ids = known
     if column.text:
-        by_code = {column.code(name): name for name in column.categories()}
+        by_code = {column.code(name): name for name in column.named()}
         ids = np.array([by_code[code] for code in known.tolist()], object)
     about = {"column": column.name, "model": fallback.attrs}
     return prefixed(fallback).assign(known_ids=("known_id", ids)).assign_attrs(fallback=about)
