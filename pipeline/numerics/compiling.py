@@ -21,15 +21,15 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 _SHARED = ("hidden", "numerics")
 
 
-def jit(*signature: Any, **options: Any) -> Callable[[_Function], _Function]:
+def jit(signature: Any = None, **options: Any) -> Callable[[_Function], _Function]:
     """Give a decorator like `numba.njit` with these arguments, which caches what it compiles."""
 
     def compiled(function: _Function) -> _Function:
         function.__qualname__ += f"_{_build(function.__module__.split('.')[1])}"
         try:
-            return cast(_Function, njit(*signature, cache=True, **options)(function))
+            return cast(_Function, njit(signature, cache=True, **options)(function))
         except RuntimeError:  # no folder can be written, so each process compiles for itself
-            return cast(_Function, njit(*signature, **options)(function))
+            return cast(_Function, njit(signature, **options)(function))
 
     return compiled
 
