@@ -118,7 +118,9 @@ class Table:
         return words.position(self.names, wanted, setting, added)
 
     def head(self, rows: int) -> "Table":
-        """Give the first rows of a table that has not been sifted."""
+        """Give the first rows of a table that has not been sifted, or all rows of any."""
+        if rows == self.rows:
+            return self
         kept = (
             segment.part(span)
             for segment, start in zip(self.segments, self._starts, strict=False)

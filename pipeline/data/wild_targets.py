@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.data import sampling, words
+from pipeline.data import sampling
 from pipeline.data.problem import Problem, WildTargets
 from pipeline.data.table import Table
 from pipeline.numerics import extremes
@@ -123,12 +123,12 @@ def _named(tables: list[Table], target: int, bounds: _Bounds) -> str:
             wild = np.flatnonzero(_outside(y, bounds))
             sound = y[(bounds[0] < y) & (y < bounds[1])]
             least, greatest = sound.min(initial=least), sound.max(initial=greatest)
-            first = wild[: _NAMED_ROWS + 1 - len(named)]
+            first = wild[: _NAMED_ROWS - len(named)]
             named += [f"{start + row}{where} ({y[row]:.6g})" for row in first]
             count, start = count + len(wild), start + len(chunk)
     which = f"{count:,} rows lie" if count > 1 else "a row lies"
     return (
         f"In {tables[0].names[target].strip()!r}, {which} far from the others, which are between "
         f"{least:.6g} and {greatest:.6g}: row{'s' * (count > 1)} "
-        f"{words.listed(named, _NAMED_ROWS)}."
+        f"{', '.join(named)}{' and more' * (count > len(named))}."
     )

@@ -87,7 +87,7 @@ class Extremes:
         for below, above in cuts:
             low, high = float(values[below]), float(values[-1 - above])
             sides = low - values[:below], values[len(values) - above :] - high
-            if high > low and all(is_far(side, high - low) for side in sides if len(side)):
+            if high > low and all(_is_far(side, high - low) for side in sides if len(side)):
                 distances = np.concatenate(sides)
                 if ((distances + high - low) ** 2).sum() > _VARIANCE_SHARE * squares:
                     places = np.r_[:below, len(values) - above : len(values)]
@@ -100,7 +100,7 @@ def most_wild(present: float) -> int:
     return min(_MOST_WILD, round(present / _ROWS_FOR_ONE))
 
 
-def is_far(distances: HostArray, span: float) -> bool:
+def _is_far(distances: HostArray, span: float) -> bool:
     """Say whether values at these distances beyond a range so long stand apart from it."""
     nearest, farthest = distances.min() / span, distances.max() / span
     return bool(nearest > _NEAREST and nearest**0.5 * farthest**0.5 > _FAR)
