@@ -6,14 +6,16 @@ with them apart, to see whether their rows differ.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import numpy as np
 
 from pipeline.data import sampling, words
 from pipeline.data.column import FEW, Column, Form
 from pipeline.data.dependence import MOST_ROWS, Signals
+from pipeline.data.parsing import numerals
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
@@ -63,14 +65,37 @@ def settled(table: Table, targets: Sequence[int], reread: Reread) -> Table:
 
 
 def as_before(table: Table, earlier: Sequence[Form], reread: Reread) -> Table:
-    """Give the table in which just those spellings are apart that a stored learner keeps so."""
+    """Give the table as a stored learner reads it: with just its spellings apart."""
     table = _merged(table)
-    forms = [column.form for column in table.columns]
+    first = tuple(column.form for column in table.columns)
+    forms = list(first)
     places = words.found(table.names, [form.name for form in earlier])
     for form, place in zip(earlier, places, strict=True):
-        if place is not None and form.text and form.apart and forms[place].kind != "cased":
-            forms[place] = replace(forms[place], kind="category", pattern="", apart=form.apart)
-    return reread(tuple(forms)) if any(form.apart for form in forms) else table
+        if place is not None and _is_read_otherwise(table.columns[place], form):
+            forms[place] = replace(form, name=first[place].name)
+    return table if tuple(forms) == first else reread(tuple(forms))
+
+
+def _is_read_otherwise(column: Column, before: Form) -> bool:
+    """Tell whether the same cells could have been read as they were before, and were not."""
+    if before.kind == "number":
+        return _has_only_numerals(column)
+    is_text = bool(column.unit or (column.kind == "date" and column.pattern))
+    return before.kind == "category" and column.kind != "cased" and bool(before.apart or is_text)
+
+
+def with_numbers(table: Table, positions: Collection[int], reread: Reread) -> Table:
+    """Give the table in which these columns hold numbers, though its file types them as text."""
+    forms = tuple(
+        replace(c.form, kind="number") if p in positions and _has_only_numerals(c) else c.form
+        for p, c in enumerate(table.columns)
+    )
+    return table if forms == tuple(c.form for c in table.columns) else reread(forms)
+
+
+def _has_only_numerals(column: Column) -> bool:
+    guessed = column.kind == "category" and not column.stated
+    return guessed and all(map(numerals.marks, column.levels or ["?"]))
 
 
 def _merged(table: Table) -> Table:
@@ -84,7 +109,7 @@ def _rivals(column: Column, is_target: bool) -> list[list[str]]:
     groups = defaultdict[object, list[str]](list)
     if column.kind == "number" and not (is_target and len(column.levels or ()) > FEW):
         for word in column.apart:
-            groups[float(word)].append(word)
+            groups[Decimal(word)].append(word)
     elif column.apart:  # settled by an earlier batch
         return []
     elif column.kind == "category":

@@ -36,7 +36,7 @@ def posed(path, **settings):
         pa.array([LONG + 1, LONG + 2, LONG + 3]),
         pa.array([1, 2**64 - 2, 2**64 - 1], pa.uint64()),
         pa.array([Decimal(10**25 + i) for i in range(3)]),
-        pa.array([str(-LONG - 2), str(-LONG - 1), "7"]),
+        pa.array([str(-LONG - 1), str(-LONG - 2), "7"]),
     ],
 )
 def test_long_labels_and_groups_keep_every_digit(tmp_path, labels):

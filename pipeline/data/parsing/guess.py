@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -160,10 +161,10 @@ def _by_words(counts: Counter[str], numbers: Mapping[str, str]) -> str:
 
 def _twins(counts: Counter[str]) -> tuple[str, ...]:
     """List the numerals that several rows spell otherwise, as 1.1 and 1.10, which may be codes."""
-    spellings = defaultdict[float, list[str]](list)
+    spellings = defaultdict[Decimal, list[str]](list)
     for word, rows in counts.most_common() if len(counts) <= _MOST_CODES else ():
         if rows >= SEVERAL and _PLAIN.fullmatch(word) and not word.rstrip("0").endswith("."):
-            spellings[float(word)].append(word)
+            spellings[Decimal(word)].append(word)
     return tuple(word for same in spellings.values() if same[1:] for word in same)
 
 

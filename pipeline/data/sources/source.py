@@ -103,12 +103,16 @@ class Source:
             return self._cached(self.origin, spread, expected).table
 
         targets = target_positions(read.table.judged(), data)
+        named = {"weight": data.weight, "time": data.time}.items()
+        beside = [read.table.position(name, role) for role, name in named if name is not None]
+        regressed = targets if data.task == "regression" or targets[1:] else ()
+        table = spellings.with_numbers(read.table, [*beside, *regressed], reread)
         if earlier:
-            table = spellings.as_before(read.table, earlier, reread).judged()
+            table = spellings.as_before(table, earlier, reread)
         else:
-            table = spellings.settled(read.table, targets, reread).judged()
-        time = [] if data.time is None else [table.position(data.time, "time")]
-        table, notes, test = row_numbers.left_out(table, targets, time), list(read.notes), None
+            table = spellings.settled(table, targets, reread)
+        table = row_numbers.left_out(table.judged(), targets, beside)
+        notes, test = list(read.notes), None
         if self.test:
             expected = Expected.like(table.columns, "the training data", others_allowed=True)
             tested = self._cached(self.test, spread, expected)
