@@ -53,7 +53,10 @@ def place(given: str | os.PathLike[str]) -> Place:
     """Turn a user's path or URL into an absolute place, as workers may run in another folder."""
     text = os.fspath(given)
     if "://" not in text.removeprefix("file://"):
-        return Path(text.removeprefix("file://")).expanduser().resolve()
+        try:
+            return Path(text.removeprefix("file://")).expanduser().resolve()
+        except RuntimeError as error:  # as for a container's user who has no home folder
+            raise InputError(f"Cannot use {text}: {error} Choose another place.") from None
     url, options = address(text.rstrip("/"))
     if re.search(r"[*?\[]", url):  # fsspec would remove whatever else the pattern matches
         raise InputError(f"Cannot use {url}: it has *, ? or [. Choose a name without them.")

@@ -62,3 +62,8 @@ def test_nothing_is_written_inside_a_store(tmp_path, commands):
     status, _, err = commands("run", "fit", "--data=sea", "--out=m.zarr/in/n.zarr", "--overwrite")
     assert (status, "inside the store" in err) == (2, True)
     assert storage.names(tmp_path / "m.zarr") == ["zarr.json"]
+
+
+def test_a_place_in_a_home_folder_that_does_not_exist_is_refused():
+    with pytest.raises(InputError, match="home directory"):
+        storage.place("~no-such-user/cache")
