@@ -77,7 +77,10 @@ class Predictor:
             link = Link(name, calibration, weights)
         features = dense.preprocessing.features
         known = unseen.known_categories(features, dense.preprocessing.means)
-        expected = Expected(needed, "the model", tuple(targets), others_allowed=True)
+        with_gaps = tuple(features.sources[features.parts == "missing"])
+        expected = Expected(
+            needed, "the model", tuple(targets), others_allowed=True, with_gaps=with_gaps
+        )
         model = Model((dense,), link, known)
         if "grid_beta" in step:
             model = Blend.stored(step, needed).joined_to(model)

@@ -172,3 +172,14 @@ def test_bad_use_is_refused_and_nothing_is_lost(trained, commands):
     assert "damaged" in commands("predict", "m.zarr", "--data", "train.csv", "--out", "p.csv")[2]
     assert Path("old.csv").read_text() == "precious"
     assert not Path("p.csv").exists()
+
+
+def test_json_may_wholly_lack_only_a_key_that_had_gaps(trained, commands):
+    orders = shop.orders()[["size", "units", "price"]].dropna()
+    trained(orders.assign(units=orders["units"].where(orders.index % 5 > 0)))
+    rows = {"null": '{"size": 1, "units": null}', "absent": '{"size": 1}', "other": '{"units": 1}'}
+    for name, row in rows.items():
+        Path(f"{name}.jsonl").write_text(row)
+        *_, err = commands("predict", "m.zarr", "--data", f"{name}.jsonl", "--out", f"{name}.csv")
+    assert Path("absent.csv").read_text() == Path("null.csv").read_text()
+    assert "lacks the column 'size'" in err
