@@ -101,7 +101,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         first, targets = self._checked(first, targets, reset=True)
         task = self._task(step, targets, _distinct(X, y) if lazy and classes is None else classes)
         if lazy:
-            columns = task.read(first, self._encoder()(targets), None).columns
+            columns = task.read(first, self._encoder()(targets), ()).columns
             cache = storage.place(command.usual_cache())
             self._state = task.learned_from(X, y, weights, self._encoder(), columns, cache)
         else:

@@ -60,7 +60,10 @@ class Task:
     def read(
         self, x: Any, y: HostArray, like: Sequence[Column] | None, weights: Any = None
     ) -> Table:
-        """Join inputs, targets and any weights in one table. `like` are earlier rows' columns."""
+        """Join inputs, targets and any weights in one table.
+
+        `like` are earlier rows' columns. With None, these rows also settle the spellings.
+        """
         if like is None:
             table = self.read(x, y, (), weights)
             return self._settled(table, lambda forms: self.read(x, y, forms, weights))

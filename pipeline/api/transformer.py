@@ -64,7 +64,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         lazy = isinstance(X, Partitions)
         first = inputs.checked(self, X.parts[0].compute() if lazy else X, reset=True)
         # The blocks need a target that varies, and the rows' numbers will do.
-        table = task.read(first, np.arange(len(first)), None)
+        table = task.read(first, np.arange(len(first)), () if lazy else None)
         if lazy:
             cache, numbers = storage.place(command.usual_cache()), np.arange(sum(X.lengths))
             with task.ingested(X, numbers, None, np.asarray, table.columns, cache) as (whole, _):

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data import sampling
+from pipeline.data.association import MOST_ROWS, Signals
 from pipeline.data.column import FEW, Column
-from pipeline.data.dependence import MOST_ROWS, Signals
 from pipeline.data.table import Table
 from pipeline.numerics.arrays import HostArray
 
@@ -68,6 +68,6 @@ def _is_sorted(values: HostArray) -> bool:
     steps = np.diff(values := values[~np.isnan(values)])
     changes, distinct = np.count_nonzero(steps), len(np.unique(values))
     if distinct <= FEW:
-        return 0 < changes < distinct
+        return bool(0 < changes < distinct)
     one_way = max((steps > 0).sum(), (steps < 0).sum()) >= 0.98 * changes
     return bool(one_way and np.median(abs(np.diff(steps))) >= 0.7 * np.median(abs(steps)))

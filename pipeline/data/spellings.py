@@ -13,8 +13,8 @@ from decimal import Decimal
 import numpy as np
 
 from pipeline.data import sampling, words
+from pipeline.data.association import MOST_ROWS, Signals
 from pipeline.data.column import FEW, Column, Form
-from pipeline.data.dependence import MOST_ROWS, Signals
 from pipeline.data.parsing import numerals
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -110,8 +110,6 @@ def _rivals(column: Column, is_target: bool) -> list[list[str]]:
     if column.kind == "number" and not (is_target and len(column.levels or ()) > FEW):
         for word in column.apart:
             groups[Decimal(word)].append(word)
-    elif column.apart:  # settled by an earlier batch
-        return []
     elif column.kind == "category":
         for word, rows in Counter(column.levels).most_common():
             groups[words.key(word)] += [word] * (rows >= SEVERAL)

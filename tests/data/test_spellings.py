@@ -1,5 +1,6 @@
 """Spellings stay apart where they differ in meaning, and rare text and row numbers are unused."""
 
+import dask.dataframe as dd
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -79,8 +80,10 @@ def test_typed_text_stays_text_unless_it_must_be_numbers(load):
     assert load(content, "t.parquet", weight="word").table.columns[1].kind == "number"
 
 
-def test_an_estimator_keeps_spellings_apart():
-    table = drawn({"Rr": 0, "rr": 5, "long": 9, "Long": 9})
+@pytest.mark.parametrize("parts", [0, pytest.param(4, marks=pytest.mark.slow)])
+def test_an_estimator_keeps_spellings_apart(parts):
+    table = drawn({"Rr": 0, "rr": 5, "long": 9, "Long": 9}).sort_values("word", ignore_index=True)
+    table = dd.from_pandas(table, parts) if parts else table
     model = ELMRegressor(neurons=20, solver="exact", grids=0).fit(table[["x", "word"]], table["y"])
     new = pd.DataFrame({"x": 0.0, "word": ["Rr", "rr", "LONG"]})
     np.testing.assert_allclose(model.predict(new), [0, 5, 9], atol=0.5)

@@ -28,6 +28,8 @@ _GRAMMARS = {mark: _grammar(mark) for mark in _SEPARATORS}
 # Most numbers are like this: a point that cannot group digits, as three do not follow it.
 _POINTED = re.compile(r"[+-]?\d+\.(?:\d{4,}|\d\d?)(?:[eE][+-]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"([+-]?\d+)(\.0*)?")
+# The minus sign, and the full-width forms of East Asian text.
+_TO_ASCII = {ord("−"): ord("-")} | {0xFEE0 + ord(plain): ord(plain) for plain in "0123456789+-.,%"}
 _TO_PLAIN = {m: str.maketrans(m, "." * len(m), gaps) for m, gaps in _SEPARATORS.items()}
 
 
@@ -55,7 +57,8 @@ def _are_units(names: Counter[str]) -> bool:
         return len(kinds) == 1 and all(map(_COMMON.fullmatch, names))
     letters = all(len(name) == 1 and name.isalpha() for name in names)
     lettered = letters and not (kinds <= set("kbM") or kinds <= set("dhms") or kinds <= set("gt"))
-    return len(kinds) == 1 or not (lettered or "th" in kinds or len(kinds) > _MOST_UNITS)
+    worded = kinds & {"th", "pm"} or any(name.istitle() and name[2:] for name in names)
+    return len(kinds) == 1 or not (lettered or worded or len(kinds) > _MOST_UNITS)
 
 
 def _unit_key(unit: str) -> str:
@@ -67,7 +70,7 @@ def _unit_key(unit: str) -> str:
 
 def parse(word: str, mark: str, unit: str = "") -> float | None:
     """Read a number with this decimal mark. While that is "", points are read but not commas."""
-    word, scale = word.replace("−", "-"), 1
+    word, scale = word if word.isascii() else word.translate(_TO_ASCII), 1
     if unit and (written := unit_of(word, unit)):
         before, _, after = (part.strip() for part in word.partition(written))
         inside = after not in ("", ")", "-") and before not in ("", "+", "-", "(")
@@ -88,7 +91,7 @@ def parse(word: str, mark: str, unit: str = "") -> float | None:
 
 def whole(word: str, mark: str) -> int | None:
     """Read every digit of a whole number that `parse` accepts, unless it has an exponent."""
-    plain = _WHOLE.fullmatch(word.replace("−", "-").translate(_TO_PLAIN[mark]))
+    plain = _WHOLE.fullmatch(word.translate(_TO_ASCII).translate(_TO_PLAIN[mark]))
     return int(plain[1]) if plain else None
 
 

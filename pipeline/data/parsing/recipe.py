@@ -243,8 +243,9 @@ def _complaint(unexpected: UnexpectedValue, form: Form) -> str:
     value = value.strip() if isinstance(value, str) else value
     if form.unit and (unit := numerals.unit_of(str(value), form.unit)) not in ("", form.unit):
         return (
-            f"{unexpected.place} has {value!r} in column {form.name!r}, which is in {form.unit}. "
-            f"Write all its values in one unit, not some in {unit}."
+            f"{unexpected.place} has {value!r} in column {form.name!r}, which is in {form.unit}: "
+            f"its values are not in one unit. Convert those in {unit}, or if they are codes, "
+            f"add --read categories={form.name}"
         )
     example = f"1234{form.pattern or '.'}5 {form.unit}".strip()
     wanted = {

@@ -36,12 +36,13 @@ def test_two_units_are_never_taken_for_one(one, other):
         read(written(other), like=read(written(one)))
 
 
-def test_seats_are_not_amounts():
-    assert read([f"{row}{seat}" for row in range(1, 20) for seat in "ABC"]).columns[0].text
+@pytest.mark.parametrize("ends", ["ABC", [" Elm Road", " Quay"], [" am", " pm"]])
+def test_seats_addresses_and_hours_are_not_amounts(ends):
+    assert read([f"{number}{end}" for number in range(1, 13) for end in ends]).columns[0].text
 
 
 def test_a_ledgers_minus_and_a_spreadsheets_errors():
-    cells = ["3.5-", "1,200.25 -", "#VALUE!", "#ZAHL!", "####", "Err:502", "4.5"]
+    cells = ["3.5-", "1,200.25 -", "#VALUE!", "#ZAHL!", "####", "Err:502", "４.５"]
     np.testing.assert_equal(read(cells).held[:, 0], [-3.5, -1200.25, *[np.nan] * 4, 4.5])
 
 
