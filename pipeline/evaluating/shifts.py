@@ -15,6 +15,7 @@ import scipy
 
 from pipeline.data.column import Column
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.pooling import SEVERAL
 
 CHANCE = 1e-6  # that a share lies beyond one end of its interval
 _TOLERANCE = 0.2
@@ -62,9 +63,9 @@ def of_categories(
     listed, total = np.array([known.get(code, 0) for code in codes.tolist()]), counts.sum()
 
     def others(_: int) -> str:
-        commonest = found[np.where(np.isin(found, codes), 0, counts).argmax()]
-        named = (name for name in column.categories() if column.code(name) == commonest)
-        example = next(named, None) if listed.sum() < total else None
+        rows = np.where(np.isin(found, codes), 0, counts)
+        named = (name for name in column.categories() if column.code(name) == found[rows.argmax()])
+        example = next(named, None) if rows.max() >= SEVERAL else None
         return "new or rare categories" + (f", such as {example!r}" if example else "")
 
     unlisted = max(0, before[1] - np.sum(before[0])), before[1]
