@@ -167,7 +167,7 @@ def test_pieces_give_true_line_numbers_and_survive_a_cut_inside_quotes(load, mon
     rows = "".join(f"{i},é,{i}\r\n" for i in range(500))
     with pytest.raises(InputError, match="line 502 has 'x'"):
         load(f"a,b,c\n{rows}x,é,1\n")
-    problem = load("a,b,c\n" + rows.replace("é", '"one\n2,3,4\n5\n6\n7\n8"'))
+    problem = load("a,b,c\n" + rows.replace("é", '"one\n2,3,4\n5\n6\n7\n8"'), target="c")
     assert problem.table.read(range(500))[:, 0].tolist() == list(range(500))
 
 

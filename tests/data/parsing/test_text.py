@@ -323,7 +323,7 @@ def test_padded_labels_stay_as_they_are(load):
 
 def test_amounts_read_as_categories_are_announced(load):
     (doubt,) = remarks.doubts(
-        load('"a", "b"\n' + "".join(f"{i % 15} pallets,{i}\n" for i in range(60)))
+        load('"a", "b"\n' + "".join(f"{i % 15} pallets,{i}\n" for i in range(60)), target="b")
     )
     assert doubt.startswith("'a' is read as categories, such as '0 pallets'")
 
