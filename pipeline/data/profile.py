@@ -45,7 +45,7 @@ class Profile:
             marks = np.r_[-min(rare // SEVERAL, _MOST_POOLS) : 0, sorted(names)]
         elif column.kind != "date":
             others = values[abs(values) > 0]
-            found = quantiles(others, _QUANTILES) if len(others) >= SEVERAL else []
+            found = quantiles(others, _QUANTILES) if len(others) >= SEVERAL else others[:0]
             marks = np.union1d(found, [0.0])
         marks = np.append(marks, np.nan)
         levels = np.array([names.get(mark, "") for mark in marks.tolist()], object)
