@@ -23,7 +23,7 @@ def as_plain(state: Learned | Waiting) -> Plain:
     """Describe a state. Its model is included if it has been solved for."""
     columns = state.columns
     if isinstance(state, Learned):  # the counts of a column's values would give the values away
-        columns = [replace(column, levels=None) for column in columns]
+        columns = [replace(c, levels=None, low=Column.low, high=Column.high) for c in columns]
     plain = {
         "version": VERSION,
         "step": described(state.task.step),

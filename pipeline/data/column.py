@@ -10,7 +10,6 @@ from typing import Any
 from pipeline.data import words
 from pipeline.data.parsing import dates
 from pipeline.errors import InputError
-from pipeline.numerics.pooling import SEVERAL
 
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1000
@@ -19,6 +18,8 @@ MAX_CATEGORIES = 100_000
 FEW = 20
 # With more distinct values than this share of its rows, a column is of no use even to grids.
 _DISTINCT = 0.9
+# Text that fewer rows have could point to one person, so no model or note holds it.
+FEWEST_NAMED = 3
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|unnamed: 0|row_?n(um(ber)?|o))|.*[a-z](Id|ID)")
 
 
@@ -117,7 +118,7 @@ class Column(Form):
             later if self.kind == "empty" else self,
             levels=levels,
             gaps=self.gaps + later.gaps,
-            gap_words=Counter(self.gap_words) + Counter(later.gap_words),
+            gap_words=dict(Counter(self.gap_words) + Counter(later.gap_words)),
             whole=self.whole and later.whole,
             long=self.long or later.long,
             low=min(self.low, later.low),
@@ -146,7 +147,7 @@ class Column(Form):
         """Give the column that names no rare text, unless its table has too few rows for any."""
         if not self.text or rows <= FEW:
             return self
-        column = replace(self, fewest=SEVERAL)
+        column = replace(self, fewest=FEWEST_NAMED)
         if self.declared is None:
             return column
         # A rare level that is spelled like a common one, or like a gap, must not be taken for it.

@@ -7,10 +7,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from pipeline.data.column import Column, Form
+from pipeline.data.column import FEWEST_NAMED, Column, Form
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace
-from pipeline.numerics.pooling import SEVERAL
 
 MAX_FEATURES = 20_000
 # The rarer categories of a column have too few rows to learn from, and get no feature.
@@ -43,7 +42,7 @@ class Features:
             )
         if not listed:
             raise InputError(
-                f"No input has a category with {SEVERAL} rows or more, and rarer text is not "
+                f"No input has a category with {FEWEST_NAMED} rows or more, and rarer text is not "
                 "stored in a model. Add another input, or more rows."
             )
         places = {column.name: position for position, column in enumerate(columns)}

@@ -158,7 +158,15 @@ RENAMED_LEAVES: dict[str, str] = {}
 
 # What a pickled estimator keeps beside its model and its settings, to learn from further batches.
 ESTIMATOR: dict[str, Entries] = {
-    "column": {**FORM, **_original("levels gaps whole identifier"), "long": Added(2, False)},
+    "column": {
+        **FORM,
+        **_original("levels gaps whole identifier"),
+        "long": Added(2, False),
+        "gap_words": Added(3, {}),
+        "fewest": Added(3, 1),
+        "low": Added(3, float("inf")),
+        "high": Added(3, float("-inf")),
+    },
     "moments": _original("rows mean squares low high present"),
     "warp": _original("gain spread bend"),
     "layer": _original("activation weights bias gamma linear"),

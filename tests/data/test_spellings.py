@@ -92,7 +92,7 @@ def test_an_estimator_keeps_spellings_apart(parts):
 @pytest.mark.filterwarnings("ignore:New to the model")
 def test_the_onnx_file_reads_text_as_predict_does_and_holds_none_that_is_rare(run, tmp_path):
     table = drawn({"Rr": 0, "rr": 2, "Río Alto": 4, "12": 6})
-    table.loc[:4, "word"] = ["call Ann", "call Ann", "call Ann", "call Bo", "call Cy"]
+    table.loc[:3, "word"] = ["call Ann", "call Ann", "call Bo", "call Cy"]
     table.to_csv(tmp_path / "t.csv", index=False)
     stored = run(Data(tmp_path / "t.csv"), fit=plain_fit(neurons=20))
     path = tmp_path / "result0.zarr"

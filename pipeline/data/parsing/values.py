@@ -170,7 +170,7 @@ def _categories(
         else:
             gaps[texts[place] * (missing is None and texts[place] in words.GAPS_OR_NAMES)] += count
     written = vars(replace(form, declared=own))
-    column = Column(**written, levels=levels, gaps=gaps.total(), gap_words=gaps)
+    column = Column(**written, levels=levels, gaps=gaps.total(), gap_words=dict(gaps))
     return codes[places], column.bounded()
 
 

@@ -164,7 +164,7 @@ def test_workers_read_pieces_side_by_side(name, clean, tmp_path, client, monkeyp
 def test_pieces_give_true_line_numbers_and_survive_a_cut_inside_quotes(load, monkeypatch):
     monkeypatch.setattr(reader, "PIECE_BYTES", 1000)
     monkeypatch.setattr(lines, "_SAMPLE_CHARACTERS", 100)
-    rows = "".join(f"{i},é,{i}\r\n" for i in range(500))
+    rows = "".join(f"{i},é,{i % 7}\r\n" for i in range(500))
     with pytest.raises(InputError, match="line 502 has 'x'"):
         load(f"a,b,c\n{rows}x,é,1\n")
     problem = load("a,b,c\n" + rows.replace("é", '"one\n2,3,4\n5\n6\n7\n8"'), target="c")

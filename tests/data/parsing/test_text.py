@@ -207,7 +207,9 @@ def test_identifiers_are_left_out_unless_asked_for(load):
     text = "name,order_id,paid,y\n" + "".join(f"n{i},{i},{i},{i % 2}\n" for i in range(1500))
     assert list(load(text).features().names) == ["paid"]
     kept = load(text, reading=Reading(numbers="order_id", categories="name", ignore="paid"))
-    assert len(kept.features()) == 256 + 1
+    assert list(kept.features().names) == ["order_id"]  # each name is too rare to be stored
+    repeated = load(text + 2 * text.partition("\n")[2], reading=Reading(categories="name"))
+    assert (repeated.features().sources == "name").sum() == 256
     with pytest.raises(InputError, match="more than 1,000 values, too many for classes"):
         load(text, target="name")
 
