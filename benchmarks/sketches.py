@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pipeline.batch import sketches
+from pipeline.terms.dense.algebra import sketches
 
 _ROWS = 1024
 

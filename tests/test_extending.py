@@ -19,10 +19,10 @@ SOLVER = '''"""Principal component regression keeps the `rank` leading direction
 
 from functools import partial
 
-from pipeline.batch import selection
-from pipeline.batch.exact import Exact
-from pipeline.fitting.solvers.solver import Solver
-from pipeline.fitting.solvers.summarise import in_one_pass, press_in_words
+from pipeline.terms.dense.algebra import selection
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.dense.solvers.summarise import in_one_pass, press_in_words
 
 
 def _candidates(step, exact, gram):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.gpu.rig import FULL, Finding, Rig
-from pipeline.batch import blas
+from pipeline.terms.dense.algebra import blas
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, library
 from pipeline.system import machine

@@ -16,10 +16,10 @@ from benchmarks.scale.mock_workers import Cost
 from pipeline.cluster.steps import StepRunner
 from pipeline.data.blocks import Blocks
 from pipeline.data.table import Table
-from pipeline.fitting.gridding.rows import BinnedBlocks
-from pipeline.fitting.gridding.sizes import Sizes
-from pipeline.fitting.passes import InProcess, Ready, fold, values
-from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.terms.grids.rows import BinnedBlocks
+from pipeline.terms.grids.sizes import Sizes
+from pipeline.system.passes import InProcess, Ready, fold, values
+from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.jobs.plan import FitPlan
 from pipeline.jobs.replay_plan import ReplayPlan
 from pipeline.replaying import chains

@@ -22,7 +22,7 @@ from pipeline.cli import command
 from pipeline.data import unseen, words
 from pipeline.data.column import MAX_CLASSES
 from pipeline.errors import InputError
-from pipeline.fitting.passes import InProcess
+from pipeline.system.passes import InProcess
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit, solver_of

@@ -17,9 +17,9 @@ from distributed import get_client
 from pipeline.api import wild_batches
 from pipeline.api.collections import Partitions
 from pipeline.api.inputs import checked_weights
-from pipeline.batch import selection
-from pipeline.batch.exact import Exact
-from pipeline.batch.press import Candidate
+from pipeline.terms.dense.algebra import selection
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
 from pipeline.data import repeats, row_numbers, spellings, wild_targets
@@ -34,9 +34,9 @@ from pipeline.data.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
 from pipeline.fitting.fit import with_fallbacks
-from pipeline.fitting.passes import InProcess, Passes, fold
-from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.fitting.training import model_arrays
+from pipeline.system.passes import InProcess, Passes, fold
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.training import model_arrays
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.settings import Fit, Reading, solver_of

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pipeline.api import pickles
 from pipeline.api.learning import WEIGHT, Learned, Task, Waiting, all_training
 from pipeline.api.pickles import Plain, of_object
-from pipeline.batch.design import Design
-from pipeline.batch.exact import Exact
-from pipeline.batch.warp import Warp
+from pipeline.terms.dense.algebra.design import Design
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.features import Features
 from pipeline.data.table import Table
-from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.hidden.layer import Layer
 from pipeline.numerics.moments import Moments
 from pipeline.settings import Fit, described

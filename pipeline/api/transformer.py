@@ -12,17 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 from pipeline.api import inputs, pickles
 from pipeline.api.collections import Partitions
 from pipeline.api.learning import Task, all_training
-from pipeline.batch.design import Design
-from pipeline.batch.network import Network
+from pipeline.terms.dense.algebra.design import Design
+from pipeline.terms.dense.algebra.network import Network
 from pipeline.cli import command
 from pipeline.data.blocks import Blocks
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.fitting.passes import fold
-from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.fitting.training import model_arrays
+from pipeline.system.passes import fold
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.training import model_arrays
 from pipeline.hidden.draw import piloted_layer
-from pipeline.model.dense import Dense
+from pipeline.terms.dense.term import Dense
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit

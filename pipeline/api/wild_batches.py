@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.data import words
-from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.numerics import extremes
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit

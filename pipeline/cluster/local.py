@@ -15,7 +15,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from pipeline.errors import OutOfMemory
-from pipeline.fitting.passes import Handle, Ready, Source, fold, timed, tree, values
+from pipeline.system.passes import Handle, Ready, Source, fold, timed, tree, values
 from pipeline.system import console, machine
 from pipeline.system.machine import ONE_BLAS_THREAD
 

@@ -18,7 +18,7 @@ from pipeline.cluster.saving import PassSaver, settled
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.tasks import Graph, RemoteValue
 from pipeline.errors import JobError
-from pipeline.fitting.passes import Handle, Source, fold, timed
+from pipeline.system.passes import Handle, Source, fold, timed
 from pipeline.store.progress import Span
 from pipeline.system import console
 

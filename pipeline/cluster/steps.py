@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pipeline.fitting.passes import Passes
+from pipeline.system.passes import Passes
 from pipeline.settings import SAVE_SECONDS
 from pipeline.store.progress import SavedStep
 

@@ -13,7 +13,7 @@ from pipeline.data.profile import Profile
 from pipeline.evaluating import older_stores, rounding, shifts
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.shifts import Shift
-from pipeline.fitting.passes import Passes
+from pipeline.system.passes import Passes
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 from pipeline.store.models import ModelRecord

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pipeline.batch import metrics
-from pipeline.batch.metrics import Evaluation, Task
-from pipeline.batch.scores import Score, ValueScore
-from pipeline.model import residuals, two_classes
-from pipeline.model.two_classes import Margins
+from pipeline.scoring import metrics
+from pipeline.scoring.metrics import Evaluation, Task
+from pipeline.scoring.scores import Score, ValueScore
+from pipeline.scoring import two_classes
+from pipeline.model import residuals
+from pipeline.scoring.two_classes import Margins
 from pipeline.numerics.arrays import HostArray
 
 _STANDARDISED = ("standardised_rmse", "standardised_mse")

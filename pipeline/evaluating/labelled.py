@@ -14,9 +14,9 @@ from pipeline.data.parsing.matching import Expected, names_in
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.evaluating.new_rows import NewRows
-from pipeline.model import two_classes
+from pipeline.scoring import two_classes
 from pipeline.model.predictor import Predictor
-from pipeline.model.two_classes import Margins
+from pipeline.scoring.two_classes import Margins
 from pipeline.numerics.arrays import HostArray, library
 from pipeline.store.models import ModelRecord, Provenance
 

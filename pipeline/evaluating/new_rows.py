@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.data.column import Column
 from pipeline.data.table import Table
-from pipeline.fitting.passes import Passes
+from pipeline.system.passes import Passes
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 

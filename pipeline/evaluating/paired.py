@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy
 
-from pipeline.batch.scores import Score
+from pipeline.scoring.scores import Score
 from pipeline.numerics.arrays import HostArray
 
 LOTS = 64

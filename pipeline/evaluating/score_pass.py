@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.batch.scores import Score, ValueScore, mean_ratio
+from pipeline.scoring.scores import Score, ValueScore, mean_ratio
 from pipeline.evaluating import paired
 from pipeline.evaluating.labelled import Answers, Labelled
 from pipeline.evaluating.slices import Slices
-from pipeline.fitting.passes import Passes
-from pipeline.fitting.scoring import judged
-from pipeline.model.two_classes import Margins
+from pipeline.system.passes import Passes
+from pipeline.fitting.testing import judged
+from pipeline.scoring.two_classes import Margins
 from pipeline.numerics.arrays import Array, HostArray
 
 _BLOCK_CELLS = 2**22

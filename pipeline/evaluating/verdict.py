@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.batch.scores import Score
+from pipeline.scoring.scores import Score
 from pipeline.data import words
 from pipeline.errors import InputError
 from pipeline.evaluating import drift, figures, paired
@@ -14,8 +14,8 @@ from pipeline.evaluating.figures import Yardstick
 from pipeline.evaluating.labelled import Labelled
 from pipeline.evaluating.score_pass import ScorePass, Scores
 from pipeline.evaluating.slices import Slices
-from pipeline.fitting.passes import Passes
-from pipeline.model import two_classes
+from pipeline.system.passes import Passes
+from pipeline.scoring import two_classes
 from pipeline.store.models import ModelRecord, Provenance
 
 _OWN_BASELINE = (

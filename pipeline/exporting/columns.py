@@ -13,7 +13,7 @@ from pipeline.data import unseen, words
 from pipeline.data.column import Form
 from pipeline.data.parsing import values
 from pipeline.data.unseen import MOST_COMBINATIONS, KnownCategories
-from pipeline.exporting.graph import DOUBLE, INT64, Graph, Tensor
+from pipeline.numerics.onnx_graph import DOUBLE, INT64, Graph, Tensor
 from pipeline.numerics.arrays import HostArray
 
 # No category's code is negative.

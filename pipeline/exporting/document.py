@@ -12,9 +12,9 @@ from onnx import helper
 from pipeline.data.unseen import MOST_COMBINATIONS
 from pipeline.errors import InputError
 from pipeline.exporting import columns, terms
-from pipeline.exporting.graph import DOUBLE, OPSETS, STRING, Graph, Tensor
+from pipeline.numerics.onnx_graph import DOUBLE, OPSETS, STRING, Graph, Tensor
 from pipeline.model import datasets, routed
-from pipeline.model.additive import Model
+from pipeline.model.model import Model
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.store import schema

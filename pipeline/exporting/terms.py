@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pipeline.batch.calibration import FLOOR, Calibration
+from pipeline.objectives.calibration import FLOOR, Calibration
 from pipeline.data.features import PERIODS, Features
 from pipeline.errors import InputError
 from pipeline.exporting import columns
-from pipeline.exporting.graph import DOUBLE, INT64, Graph, Tensor
-from pipeline.grids.bins import Binning, Levels, Scale
-from pipeline.grids.grid import CIRCLE, MOST_SLOTS
-from pipeline.model.additive import Term
-from pipeline.model.dense import Dense, Preprocessing
-from pipeline.model.gridded import DenseShare, Gridded
+from pipeline.numerics.onnx_graph import DOUBLE, INT64, Graph, Tensor
+from pipeline.terms.grids.algebra.bins import Binning, Levels, Scale
+from pipeline.terms.grids.algebra.grid import CIRCLE, MOST_SLOTS
+from pipeline.model.model import Term
+from pipeline.terms.dense.term import Dense, Preprocessing
+from pipeline.terms.grids.term import DenseShare, Gridded
 from pipeline.model.links import LEAST_SHARE, Link
 
 _ACTIVATIONS: dict[str, Callable[[Graph, Tensor], Tensor]] = {

@@ -9,12 +9,12 @@ import numpy as np
 
 from pipeline.data.held_back import FEWEST_ROWS
 from pipeline.data.lottery import row_keys
-from pipeline.fitting import unlearned
-from pipeline.fitting.passes import Handle, Passes
-from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.fitting.training import Training
-from pipeline.fitting.unlearned import Unlearned
-from pipeline.model.additive import Model
+from pipeline.terms.dense import unlearned
+from pipeline.system.passes import Handle, Passes
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.training import Training
+from pipeline.terms.dense.unlearned import Unlearned
+from pipeline.model.model import Model
 from pipeline.model.intervals import CHECKED_LEVEL, Intervals
 from pipeline.numerics.arrays import HostArray, library, to_host
 

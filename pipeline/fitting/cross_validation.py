@@ -8,24 +8,24 @@ from functools import reduce
 
 import numpy as np
 
-from pipeline.batch.exact import Exact
-from pipeline.batch.metrics import Evaluation
-from pipeline.batch.scores import Score
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.scoring.metrics import Evaluation
+from pipeline.scoring.scores import Score
 from pipeline.data.blocks import Blocks
 from pipeline.data.dealers import Buckets, GroupDealer, RowDealer
 from pipeline.data.folds import Folds, labels_of, period_ends
 from pipeline.data.lottery import GroupLottery
 from pipeline.errors import InputError
-from pipeline.fitting import scoring
-from pipeline.fitting.choices import Choices
+from pipeline.fitting import testing as scoring
+from pipeline.terms.dense.choices import Choices
 from pipeline.fitting.fold_scores import FoldScores
-from pipeline.fitting.passes import Passes
-from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.fitting.solvers.solver import Solver
-from pipeline.fitting.threads import decomposing
-from pipeline.fitting.training import Training
-from pipeline.model.additive import Model
-from pipeline.model.dense import Dense
+from pipeline.system.passes import Passes
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.dense.threads import decomposing
+from pipeline.terms.dense.training import Training
+from pipeline.model.model import Model
+from pipeline.terms.dense.term import Dense
 from pipeline.numerics.arrays import Array, HostArray, to_host
 from pipeline.numerics.moments import Moments
 from pipeline.settings import Fit

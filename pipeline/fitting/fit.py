@@ -8,34 +8,36 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from pipeline.batch.calibration import Calibration
-from pipeline.batch.metrics import Evaluation
-from pipeline.batch.network import Network
-from pipeline.batch.press import Candidate
-from pipeline.batch.selection import Solution
+from pipeline.objectives.calibration import Calibration
+from pipeline.scoring.metrics import Evaluation
+from pipeline.terms.dense.algebra.network import Network
+from pipeline.terms.dense.algebra.press import Candidate
+from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.data import unseen
 from pipeline.data.blocks import Blocks, Examples
 from pipeline.data.features import Features
 from pipeline.data.folds import Folds
 from pipeline.data.held_back import HeldBack
 from pipeline.errors import InputError
-from pipeline.fitting import conformal, cross_validation, ids, scoring, unlearned
-from pipeline.fitting.budget import Budget
-from pipeline.fitting.choices import Choices, settle
+from pipeline.fitting import testing as scoring
+from pipeline.terms.dense import unlearned
+from pipeline.fitting import conformal, cross_validation, ids
+from pipeline.terms.dense.budget import Budget
+from pipeline.terms.dense.choices import Choices, settle
 from pipeline.fitting.explaining import effort
 from pipeline.fitting.explaining.explanation import Explanation, explain, groups_of
 from pipeline.fitting.explaining.probe import batch_rows
 from pipeline.fitting.fit_result import FitResult, NewIdScores
 from pipeline.fitting.fold_scores import FoldScores
 from pipeline.fitting.gridding.sharing import Shared, fit_grids
-from pipeline.fitting.passes import Handle, Passes
-from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.fitting.solvers.train import train
-from pipeline.fitting.training import Training
+from pipeline.system.passes import Handle, Passes
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.solvers.train import train
+from pipeline.terms.dense.training import Training
 from pipeline.model import routed
-from pipeline.model.additive import Model
-from pipeline.model.dense import Dense, Preprocessing
-from pipeline.model.gridded import Blend
+from pipeline.model.model import Model
+from pipeline.terms.dense.term import Dense, Preprocessing
+from pipeline.terms.grids.term import Blend
 from pipeline.model.intervals import Intervals
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import HostArray, to_host

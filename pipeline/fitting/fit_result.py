@@ -6,17 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from pipeline.batch import mean_search, metrics
-from pipeline.batch.scores import Score, ValueScore
+from pipeline.terms.dense.algebra import mean_search
+from pipeline.scoring import metrics
+from pipeline.scoring.scores import Score, ValueScore
 from pipeline.data import timeline, words
 from pipeline.data.features import Features, name_of
 from pipeline.data.problem import Problem
-from pipeline.fitting import conformal, scoring
+from pipeline.fitting import testing as scoring
+from pipeline.fitting import conformal
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
-from pipeline.fitting.training import Training
-from pipeline.model import datasets, residuals, two_classes
-from pipeline.model.gridded import Blend
+from pipeline.terms.dense.training import Training
+from pipeline.scoring import two_classes
+from pipeline.model import datasets, residuals
+from pipeline.terms.grids.term import Blend
 from pipeline.model.intervals import Intervals
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import HostArray

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from pipeline.batch import metrics
+from pipeline.scoring import metrics
 from pipeline.data import timeline, words
 from pipeline.data.folds import Folds
 

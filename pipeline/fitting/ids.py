@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import FEW, MAX_CLASSES, Column
-from pipeline.fitting.passes import Passes
+from pipeline.system.passes import Passes
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.numerics.seeds import generator
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.batch import metrics
+from pipeline.scoring import metrics
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory

@@ -17,7 +17,7 @@ from pipeline.data import remarks, wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Loaded
 from pipeline.errors import JobError, OutOfMemory
-from pipeline.fitting import needs
+from pipeline.terms.dense import needs
 from pipeline.jobs import plan, training_rows
 from pipeline.jobs.request import Request, cells
 from pipeline.model import datasets

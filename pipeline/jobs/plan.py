@@ -6,20 +6,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.batch import sketches
-from pipeline.batch.costs import Shape
+from pipeline.terms.dense.algebra import sketches
+from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.cluster.steps import StepRunner
 from pipeline.cluster.workers import Workers
 from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.fitting import fit, search, threads
+from pipeline.terms.dense import search
+from pipeline.terms.dense import threads
+from pipeline.fitting import fit
 from pipeline.fitting.fit_result import FitResult
-from pipeline.fitting.gridding.sizes import Sizes
-from pipeline.fitting.needs import Need, with_outputs
-from pipeline.fitting.solvers.solver import Solver
-from pipeline.grids import launches, loops
+from pipeline.terms.grids.sizes import Sizes
+from pipeline.terms.dense.needs import Need, with_outputs
+from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.grids.algebra import launches
+from pipeline.terms.grids.algebra import loops
 from pipeline.hidden import fused, panels
 from pipeline.jobs import work
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan

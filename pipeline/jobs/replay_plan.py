@@ -10,7 +10,7 @@ from pipeline.data import timeline
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.fitting.needs import Need
+from pipeline.terms.dense.needs import Need
 from pipeline.jobs import work
 from pipeline.replaying import chains, timing
 from pipeline.replaying.checkpoint import Checkpoint

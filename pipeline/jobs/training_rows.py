@@ -7,7 +7,7 @@ import xarray as xr
 from pipeline.data import profile
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.fitting.fit_result import FitResult
-from pipeline.fitting.passes import Passes
+from pipeline.system.passes import Passes
 from pipeline.replaying.replay_result import ReplayResult
 
 _REPLAY_SAMPLE = 4096  # as many as a fit's pilot

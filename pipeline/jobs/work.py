@@ -1,13 +1,13 @@
 """Estimate a job's work from its sizes alone, to tell whether it is worth a cluster.
 
-The unit is that of `batch/costs.py`: an operation at the rate of a large float32 matrix product.
+The unit is that of `terms/dense/algebra/costs.py`: an operation at the rate of a large float32 matrix product.
 The estimates are rough, and change no result. Each kind of plan makes its own from these figures.
 """
 
-from pipeline.batch.costs import Shape
+from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.data.table import Table
-from pipeline.model.dense import Dense
-from pipeline.model.gridded import DenseShare, Gridded
+from pipeline.terms.dense.term import Dense
+from pipeline.terms.grids.term import DenseShare, Gridded
 from pipeline.model.predictor import Predictor
 from pipeline.model.routed import Routed
 

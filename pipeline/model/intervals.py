@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from pipeline.batch.ramps import Ramps
+from pipeline.model.ramps import Ramps
 from pipeline.data.features import Features
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray

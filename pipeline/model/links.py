@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pipeline.batch.calibration import Calibration, log_softmax
+from pipeline.objectives.calibration import Calibration, log_softmax
 from pipeline.numerics.arrays import Array, HostArray, namespace
 
 # The least share that a class gets from least-squares scores that were not calibrated.

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 import xarray as xr
 
-from pipeline.batch.calibration import Calibration
+from pipeline.objectives.calibration import Calibration
 from pipeline.data import unseen, words
 from pipeline.data.column import Form
 from pipeline.data.features import MOST_CATEGORIES
@@ -18,9 +18,9 @@ from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.model import routed
-from pipeline.model.additive import Model
-from pipeline.model.dense import Dense
-from pipeline.model.gridded import Blend
+from pipeline.model.model import Model
+from pipeline.terms.dense.term import Dense
+from pipeline.terms.grids.term import Blend
 from pipeline.model.intervals import Intervals
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pipeline.data.column import Column, Form
-from pipeline.model.additive import Model
+from pipeline.model.model import Model
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 

@@ -13,7 +13,7 @@ from pipeline.data.features import Features
 from pipeline.data.unseen import KnownCategories
 from pipeline.errors import InputError
 from pipeline.model import datasets, learner_state
-from pipeline.model.additive import Model
+from pipeline.model.model import Model
 from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.settings import Replay

@@ -9,8 +9,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 
-from pipeline.batch.metrics import positive_share
-from pipeline.model.two_classes import positive_last, positive_of
+from pipeline.scoring.metrics import positive_share
+from pipeline.scoring.two_classes import positive_last, positive_of
 
 MOST_BARS = 20
 _MOST_CLASSES = 30

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import xarray as xr
 
-from pipeline.batch import metrics
-from pipeline.model import two_classes
+from pipeline.scoring import metrics
+from pipeline.scoring import two_classes
 from pipeline.reporting import charts, column_charts, figure, summary
 from pipeline.reporting.charts import Chart
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pipeline.batch.metrics import METRICS, Metric, View
+from pipeline.scoring.metrics import METRICS, Metric, View
 from pipeline.evaluating import drift
 from pipeline.reporting.summary import working_point_tables
 from pipeline.system import console

@@ -9,8 +9,8 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.fitting.fit import fits
-from pipeline.fitting.passes import InProcess
-from pipeline.fitting.solvers.solver import Solver
+from pipeline.system.passes import InProcess
+from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.settings import Fit, Sweep
 from pipeline.sweeping.sweep_result import Cell, SweepResult
 

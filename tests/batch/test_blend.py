@@ -5,8 +5,8 @@ import pytest
 from scipy.optimize import nnls
 from scipy.special import softmax
 
-from pipeline.batch import blend
-from pipeline.batch.losses import Squared, loss_for
+from pipeline.fitting import blend
+from pipeline.objectives.objective import Squared, loss_for
 
 ROWS = 20_000
 

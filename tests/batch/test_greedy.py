@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.batch.greedy import forward
+from pipeline.terms.dense.algebra.greedy import forward
 from tests import reference
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import brentq
 from sklearn.linear_model import lars_path
 
-from pipeline.batch import lars
+from pipeline.terms.dense.algebra import lars
 
 EPS = np.finfo(float).eps
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 
-from pipeline.batch.losses import loss_for
+from pipeline.objectives.objective import loss_for
 
 EVERY_LOSS = pytest.mark.parametrize(
     ("columns", "classes"), [(1, False), (3, False), (2, True), (3, True), (5, True)]

@@ -2,7 +2,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from pipeline.batch.ramps import Ramps
+from pipeline.model.ramps import Ramps
 
 
 def test_it_is_ridge_regression_on_ramps_and_leaves_each_fold_out():

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from pipeline import Fit
-from pipeline.batch import tsqr
-from pipeline.batch.compressive import Compressive, Reflected
-from pipeline.batch.design import Design, Rows
-from pipeline.batch.exact import Exact
-from pipeline.batch.pinv import PseudoInverse
-from pipeline.batch.scores import Ranking
+from pipeline.terms.dense.algebra import tsqr
+from pipeline.terms.dense.algebra.compressive import Compressive, Reflected
+from pipeline.terms.dense.algebra.design import Design, Rows
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.algebra.pinv import PseudoInverse
+from pipeline.scoring.scores import Ranking
 from pipeline.hidden.draw import piloted_layer
 from pipeline.numerics.moments import Moments
 

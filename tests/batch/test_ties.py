@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.batch.ridge import best_penalties
+from pipeline.terms.dense.algebra.ridge import best_penalties
 
 PENALTIES = 10 ** np.arange(-14, 3, 0.25)
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.batch.unexplained import squared_effects
+from pipeline.terms.dense.algebra.unexplained import squared_effects
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.batch.warp import Warp
+from pipeline.terms.dense.algebra.warp import Warp
 
 
 def test_robust_scaling_keeps_order_and_gives_tails_and_rare_ones_no_more_room():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from pipeline.batch.scores import Ranking, Score
+from pipeline.scoring.scores import Ranking, Score
 from pipeline.evaluating import paired
 
 

@@ -15,7 +15,7 @@ from dask.utils import key_split
 from distributed import WorkerPlugin
 
 from pipeline import Data, Replay, Workflow
-from pipeline.batch.scores import Score
+from pipeline.scoring.scores import Score
 from pipeline.cluster.launch import Cluster
 from pipeline.data.parsing.formats import reader
 from pipeline.store import packing
@@ -112,7 +112,7 @@ def test_a_worker_that_has_just_joined_can_restore_a_summary():
     content = packing.packed(Score(np.arange(3), {}))
     task = (
         "import sys; from pipeline.store.packing import unpacked;"
-        "assert 'pipeline.batch.scores' not in sys.modules;"
+        "assert 'pipeline.scoring.scores' not in sys.modules;"
         "print(unpacked(sys.stdin.buffer.read()).main.tolist())"
     )
     printed = subprocess.check_output([sys.executable, "-c", task], input=content)

@@ -14,7 +14,7 @@ from pipeline.cluster import runner
 from pipeline.cluster.link import Link, WorkersDied
 from pipeline.cluster.saving import PassSaver
 from pipeline.cluster.tasks import Graph
-from pipeline.fitting.passes import tree
+from pipeline.system.passes import tree
 
 SOURCE = SimpleNamespace(ahead=iter)
 

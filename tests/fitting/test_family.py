@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.linear_model import RidgeCV
 
 from pipeline import Data, InputError, Sweep
-from pipeline.batch import sketches
+from pipeline.terms.dense.algebra import sketches
 from tests import reference
 from tests.steps import plain_fit
 

@@ -17,7 +17,7 @@ from pipeline import Data, StoredModel, Sweep
 from pipeline.data.blocks import Blocks
 from pipeline.fitting import cross_validation
 from pipeline.fitting.fit import fits
-from pipeline.fitting.passes import InProcess
+from pipeline.system.passes import InProcess
 from pipeline.reporting import page
 from tests.steps import plain_fit
 

@@ -17,10 +17,10 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.fitting import needs
+from pipeline.terms.dense import needs
 from pipeline.fitting.fit import fits, untested
 from pipeline.fitting.gridding import sharing
-from pipeline.fitting.passes import InProcess
+from pipeline.system.passes import InProcess
 from tests.grids.tables import mixed, rmse, stairs
 from tests.manual import example
 

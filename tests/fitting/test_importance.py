@@ -9,10 +9,10 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.fitting import scoring
+from pipeline.fitting import testing as scoring
 from pipeline.fitting.explaining.explanation import explain
 from pipeline.fitting.fit import fits, untested
-from pipeline.fitting.passes import InProcess
+from pipeline.system.passes import InProcess
 from tests import shop
 from tests.steps import plain_fit
 

@@ -10,9 +10,9 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.fitting import needs
+from pipeline.terms.dense import needs
 from pipeline.fitting.fit import fits
-from pipeline.fitting.passes import InProcess
+from pipeline.system.passes import InProcess
 
 
 @pytest.mark.slow

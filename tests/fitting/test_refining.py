@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from pipeline import Data, Fit
-from pipeline.batch.costs import Shape
+from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.fitting import needs
+from pipeline.terms.dense import needs
 from pipeline.fitting.fit import fits
-from pipeline.fitting.passes import InProcess
-from pipeline.fitting.solvers import auto
+from pipeline.system.passes import InProcess
+from pipeline.terms.dense.solvers import auto
 from tests import reference
 
 TRAIN = 5000

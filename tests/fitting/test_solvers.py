@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline import Data, Fit, InputError
-from pipeline.batch.costs import Shape
+from pipeline.terms.dense.algebra.costs import Shape
 from tests import reference
 
 ROWS, TRAIN = 14_000, 13_000

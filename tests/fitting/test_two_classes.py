@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 from pipeline import Data, InputError, StoredModel
-from pipeline.batch.scores import Ranking
+from pipeline.scoring.scores import Ranking
 from pipeline.data.classes import positive_among
 from pipeline.reporting import page
 from tests.steps import plain_fit

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pipeline import Data, Fit, StoredModel, Sweep, predict
-from pipeline.batch import blas
+from pipeline.terms.dense.algebra import blas
 from pipeline.errors import InputError, JobError
 from pipeline.numerics.arrays import namespace, to_host
 from tests import reference, shop
@@ -142,11 +142,11 @@ def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
         total = sum(to_host(tile).T @ to_host(tile) for tile in tiles)
         return namespace(like).asarray(total[:size, :size])
 
-    copying = card.patched(simulated, "pipeline.batch.blas", "gram", gram)
+    copying = card.patched(simulated, "pipeline.terms.dense.algebra.blas", "gram", gram)
     with copying, pytest.raises(AssertionError, match="rows came down"):
         assert_rows_go_up_once_and_stay(run, csv, simulated, SMALL)
     mixing = card.patched(
-        simulated, "pipeline.batch.exact", "Exact.centred", lambda _, g: g + g.get()
+        simulated, "pipeline.terms.dense.algebra.exact", "Exact.centred", lambda _, g: g + g.get()
     )
     with mixing, pytest.raises(TypeError, match="a host array met a device array"):
         run(csv(*reference.table(500)), on=simulated, fit=SMALL)
@@ -154,7 +154,7 @@ def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
 
 @pytest.mark.slow
 def test_a_product_with_part_of_a_tile_is_caught(run, csv, simulated):
-    slicing = card.patched(simulated, "pipeline.batch.blas", "padded", lambda matrix, _: matrix)
+    slicing = card.patched(simulated, "pipeline.terms.dense.algebra.blas", "padded", lambda matrix, _: matrix)
     with slicing, pytest.raises(AssertionError, match="tiles were copied"):
         assert_rows_go_up_once_and_stay(run, csv, simulated, SKETCHED)
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from pipeline import Data, Fit, StoredModel, predict
-from pipeline.grids import bins
-from pipeline.grids.grid import Cells, Grid
+from pipeline.terms.grids.algebra import bins
+from pipeline.terms.grids.algebra.grid import Cells, Grid
 from pipeline.numerics import kernels
 from pipeline.numerics.arrays import library, to_host
 from tests.gpu import card

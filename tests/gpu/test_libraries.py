@@ -9,7 +9,7 @@ from importlib.resources import files
 
 import pytest
 
-from pipeline.grids import launches
+from pipeline.terms.grids.algebra import launches
 from pipeline.hidden import fused
 from pipeline.numerics import gpu, kernels
 from pipeline.settings.kinds import NEURONS

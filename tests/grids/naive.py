@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipeline.grids.bins import Levels, Scale
-from pipeline.grids.grid import Cells
-from pipeline.grids.proposals import Proposals
+from pipeline.terms.grids.algebra.bins import Levels, Scale
+from pipeline.terms.grids.algebra.grid import Cells
+from pipeline.terms.grids.algebra.proposals import Proposals
 
 
 def slots(grid, bins):

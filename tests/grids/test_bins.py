@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.grids import bins
-from pipeline.grids.bins import MOST_BINS, Levels, OneHot, Scale
+from pipeline.terms.grids.algebra import bins
+from pipeline.terms.grids.algebra.bins import MOST_BINS, Levels, OneHot, Scale
 
 
 def column(*values):

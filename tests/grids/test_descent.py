@@ -5,8 +5,8 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from pipeline.batch.losses import loss_for
-from pipeline.grids.descent import Descent, Pass
+from pipeline.objectives.objective import loss_for
+from pipeline.terms.grids.algebra.descent import Descent, Pass
 from tests.grids import naive
 
 PENALTY, ROWS = 3.0, 401

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.grids import loops
-from pipeline.grids.grid import Cells
+from pipeline.terms.grids.algebra import loops
+from pipeline.terms.grids.algebra.grid import Cells
 from tests.grids import naive
 
 SEEDS = st.integers(0, 2**31)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.grids.proposals import Proposals
+from pipeline.terms.grids.algebra.proposals import Proposals
 from tests.grids import naive
 
 

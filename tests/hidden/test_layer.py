@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 from pipeline import Fit
-from pipeline.batch.design import Design
+from pipeline.terms.dense.algebra.design import Design
 from pipeline.hidden import exponential, weights
 from pipeline.hidden.draw import piloted_layer
 from pipeline.hidden.plasticity import adapt, adapt_to_each

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pipeline import Fit
-from pipeline.batch.design import Design, Rows
+from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.hidden import panel_loop
 from pipeline.hidden.draw import blind_layer
 from pipeline.hidden.layer import Layer

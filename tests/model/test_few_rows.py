@@ -6,8 +6,8 @@ import pytest
 
 from pipeline import Data, ELMRegressor, InputError, Reading, StoredModel
 from pipeline.data.parsing import frames
-from pipeline.grids import bins
-from pipeline.grids.lookup import Lookup
+from pipeline.terms.grids.algebra import bins
+from pipeline.terms.grids.algebra.lookup import Lookup
 from tests import shop
 from tests.grids import tables
 from tests.steps import plain_fit

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.batch.warp import Warp
+from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.numerics.moments import Moments, standardised
 
 

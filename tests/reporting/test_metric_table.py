@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 
 from pipeline import Data, Replay, Sweep, Workflow, run_workflow
-from pipeline.batch import metrics
-from pipeline.batch.metrics import Metric, Task, View
+from pipeline.scoring import metrics
+from pipeline.scoring.metrics import Metric, Task, View
 from pipeline.errors import InputError
 from pipeline.reporting import page, summary
 from pipeline.stream.prequential import Tally

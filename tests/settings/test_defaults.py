@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from pipeline import ELMRegressor, Fit, InputError, Sweep
-from pipeline.batch.costs import Shape
+from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.cli import workflow_file
-from pipeline.fitting.solvers import auto
+from pipeline.terms.dense.solvers import auto
 from pipeline.settings import described
 
 WIDE = Shape(rows=100_000, features=10, outputs=1, width=8202)

@@ -19,7 +19,7 @@ from pipeline import (
     Workflow,
     run_workflow,
 )
-from pipeline.batch.warp import Warp
+from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.data.column import Column, Form
 from pipeline.hidden.layer import Layer
 from pipeline.model import learner_state

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.data.unseen import KnownCategories
-from pipeline.fitting.choices import Choices
-from pipeline.model.gridded import Blend
+from pipeline.terms.dense.choices import Choices
+from pipeline.terms.grids.term import Blend
 from pipeline.numerics.arrays import HostArray
 
 # In operations at the rate of a matrix product: a neuron's activation, the preparation of an input

@@ -10,12 +10,12 @@ from pipeline.data.column import Column
 from pipeline.fitting.explaining import dependence, importance
 from pipeline.fitting.explaining.dependence import POINTS, Curve
 from pipeline.fitting.explaining.probe import Group, Probe
-from pipeline.fitting.passes import Handle, Passes
-from pipeline.fitting.scaled import ScaledBlocks
-from pipeline.grids import bins
+from pipeline.system.passes import Handle, Passes
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.grids.algebra import bins
 from pipeline.model import datasets
-from pipeline.model.additive import Model
-from pipeline.model.gridded import Blend
+from pipeline.model.model import Model
+from pipeline.terms.grids.term import Blend
 from pipeline.numerics.arrays import HostArray
 
 _FEWEST_ROWS = 32

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.model.additive import Model
+from pipeline.model.model import Model
 from pipeline.numerics.arrays import HostArray, library, to_host
 
 # The positions of the columns that change together: one, or those that spell out a category.

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.batch.costs import Shape
-from pipeline.batch.trials import Entrant, TrialRows
+from pipeline.terms.dense.algebra.costs import Shape
+from pipeline.terms.dense.algebra.trials import Entrant, TrialRows
 from pipeline.data.blocks import Blocks, Examples
-from pipeline.fitting import search
-from pipeline.fitting.budget import Budget
-from pipeline.fitting.gridding.sizes import Sizes
-from pipeline.fitting.gridding.term import GridFit
-from pipeline.fitting.passes import Passes
-from pipeline.fitting.scaled import ScaledBlocks
+from pipeline.terms.dense import search
+from pipeline.terms.dense.budget import Budget
+from pipeline.terms.grids.sizes import Sizes
+from pipeline.terms.grids.learner import GridFit
+from pipeline.system.passes import Passes
+from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.settings import Fit, is_given
 
 # Operations. A dense fit that costs fewer takes a few seconds, and is always made in full.

@@ -1,0 +1,102 @@
+"""Judge a model of two classes as analysts do: by its curves, and at a few working points.
+
+A working point is the lowest threshold on the positive class's probability that lets through no
+more than a given share of the negative rows.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+import xarray as xr
+
+from pipeline.scoring.scores import ClassScore, Ranking
+from pipeline.model.links import Link
+from pipeline.numerics.arrays import Array, HostArray
+
+FALSE_POSITIVE_RATES = (0.001, 0.01, 0.1)
+POINT_FIGURES = ("threshold", "efficiency", "precision", "false_rows")
+_CURVE_POINTS = 1001
+
+
+@dataclass(frozen=True)
+class Margins:
+    """This says how strongly a model's scores favour the positive class, as one number a row."""
+
+    link: Link
+    positive: int  # the class's position among the outputs
+    prior: float  # its share of the training rows
+
+    def of(self, scores: Array) -> Array:
+        """Map scores of rows × 2, before the link, to margins that rise with the probability."""
+        if self.link.name == "linear":
+            # With a rare class the scores crowd round its prior, so are ranked relative to that.
+            return scores[:, self.positive] - self.prior
+        logits = self.link.logits(scores)
+        return logits[:, self.positive] - logits[:, 1 - self.positive]
+
+    def probability(self, margin: float) -> float:
+        """Give the positive class's probability for a row with this margin."""
+        if self.link.name != "linear":
+            return float(scipy.special.expit(margin))
+        score = margin + self.prior
+        return math.exp(self.link.log_probabilities(np.array([[1 - score, score]]))[0, 1])
+
+
+def positive_of(step: xr.Dataset) -> int:
+    """Find the positive class among a stored step's two outputs. Unless named, it is the later."""
+    labels = step["output"].values.tolist()
+    return int(labels.index(step.attrs["positive"])) if "positive" in step.attrs else 1
+
+
+def positive_last(step: xr.Dataset) -> HostArray:
+    """Give a step's confusion matrix, with the positive class second if there are two."""
+    confusion = step["confusion"].values
+    return confusion if len(confusion) != 2 or positive_of(step) else confusion[::-1, ::-1]
+
+
+def arrays(score: ClassScore, margins: Margins) -> Iterator[tuple[str, xr.DataArray]]:
+    """Yield the curves and the working points, by their names in the store."""
+    rates = np.linspace(0, 1, _CURVE_POINTS)
+    if not (score.ranking and (roc := score.ranking.roc())):
+        return
+    rows = score.row_ranking or score.ranking
+    points = [_point(score.ranking, rows, margins, rate) for rate in FALSE_POSITIVE_RATES]
+    along = {"working_point": list(FALSE_POSITIVE_RATES)}
+    for prefix in ("", "weighted_") if score.row_ranking else ("",):
+        yield f"{prefix}roc", xr.DataArray(np.interp(rates, *roc), {"false_positive_rate": rates})
+        precisions = score.ranking.precision_at(rates)
+        yield f"{prefix}precision_curve", xr.DataArray(precisions, {"recall": rates})
+        for name, values in zip(POINT_FIGURES, zip(*points, strict=True), strict=True):
+            yield f"{prefix}working_{name}", xr.DataArray(list(values), along)
+
+
+def working_points(step: xr.Dataset) -> dict[str, list[dict[str, Any]]]:
+    """List the working points among those arrays, as --json gives them. None is undefined."""
+    return {
+        f"{prefix}working_points": [
+            {"false_positive_rate": rate}
+            | {
+                name: None if math.isnan(value) else value
+                for name in POINT_FIGURES
+                for value in [step[f"{prefix}working_{name}"].values[place].item()]
+            }
+            for place, rate in enumerate(step["working_point"].values.tolist())
+        ]
+        for prefix in ("", "weighted_")
+        if f"{prefix}working_threshold" in step
+    }
+
+
+def _point(ranking: Ranking, rows: Ranking, margins: Margins, rate: float) -> tuple[float, ...]:
+    """Compute `POINT_FIGURES`, which are NaN if not even one negative row is within the rate."""
+    if rows.counts[:, 0].sum() * rate < 1:
+        return (math.nan,) * len(POINT_FIGURES)
+    cut = ranking.cut_at(rate)
+    false, true = ranking.above(cut)
+    precision = true / (false + true) if false + true else math.nan
+    efficiency = true / ranking.counts[:, 1].sum()
+    return margins.probability(cut), efficiency, precision, float(rows.above(cut)[0])

@@ -1,0 +1,115 @@
+"""Trials are small models that compare layers on a sample, by rows that they leave out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.terms.dense.algebra import selection
+from pipeline.terms.dense.algebra import unexplained
+from pipeline.terms.dense.algebra.design import Design, Rows
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.algebra.network import Network
+from pipeline.terms.dense.algebra.press import Candidate
+from pipeline.terms.dense.algebra.warp import Warp
+from pipeline.hidden.draw import piloted_layer
+from pipeline.hidden.neurons.neuron import Neuron
+from pipeline.numerics.arrays import HostArray, namespace, to_host
+from pipeline.settings import Fit
+
+# Beyond this many features, trials have no linear neurons and no input is weighted by itself.
+MOST_FEATURES = 512
+LEFT_OUT_ROWS = 4096
+_FEWEST_ROWS = 20
+# Of the average. No input is switched off, since all rows may show what a sample does not.
+_LEAST_EFFECT = 0.003
+
+
+@dataclass(frozen=True)
+class TrialRows:
+    """The rows that trials learn, and any that judge them in place of leave-one-out error."""
+
+    learned: Rows
+    held_back: Rows
+
+    @classmethod
+    def all_learned(cls, rows: Rows) -> "TrialRows":
+        return cls(rows, rows[:0])
+
+    def __add__(self, later: "TrialRows") -> "TrialRows":
+        return TrialRows(self.learned + later.learned, self.held_back + later.held_back)
+
+    def usable(self) -> "TrialRows":
+        """Learn every row, if either side has too few."""
+        enough = min(len(self.learned.x), len(self.held_back.x)) >= _FEWEST_ROWS
+        return self if enough else self.all_learned(self.learned + self.held_back)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    step: Fit  # with no layer setting left open
+    warp: Warp
+    weightings: int = 0  # how often the inputs have been weighted
+
+    def __str__(self) -> str:
+        step = self.step
+        kind = f"gamma {step.gamma:.3g}" if step.gamma else f"{step.weights} weights"
+        adapted = ", plasticity" * (step.plasticity not in (None, "off"))
+        weighted = f", input weighting {self.weightings}" * (self.weightings > 0)
+        return f"{step.activation}, {kind}{adapted}, {step.scaling} scaling{weighted}"
+
+    def trial(self, sample: TrialRows, neurons: int) -> "Trial":
+        """Fit so many neurons to `sample`, which is standardised and in float64."""
+        small = replace(
+            self.step,
+            neurons=neurons,
+            linear=self.step.linear and sample.learned.x.shape[1] <= MOST_FEATURES,
+            plasticity="random" if self.step.plasticity == "cv" else self.step.plasticity,
+        )
+        rows, held_back = (
+            replace(side, x=self.warp(side.x)).astype(small.settled().precision)
+            for side in (sample.learned, sample.held_back)
+        )
+        some = rows[:: -(-len(rows.x) // LEFT_OUT_ROWS)]
+        solver = Exact(Design.centred_on(piloted_layer(small, some.x), some.x))
+        spectrum = solver.finish(solver.summarise(rows))
+        candidate = Candidate(solver.design, spectrum, spectrum.penalties()[::2])
+        if len(held_back.x):
+            errors = candidate.error_on_new(held_back)
+        else:
+            errors = candidate.mean_error(candidate.summarise(some))
+        solution = selection.choose([candidate], [errors], pooled=True)
+        return Trial(self, solution.width_errors[0], solution.model)
+
+
+@dataclass(frozen=True)
+class Trial:
+    entrant: Entrant
+    error: float
+    model: Network
+
+    def weighted(self, rows: TrialRows, unweighted: Warp) -> Entrant:
+        """Weight each input by the root of its effect, so that neurons go where they matter.
+
+        An input that the model misses would be turned down, and so be missed for good. The model's
+        errors speak for such inputs.
+        """
+        sample = rows.learned
+        squares = self.model.effects(self.entrant.warp(sample.x), self.entrant.step.seed) ** 2
+        squares = np.maximum(squares, self._unexplained(sample))
+        warp = unweighted.times((squares / (squares.mean() or 1) + _LEAST_EFFECT) ** 0.25)
+        return Entrant(self.entrant.step, warp, self.entrant.weightings + 1)
+
+    def _unexplained(self, sample: Rows) -> HostArray:
+        some = sample[:: -(-len(sample.x) // LEFT_OUT_ROWS)]
+        x = self.entrant.warp(some.x).astype(self.model.design.shift.dtype)
+        errors = ((self.model.on(namespace(x)).outputs(x) - some.y) ** 2).mean(axis=1)
+        if some.weight is not None:
+            errors = errors * some.weight
+        return unexplained.squared_effects(to_host(x), to_host(errors))
+
+
+def kinds(step: Fit, gammas: Sequence[float]) -> Iterator[Fit]:
+    """List the layers that the search may try, given what the step does set."""
+    for name in step.activations:
+        yield from Neuron.named(name).variants(replace(step, activation=name), gammas)

@@ -1,0 +1,166 @@
+"""For weights="auto", rounds of trials choose the layer and the scaling of the inputs.
+
+Every kind of layer is tried on the pilot, and the best two again with the other scaling. The last
+round tries every kind on inputs weighted by the best model so far. It grows with the fit, since the
+best layer for many neurons and rows is often a sharper one.
+"""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from pipeline.terms.dense.algebra import trials
+from pipeline.terms.dense.algebra.costs import Shape
+from pipeline.terms.dense.algebra.network import SHUFFLED_ROWS
+from pipeline.terms.dense.algebra.trials import Entrant, Trial, TrialRows
+from pipeline.terms.dense.algebra.warp import Warp
+from pipeline.data.blocks import Examples
+from pipeline.data.held_back import HeldBack
+from pipeline.system.passes import Handle, Passes
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.numerics.arrays import namespace
+from pipeline.settings import Fit
+
+_NEURONS = 384
+_LARGER = (512, 768, 1024, 1536, 2048)
+_ROWS_FOR_A_NEURON = 16
+_MOST_CELLS = 2**23
+_ROUND = 11  # about so many trials
+# Of the fit's own cost, for the last round.
+_SHARE = 0.4
+# Divided by the number of features.
+_GAMMAS = (0.25, 1, 3, 9)
+# The winner weights the inputs afresh while that lowers the error to this share, up to so often.
+_GAIN, _WEIGHTINGS = 0.97, 6
+# The sharpest RBF layer has found fine detail if its error is below this share of the next one's.
+_DETAIL = 0.85
+_PLAY_OFF_NEURONS, _SHARPER = 1024, 3
+
+
+def search(
+    passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, neurons: int
+) -> list[Trial]:
+    """Run the rounds, and give the trials that have so many `neurons`, best first."""
+    features, blocks = len(blocks.raw.features), replace(blocks, precision="float64")
+    warps = {"robust": blocks.robust(pilot), "standard": Warp.none(features)}
+    first, *others = [name for name in warps if step.scaling in (name, "auto")]
+    gammas, weighs = [g / features for g in _GAMMAS], 1 < features <= trials.MOST_FEATURES
+
+    def entrant(kind: Fit, scaling: str) -> Entrant:
+        return Entrant(replace(kind, scaling=scaling), warps[scaling])
+
+    def weighted(trial: Trial, rows: Handle) -> Entrant:
+        if not weighs:
+            return trial.entrant
+        unweighted = warps[trial.entrant.step.scaling]
+        made: Entrant = passes.call("search", Trial.weighted, trial, rows, unweighted).result()
+        return made
+
+    small = _Contest(passes, pilot_rows(passes, blocks, pilot), min(neurons, _NEURONS))
+    small.enter(entrant(kind, first) for kind in trials.kinds(step, gammas[:2]))
+    small.enter(entrant(t.entrant.step, scaling) for t in small.tried[:2] for scaling in others)
+    best, last = small.tried[0], small
+    if neurons > small.neurons:
+        last = _Contest(passes, _sampled(passes, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
+    focused = weighted(best, small.rows)
+    kinds = trials.kinds(replace(step, scaling=focused.step.scaling), gammas)
+    last.enter([best.entrant, *(replace(focused, step=kind) for kind in kinds)])
+    error = next(trial.error for trial in last.tried if str(trial.entrant) == str(best.entrant))
+    while (best := last.tried[0]).error < _GAIN * error and best.entrant.weightings < _WEIGHTINGS:
+        error = best.error
+        last.enter([weighted(best, last.rows)])
+    return last.tried
+
+
+def play_off(
+    passes: Passes, blocks: ScaledBlocks, tried: list[Trial], neurons: int, trial_neurons: int
+) -> list[Trial]:
+    """Try the winner again at a larger size, against a sharper RBF layer, if there is detail.
+
+    Narrow neurons must be many to cover the inputs, so a small trial does them no justice.
+    """
+    size, radial = min(neurons, _PLAY_OFF_NEURONS), (t for t in tried[::-1] if t.entrant.step.gamma)
+    widths = {trial.entrant.step.gamma or 0: trial for trial in radial}  # the best of each
+    rows = min(_ROWS_FOR_A_NEURON * size, _MOST_CELLS // len(blocks.raw.features))
+    if len(widths) < 2 or size < 2 * trial_neurons or min(rows, blocks.inputs.rows) < 4 * size:
+        return tried
+    *_, blunter, sharpest = (widths[gamma] for gamma in sorted(widths))
+    if sharpest is tried[0] or sharpest.error > _DETAIL * blunter.error:
+        return tried
+    contest = _Contest(passes, _sampled(passes, replace(blocks, precision="float64"), rows), size)
+    sharper = replace(sharpest.entrant.step, gamma=_SHARPER * max(widths))
+    contest.enter([tried[0].entrant, replace(sharpest.entrant, step=sharper)])
+    return contest.tried
+
+
+@dataclass
+class _Contest:
+    """A contest holds trials of one size on the same rows, best first."""
+
+    passes: Passes
+    rows: Handle
+    neurons: int
+    tried: list[Trial] = field(default_factory=list)
+
+    def enter(self, entrants: Iterable[Entrant]) -> None:
+        known = {str(trial.entrant) for trial in self.tried}
+        new = {str(entrant): entrant for entrant in entrants if str(entrant) not in known}
+        made = self.passes.map("search", _trial, list(new.values()), self.rows, self.neurons)
+        self.tried = sorted(self.tried + made, key=operator.attrgetter("error"))
+
+
+def last_round(shape: Shape, neurons: int, operations: float) -> int:
+    """Choose the size of the last round's trials, for a fit of this size and cost."""
+    affordable = [
+        size
+        for size in _LARGER
+        if size <= neurons
+        and (rows := _ROWS_FOR_A_NEURON * size) <= min(shape.rows, _MOST_CELLS / shape.features)
+        and _round_cost(shape, size, rows) <= _SHARE * operations
+    ]
+    return max(affordable, default=min(neurons, _NEURONS))
+
+
+def most_rows(neurons: int) -> int:
+    """Count the rows of the largest sample that the search takes for a fit of this size."""
+    return _ROWS_FOR_A_NEURON * min(neurons, max(_LARGER))
+
+
+def least_cost(shape: Shape) -> float:
+    """Count the operations of a search whose last round has not grown."""
+    features = min(shape.features, trials.MOST_FEATURES)
+    weighting = features * replace(shape, width=_NEURONS).multiplying(SHUFFLED_ROWS, 10)
+    return 2 * _round_cost(shape, _NEURONS, min(shape.rows, trials.LEFT_OUT_ROWS)) + weighting
+
+
+def _round_cost(shape: Shape, neurons: int, rows: int) -> float:
+    trial = replace(shape, rows=rows, width=neurons + min(shape.features, trials.MOST_FEATURES))
+    return _ROUND * (trial.exact(trials.LEFT_OUT_ROWS) + trial.serial())
+
+
+def pilot_rows(passes: Passes, blocks: ScaledBlocks, pilot: Examples) -> Handle:
+    """Give the `TrialRows` of the pilot or, where rows belong together, of a sample as large."""
+    if HeldBack.like_the_test(blocks.raw).together:
+        return _sampled(passes, blocks, len(pilot.x))
+    return passes.begin("search", TrialRows.all_learned, passes.begin("search", blocks.rows, pilot))
+
+
+def _sampled(passes: Passes, blocks: ScaledBlocks, size: int) -> Handle:
+    held_back, training = (
+        HeldBack.like_the_test(blocks.raw),
+        blocks.raw.holding(test=False),
+    )
+    rows = passes.reduce("search", training, _sample, operator.add, blocks, held_back, size)
+    return passes.begin("search", TrialRows.usable, rows)
+
+
+def _trial(rows: TrialRows, neurons: int, entrant: Entrant) -> Trial:
+    return entrant.trial(rows, neurons)
+
+
+def _sample(blocks: ScaledBlocks, held_back: HeldBack, size: int, block: range) -> TrialRows:
+    raw = blocks.raw
+    rows = raw.table_rows(block, test=False, sample=raw.split.sample(block, size, "search"))
+    held, judged = (marks & held_back.together for marks in held_back.of(raw, block, rows))
+    sides = (raw.examples(rows[namespace(rows).asarray(side)]) for side in (~held, judged))
+    return TrialRows(*(blocks.rows(side.weighing()) for side in sides))

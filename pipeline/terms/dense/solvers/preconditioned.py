@@ -1,0 +1,120 @@
+"""The preconditioned solver does ridge regression by conjugate gradients, a pass for each step.
+
+If it does not converge, the exact solver takes over, unless a time budget forbids that.
+"""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Footprint
+from pipeline.terms.dense.algebra.design import Design
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.algebra.preconditioned import GramProduct, Iteration
+from pipeline.terms.dense.choices import Choices
+from pipeline.system.passes import Handle
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.solvers import exact
+from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
+from pipeline.terms.dense.solvers.summarise import sample_gram
+from pipeline.terms.dense.threads import decomposing
+from pipeline.terms.dense.training import Training
+from pipeline.numerics.arrays import Array
+from pipeline.settings import Fit
+
+
+def _solve(problem: LeastSquares) -> Solved:
+    passes, choices = problem.passes, problem.choices
+    state, excesses, refined = _iterate(problem)
+    if excesses[-1] <= choices.step.allowed_excess or choices.budget:
+        solved = passes.call("solve", Iteration.solution, state)
+        solution = passes.begin("solve", operator.itemgetter(1), solved).result()
+        tried = passes.begin("solve", operator.itemgetter(0), solved)
+        ended = Training(choices.step, choices.blocks, solution, problem.means)
+        yield tried, replace(ended, excesses=excesses, refined=refined, outliers=choices.outliers)
+        return
+    del state  # so that the workers can free its matrices
+    for tried, ended in exact.SOLVER.solve(replace(problem, choices=choices.solved_by("exact"))):
+        yield tried, replace(ended, excesses=excesses, abandoned=choices.step.solver)
+
+
+def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
+    """Give the last iteration, each pass's excess error, and whether the sample took float64."""
+    passes, choices = problem.passes, problem.choices
+    step, blocks, shape, budget = choices.step, choices.blocks, choices.shape, choices.budget
+    sampler, gram = sample_gram(problem, shape.sample_rows())
+    state = passes.call("decompose", decomposing, shape.width, _start, step, blocks, sampler, gram)
+    training, excesses, refined = blocks.raw.holding(test=False), [], False
+    del gram
+    for _ in range(choices.passes):
+        product = passes.begin("iterate", Iteration.next_product, state)
+        multiplied = passes.reduce("iterate", training, _multiply, operator.add, blocks, product)
+        state = passes.call("iterate", Iteration.after, state, multiplied)
+        excess, stuck, limited = passes.call("iterate", _progress, state).result()
+        if limited and not refined and choices.may_refine():
+            state, refined = _in_float64(problem, state), True
+            excess, stuck, _ = passes.call("iterate", _progress, state).result()
+        excesses.append(excess)
+        if excess <= step.allowed_excess or stuck or (budget and not budget.allows_pass(shape)):
+            break
+    return state, excesses, refined
+
+
+def _in_float64(problem: LeastSquares, state: Handle) -> Handle:
+    passes, choices, shape = problem.passes, problem.choices, problem.choices.shape
+    design = passes.begin("layer", _finer, problem.design)
+    finer = replace(problem, choices=choices.finer(), design=design)
+    sampler, gram = sample_gram(finer, shape.sample_rows())
+    own = passes.call("decompose", decomposing, shape.width, Exact.finish, sampler, gram)
+    return passes.call("decompose", Iteration.refined, state, choices.step, own)
+
+
+def _finer(design: Design) -> Design:
+    return Design(design.layer, design.shift.astype("float64"))
+
+
+def _start(step: Fit, blocks: ScaledBlocks, sampler: Exact, gram: Array) -> Iteration:
+    classes = blocks.raw.problem.classes is not None
+    return Iteration.start(step, sampler.design, sampler.finish(gram), blocks.inputs.rows, classes)
+
+
+def _multiply(blocks: ScaledBlocks, product: GramProduct, block: range) -> Array:
+    return product.summarise(blocks.training(block))
+
+
+def _progress(state: Iteration) -> tuple[float, bool, bool]:
+    return state.excess, not state.pending.shape[1], state.solution()[1].limited_by_rounding()
+
+
+def _settle(choices: Choices) -> Choices:
+    if choices.shape.sample_rows() < choices.shape.rows:
+        return choices
+    reason = "Chose the exact solver: the preconditioner would take every row."
+    return choices.solved_by("exact").because(reason)
+
+
+def _notes(training: Training) -> Iterator[str]:
+    step, excesses = training.step, training.excesses
+    if not excesses[-1] <= step.allowed_excess:
+        outcome = (
+            "The exact solver took over, so the model is sound. solver=exact would save the time."
+            if training.abandoned
+            else "The model is its last one. Raise time_budget for a converged one."
+        )
+        yield (
+            f"The preconditioned solver had not converged after pass {len(excesses)}: its excess "
+            f"error was {excesses[-1]:.2g}, and convergence={step.allowed_excess:g}. {outcome}"
+        )
+    if not training.abandoned and training.blocks.factors is not None and not step.penalty:
+        yield "With uneven weights this penalty may be too small. Compare with solver=exact."
+
+
+SOLVER = Solver(
+    solve=_solve,
+    passes=lambda _: ["sample", "iterate (a few times)"],
+    validation=lambda _: "generalised cross-validation on all training rows",
+    work=lambda shape, _: shape.preconditioned(2 * EXPECTED_PASSES),  # it converges further
+    memory=Footprint(solutions=40, output_squares=16),
+    settle=_settle,
+    notes=_notes,
+)

@@ -1,0 +1,121 @@
+"""Screen grids on pilots, side by side, and decide which of their cells get a neuron."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.objectives.objective import Loss
+from pipeline.terms.grids.rows import Samples
+from pipeline.terms.grids.sizes import Sizes
+from pipeline.system.passes import Handle, Passes
+from pipeline.terms.grids.algebra.bins import Binning
+from pipeline.terms.grids.algebra.grid import Cells, Grid
+from pipeline.terms.grids.algebra.screening import Binned, Choice, Effort, Stagewise, screen
+from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.seeds import generator
+
+_MOST_COUNTED = 4096
+_FEWEST_ROWS = 2  # a cell of one row would store that row's bins and its error
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What the grids minimise, and the outputs from which they start."""
+
+    loss: Loss
+    constant: HostArray  # float32
+
+
+@dataclass(frozen=True, eq=False)
+class Screened:
+    """The chosen cells, with the coefficients (cells × outputs) that the screening's steps gave."""
+
+    cells: Cells
+    counts: HostArray  # of the sampled rows in each cell
+    stepped: HostArray
+    restepped: HostArray  # the same steps, taken with the held-back rows too
+    gains: HostArray  # for each input, its part of the fall in the loss
+    screenings: int = 1
+
+    @classmethod
+    def average(cls, parts: Sequence["Screened"]) -> "Screened":
+        count = sum(part.screenings for part in parts)
+        return cls(
+            Cells.joined([part.cells for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.stepped * (part.screenings / count) for part in parts]),
+            np.concatenate([part.restepped * (part.screenings / count) for part in parts]),
+            np.sum([part.gains for part in parts], axis=0),
+            count,
+        )
+
+
+def choose(
+    passes: Passes,
+    inputs: Sequence[Binning],
+    samples: Handle,
+    objective: Objective,
+    sizes: Sizes,
+    seed: int,
+    seconds: float,
+    first: int = 0,
+) -> Screened:
+    """Run a round of screenings, numbered from `first`, in about so many seconds at most."""
+    efforts = sizes.efforts
+    each = seconds / -(-len(efforts) // passes.lanes())
+    numbered = [(i, replace(effort, seconds=each)) for i, effort in enumerate(efforts, first)]
+    parts = passes.map("screen", _screened, numbered, inputs, samples, objective, sizes, seed)
+    return Screened.average(parts)
+
+
+def _screened(
+    inputs: Sequence[Binning],
+    samples: Samples,
+    objective: Objective,
+    sizes: Sizes,
+    seed: int,
+    numbered: tuple[int, Effort],
+) -> Screened:
+    number, effort = numbered
+    rng, census, held_back = generator(seed, "grids", number), samples.census, samples.held_back
+    pilot = census[np.sort(rng.permutation(len(census))[: sizes.pilot_rows])]
+    given = inputs, pilot, held_back, objective.loss, objective.constant, effort
+    chosen = screen(*given, int(rng.integers(2**62)))
+    grids = [choice.grid for choice in chosen]
+    kept, counts = _fullest(grids, census + held_back, sizes.most_cells // len(sizes.efforts))
+    gains = np.zeros(len(inputs))
+    for choice in chosen:
+        np.add.at(gains, choice.grid.cuts[:, 0], choice.gain / len(choice.grid.cuts))
+    steps = (_steps(rows, objective, effort, chosen, kept) for rows in (pilot, pilot + held_back))
+    return Screened(Cells.of(grids, kept), counts, next(steps), next(steps), gains)
+
+
+def _fullest(grids: Sequence[Grid], rows: Binned, most: int) -> tuple[list[HostArray], HostArray]:
+    """List each grid's occupied slots and their rows, without the emptiest beyond `most`."""
+    sizes = np.zeros(_MOST_COUNTED + 1, int)
+    for grid in grids:
+        counts = np.bincount(grid.slots(rows.bins))
+        sizes += np.bincount(np.minimum(counts, _MOST_COUNTED), minlength=len(sizes))
+    least = max(_FEWEST_ROWS, int((sizes[::-1].cumsum() > most).sum()))
+    kept, filled = [], []
+    for grid in grids:
+        counts = np.bincount(grid.slots(rows.bins))
+        kept.append(np.flatnonzero(counts >= least))
+        filled.append(counts[kept[-1]])
+    return kept, np.concatenate(filled).astype(np.float32)
+
+
+def _steps(
+    rows: Binned,
+    objective: Objective,
+    effort: Effort,
+    chosen: Sequence[Choice],
+    kept: Sequence[HostArray],
+) -> HostArray:
+    model, width = (
+        Stagewise(rows, objective.loss, objective.constant, effort.rate),
+        objective.loss.width,
+    )
+    pairs = zip(chosen, kept, strict=True)
+    return np.concatenate([model.step(c.grid, c.penalty)[slots, :width] for c, slots in pairs])

@@ -1,0 +1,125 @@
+"""The passes that solve for the coefficients of all cells, on all rows."""
+
+import operator
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.terms.grids.choosing import Objective
+from pipeline.terms.grids.rows import BinnedBlocks, Samples
+from pipeline.system.passes import Handle, Passes
+from pipeline.terms.grids.algebra.descent import Descent, Pass
+from pipeline.terms.grids.algebra.grid import Cells
+from pipeline.numerics.arrays import HostArray, namespace, to_host
+
+# The passes stop after so many that did not lower the held-back rows' loss by this share.
+_PATIENCE, _PROGRESS = 3, 5e-4
+_LAST_PASSES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """A descent, and the point on its way at which the held-back rows had the least loss."""
+
+    descent: Descent
+    best: HostArray
+    losses: tuple[float, ...] = ()
+
+    def has_stalled(self) -> bool:
+        earlier, latest = self.losses[:-_PATIENCE], self.losses[-_PATIENCE:]
+        return bool(earlier) and min(latest) > (1 - _PROGRESS) * min(earlier)
+
+
+@dataclass(frozen=True)
+class Solver:
+    """The handles are of values on the workers, so that they travel only once."""
+
+    passes: Passes
+    runs: Mapping[range, int]
+    blocks: Handle
+    cells: Handle
+    objective: Objective
+
+    def descended(
+        self, penalty: float, samples: Handle, most: int, deadline: float
+    ) -> tuple[Handle, int]:
+        """Descend without the held-back rows, while they gain. Gives the `Progress` and passes."""
+        begin, count, started = self.passes.begin, 0, time.perf_counter()
+        state = begin("cells", _start, self.cells, self.objective, penalty)
+        while count < most:
+            found = self._pass(state, everything=False)
+            state = self.passes.call(
+                "cells", _judged, self.cells, self.objective, samples, state, found
+            )
+            count, now = count + 1, time.perf_counter()
+            late = now + (1 + _LAST_PASSES) * (now - started) / count > deadline
+            if late or (count > _PATIENCE and begin("cells", Progress.has_stalled, state).result()):
+                break
+        return state, count
+
+    def finished(self, state: Handle) -> HostArray:
+        """Go on from the best point for a few passes, in which the held-back rows count too."""
+        state = self.passes.begin("cells", _restarted, state)
+        for _ in range(_LAST_PASSES):
+            state = self.passes.call("cells", _after, state, self._pass(state, everything=True))
+        beta: HostArray = self.passes.begin("cells", _lowest, state).result()
+        return beta
+
+    def _pass(self, state: Handle, everything: bool) -> Handle:
+        point = self.passes.begin("cells", _point, state)
+        shared = self.blocks, self.cells, self.objective, point, everything
+        return self.passes.reduce("cells", self.runs, _summary, operator.add, *shared)
+
+
+def _start(cells: Cells, objective: Objective, penalty: float) -> Progress:
+    zeros = np.zeros((len(cells), objective.loss.width), np.float32)
+    return Progress(Descent(penalty, cells.grids, objective.loss.is_quadratic, zeros), zeros)
+
+
+def _point(state: Progress) -> tuple[HostArray, bool]:
+    return state.descent.beta, state.descent.wants_curvature
+
+
+def _summary(
+    blocks: BinnedBlocks,
+    cells: Cells,
+    objective: Objective,
+    point: tuple[HostArray, bool],
+    everything: bool,
+    run: range,
+) -> Pass:
+    rows, (beta, with_curvature), loss = blocks.learned(run, everything), point, objective.loss
+    xp = namespace(rows.y)
+    outputs = cells.outputs(rows.bins, xp.asarray(beta)) + xp.asarray(objective.constant)
+    slopes = loss.slopes(rows.y, outputs, rows.weight)
+    sums = cells.sums(
+        rows.bins, xp.concatenate(slopes, axis=1) if with_curvature else slopes.descent
+    )
+    return Pass(
+        float((loss.each(rows.y, outputs) * rows.weight).sum(dtype="float64")), to_host(sums)
+    )
+
+
+def _after(state: Progress, found: Pass) -> Progress:
+    return replace(state, descent=state.descent.after(found))
+
+
+def _judged(
+    cells: Cells, objective: Objective, samples: Samples, state: Progress, found: Pass
+) -> Progress:
+    descent, held_back = state.descent.after(found), samples.held_back
+    outputs = cells.outputs(held_back.bins, descent.beta) + objective.constant
+    loss = held_back.mean_loss(objective.loss, outputs)
+    best = descent.beta if loss < min(state.losses, default=np.inf) else state.best
+    return Progress(descent, best, (*state.losses, loss))
+
+
+def _restarted(state: Progress) -> Progress:
+    return replace(state, descent=state.descent.restarted(state.best))
+
+
+def _lowest(state: Progress) -> HostArray:
+    assert state.descent.lowest
+    return state.descent.lowest[0]
