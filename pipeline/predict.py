@@ -27,7 +27,7 @@ def _predict(options: argparse.Namespace) -> None:
     places, out = flags.places(options), storage.place(options.out)
     with Workers(flags.cluster(options), places.cache) as workers:
         step, record = models.read(storage.place(options.store), options.step)
-        predictor = Predictor.of(*record)
+        predictor = Predictor.of(record)
         if options.interval is not None:
             predictor.check_interval(options.interval)
         origin = source.located(options.data, reading, places)

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.gpu.rig import FULL, Finding, Rig
-from pipeline.terms.dense.algebra import blas
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, library
 from pipeline.system import machine
+from pipeline.terms.dense.algebra import blas
 
 _SECONDS = 0.25  # for which a product is repeated
 _CORES_FOR_A_TEST = 4  # its runner and three workers

@@ -15,14 +15,15 @@ from typing import Any, cast
 from benchmarks.scale.mock_workers import Cost
 from pipeline.cluster.steps import StepRunner
 from pipeline.data.blocks import Blocks
+from pipeline.data.held_back import HeldBack
 from pipeline.data.table import Table
-from pipeline.terms.grids.rows import BinnedBlocks
-from pipeline.terms.grids.sizes import Sizes
-from pipeline.system.passes import InProcess, Ready, fold, values
-from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.jobs.plan import FitPlan
 from pipeline.jobs.replay_plan import ReplayPlan
 from pipeline.replaying import chains
+from pipeline.system.passes import InProcess, Ready, fold, values
+from pipeline.terms.grids.rows import BinnedBlocks
+from pipeline.terms.grids.sizes import Sizes
+from pipeline.terms.targets import ScaledTargets
 
 _TIMED_BLOCKS = 3
 
@@ -156,12 +157,13 @@ def _grown(value: Any, plan: FitPlan) -> Any:
     match value:
         case Blocks():
             return replace(value, problem=plan.blocks.problem, split=plan.blocks.split)
-        case ScaledBlocks():
+        case ScaledTargets():
             return replace(value, raw=_grown(value.raw, plan))
+        case HeldBack():  # no fit holds back more rows than this
+            return replace(value, share=min(value.share, 2**14 / plan.blocks.split.train_rows))
         case BinnedBlocks():
-            share = cast(Sizes, Sizes.of(plan.step, plan.blocks)).held_back_share
-            held_back = replace(value.held_back, share=share)
-            return BinnedBlocks(_grown(value.scaled, plan), value.inputs, held_back)
+            targets, held_back = (_grown(each, plan) for each in (value.targets, value.held_back))
+            return BinnedBlocks(targets, value.inputs, held_back)
     return value
 
 

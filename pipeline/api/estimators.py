@@ -22,12 +22,12 @@ from pipeline.cli import command
 from pipeline.data import unseen, words
 from pipeline.data.column import MAX_CLASSES
 from pipeline.errors import InputError
-from pipeline.system.passes import InProcess
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit, solver_of
 from pipeline.store import schema
 from pipeline.system import storage
+from pipeline.system.passes import InProcess
 from pipeline.system.redaction import printable
 
 _Encode = Callable[[HostArray], HostArray]
@@ -72,7 +72,7 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
             step = replace(step, solver="exact", grids=0)
             return self._start(X, y, classes, weights, step, wait=True)
         state = self._state
-        if state.model is not None and "grid_beta" in state.model:
+        if isinstance(state, Learned) and state.has_other_terms:
             message = (
                 "partial_fit goes on with the dense layer alone, and drops the grids that fit "
                 "chose. To keep them, call fit on all rows."
@@ -81,9 +81,8 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         for rows, targets, own in inputs.batches(inputs.partitioned(X), y, weights):
             rows, targets = self._checked(rows, targets, reset=False)
             table = state.task.read(rows, self._encoder()(targets), state.columns, own)
-            if isinstance(state, Learned) and (
-                new := unseen.names(state.blocks.raw.features.category_codes, table)
-            ):
+            sums = state.sums if isinstance(state, Learned) else None
+            if sums and (new := unseen.names(sums.blocks.raw.features.category_levels, table)):
                 message = f"New since the first batches, so not told apart: {words.listed(new)}"
                 warnings.warn(printable(message), stacklevel=3)
             state = state.including(table)
@@ -243,7 +242,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         return self._apply(X, partial(_labels, getattr(self, "classes_", np.zeros(0))))
 
     def predict_proba(self, X: Any) -> Any:
-        return self._apply(X, Predictor.probabilities)
+        return self._apply(X, Predictor.linked)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         return super().score(X, _unwrapped(y), sample_weight)

@@ -54,7 +54,7 @@ class StoredModel:
 
     def __init__(self, store: _Path, step: str | None = None) -> None:
         _, self._record = models.read(storage.place(store), step)
-        self._predictor = Predictor.of(*self._record)
+        self._predictor = Predictor.of(self._record)
 
     def __getstate__(self) -> dict[str, Any]:
         own = {name: value for name, value in vars(self).items() if name != "_predictor"}
@@ -64,7 +64,7 @@ class StoredModel:
         vars(self).update(state)
         plain = state.get("_record") or old_pickles.stored_model(state["_predictor"])
         self._record = pickles.record(plain)
-        self._predictor = Predictor.of(*self._record)
+        self._predictor = Predictor.of(self._record)
 
     @property
     def inputs(self) -> Sequence[str]:
@@ -73,7 +73,7 @@ class StoredModel:
 
     @property
     def classes(self) -> HostArray | None:
-        return self._predictor.labels if self._predictor.link else None
+        return self._predictor.labels if self._predictor.model.classifier else None
 
     def predict(self, table: Any) -> HostArray:
         predictor = self._predictor
@@ -97,7 +97,7 @@ class StoredModel:
         """Give each row's probabilities, with a column for each of `classes`."""
         if self.classes is None:
             raise InputError("This model is a regression, and has no probabilities. Use predict.")
-        return self._predictor.probabilities(self._predictor.scores(self._block(table)))
+        return self._predictor.linked(self._predictor.scores(self._block(table)))
 
     def _block(self, table: Any) -> HostArray:
         predictor = self._predictor

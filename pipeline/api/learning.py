@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from dask.base import compute
 from dask.delayed import delayed
 from distributed import get_client
@@ -17,9 +16,6 @@ from distributed import get_client
 from pipeline.api import wild_batches
 from pipeline.api.collections import Partitions
 from pipeline.api.inputs import checked_weights
-from pipeline.terms.dense.algebra import selection
-from pipeline.terms.dense.algebra.exact import Exact
-from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
 from pipeline.data import repeats, row_numbers, spellings, wild_targets
@@ -33,14 +29,25 @@ from pipeline.data.sieves import UsableRows
 from pipeline.data.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
-from pipeline.fitting.fit import with_fallbacks
-from pipeline.system.passes import InProcess, Passes, fold
-from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.training import model_arrays
+from pipeline.fitting.trainer import train
+from pipeline.model import groups
+from pipeline.model.model import Model
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.objectives.indicators import Indicators
+from pipeline.objectives.objective import Objective
+from pipeline.objectives.squared import Squared
 from pipeline.settings import Fit, Reading, solver_of
+from pipeline.store.model_groups import Groups
+from pipeline.store.models import ModelRecord
+from pipeline.system.passes import InProcess, Passes, fold
 from pipeline.system.storage import Place
+from pipeline.terms.dense.algebra import selection
+from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.algebra.network import Network
+from pipeline.terms.dense.algebra.press import Candidate
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.trained import TrainedDense
 
 # Batches wait until there are enough rows to choose a layer on, and longer for a class to appear.
 _SETTLING_ROWS, _MOST_WAITING = 4096, 65_536
@@ -155,16 +162,21 @@ class Task:
             problem = replace(problem, table=table, rows=table.rows)
         split = all_training(table, self.step.seed)
         raw = Blocks(problem, problem.features(), split, gpu=gpu, given=given)
-        fitted = next(with_fallbacks(passes, [self.step], raw))
-        training, gram = fitted.training, None
+        trained, columns = next(train(passes, [self.step], raw)), _unweighted(problem.table)
+        model, doubts = (
+            groups.written(trained.model, columns, problem.output_labels),
+            trained.doubts(False),
+        )
+        if not isinstance(dense := trained.learners.get("dense"), TrainedDense):
+            return Learned(self, columns, None, tuple(doubts), model=model)
+        training, gram = dense.training, None
         if solver_of(training.step.solver).keeps_gram:
-            gram = passes.call("solve", _gram, fitted.candidates).result()
-        columns = _unweighted(problem.table)
-        blocks = _on(training.blocks, Table(columns))  # a model keeps no rows
-        model = fitted.variables()
-        solver = Exact(training.solution.model.design)
-        task, doubts = replace(self, step=training.step), tuple(training.doubts())
-        return Learned(task, blocks, solver, gram, None, doubts, model=model)
+            gram = passes.call("solve", _gram, dense.candidates).result()
+        weights = getattr(trained.model.objective, "class_weights", None)
+        blocks = replace(training.blocks, objective=least_squares(problem, weights))
+        blocks = _on(blocks, Table(columns))  # a model keeps no rows
+        sums = DenseSums(blocks, Exact(training.solution.model.design), gram)
+        return Learned(replace(self, step=training.step), columns, sums, tuple(doubts), model=model)
 
 
 @dataclass
@@ -172,54 +184,45 @@ class _Fitted(ABC):
     """What an estimator holds after a batch. It solves for its model when that is first wanted."""
 
     task: Task
-    model: xr.Dataset | None = field(default=None, kw_only=True)
+    model: Groups | None = field(default=None, kw_only=True)
 
     @cached_property
     def predictor(self) -> Predictor:
         if self.model is None:
             self.model = self._solved()
         forms = [column.form for column in self.columns[: -self.task.targets]]
-        return Predictor.of(self.model, forms, (), None)
+        return Predictor.of(ModelRecord(self.model, forms))
 
     @property
     @abstractmethod
     def columns(self) -> Sequence[Column]: ...
 
     @abstractmethod
-    def _solved(self) -> xr.Dataset: ...
+    def _solved(self) -> Groups: ...
 
 
-@dataclass
-class Learned(_Fitted):
+@dataclass(frozen=True)
+class DenseSums:
     """A fixed scaling and layer, and the sums from which further batches can go on."""
 
     blocks: ScaledBlocks
     solver: Exact
     gram: HostArray | None  # of all rows so far, if the solver made it
     # The range of the values that were not wild, by feature and output. None: that of `blocks`.
-    sound: HostArray | None
-    doubts: tuple[str, ...] = ()  # about the latest rows, such as wild values
-    # Whether no penalties count as tied, as for an estimator from a pickle of format version 1.
-    strict_minimum: bool = False
+    sound: HostArray | None = None
 
-    @property
-    def columns(self) -> Sequence[Column]:
-        return self.blocks.raw.problem.table.columns
+    def including(self, table: Table, step: Fit) -> tuple["DenseSums | None", list[str]]:
+        """Add a batch, unless no row of it counts, and say what was amiss in it.
 
-    def including(self, table: Table) -> "Learned":
-        """Add a batch. The scaling stays, but its bounds widen, which changes no earlier row."""
-        if self.gram is None:
-            raise InputError(
-                f"The {self.task.step.solver} solver keeps too little to go on from. "
-                "Set solver='exact', or start with partial_fit."
-            )
+        The scaling stays, but its bounds widen, which changes no earlier row.
+        """
         inputs, targets = self.blocks.inputs, self.blocks.targets
         first = np.hstack([[inputs.low, inputs.high], [targets.low, targets.high]])
         sound, kept, notes = wild_batches.screened(
-            _on(self.blocks, table), first if self.sound is None else self.sound, self.task.step
+            _on(self.blocks, table), first if self.sound is None else self.sound, step
         )
         if not kept.any():
-            return replace(self, doubts=tuple(notes))
+            return None, notes
         table = replace(table, held=np.asarray(table.held)[kept])
         x = self.blocks.raw.features.of(table.held)
         low, high = np.fmin(inputs.low, np.fmin.reduce(x)), np.fmax(inputs.high, np.fmax.reduce(x))
@@ -228,24 +231,53 @@ class Learned(_Fitted):
             blocks = replace(blocks, factors=np.ones(1))
         batch = _on(blocks, table)
         gram = fold(list(batch.raw.holding(test=False)), self._summary, Exact.merge, batch)
-        return Learned(self.task, blocks, self.solver, self.gram + gram, sound, tuple(notes))
+        return DenseSums(blocks, self.solver, self.gram + gram, sound), notes
 
-    def _solved(self) -> xr.Dataset:
+    def network(self, step: Fit) -> Network:
         """Choose the penalty by generalised cross-validation, since earlier rows are gone."""
         spectrum = self.solver.finish(self.gram)
-        penalties = selection.penalties(self.task.step, spectrum)
-        errors = spectrum.cross_validated(penalties, spectrum)
-        pooled = self.task.classes is not None
-        if self.strict_minimum:
-            errors = errors.mean(axis=1, keepdims=True) if pooled else errors
-            is_least = np.arange(len(errors))[:, None] == errors.argmin(axis=0)
-            errors = np.where(is_least, errors, np.inf)
+        penalties = selection.penalties(step, spectrum)
         tried = Candidate(self.solver.design, spectrum, penalties)
-        return model_arrays(selection.choose([tried], [errors], pooled).model, self.blocks, None)
+        errors = spectrum.cross_validated(penalties, spectrum)
+        return selection.choose([tried], [errors], bool(self.blocks.raw.problem.classes)).model
 
     def _summary(self, blocks: ScaledBlocks, block: range) -> HostArray:
         summary: HostArray = self.solver.summarise(blocks.training(block))
         return summary
+
+
+@dataclass
+class Learned(_Fitted):
+    """A fitted model, with the sums of its dense layer if it has one."""
+
+    known_columns: Sequence[Column]
+    sums: DenseSums | None
+    doubts: tuple[str, ...] = ()  # about the latest rows, such as wild values
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        return self.known_columns
+
+    @property
+    def has_other_terms(self) -> bool:
+        """Whether its model has more than the dense layer, with which alone it can go on."""
+        return bool(self.sums and self.model and self.model[""].attrs["terms"] != ["dense"])
+
+    def including(self, table: Table) -> "Learned":
+        if not self.sums or self.sums.gram is None:
+            cause = f"The {self.task.step.solver} solver" if self.sums else "A fit of grids alone"
+            raise InputError(
+                f"{cause} keeps too little to go on from. "
+                "Set solver='exact', or start with partial_fit."
+            )
+        sums, notes = self.sums.including(table, self.task.step)
+        if not sums:
+            return replace(self, doubts=tuple(notes))
+        return Learned(self.task, self.columns, sums, tuple(notes))
+
+    def _solved(self) -> Groups:
+        assert self.sums
+        return dense_alone(self.sums.blocks, self.sums.network(self.task.step))
 
 
 @dataclass
@@ -273,13 +305,27 @@ class Waiting(_Fitted):
         enough = _SETTLING_ROWS if seen >= (self.task.classes or 2) else _MOST_WAITING
         return self._learned() if self.table.rows >= enough and seen > 1 else self
 
-    def _solved(self) -> xr.Dataset:
+    def _solved(self) -> Groups:
         model = self._learned().model
         assert model is not None
         return model
 
     def _learned(self) -> Learned:
         return self.task.learned(self.table, InProcess())
+
+
+def dense_alone(blocks: ScaledBlocks, network: Network) -> Groups:
+    """Lay out the model that has this network as its only term."""
+    term, problem = blocks.term(network, np.ones(1), None), blocks.raw.problem
+    model = Model({"dense": term}, blocks.objective, blocks.origin)
+    return groups.written(model, problem.table.columns, problem.output_labels)
+
+
+def least_squares(problem: Problem, class_weights: HostArray | None = None) -> Objective:
+    """Give the objective of a dense layer that goes on, and so has no rows to calibrate on."""
+    return (
+        Indicators(problem.outputs, class_weights) if problem.classes else Squared(problem.outputs)
+    )
 
 
 def all_training(table: Table, seed: int = 0) -> Split:

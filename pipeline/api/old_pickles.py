@@ -50,7 +50,6 @@ def _learning(state: object) -> _Plain:
         "shift": design["shift"],
         "gram": old["gram"],
         "sound": None,
-        "strict_minimum": True,
     }
 
 

@@ -1,6 +1,5 @@
 """A scikit-learn transformer that gives the random features alone."""
 
-import operator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,23 +10,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from pipeline.api import inputs, pickles
 from pipeline.api.collections import Partitions
-from pipeline.api.learning import Task, all_training
-from pipeline.terms.dense.algebra.design import Design
-from pipeline.terms.dense.algebra.network import Network
+from pipeline.api.learning import Task, all_training, dense_alone
 from pipeline.cli import command
 from pipeline.data.blocks import Blocks
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.system.passes import fold
-from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.training import model_arrays
+from pipeline.fitting.surveying import surveyed
 from pipeline.hidden.draw import piloted_layer
-from pipeline.terms.dense.term import Dense
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.store.models import ModelRecord
 from pipeline.system import storage
+from pipeline.system.passes import InProcess
+from pipeline.terms.dense.algebra.design import Design
+from pipeline.terms.dense.algebra.network import Network
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.term import Dense
+from pipeline.terms.targets import ScaledTargets
 
 # The values that a fit settles by its targets.
 _CHOSEN = {"weights": "auto", "activation": "auto", "scaling": "auto", "plasticity": "cv"}
@@ -71,8 +71,10 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 self._record = _drawn(task, whole)
         else:
             self._record = _drawn(task, table)
-        self._predictor = Predictor.of(*self._record)
-        neurons, features = (self._record.dataset.sizes[name] for name in ("neuron", "feature"))
+        self._predictor = Predictor.of(self._record)
+        neurons, features = (
+            self._record.model["dense"].sizes[name] for name in ("neuron", "feature")
+        )
         self._n_features_out = neurons + features * self.linear
         return self
 
@@ -101,7 +103,7 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         super().__setstate__(state)
         if "_record" in state:
             self._record = pickles.record(state["_record"])
-            self._predictor = Predictor.of(*self._record)
+            self._predictor = Predictor.of(self._record)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_record")
@@ -118,18 +120,18 @@ def _drawn(task: Task, table: Table) -> ModelRecord:
         raise InputError("X has 1 sample. Give it at least two.")
     step, problem = task.step, task.problem(table.judged())
     raw = Blocks(problem, problem.features(), all_training(table, step.seed))
-    survey = fold(list(raw.holding(test=False)), Blocks.survey, operator.add, raw)
-    blocks, pilot = ScaledBlocks.after(raw, survey, step)
+    survey, _ = surveyed(InProcess(), raw, withheld=False, for_intervals=False)
+    blocks, pilot = ScaledBlocks.of(ScaledTargets.surveyed(raw, survey, step), survey, step)
     if step.scaling == "robust":
         blocks = replace(blocks, warp=blocks.robust(pilot))
     layer = piloted_layer(step, blocks.rows(pilot).x)
     network = Network(Design(layer, np.zeros(layer.width)), np.zeros((layer.width, 1)), np.zeros(1))
     forms = [column.form for column in problem.table.columns[:-1]]
-    return ModelRecord(model_arrays(network, blocks, None), forms, (), None)
+    return ModelRecord(dense_alone(blocks, network), forms)
 
 
 def _hidden(predictor: Predictor, block: HostArray) -> HostArray:
-    (dense,) = predictor.model.terms
+    dense = predictor.model.terms["dense"]
     assert isinstance(dense, Dense)
-    tiles = dense.network.design.hidden_tiles(dense.preprocessing(block))
+    tiles = dense.network.design.hidden_tiles(dense.scaling(block))
     return np.concatenate([tile.copy() for tile in tiles])

@@ -3,10 +3,10 @@
 import numpy as np
 
 from pipeline.data import words
-from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.numerics import extremes
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
+from pipeline.terms.dense.scaled import ScaledBlocks
 
 _RANGES = 10  # beyond the earlier values, a value is worth a warning
 _SENTINEL_RANGES = 3

@@ -15,9 +15,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from pipeline.errors import OutOfMemory
-from pipeline.system.passes import Handle, Ready, Source, fold, timed, tree, values
 from pipeline.system import console, machine
 from pipeline.system.machine import ONE_BLAS_THREAD
+from pipeline.system.passes import Handle, Ready, Source, fold, timed, tree, values
 
 # More would only wait for the GIL.
 _MOST_THREADS = 8

@@ -18,9 +18,9 @@ from pipeline.cluster.saving import PassSaver, settled
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.tasks import Graph, RemoteValue
 from pipeline.errors import JobError
-from pipeline.system.passes import Handle, Source, fold, timed
 from pipeline.store.progress import Span
 from pipeline.system import console
+from pipeline.system.passes import Handle, Source, fold, timed
 
 # In blocks. It bounds the wait for progress, and the work that is lost with a worker.
 _LONGEST_BRANCH = 128

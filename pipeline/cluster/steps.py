@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from pipeline.system.passes import Passes
 from pipeline.settings import SAVE_SECONDS
 from pipeline.store.progress import SavedStep
+from pipeline.system.passes import Passes
 
 
 class StepRunner(Passes, Protocol):

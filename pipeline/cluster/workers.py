@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from pipeline.cluster.launch import Cluster
     from pipeline.cluster.link import Link
-    from pipeline.terms.dense.needs import Need
+    from pipeline.data.needs import Need
 
 # In the operations of `jobs/work.py`: about ten seconds of one core.
 SMALL_WORK = 1e12

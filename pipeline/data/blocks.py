@@ -154,8 +154,9 @@ class Blocks:
             return rows.take(xp.asarray(problem.targets), axis=1)
         return (problem.labels(rows)[:, None] == xp.arange(problem.outputs)).astype(float)
 
-    def survey(self, block: range) -> Survey:
-        rows = self.examples(table_rows := self.table_rows(block, test=False))
+    def survey(self, block: range, table_rows: Array) -> Survey:
+        """Survey a block's training rows."""
+        rows = self.examples(table_rows)
         sample = namespace(rows.x).asarray(self.split.sample(block, _PILOT_ROWS, "pilot"))
         pilot, rows = rows[sample].moved(to_host), rows.weighing()
         sampled = pilot.weighing(), to_host(table_rows[sample])[pilot.weight > 0]

@@ -10,6 +10,7 @@ from typing import Any
 from pipeline.data import words
 from pipeline.data.parsing import dates
 from pipeline.errors import InputError
+from pipeline.numerics.arrays import HostArray
 
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1000
@@ -138,6 +139,11 @@ class Column(Form):
             counts[spelling.setdefault(self.key(word), word)] += count
         order = sorted(counts, key=lambda word: (word.casefold(), word))
         return {word: counts[word] for word in order}
+
+    def names_of(self, codes: HostArray) -> list[str]:
+        """Give the names of the categories that have these codes."""
+        by_code = {self.code(name): name for name in self.categories()}
+        return [by_code[code] for code in codes.tolist()]
 
     def named(self) -> dict[str, int]:
         """List the `categories` with so many rows that naming one gives away no single row."""

@@ -65,10 +65,12 @@ class Features:
         return np.array([name_of(feature) for feature in self], object)
 
     @property
-    def category_codes(self) -> dict[int, HostArray]:
-        """The codes of the categories that have a feature, by their column's position."""
-        positions, codes = (array[self.parts == "category"] for array in (self.column, self.code))
-        return {position: codes[positions == position] for position in set(positions.tolist())}
+    def category_levels(self) -> dict[int, dict[str, float]]:
+        """The categories that have a feature, by their column's position: each name's code."""
+        found, own = dict[int, dict[str, float]](), self[self.parts == "category"]
+        for position, level, code in zip(own.column.tolist(), own.levels, own.code, strict=True):
+            found.setdefault(position, {})[level] = float(code)
+        return found
 
     def of(self, block: Array) -> Array:
         """A value or a wave is NaN where its column has a gap."""

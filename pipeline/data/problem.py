@@ -13,8 +13,9 @@ from pipeline.data.features import Feature, Features
 from pipeline.data.lottery import GroupLottery
 from pipeline.data.parsing import integers
 from pipeline.data.table import Table
+from pipeline.data.words import labels
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, namespace
+from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.settings import Data
 
 
@@ -88,6 +89,11 @@ class Problem:
     @property
     def outputs(self) -> int:
         return len(self.targets) if self.classes is None else len(self.classes)
+
+    @property
+    def output_labels(self) -> HostArray:
+        """The classes, or the targets' names."""
+        return labels(self.classes or self.target_names)
 
     @property
     def target_names(self) -> list[str]:

@@ -69,11 +69,11 @@ def known_categories(features: Features, means: HostArray) -> list[KnownCategori
     return found
 
 
-def names(codes: Mapping[int, HostArray], table: Table) -> list[str]:
-    """List, as column=category, the table's categories that are not among these codes."""
+def names(levels: Mapping[int, Mapping[str, float]], table: Table) -> list[str]:
+    """List, as column=category, the table's categories that are not among these levels."""
     found = []
-    for position in sorted(codes):
-        column, known = table.columns[position], set(codes[position].tolist())
+    for position in sorted(levels):
+        column, known = table.columns[position], set(levels[position].values())
         new = {word: n for word, n in column.categories().items() if column.code(word) not in known}
         found += [f"{column.name}={word}" for word, rows in new.items() if rows >= column.fewest]
         if rare := sum(rows < column.fewest for rows in new.values()):

@@ -6,10 +6,12 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from pipeline.errors import InputError
+from pipeline.numerics.arrays import HostArray
 
 # Among categories, "none" is an answer and not the lack of one.
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"])
@@ -112,3 +114,9 @@ def position(names: Sequence[str], wanted: str | int, setting: str, added: int =
 def listed(names: Sequence[object], most: int = 5) -> str:
     shown = [str(name) for name in names if name != ""]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def labels(values: Sequence[Any]) -> HostArray:
+    """Make an array to label a dimension. Zarr 3 has a stable type for text only as objects."""
+    unsigned = isinstance(values[0], int) and max(values) >= 2**63
+    return np.array(values, object if isinstance(values[0], str) else "u8" if unsigned else None)

@@ -13,10 +13,10 @@ from pipeline.data.profile import Profile
 from pipeline.evaluating import older_stores, rounding, shifts
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.shifts import Shift
-from pipeline.system.passes import Passes
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 from pipeline.store.models import ModelRecord
+from pipeline.system.passes import Passes
 
 # More would hardly sharpen a comparison with the few thousand rows behind a profile.
 _COMPARED_ROWS = 2**16

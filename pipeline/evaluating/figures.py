@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pipeline.scoring import metrics
+from pipeline.model import residuals
+from pipeline.numerics.arrays import HostArray
+from pipeline.scoring import metrics, two_classes
 from pipeline.scoring.metrics import Evaluation, Task
 from pipeline.scoring.scores import Score, ValueScore
-from pipeline.scoring import two_classes
-from pipeline.model import residuals
 from pipeline.scoring.two_classes import Margins
-from pipeline.numerics.arrays import HostArray
 
 _STANDARDISED = ("standardised_rmse", "standardised_mse")
 _ABSOLUTE = ("mae", "mean_mae")  # a replay has these, and a fit does not

@@ -6,10 +6,10 @@ from pipeline.data.parsing import frames
 from pipeline.evaluating.labelled import Labelled, Wanted
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.verdict import Verdict
-from pipeline.system.passes import InProcess
 from pipeline.model.predictor import Predictor
 from pipeline.settings import Reading
 from pipeline.store.models import ModelRecord
+from pipeline.system.passes import InProcess
 
 
 def evaluated(

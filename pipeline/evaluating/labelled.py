@@ -14,10 +14,10 @@ from pipeline.data.parsing.matching import Expected, names_in
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.evaluating.new_rows import NewRows
-from pipeline.scoring import two_classes
 from pipeline.model.predictor import Predictor
-from pipeline.scoring.two_classes import Margins
 from pipeline.numerics.arrays import HostArray, library
+from pipeline.scoring import two_classes
+from pipeline.scoring.two_classes import Margins
 from pipeline.store.models import ModelRecord, Provenance
 
 # A replay scores a class that it never met at -inf, which no sum of losses could hold. This
@@ -108,13 +108,13 @@ class Labelled:
                 raise InputError(
                     f"No row has a value of the target {target.name!r}. Give labelled rows."
                 )
-        if link := predictor.model.link:
+        if classifier := predictor.model.classifier:
             codes, shares = _classes(columns[wanted.targets[0]], predictor.outputs.tolist())
             positive = two_classes.positive_of(record.dataset)
             prior = (
                 record.dataset["target_mean"].values if "target_mean" in record.dataset else shares
             )
-            margins = Margins(link, positive, float(prior[positive]))
+            margins = Margins(classifier, positive, float(prior[positive]))
         long = tuple(position for position, column in enumerate(columns) if column.long)
         return cls(predictor, rows, wanted, codes, margins, long)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from pipeline.data.column import Column
 from pipeline.data.table import Table
-from pipeline.system.passes import Passes
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
+from pipeline.system.passes import Passes
 
 _SAMPLE_CELLS = 2**21
 _FEWEST_SAMPLED = 1024

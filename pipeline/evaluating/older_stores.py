@@ -59,10 +59,12 @@ class InputScaling:
 
 def scalings(record: ModelRecord) -> dict[str, InputScaling]:
     """List them by column. A replay's are statistics of its rows only if its scaling is running."""
-    model, trained = record.dataset, Provenance.of(record.dataset)
-    if "profile_rows" in model or not (trained.method == "fit" or trained.scaling == "running"):
+    trained = Provenance.of(record.dataset)
+    if "profile_rows" in record.dataset or not (
+        trained.method == "fit" or trained.scaling == "running"
+    ):
         return {}
-    features = defaultdict(list)
+    model, features = record.model["dense"], defaultdict(list)
     for place, name in enumerate(model["feature_column"].values.tolist()):
         features[name].append(place)
     parts, levels = model["feature_part"].values, model["feature_category"].values

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import scipy
 
-from pipeline.scoring.scores import Score
 from pipeline.numerics.arrays import HostArray
+from pipeline.scoring.scores import Score
 
 LOTS = 64
 _FEWEST_LOTS = 10

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.scoring.scores import Score, ValueScore, mean_ratio
 from pipeline.evaluating import paired
 from pipeline.evaluating.labelled import Answers, Labelled
 from pipeline.evaluating.slices import Slices
-from pipeline.system.passes import Passes
-from pipeline.fitting.testing import judged
-from pipeline.scoring.two_classes import Margins
 from pipeline.numerics.arrays import Array, HostArray
+from pipeline.objectives.objective import Objective
+from pipeline.scoring.judging import judged
+from pipeline.scoring.scores import Score, ValueScore, mean_ratio
+from pipeline.scoring.two_classes import Margins
+from pipeline.system.passes import Passes
 
 _BLOCK_CELLS = 2**22
 # A small table is still cut this finely, to give every worker something, unless blocks get short.
@@ -87,10 +88,11 @@ class ScorePass:
         margins, rows = self.models[model].margins, self.models[model].rows.table.rows
         if margins and rows > _MANY_ROWS and len(members) > 1:
             bits = max(_FEWEST_BITS, _BITS - len(members).bit_length())
-            margins = _RoundedMargins(margins.link, margins.positive, margins.prior, bits)
+            margins = _RoundedMargins(margins.objective, margins.positive, margins.prior, bits)
+        objective = self.models[model].predictor.model.objective
         every = -(-rows // _SAMPLED_RESIDUALS) if len(members) == 1 else None
         return [
-            _score(answers[own], margins, self.means[model], every) if len(own) else None
+            _score(objective, answers[own], margins, self.means[model], every) if len(own) else None
             for own in members
         ]
 
@@ -113,15 +115,21 @@ def _members(parts: HostArray, count: int) -> list[HostArray]:
 
 
 def _score(
-    answers: Answers, margins: Margins | None, mean: HostArray | None, every: int | None
+    objective: Objective,
+    answers: Answers,
+    margins: Margins | None,
+    mean: HostArray | None,
+    every: int | None,
 ) -> Score:
     """Score some rows. A regression keeps one in `every` to plot, if that is given."""
-    score = judged(answers.scores, answers.y, answers.weights, margins, every or len(answers.y))
+    score = judged(
+        objective, answers.scores, answers.y, answers.weights, margins, every or len(answers.y)
+    )
     if not isinstance(main := score.main, ValueScore):
         return score
     errors = {
         name: mean_ratio(abs(answer - answers.y).mean(axis=1), answers.weights)
-        for name, answer in (("mae", answers.scores), ("mean_mae", mean))
+        for name, answer in (("mae", objective.linked(answers.scores)), ("mean_mae", mean))
         if answer is not None
     }
     main = main if every else replace(main, sample=main.sample[:, :0])

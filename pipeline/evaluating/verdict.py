@@ -6,7 +6,6 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.scoring.scores import Score
 from pipeline.data import words
 from pipeline.errors import InputError
 from pipeline.evaluating import drift, figures, paired
@@ -14,9 +13,10 @@ from pipeline.evaluating.figures import Yardstick
 from pipeline.evaluating.labelled import Labelled
 from pipeline.evaluating.score_pass import ScorePass, Scores
 from pipeline.evaluating.slices import Slices
-from pipeline.system.passes import Passes
 from pipeline.scoring import two_classes
+from pipeline.scoring.scores import Score
 from pipeline.store.models import ModelRecord, Provenance
+from pipeline.system.passes import Passes
 
 _OWN_BASELINE = (
     "The baseline is the mean or the commonest class of these rows, as the store lacks those of "

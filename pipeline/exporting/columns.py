@@ -13,11 +13,10 @@ from pipeline.data import unseen, words
 from pipeline.data.column import Form
 from pipeline.data.parsing import values
 from pipeline.data.unseen import MOST_COMBINATIONS, KnownCategories
-from pipeline.numerics.onnx_graph import DOUBLE, INT64, Graph, Tensor
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.onnx_graph import DOUBLE, GAP, Graph, Tensor
 
-# No category's code is negative.
-_GAP, _NEW = -1, -2
+_NEW = GAP - 1  # the code of a category that the model does not know
 _PADDED = 11  # a whole number may have leading zeros, up to fewer digits than this
 
 
@@ -32,11 +31,6 @@ def table(
     return g("Concat", *own, axis=1)
 
 
-def whole(g: Graph, codes: Tensor) -> Tensor:
-    """Turn the table's codes of categories into int64."""
-    return g("Cast", g("Where", g("IsNaN", codes), float(_GAP), codes), to=INT64)
-
-
 def _numbers(g: Graph, form: Form, missing: Sequence[str] | None) -> Tensor:
     numbers = form.name
     for mark in words.gap_numbers(missing):
@@ -49,7 +43,7 @@ def _codes(g: Graph, form: Form, known: Iterable[str], missing: Sequence[str] | 
 
     def codes(texts: Sequence[str], form: Form) -> HostArray:
         read = values.converted(pa.array(texts, pa.string()), form, missing)[0]
-        return np.nan_to_num(read, nan=_GAP)
+        return np.nan_to_num(read, nan=GAP)
 
     exact = sorted({*known, *form.apart, *words.MISSING, *(missing or ())})
     others = sorted({spelling for word in exact for spelling in _spellings(words.tidy(word))})
@@ -64,7 +58,7 @@ def _codes(g: Graph, form: Form, known: Iterable[str], missing: Sequence[str] | 
         for text in (tidied, form.name):
             own = g.looked_up(text, exact, codes(exact, form), _NEW)
             found = g("Where", g("Equal", own, _NEW), found, own)
-    return g("Where", g("Equal", found, _GAP), np.nan, g("Cast", found, to=DOUBLE))
+    return g("Where", g("Equal", found, GAP), np.nan, g("Cast", found, to=DOUBLE))
 
 
 def _spellings(word: str) -> set[str]:
@@ -103,8 +97,8 @@ def copies(
     """
     lacks, combinations = [], g("Identity", 1)
     for column in columns:
-        known = np.r_[column.codes, [_GAP] * column.knows_gaps].astype(np.int64)
-        own = whole(g, g.columns(block, column.position))
+        known = np.r_[column.codes, [GAP] * column.knows_gaps].astype(np.int64)
+        own = g.codes(g.columns(block, column.position))
         lacks.append(g.looked_up(own, known, np.zeros(len(known)), 1))
         times = g("Add", g("Mul", lacks[-1], len(column.codes) - 1), 1)
         combinations = g("Min", g("Mul", combinations, times), MOST_COMBINATIONS + 1)

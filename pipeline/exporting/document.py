@@ -1,23 +1,22 @@
 """Assemble the whole ONNX model: inputs by column, the sum of the terms, and the outputs."""
 
 import json
-from collections import defaultdict
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 import onnx
-import xarray as xr
 from onnx import helper
 
 from pipeline.data.unseen import MOST_COMBINATIONS
 from pipeline.errors import InputError
-from pipeline.exporting import columns, terms
-from pipeline.numerics.onnx_graph import DOUBLE, OPSETS, STRING, Graph, Tensor
-from pipeline.model import datasets, routed
+from pipeline.exporting import columns
 from pipeline.model.model import Model
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.onnx_graph import DOUBLE, OPSETS, STRING, Graph, Tensor
 from pipeline.store import schema
+from pipeline.store.model_groups import LEARNER
 from pipeline.store.models import ModelRecord
 
 _OUTPUTS = "prediction", "probabilities"
@@ -28,27 +27,26 @@ _MOST_BYTES = 2**31 - 2**26  # a protobuf message has under 2 GiB, and the nodes
 
 def exported(record: ModelRecord, last_layer: bool = False) -> onnx.ModelProto:
     """Convert a stored model. A replay's learner is refused, unless its `last_layer` will do."""
-    step = record.dataset.copy()
-    if step.attrs.pop("leaves", None) is not None and not last_layer:
-        raise InputError(
-            "A replay's learner cannot be exported: it answers with its running scales, and "
-            "perhaps with blends of heads and recent labels. Add --last-layer to export its best "
-            "last layer alone, whose answers may differ from those of predict."
+    if last_layer:
+        record = replace(
+            record, model={n: each for n, each in record.model.items() if n != LEARNER}
         )
     # With only the columns that it needs, a position in the table is that of an input.
-    whole, by_name = Predictor.of(step, *record[1:]), {form.name: form for form in record.forms}
-    needed, labels = whole.inputs, whole.labels if whole.link else whole.outputs
-    forms = [by_name[name] for name in needed]
-    predictor, g = Predictor.of(step, forms, (), record.missing), Graph()
-    if taken := set(needed) & set(_OUTPUTS[: 1 + bool(predictor.link)]):
+    whole, by_name = Predictor.of(record), {form.name: form for form in record.forms}
+    needed, classifies = whole.inputs, bool(whole.model.classifier)
+    forms, labels = (
+        [by_name[name] for name in needed],
+        whole.labels if classifies else whole.outputs,
+    )
+    own, g = Predictor.of(replace(record, forms=forms, targets=())).model, Graph()
+    if taken := set(needed) & set(_OUTPUTS[: 1 + classifies]):
         raise InputError(
             f"The column {min(taken)!r} cannot be exported, as an output has that name. "
             "Rename it, and fit again."
         )
-    known = _category_names(step)
-    block = columns.table(g, forms, (known[name] for name in needed), record.missing)
-    scores = _scores(g, predictor.model, block, len(forms), len(predictor.outputs))
-    outputs = _answers(g, predictor.model, scores, labels)
+    known = (own.levels.get(position, ()) for position in range(len(forms)))
+    block = columns.table(g, forms, known, record.missing)
+    outputs = _answers(g, own, _routed(g, own, block, len(forms)), labels)
     if sum(constant.ByteSize() for constant in g.constants) > _MOST_BYTES:
         raise InputError("The weights exceed the 2 GiB of one ONNX file. Fit with fewer neurons.")
     inputs = [
@@ -61,7 +59,7 @@ def exported(record: ModelRecord, last_layer: bool = False) -> onnx.ModelProto:
         ir_version=_IR_VERSION,
         producer_name=schema.FORMAT,
     )
-    about = {"classes" if predictor.link else "targets": labels.tolist()}
+    about = {"classes" if classifies else "targets": labels.tolist()}
     about["kinds"] = {form.name: "category" if form.text else form.kind for form in forms}
     helper.set_model_props(model, {name: json.dumps(value) for name, value in about.items()})
     return model
@@ -73,57 +71,39 @@ def is_ours(content: bytes | None) -> bool:
     return bool(content and content.startswith(producer, 2))
 
 
-def _category_names(step: xr.Dataset) -> dict[str, list[str]]:
-    """List by column the categories that the dense term, the grids or a fallback know."""
-    names = defaultdict[str, list[str]](list)
-    if "fallback" in step.attrs:
-        names.update(_category_names(routed.stored_fallback(step)))
-        names[step.attrs["fallback"]["column"]] += step["known_ids"].values.tolist()
-    for column, part, level in datasets.stored_features(step):
-        names[column] += [level] * (part == "category")
-    if "grid_levels" in step:
-        own = step["grid_source_kind"].values == "category"
-        sources = (
-            step["grid_source_column"].values[own].repeat(step["grid_source_bins"].values[own])
+def _routed(g: Graph, model: Model, block: Tensor, width: int) -> Tensor:
+    """Give the model and its fallback each their own rows, and put the scores back in order."""
+    if not (fallback := model.fallback):
+        return _scores(g, model, block, width)
+    ids, known = g.columns(block, fallback.position), fallback.known.astype(np.int64)
+    knows = g("Equal", g.looked_up(g.codes(ids), known, np.ones(len(known)), 0), 1)
+    knows = g("And", knows, g("Equal", ids, g("Floor", ids)))
+    scores = g(
+        "Expand", 0.0, g("Concat", g("Shape", block, end=1), [model.objective.width], axis=0)
+    )
+    for each, own in (model, knows), (fallback.model, g("Not", knows)):
+        places = g("Transpose", g("NonZero", own))
+        scores = g(
+            "ScatterND", scores, places, _scores(g, each, g("GatherND", block, places), width)
         )
-        for column, level in zip(
-            sources.tolist(), step["grid_levels"].values.tolist(), strict=True
-        ):
-            names[column].append(level)
-    return names
+    return scores
 
 
-def _scores(g: Graph, model: Model, block: Tensor, width: int, outputs: int) -> Tensor:
+def _scores(g: Graph, model: Model, block: Tensor, width: int) -> Tensor:
     def summed(g: Graph, rows: Tensor) -> Tensor:
-        return reduce(partial(g, "Add"), [terms.outputs(g, term, rows) for term in model.terms])
+        parts = [term.onnx(g, rows) for term in model.terms.values()]
+        return g("Add", reduce(partial(g, "Add"), parts), model.intercept.astype(float))
 
-    if isinstance(route := model.terms[0], routed.Routed):
-        return _routed(g, route, block, width, outputs)
-    size = max(16, _BATCH_VALUES // max(map(terms.row_values, model.terms)))
-    if not model.categories:
+    size = max(16, _BATCH_VALUES // max(term.row_values for term in model.terms.values()))
+    if not model.averaged:
         return g.in_batches(summed, block, size)
 
     def averaged(g: Graph, rows: Tensor) -> Tensor:
-        copies, row, weight = columns.copies(g, rows, model.categories, width)
+        copies, row, weight = columns.copies(g, rows, model.averaged, width)
         weighted = g("Mul", g.in_batches(summed, copies, size), g("Unsqueeze", weight, [1]))
-        return _summed_by_row(g, weighted, row, g("Shape", rows, end=1), outputs)
+        return _summed_by_row(g, weighted, row, g("Shape", rows, end=1), model.objective.width)
 
     return g.in_batches(averaged, block, max(size, _AVERAGED_ROWS))
-
-
-def _routed(g: Graph, route: routed.Routed, block: Tensor, width: int, outputs: int) -> Tensor:
-    """Give each of the two models only its own rows, and put their answers back in order."""
-    ids, known = g.columns(block, route.position), route.known.astype(np.int64)
-    knows = g("Equal", g.looked_up(columns.whole(g, ids), known, np.ones(len(known)), 0), 1)
-    knows = g("And", knows, g("Equal", ids, g("Floor", ids)))
-    scores = g("Expand", 0.0, g("Concat", g("Shape", block, end=1), [outputs], axis=0))
-    for model, own in (route.usual, knows), (route.fallback, g("Not", knows)):
-        places = g("Transpose", g("NonZero", own))
-        part = _scores(g, model, g("GatherND", block, places), width, outputs)
-        if model.link and route.joins_logits:
-            part = terms.logits(g, model.link, part, outputs)
-        scores = g("ScatterND", scores, places, part)
-    return scores
 
 
 def _summed_by_row(g: Graph, values: Tensor, row: Tensor, rows: Tensor, outputs: int) -> Tensor:
@@ -143,18 +123,15 @@ def _answers(
     g: Graph, model: Model, scores: Tensor, labels: HostArray
 ) -> list[onnx.ValueInfoProto]:
     """Add the outputs. `labels` are the classes, or the targets' names."""
-    prediction, probabilities = _OUTPUTS
-    if not model.link:
+    (prediction, probabilities), linked = _OUTPUTS, model.objective.onnx(g, scores)
+    if not model.classifier:
         several = len(labels) > 1
-        g.named(scores if several else g.columns(scores, 0), prediction)
+        g.named(linked if several else g.columns(linked, 0), prediction)
         return [
             helper.make_tensor_value_info(prediction, DOUBLE, ["rows", *[len(labels)] * several])
         ]
-    logits = terms.logits(g, model.link, scores, len(labels))
-    g.named(g("Softmax", logits, axis=1), probabilities)
-    votes = logits if model.link.calibration else scores
-    if model.link.class_weights is not None:
-        votes = g("Add", logits, g("Log", model.link.class_weights))
+    g.named(linked, probabilities)
+    votes = model.classifier.onnx_votes(g, scores)
     labels = labels if labels.dtype.kind in "biuf" else labels.astype(object)
     g.named(g("Gather", labels, g("ArgMax", votes, axis=1, keepdims=0)), prediction)
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)

@@ -1,54 +1,38 @@
-"""Give a regression its intervals, from its errors on training rows that it did not learn.
-
-Those rows stand to the others as the test rows do, and `unlearned.py` predicts them.
-"""
+"""Give a regression its intervals, from its errors on the held-back rows before it learned them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.data.held_back import FEWEST_ROWS
+from pipeline.data.blocks import Blocks
+from pipeline.data.features import Features
 from pipeline.data.lottery import row_keys
-from pipeline.terms.dense import unlearned
-from pipeline.system.passes import Handle, Passes
-from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.training import Training
-from pipeline.terms.dense.unlearned import Unlearned
-from pipeline.model.model import Model
+from pipeline.fitting.trainer import TrainedModel
 from pipeline.model.intervals import CHECKED_LEVEL, Intervals
+from pipeline.model.model import Model
 from pipeline.numerics.arrays import HostArray, library, to_host
+from pipeline.system.passes import Handle
 
 _MOST_FEATURES = 64
 _DOUBTED_SHORTFALL = 0.03
 
 
 def intervals(
-    passes: Passes,
-    training: Training,
-    candidates: Handle,
-    held: Unlearned | None,
-    relevance: HostArray,
-    model: Handle,
-    tested: HostArray,
+    trained: TrainedModel, relevance: HostArray, model: Handle, tested: HostArray
 ) -> Intervals | None:
     """Calibrate the intervals, and check them. None if too few rows have an honest prediction.
 
-    `held` are any rows that the fit has held back. `relevance` is that of each feature.
-    `model` is on its device, and `tested` is a sample of the test rows.
+    `relevance` is that of each column. `model` is on its device, and `tested` are some test rows.
     """
-    blocks, solution = training.blocks, training.solution
-    held = held or unlearned.gathered(passes, blocks)
-    dense = held.dense if np.any(held.dense_share) else passes.call("intervals", float)
-    if not (dense or held.held_back.together) and np.isfinite(solution.loo_error).all():
-        dense = passes.call(
-            "intervals", unlearned.left_out, blocks, solution, candidates, held.rows
-        )
-    chosen = np.sort(np.argsort(-relevance, kind="stable")[:_MOST_FEATURES])
-    given = held.rows, held.grids, held.dense_share, dense
-    calibrated = passes.call("intervals", _calibrated, blocks, chosen, *given)
-    found: Intervals | None = passes.call(
-        "intervals", _checked, blocks, calibrated, model, tested
-    ).result()
+    fit, inputs = trained.fit, trained.fit.survey.inputs
+    if not (fit.held_back and (predictions := trained.held_back_predictions())):
+        return None
+    features = fit.raw.features
+    promise = relevance[features.column] * np.where(features.parts == "value", 1, inputs.scale)
+    read = np.flatnonzero(inputs.varies & np.isin(features.column, trained.model.positions))
+    chosen = features[np.sort(read[np.argsort(-promise[read], kind="stable")[:_MOST_FEATURES]])]
+    given = fit.raw, chosen, fit.held_back.rows, predictions, model, tested
+    found: Intervals = fit.passes.call("intervals", _calibrated, *given).result()
     return found
 
 
@@ -64,25 +48,16 @@ def notes(found: Intervals | None, test_rows: int) -> Iterator[str]:
 
 
 def _calibrated(
-    blocks: ScaledBlocks,
-    chosen: HostArray,
+    raw: Blocks,
+    features: Features,
     rows: HostArray,
-    grids: HostArray | float,
-    dense_share: HostArray | float,
-    dense: HostArray | float | None,
-) -> Intervals | None:
-    if dense is None or len(rows) < FEWEST_ROWS:
-        return None
-    predictions = blocks.unscaled(np.asarray(grids + dense_share * dense, float))
-    raw = blocks.raw
+    predictions: HostArray,
+    model: Model,
+    tested: HostArray,
+) -> Intervals:
     groups = row_keys(rows, raw.problem.grouping) if raw.problem.grouping else None
-    return Intervals.fitted(raw.features, chosen, rows, predictions, raw.targets(rows), groups)
-
-
-def _checked(
-    blocks: ScaledBlocks, found: Intervals | None, model: Model, sample: HostArray
-) -> Intervals | None:
-    if found is None or not len(sample):
+    found = Intervals.fitted(features, rows, predictions, raw.targets(rows), groups)
+    if not len(tested):
         return found
-    predictions = to_host(model.scores(library(blocks.raw.gpu).asarray(sample)))
-    return found.checked(sample, predictions, blocks.raw.targets(sample))
+    predictions = to_host(model.predictions(library(raw.gpu).asarray(tested)))
+    return found.checked(tested, predictions, raw.targets(tested))

@@ -1,126 +1,87 @@
-"""Turn a trained and tested fit into its figures, its notes and its group in the store."""
+"""Turn a trained and tested fit into its figures, its notes and its groups in the store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import xarray as xr
 
-from pipeline.terms.dense.algebra import mean_search
-from pipeline.scoring import metrics
-from pipeline.scoring.scores import Score, ValueScore
 from pipeline.data import timeline, words
-from pipeline.data.features import Features, name_of
+from pipeline.data.blocks import Blocks
+from pipeline.data.features import name_of
 from pipeline.data.problem import Problem
-from pipeline.fitting import testing as scoring
-from pipeline.fitting import conformal
+from pipeline.fitting import conformal, testing
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
-from pipeline.terms.dense.training import Training
-from pipeline.scoring import two_classes
-from pipeline.model import datasets, residuals
-from pipeline.terms.grids.term import Blend
-from pipeline.model.intervals import Intervals
-from pipeline.model.links import Link
-from pipeline.numerics.arrays import HostArray
-
-_CHOSEN = (
-    *("solver", "precision", "neurons"),
-    *("activation", "weights", "plasticity", "gamma", "scaling"),
-)
-# The single numbers that describe the training. Each function gives None for a fit without one.
-_TRAINING_FIGURES: dict[str, Callable[[Training], float | None]] = {
-    "kept_neurons": lambda fit: len(fit.solution.model.design.layer.bias),
-    "rank": lambda fit: len(fit.solution.singular_values),
-    "penalty": lambda fit: fit.solution.penalty.item() if len(fit.solution.penalty) == 1 else None,
-    "plasticity_mean": lambda fit: mean_search.MEANS[fit.means.best] if fit.means else None,
-    "missed": lambda fit: fit.missed.estimate if fit.missed else None,
-    "missed_bound": lambda fit: fit.missed.bound if fit.missed else None,
-    "passes": lambda fit: len(fit.excesses) or None,
-}
-# Those that describe its terms.
-_TERM_FIGURES: dict[str, Callable[[Blend | None], float]] = {
-    "kept_grids": lambda blend: blend.gridded.cells.grids if blend else 0,
-    "kept_cells": lambda blend: len(blend.gridded.cells) if blend else 0,
-    "dense_share": lambda blend: float(blend.dense_share.mean()) if blend else 1.0,
-}
-
-
-@dataclass(frozen=True)
-class NewIdScores:
-    """How a fit's fallback did on the rows of ids that it had not seen."""
-
-    column: str
-    evaluation: metrics.Evaluation
+from pipeline.fitting.trainer import TrainedModel
+from pipeline.model import groups, residuals
+from pipeline.model.model import Model
+from pipeline.scoring import metrics, two_classes
+from pipeline.store.model_groups import Groups
+from pipeline.terms import learner
+from pipeline.terms.learner import Report
 
 
 @dataclass(frozen=True)
 class FitResult:
     """A fit's model, with its scores on the test rows and the reasons for its choices."""
 
-    training: Training
-    model: xr.Dataset  # its variables in the store
-    offered: Features  # all the features, even those left out as constant
-    varying: Features
-    score: Score
-    feature_relevance: HostArray
-    feature_effects: HostArray | None
-    link: Link | None
-    reasons: Sequence[str]
-    layer_errors: Mapping[str, float]
-    overrun: float  # seconds beyond the time budget, if above 0
-    blend: Blend | None = None
-    explanation: Explanation | None = None
+    trained: TrainedModel
+    model: Model  # with its intervals
+    evaluation: metrics.Evaluation
+    reports: Mapping[str, Report]  # of each kind of term that was trained
+    explanation: Explanation | None
     folds: FoldScores | None = None
-    intervals: Intervals | None = None
-    new_ids: NewIdScores | None = None
+    on_new_ids: metrics.Evaluation | None = None  # of the model's fallback
+    overrun: float = 0.0  # seconds beyond the time budget, if above 0
+
+    @property
+    def raw(self) -> Blocks:
+        return self.trained.fit.raw
+
+    def model_groups(self) -> Groups:
+        return groups.written(self.model, self.raw.columns, self.raw.problem.output_labels)
 
     def dataset(self) -> xr.Dataset:
-        """Build the fit's group in the store."""
-        split = self.training.blocks.raw.split
-        arrays = dict(self._curves()) | dict(self._by_target())
-        columns, relevance = zip(*self.relevance().items(), strict=True)
-        arrays["relevance"] = xr.DataArray(list(relevance), {"column": datasets.labels(columns)})
-        if self.feature_effects is not None:
-            effects = self._by_column(self.feature_effects).values()
-            arrays["effect"] = arrays["relevance"].copy(data=list(effects))
-        dataset = self.model.assign({**self.figures(), **arrays})
-        if self.intervals:
-            dataset.update(self.intervals.variables())
-        if self.explanation:
-            explained = self.explanation.variables(self.training.blocks.raw.columns, columns)
-            dataset = dataset.reindex(column=explained["column"], fill_value=0.0)
-            dataset = dataset.assign(explained.data_vars).assign_attrs(explained.attrs)
-        if self.folds:
-            by_fold = self.folds.variables()
-            dataset = dataset.assign(by_fold.data_vars).assign_attrs(by_fold.attrs)
-        chosen = {name: getattr(self.training.step, name) for name in _CHOSEN}
-        counts = {
-            name: getattr(split, name) for name in ("train_rows", "test_rows", "unusable_rows")
-        }
-        return dataset.assign(counts).assign_attrs(
-            self.training.blocks.raw.problem.named_positive
-            | ({"tested_after": split.after} if split.after else {}),
+        """Build the fit's own group in the store."""
+        split, problem, reports = self.raw.split, self.raw.problem, self.reports.values()
+        listed = list(dict.fromkeys(self.raw.features.sources))
+        dataset = xr.Dataset(
+            coords={"output": problem.output_labels, "column": words.labels(listed)}
+        )
+        parts = [report.variables for report in reports]
+        parts += [self.folds.variables()] if self.folds else []
+        parts += [self.explanation.variables(self.raw.columns, listed)] if self.explanation else []
+        for part in parts:
+            if "column" in part.dims:
+                dataset = dataset.reindex(column=part["column"], fill_value=0.0)
+            dataset = dataset.assign(part.data_vars).assign_attrs(part.attrs)
+        counts = {n: getattr(split, n) for n in ("train_rows", "test_rows", "unusable_rows")}
+        return dataset.assign(self.figures() | counts | dict(self._curves())).assign_attrs(
+            problem.named_positive | ({"tested_after": split.after} if split.after else {}),
             method="fit",
             split=split.kind,
             split_rule=split.rule,
-            leave_one_out=self.training.cross_validation,
-            chosen=chosen | {"grids": int(dataset["kept_grids"])},
-            reasons=list(self.reasons),
+            made_of=[
+                report.summary for name, report in self.reports.items() if name in self.model.terms
+            ],
+            chosen={"grids": 0}
+            | {name: v for report in reports for name, v in report.chosen.items()},
+            reasons=[*(why for report in reports for why in report.reasons), *self.trained.reasons],
             constant_features=self._constant_features(),
             notes=list(self.notes()),
         )
 
     def figures(self) -> dict[str, float]:
         """Compute the fit's single numbers: its metrics, then those that describe its training."""
-        blocks = self.training.blocks
-        task = metrics.Task.of(blocks.raw.problem.class_count)
-        evaluation = metrics.Evaluation(self.score, blocks.baseline, blocks.target_scale)
-        described = {name: figure(self.training) for name, figure in _TRAINING_FIGURES.items()}
-        described |= {name: figure(self.blend) for name, figure in _TERM_FIGURES.items()}
-        figures = metrics.of_fit(task, evaluation) | (self.folds.figures() if self.folds else {})
-        if self.new_ids:
-            figures |= metrics.on_new_ids(task, self.new_ids.evaluation)
+        task = metrics.Task.of(self.raw.problem.class_count)
+        figures = metrics.of_fit(task, self.evaluation) | (
+            self.folds.figures() if self.folds else {}
+        )
+        if self.on_new_ids:
+            figures |= metrics.on_new_ids(task, self.on_new_ids)
+        described = _term_figures() | {
+            n: v for r in self.reports.values() for n, v in r.figures.items()
+        }
         return figures | {name: value for name, value in described.items() if value is not None}
 
     @staticmethod
@@ -128,48 +89,39 @@ class FitResult:
         """List the single numbers that a fit of this problem may have."""
         names = metrics.names_for_fits(metrics.Task.of(problem.class_count))
         names += [each for name in names for each in metrics.cross_validated(name) if folds]
-        return [*names, *_TRAINING_FIGURES, *_TERM_FIGURES]
+        return [*names, *_term_figures()]
 
     def relevance(self) -> dict[str, float]:
-        """Sum the relevance of the features that come from each column of the table."""
-        return self._by_column(self.feature_relevance)
-
-    def _by_column(self, values: HostArray) -> dict[str, float]:
-        totals = dict.fromkeys(self.offered.sources, 0.0)
-        sources = self.training.blocks.raw.features.sources
-        for source, value in zip(sources, values, strict=True):
-            totals[source] += value
-        return totals
+        """Give the stored `relevance` of each column, if a term reports any."""
+        found = (report.variables.get("relevance") for report in self.reports.values())
+        return next((dict(each.to_series()) for each in found if each is not None), {})
 
     def notes(self) -> Iterator[str]:
         """Yield a sentence for each thing about this fit that the user should know."""
+        problem, present = self.raw.problem, self.trained.fit.targets.targets.varies
         yield from self._split_notes()
-        if self.new_ids:
+        if self.model.fallback:
+            name = self.raw.columns[self.model.fallback.position].name
             yield (
-                f"The ids in {self.new_ids.column!r} carry the target, and most test rows share "
-                "theirs with training rows. For new ids, expect the scores named unseen: those of "
-                "a second model, which predicts such rows. To fit only that, set "
-                f"groups={self.new_ids.column}."
+                f"The ids in {name!r} carry the target, and most test rows share theirs with "
+                "training rows. For new ids, expect the scores named unseen: those of a second "
+                f"model, which predicts such rows. To fit only that, set groups={name}."
             )
         yield from self.folds.notes() if self.folds else ()
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
-        columns, gridded = self.training.blocks.raw.columns, self.blend and self.blend.gridded
-        if gridded and (names := [columns[p].name for p in gridded.codes if columns[p].identifier]):
-            yield f"The grids do use {words.listed(names)}, as many rows share each value."
-        yield from self.training.notes(not self.blend or bool(self.blend.dense_share.any()))
-        if isinstance(self.score.main, ValueScore):
-            yield from conformal.notes(self.intervals, self.training.blocks.raw.split.test_rows)
-        problem, present = self.training.blocks.raw.problem, self.training.blocks.targets.varies
+        yield from self.trained.doubts()
+        yield from (note for report in self.reports.values() for note in report.notes)
+        yield from conformal.notes(self.model.intervals, self.raw.split.test_rows)
         if not present.all():
-            absent = ", ".join(map(str, datasets.outputs(problem)[~present][:5]))
+            absent = ", ".join(map(str, problem.output_labels[~present][:5]))
             fault = "No training row has the class" if problem.classes else "Constant in training:"
             yield f"{fault} {absent}."
         if self.overrun > 0:
             yield f"The fit took {self.overrun:.2g} s more than time_budget."
 
     def _split_notes(self) -> Iterator[str]:
-        raw = self.training.blocks.raw
+        raw = self.raw
         split, problem = raw.split, raw.given or raw.problem
         if split.unusable_rows:
             target = "sound target" if problem.wild else "target"
@@ -177,7 +129,10 @@ class FitResult:
             lacking = " or ".join(name for name, column in needed.items() if column is not None)
             yield f"Rows left out, as they have no {lacking}: {split.unusable_rows:,}."
         if problem.weight is not None:
-            name, idle = problem.table.names[problem.weight], split.test_rows - self.score.main.rows
+            name, idle = (
+                problem.table.names[problem.weight],
+                split.test_rows - self.evaluation.score.main.rows,
+            )
             unscored = f" Test rows of weight 0 do not count: {idle:,}." * bool(idle)
             yield f"Every score is weighted by {name!r}.{unscored}"
         if split.by_values:
@@ -203,41 +158,27 @@ class FitResult:
             yield from timeline.order_notes(problem, "a random split")
 
     def _constant_features(self) -> list[str]:
-        kept, used = set(self.varying.names), set(self.varying.sources)
+        varying = self.raw.features[self.trained.fit.survey.inputs.varies]
+        kept, used = set(varying.names), set(varying.sources)
         # A date with no time of day lacks some waves, which is not worth a word.
-        told = (f for f in self.offered if f[1] in ("value", "category") or f[0] not in used)
+        told = (f for f in self.raw.features if f[1] in ("value", "category") or f[0] not in used)
         return [name for name in map(name_of, told) if name not in kept]
 
     def _curves(self) -> Iterator[tuple[str, xr.DataArray]]:
-        solution, score = self.training.solution, self.score.main
-        yield "singular_value", xr.DataArray(solution.singular_values, dims="component")
-        penalties = {"tried_penalty": solution.penalties}
-        yield "loo_error", xr.DataArray(solution.loo_error.mean(axis=1), penalties)
-        if len(solution.widths) > 1:
-            counts = {"tried_count": solution.widths}
-            yield "count_loo_error", xr.DataArray(solution.width_errors, counts)
-        if self.training.means:
-            means = {"tried_mean": mean_search.MEANS}
-            yield "mean_loo_error", xr.DataArray(self.training.means.errors, means)
-        if self.layer_errors:
-            layers = {"tried_layer": datasets.labels(list(self.layer_errors))}
-            yield "layer_loo_error", xr.DataArray(list(self.layer_errors.values()), layers)
-        if excesses := self.training.excesses:
-            yield "excess", xr.DataArray(list(excesses), {"pass": 1 + np.arange(len(excesses))})
-        if isinstance(score, ValueScore):
-            yield from residuals.arrays(score.sample).items()
+        score = self.evaluation.score.main
+        if margins := testing.margins_of(self.trained.fit.targets):
+            yield (
+                "confusion",
+                two_classes.confusion(score.confusion, self.raw.problem.output_labels),
+            )
+            yield from two_classes.arrays(score, margins)
             return
-        yield "confusion", datasets.confusion(score.confusion, self.training.blocks.raw.problem)
-        assert self.link
-        yield from two_classes.arrays(score, scoring.margins_of(self.link, self.training.blocks))
-
-    def _by_target(self) -> Iterator[tuple[str, xr.DataArray]]:
-        solution, score = self.training.solution, self.score.main
-        if len(solution.penalty) > 1:
+        yield from residuals.arrays(score.sample).items()
+        if len(score.mse) > 1:
             yield "target_rmse", xr.DataArray(score.mse**0.5, dims="output")
             yield "target_r2", xr.DataArray(score.r2, dims="output")
-            yield "target_penalty", xr.DataArray(solution.penalty, dims="output")
-            yield (
-                "target_loo_error",
-                xr.DataArray(solution.loo_error, dims=("tried_penalty", "output")),
-            )
+
+
+def _term_figures() -> dict[str, float | None]:
+    """List the figures of every kind of term, with the values that its absence gives them."""
+    return {name: v for kind in learner.kinds().values() for name, v in kind.figures.items()}

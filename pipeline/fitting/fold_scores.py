@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from pipeline.scoring import metrics
 from pipeline.data import timeline, words
 from pipeline.data.folds import Folds
+from pipeline.scoring import metrics
 
 
 @dataclass(frozen=True)

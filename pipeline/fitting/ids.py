@@ -10,9 +10,9 @@ import numpy as np
 
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import FEW, MAX_CLASSES, Column
-from pipeline.system.passes import Passes
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.numerics.seeds import generator
+from pipeline.system.passes import Passes
 
 _SAMPLED_ROWS, _SAMPLED_CELLS = 2**16, 2**20
 # The ids must explain this share of the target's variance, by so many standard errors.

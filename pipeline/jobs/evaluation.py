@@ -7,7 +7,6 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.scoring import metrics
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
@@ -23,6 +22,7 @@ from pipeline.evaluating.requirements import Requirement
 from pipeline.evaluating.verdict import Verdict
 from pipeline.jobs import work
 from pipeline.model.predictor import Predictor
+from pipeline.scoring import metrics
 from pipeline.store import models
 from pipeline.store.models import ModelRecord, Provenance
 from pipeline.system import console, retries
@@ -45,7 +45,7 @@ class StoredStep:
     @classmethod
     def opened(cls, store: Place, step: str | None) -> "StoredStep":
         name, record = models.read(store, step)
-        return cls(shown(str(store)), name, record, Predictor.of(*record))
+        return cls(shown(str(store)), name, record, Predictor.of(record))
 
     def __str__(self) -> str:
         return f"step {self.step!r} of {self.store}"
@@ -56,11 +56,11 @@ class StoredStep:
 
     @property
     def goal(self) -> str:
-        task = "classification" if self.predictor.link else "regression"
+        task = "classification" if self.predictor.model.classifier else "regression"
         return f"{task} of {', '.join(map(repr, sorted(self.record.targets)))}"
 
     def possible_metrics(self) -> list[str]:
-        classes = len(self.predictor.outputs) if self.predictor.link else None
+        classes = len(self.predictor.outputs) if self.predictor.model.classifier else None
         absolute = [] if classes else ["mae", "mean_mae"]
         return [*metrics.names_for_fits(metrics.Task.of(classes)), *absolute]
 

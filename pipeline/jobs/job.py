@@ -13,22 +13,21 @@ import xarray as xr
 from pipeline.cluster import memory
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
-from pipeline.data import remarks, wild_targets
+from pipeline.data import remarks, wild_targets, words
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Loaded
 from pipeline.errors import JobError, OutOfMemory
-from pipeline.terms.dense import needs
 from pipeline.jobs import plan, training_rows
 from pipeline.jobs.request import Request, cells
-from pipeline.model import datasets
 from pipeline.replaying import checkpoint
 from pipeline.replaying.replay_result import ReplayResult
 from pipeline.reporting import summary
 from pipeline.settings import Fit, Sweep
-from pipeline.store import digests
+from pipeline.store import model_groups
 from pipeline.sweeping.sweep_result import SweepResult, quotations
 from pipeline.system import console, storage
 from pipeline.system.storage import Place
+from pipeline.terms.dense import footprint
 
 _LIBRARIES = ("random-feature-pipeline", "dask", "distributed", "numba", "numpy", "xarray", "zarr")
 
@@ -52,7 +51,7 @@ class Job:
         source, stored, steps = request.source, request.stored, request.workflow.steps
         for name, step in steps.items():
             if fits := [cell for cell in cells(step) if isinstance(cell, Fit)]:
-                workers.check_memory(name, max(needs.of_fit(fit, 0) for fit in fits))
+                workers.check_memory(name, max(footprint.of_fit(fit, 0) for fit in fits))
         forms = [form for learner in stored.values() for form in learner.forms]
         loaded = source.loaded(workers.spread, forms)
         data = source.with_defaults(request.workflow.data)
@@ -137,7 +136,7 @@ class Job:
         seconds, dataset = saving.seconds(), result.dataset()
         earlier = {"earlier attempts": saving.earlier_seconds} if saving.earlier_seconds else {}
         stages = earlier | runner.seconds
-        passes = xr.DataArray(list(stages.values()), {"stage": datasets.labels(list(stages))})
+        passes = xr.DataArray(list(stages.values()), {"stage": words.labels(list(stages))})
         for note in [*dataset.attrs.get("reasons", ()), *dataset.attrs["notes"]]:
             console.say(f"{name}: {note}")
         peak = max(filter(None, workers.everywhere(memory.peak)), default=None)
@@ -145,10 +144,10 @@ class Job:
         used = f", and at most {console.size(peak)} {where}" if peak else ""
         console.say(f"{name}: took {seconds:.1f} s{used}")
         dataset.attrs |= {"peak_memory": peak, "workers": workers.in_words()}
-        if "beta" in dataset and not isinstance(result, SweepResult):
-            dataset.update(training_rows.described(runner, result, dataset))
-            dataset.attrs["digest"] = digests.of_model(dataset)
         groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}
+        if not isinstance(result, SweepResult) and (model := result.model_groups()):
+            groups[name].update(training_rows.described(runner, result, model[""].attrs["inputs"]))
+            groups = model_groups.with_model(name, groups[name], model)
         if isinstance(step := self.request.workflow.steps[name], Sweep):
             groups[name].update(quotations(step, self.request.source.origin.name))
         if isinstance(result, ReplayResult) and result.run.setup.step.is_ours:

@@ -69,7 +69,7 @@ class Predictions:
                 predictor = replace(predictor, places=tuple(place or 0 for place in places))
             for note in [*read.notes, *predictor.unseen(table), *predictor.gaps(table)]:
                 console.say(note)
-            if predictor.link == "linear":
+            if (classifier := predictor.model.classifier) and not classifier.is_calibrated:
                 console.say(
                     "These probabilities are not calibrated. Those of a fit are, if it may get "
                     "grids or has probabilities=true."
@@ -83,7 +83,7 @@ class Predictions:
         """
         for note in self.predictor.check_interval(level).notes(level) if level else ():
             console.say(note)
-        none = np.zeros((0, len(self.predictor.outputs)))
+        none = np.zeros((0, self.predictor.model.objective.width))
         empty = _columns(self.predictor, none, *(none, none) if level else ())
         fields = [pa.field(name, array.type, nullable=False) for name, array in empty.items()]
         kept = list(self.carried.schema) if self.carried else []
@@ -125,13 +125,13 @@ def _answers(
 
 def _columns(predictor: Predictor, scores: HostArray, *ends: HostArray) -> dict[str, pa.Array]:
     """Make the output's columns from scores, and any intervals' ends, of shape (rows, outputs)."""
-    outputs = predictor.outputs.tolist()
-    if not predictor.link:
+    outputs, columns = predictor.outputs.tolist(), (predictor.linked(scores), *ends)
+    if not predictor.model.classifier:
         return {
             f"{kind}_{name}" if outputs[1:] else kind: pa.array(values[:, place])
             for place, name in enumerate(outputs)
-            for kind, values in zip(("prediction", "lower", "upper"), (scores, *ends), strict=False)
+            for kind, values in zip(("prediction", "lower", "upper"), columns, strict=False)
         }
     names = [f"probability_{str(o).lower() if isinstance(o, bool) else o}" for o in outputs]
-    shares = dict(zip(names, map(pa.array, predictor.probabilities(scores).T), strict=True))
+    shares = dict(zip(names, map(pa.array, columns[0].T), strict=True))
     return {"prediction": pa.array(predictor.labels).take(predictor.decided(scores)), **shares}

@@ -11,10 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import xarray as xr
 
-from pipeline.model.ramps import Ramps
+from pipeline.data.column import Form
 from pipeline.data.features import Features
 from pipeline.errors import InputError
+from pipeline.model.ramps import Ramps
 from pipeline.numerics.arrays import HostArray
+from pipeline.terms import feature_lists
+from pipeline.terms.term import values
 
 # The level whose coverage a fit measures on its test rows.
 CHECKED_LEVEL = 0.9
@@ -35,8 +38,7 @@ _TOLD_LUCK = 0.05
 class Intervals:
     """The logarithm of s is a curve of the prediction, plus a curve of each of a few features."""
 
-    features: Features  # all of the dense term's
-    chosen: HostArray  # the positions among them of those that have a curve
+    features: Features  # those that have a curve
     by_prediction: Sequence[Ramps]  # for each output
     by_feature: Ramps
     scores: HostArray  # rows × outputs, rising in each column
@@ -47,7 +49,6 @@ class Intervals:
     def fitted(
         cls,
         features: Features,
-        chosen: HostArray,
         block: HostArray,
         predictions: HostArray,
         targets: HostArray,
@@ -58,7 +59,7 @@ class Intervals:
         A row's score uses a scale that was fitted without its fold, so all rows serve both ends.
         A fold has whole `groups`, or else adjacent rows.
         """
-        x, errors = features[chosen].of(block), abs(targets - predictions)
+        x, errors = features.of(block), abs(targets - predictions)
         order = np.arange(len(x)) if groups is None else np.unique(groups, return_inverse=True)[1]
         folds, usual = order * _FOLDS // (order.max() + 1), errors.mean(axis=0) + _TINY
 
@@ -76,7 +77,7 @@ class Intervals:
         ratios = errors / usual / np.exp(logs)
         step = np.minimum(ratios / (ratios.mean(axis=0) + _TINY), _LONGEST_STEP)
         curves, rest, logs = scale(_POWER * (logs + step))
-        return cls(features, chosen, curves, rest, np.sort(errors / np.exp(logs), axis=0))
+        return cls(features, curves, rest, np.sort(errors / np.exp(logs), axis=0))
 
     def checked(self, block: HostArray, predictions: HostArray, targets: HostArray) -> "Intervals":
         """Record the coverage of these test rows."""
@@ -87,7 +88,7 @@ class Intervals:
         """Give half the width of each interval, as rows × outputs."""
         pairs = zip(self.by_prediction, predictions.T[:, :, None], strict=True)
         first = np.hstack([curve(own) for curve, own in pairs])
-        second = self.by_feature(self.features[self.chosen].of(block))
+        second = self.by_feature(self.features.of(block))
         return np.asarray(np.exp(first + second) * self.quantile(level))
 
     def quantile(self, level: float) -> HostArray:
@@ -118,27 +119,22 @@ class Intervals:
     def variables(self) -> xr.Dataset:
         """Lay it out for the store."""
         curves, rest = self.by_prediction, self.by_feature
-        return xr.Dataset(
-            {
-                "interval_scores": (("interval_rank", "output"), self.scores),
-                "interval_base": ("output", rest.base + [curve.base.item() for curve in curves]),
-                "interval_knots": (("output", "interval_knot"), [c.knots[0] for c in curves]),
-                "interval_rises": (("output", "interval_rise"), [c.rises.ravel() for c in curves]),
-                "interval_feature": ("interval_input", self.chosen),
-                "interval_feature_knots": (("interval_input", "interval_input_knot"), rest.knots),
-                "interval_feature_rises": (
-                    ("interval_input", "interval_input_rise", "output"),
-                    rest.rises,
-                ),
-                "interval_coverage": self.coverage,
-            }
-        )
+        arrays = {
+            "scores": (("rank", "output"), self.scores),
+            "base": ("output", rest.base + [curve.base.item() for curve in curves]),
+            "knots": (("output", "knot"), [curve.knots[0] for curve in curves]),
+            "rises": (("output", "rise"), [curve.rises.ravel() for curve in curves]),
+            "feature_knots": (("feature", "input_knot"), rest.knots),
+            "feature_rises": (("feature", "input_rise", "output"), rest.rises),
+            "coverage": self.coverage,
+        }
+        return xr.Dataset(arrays, feature_lists.coordinates(self.features))
 
     @classmethod
-    def stored(cls, step: xr.Dataset, features: Features) -> "Intervals":
-        """Read it from a step's variables. `features` are those of the step's dense term."""
-        v = {str(n).removeprefix("interval_"): a.values for n, a in step.data_vars.items()}
+    def stored(cls, group: xr.Dataset, forms: Sequence[Form]) -> "Intervals":
+        """Make it again from its `variables`, for a table with these columns."""
+        v, features = values(group), Features.bound(feature_lists.stored(group), forms)
         pairs = zip(v["knots"][:, None], v["rises"][:, None, :, None], strict=True)
         curves = [Ramps(knots, rises, np.zeros(1)) for knots, rises in pairs]
         rest = Ramps(v["feature_knots"], v["feature_rises"], v["base"])
-        return cls(features, v["feature"], curves, rest, v["scores"], float(v["coverage"]))
+        return cls(features, curves, rest, v["scores"], float(v["coverage"]))

@@ -6,28 +6,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy
-import xarray as xr
 
-from pipeline.objectives.calibration import Calibration
 from pipeline.data import unseen, words
-from pipeline.data.column import Form
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.parsing.few_rows import FewRows
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.model import routed
-from pipeline.model.model import Model
-from pipeline.terms.dense.term import Dense
-from pipeline.terms.grids.term import Blend
+from pipeline.model import groups
 from pipeline.model.intervals import Intervals
-from pipeline.model.links import Link
+from pipeline.model.model import Model
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
-from pipeline.store import models
-from pipeline.system.storage import Place
-
-_NAMING = ("feature_column", "grid_source_column", "time_column")
+from pipeline.store.models import ModelRecord
 
 
 @dataclass(frozen=True)
@@ -40,72 +30,20 @@ class Predictor:
     outputs: HostArray  # the classes, or the targets' names
     # Where each expected column stands in the blocks, if they have another order.
     places: tuple[int, ...] | None = None
-    intervals: Intervals | None = None
-    fallback_intervals: Intervals | None = None  # for rows with a new id, if they are routed
 
     @classmethod
-    def stored(cls, path: Place, step: str | None) -> tuple[str, "Predictor"]:
-        """Open that step's model, or else the first in the store. Returns the step's name too."""
-        name, record = models.read(path, step)
-        return name, cls.of(*record)
-
-    @classmethod
-    def of(
-        cls,
-        step: xr.Dataset,
-        forms: Sequence[Form],
-        targets: Sequence[str],
-        missing: Sequence[str] | None,
-    ) -> "Predictor":
-        used = {name for v in _NAMING if v in step for name in step[v].values.tolist()}
-        fallback = None
-        if "fallback" in step.attrs:
-            fallback = cls.of(routed.stored_fallback(step), forms, targets, missing)
-            used |= {*fallback.inputs, step.attrs["fallback"]["column"]}
-        if lacking := used - {form.name for form in forms}:
-            raise InputError(
-                f"The model takes {min(lacking)!r}, which no table has. Fit without noise_inputs."
-            )
-        needed = tuple(f if f.name in used else replace(f, kind="ignored") for f in forms)
-        dense, link, calibration = Dense.stored(step, needed), None, None
-        if "calibration_slope" in step:
-            calibration = Calibration(
-                step["calibration_slope"].values, step["calibration_bias"].values
-            )
-        if name := step.attrs.get("link"):
-            weights = step["class_weight"].values if "class_weight" in step else None
-            link = Link(name, calibration, weights)
-        features = dense.preprocessing.features
-        known = unseen.known_categories(features, dense.preprocessing.means)
-        with_gaps = tuple(features.sources[features.parts == "missing"])
-        expected = Expected(
-            needed, "the model", tuple(targets), others_allowed=True, with_gaps=with_gaps
+    def of(cls, record: ModelRecord) -> "Predictor":
+        root, targets = record.model[""], tuple(record.targets)
+        used, with_gaps = set(root.attrs["inputs"]), tuple(root.attrs["inputs_with_gaps"])
+        forms = tuple(f if f.name in used else replace(f, kind="ignored") for f in record.forms)
+        expected = Expected(forms, "the model", targets, others_allowed=True, with_gaps=with_gaps)
+        return cls(
+            expected, record.missing, groups.read(record.model, forms), root["outputs"].values
         )
-        model = Model((dense,), link, known)
-        if "grid_beta" in step:
-            model = Blend.stored(step, needed).joined_to(model)
-        if "leaves" in step.attrs:
-            from pipeline.model.served import ServedLearner  # only a replay needs its loops
-
-            model = ServedLearner.stored(step, needed).model()
-        intervals = Intervals.stored(step, features) if "interval_scores" in step else None
-        if fallback:
-            model = routed.stored(step, needed, model, fallback.model).model()
-        beside = fallback.intervals if fallback else None
-        return cls(expected, missing, model, step["output"].values, None, intervals, beside)
-
-    @property
-    def _route(self) -> routed.Routed | None:
-        return term if isinstance(term := self.model.terms[0], routed.Routed) else None
 
     @cached_property
     def few_rows(self) -> FewRows:
         return FewRows(self.expected, self.missing, self.model.codes)
-
-    @property
-    def link(self) -> str | None:
-        """The name of what turns scores into probabilities, or None for regression."""
-        return self.model.link.name if self.model.link else None
 
     @property
     def row_cells(self) -> int:
@@ -134,10 +72,10 @@ class Predictor:
 
     def unseen(self, table: Table) -> list[str]:
         """Give a note if the table has categories that the model does not tell apart."""
-        codes, table, ids = dict(self.model.codes), self._arranged(table), []
-        if self._route and self._route.position in codes:
-            ids = unseen.names({self._route.position: codes.pop(self._route.position)}, table)
-        new = {"as the average category": unseen.names(codes, table), "without their id": ids}
+        levels, table, ids = dict(self.model.levels), self._arranged(table), []
+        if (fallback := self.model.fallback) and fallback.position in levels:
+            ids = unseen.names({fallback.position: levels.pop(fallback.position)}, table)
+        new = {"as the average category": unseen.names(levels, table), "without their id": ids}
         told = "New to the model, and predicted {}: {}"
         return [told.format(how, words.listed(names)) for how, names in new.items() if names]
 
@@ -149,45 +87,44 @@ class Predictor:
         return [note] * bool(gaps)
 
     def scores(self, block: Array) -> HostArray:
-        """Map a block of rows to rows × outputs, before the link."""
+        """Map a block of rows to scores, before the link."""
         model = self.model.on(namespace(block)) if on_gpu(block) else self.model
         return to_host(model.scores(self._in_order(block)))
 
     def check_interval(self, level: float) -> Intervals:
         """Give the model's intervals, or else say why it has none at this level."""
-        if self.link:
+        if self.model.classifier:
             raise InputError(
                 "This model predicts classes, and intervals are for values. Use its probabilities."
             )
-        if not self.intervals:
+        if not (intervals := self.model.intervals):
             raise InputError(
                 "This store lacks the held-back errors that intervals need. A replay keeps none, "
                 "nor does a fit that passes through its training rows, has very few, or is from an "
                 "earlier release. Run a fit of this release, with --overwrite or a new --out."
             )
-        self.intervals.quantile(level)
-        return self.intervals
+        intervals.quantile(level)
+        return intervals
 
     def bounds(self, block: Array, scores: HostArray, level: float) -> tuple[HostArray, HostArray]:
         """Give the lower and upper ends of the intervals round a block's `scores`."""
-        rows = to_host(self._in_order(block))
-        radii = self.check_interval(level).radii(rows, scores, level)
-        if self._route and self.fallback_intervals and (new := ~self._route.knows(rows)).any():
-            radii[new] = self.fallback_intervals.radii(rows[new], scores[new], level)
-        return scores - radii, scores + radii
+        self.check_interval(level)
+        values = self.linked(scores)
+        radii = self.model.radii(to_host(self._in_order(block)), values, level)
+        return values - radii, values + radii
+
+    def linked(self, scores: HostArray) -> HostArray:
+        """Give rows × outputs: the values, or the probabilities."""
+        return np.asarray(self.model.objective.linked(scores))
 
     def decided(self, scores: HostArray) -> HostArray:
         """Find the position in `outputs` of the class that is predicted for each row."""
-        assert self.model.link
-        return np.asarray(self.model.link.votes(scores).argmax(axis=1))
+        assert self.model.classifier
+        return np.asarray(self.model.classifier.votes(scores).argmax(axis=1))
 
     def predictions(self, scores: HostArray) -> HostArray:
         """Give each row's label, or a column for each target."""
-        return self.labels[self.decided(scores)] if self.link else scores
-
-    def probabilities(self, scores: HostArray) -> HostArray:
-        assert self.model.link
-        return np.asarray(scipy.special.softmax(self.model.link.logits(scores), axis=1))
+        return self.labels[self.decided(scores)] if self.model.classifier else self.linked(scores)
 
     def _in_order(self, block: Array) -> Array:
         return block.take(namespace(block).asarray(self.places), axis=1) if self.places else block

@@ -1,8 +1,8 @@
 """Serve a replay's whole learner, with its blends and recent labels, as it stood at its end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import xarray as xr
@@ -12,25 +12,25 @@ from pipeline.data.column import Form
 from pipeline.data.features import Features
 from pipeline.data.unseen import KnownCategories
 from pipeline.errors import InputError
-from pipeline.model import datasets, learner_state
-from pipeline.model.model import Model
-from pipeline.model.links import Link
+from pipeline.model import learner_state
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.settings import Replay
 from pipeline.store import leaves
 from pipeline.stream.clock import Clock
 from pipeline.stream.learner import Diverged, Learner, State
 from pipeline.stream.timed import TimedLearner, learner_for
+from pipeline.terms import feature_lists
+from pipeline.terms.term import Term
 
 # Among equal probabilities, this marks the class that the learner chose.
 _CHOSEN = 1 + 1e-12
 
 
 @dataclass(frozen=True)
-class ServedLearner:
+class ServedLearner(Term):
     """This term answers each row as if it were the stream's next, and learns nothing.
 
-    Its outputs are the values, or the logarithms of the classes' probabilities.
+    Its scores are the values, or the logarithms of the classes' probabilities.
     """
 
     features: Features
@@ -39,41 +39,44 @@ class ServedLearner:
     state: State
     clock: Clock
     time: int | None  # the position of that column, if the delay is a duration
+    group: xr.Dataset = field(default_factory=xr.Dataset)  # if it was read from one
 
     @classmethod
-    def stored(cls, step: xr.Dataset, forms: Sequence[Form]) -> "ServedLearner":
-        """Read it from a model that has its learner's leaves, for a table with these columns."""
-        classes = step.sizes["output"] if step.attrs.get("link") else None
-        learner = learner_for(Replay(**step.attrs["replay"]), classes)
-        stored = leaves.unpacked(step)
-        state = learner_state.restored(learner.step, stored, step.attrs["heads"], classes, classes)
+    def stored(cls, group: xr.Dataset, forms: Sequence[Form]) -> Self:
+        classes = group.attrs["classes"]
+        learner = learner_for(Replay(**group.attrs["replay"]), classes)
+        stored = leaves.unpacked(group)
+        state = learner_state.restored(learner.step, stored, group.attrs["heads"], classes, classes)
         if not state.seen:
             raise InputError(
                 "No label had arrived when this replay ended, so it cannot predict. "
                 "Replay more labelled rows, or lower delay."
             )
-        features = Features.bound(datasets.stored_features(step), forms)
-        known = unseen.known_categories(features, step["input_mean"].values)
+        features = Features.bound(feature_lists.stored(group), forms)
+        known = unseen.known_categories(features, group["input_mean"].values)
         names = [form.name for form in forms]
-        time = names.index(step["time_column"].item()) if "time_column" in step else None
-        return cls(features, known, learner, state, learner_state.clock(stored), time)
+        time = names.index(group.attrs["time"]) if group.attrs["time"] else None
+        return cls(features, known, learner, state, learner_state.clock(stored), time, group)
 
-    def model(self) -> Model:
-        return Model((self,), Link("softmax") if self.learner.classes else None, ())
+    def variables(self, forms: Sequence[Form]) -> xr.Dataset:
+        return self.group
+
+    def onnx(self, g: object, block: str) -> str:
+        raise InputError(
+            "A replay's learner cannot be exported: it answers with its running scales, and "
+            "perhaps with blends of heads and recent labels. Add --last-layer to export its best "
+            "last layer alone, whose answers may differ from those of predict."
+        )
 
     @property
     def positions(self) -> Sequence[int]:
         return [*self.features.column.tolist(), *([] if self.time is None else [self.time])]
 
     @property
-    def codes(self) -> Mapping[int, HostArray]:
-        return self.features.category_codes
+    def levels(self) -> Mapping[int, Mapping[str, float]]:
+        return self.features.category_levels
 
-    def on(self, xp: Any) -> "ServedLearner":
-        """Stay on the host, where the heads' compiled loops run."""
-        return self
-
-    def outputs(self, block: Array) -> Array:
+    def scores(self, block: Array) -> Array:
         answers = self.answers(to_host(block))
         with np.errstate(divide="ignore"):  # a class that never arrived
             return namespace(block).asarray(np.log(answers) if self.learner.classes else answers)

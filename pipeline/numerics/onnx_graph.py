@@ -13,6 +13,7 @@ from pipeline.numerics.arrays import HostArray
 
 DOUBLE, INT64, STRING = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64, onnx.TensorProto.STRING
 OPSETS = {"": 20, "ai.onnx.ml": 2}
+GAP = -1  # no category's code is negative
 # The name of a tensor in the graph. Any other operand is taken for a constant.
 Tensor = str
 
@@ -42,6 +43,10 @@ class Graph:
         parts, counts = self._name(), self._name()
         self.nodes.append(helper.make_node("StringSplit", [texts], [parts, counts]))
         return parts, counts
+
+    def codes(self, values: Tensor) -> Tensor:
+        """Turn a table's codes of categories into int64, with `GAP` for NaN."""
+        return self("Cast", self("Where", self("IsNaN", values), float(GAP), values), to=INT64)
 
     def modulo(self, values: Tensor, periods: Any) -> Tensor:
         """Give remainders of floats that are never negative, as NumPy does."""

@@ -4,12 +4,18 @@ The outputs already estimate probabilities, which the logarithm passes through. 
 orders the outputs beyond 0 and 1. Each class has its own c.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
 
 from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.objectives.objective import log_softmax
+
+if TYPE_CHECKING:
+    from pipeline.numerics.onnx_graph import Graph, Tensor
 
 FLOOR = 0.01
 # A weak prior on each parameter, which keeps them finite when the classes are separable.
@@ -18,6 +24,8 @@ _PRIOR_PRECISION = 0.01
 
 @dataclass(frozen=True)
 class Calibration:
+    """The parameters of that formula."""
+
     slopes: HostArray  # a and b
     bias: HostArray
 
@@ -44,12 +52,25 @@ class Calibration:
             (_terms(outputs) * xp.asarray(self.slopes)).sum(axis=2) + xp.asarray(self.bias)
         )
 
+    def onnx(self, g: "Graph", outputs: "Tensor") -> "Tensor":
+        """Add the nodes of `log_probabilities` to a graph."""
+        (a, b), logs = self.slopes, g("Log", g("Max", outputs, FLOOR))
+        summed = g("Add", g("Add", g("Mul", outputs, a), g("Mul", logs, b)), self.bias)
+        return g("LogSoftmax", summed, axis=1)
+
+    def arrays(self) -> dict[str, tuple[str, HostArray]]:
+        """Give the dimension and the values of each array, by its name in the store."""
+        slopes = "calibration_term", self.slopes
+        return {"calibration_slope": slopes, "calibration_bias": ("output", self.bias)}
+
+    @classmethod
+    def stored(cls, arrays: Mapping[str, Any]) -> "Calibration | None":
+        """Make it again, if a group has its arrays."""
+        if "calibration_slope" not in arrays:
+            return None
+        return cls(arrays["calibration_slope"], arrays["calibration_bias"])
+
 
 def _terms(outputs: Array) -> Array:
     xp = namespace(outputs)
     return xp.stack([outputs, xp.log(xp.maximum(outputs, FLOOR))], axis=2)
-
-
-def log_softmax(scores: Array) -> Array:
-    xp, gaps = namespace(scores), scores - scores.max(axis=1, keepdims=True)
-    return gaps - xp.log(xp.exp(gaps).sum(axis=1, keepdims=True))

@@ -1,109 +1,164 @@
-"""Losses. Each turns targets and outputs into the gradients and curvatures of a Newton step.
+"""Define what every objective gives, and find one by its name.
 
-Targets are rows × targets, and a class is a row of 0s with one 1. Outputs are rows × `width`.
+Targets y are rows × outputs, where a class is a row of 0s with one 1. A model's *scores* are the
+sum of its terms, rows × `width`, before the link.
 """
 
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics.moments import Moments
+from pipeline.settings.kinds import OBJECTIVES
+
+if TYPE_CHECKING:  # onnx is an extra
+    from pipeline.numerics.onnx_graph import Graph, Tensor
 
 # A logit beyond this is as good as certain, and its exponential stays clear of denormal numbers.
-_SURE = 25
+SURE = 25
 _LEAST_PRIOR = 1e-6
 
 
 class Slopes(NamedTuple):
-    """Both are rows × outputs, and weighted."""
+    """The derivatives of the weighted loss by the scores. Both are rows × width."""
 
-    descent: Array  # minus the loss's gradient
-    curvature: Array  # the diagonal of its Hessian
+    descent: Array  # minus the gradient
+    curvature: Array  # the diagonal of the Hessian
 
 
 @dataclass(frozen=True)
-class Squared:
-    """Half the squared error of each target. The link is the identity."""
+class Objective(ABC):
+    """An objective is a loss with its link. Its module names it `OBJECTIVE`."""
 
-    width: int
-    is_quadratic = True
+    outputs: int  # targets or classes
 
-    def constant(self, mean: HostArray) -> HostArray:
-        """Give the best outputs that ignore the inputs, for targets with this mean."""
-        return mean
+    loss_name: ClassVar[str]
+    # With a squared error, the terms learn standardised targets, and one Newton step is exact.
+    is_quadratic: ClassVar[bool] = False
+    # The title of each of `metrics`, by its name. Every task has the usual ones besides.
+    metric_titles: ClassVar[Mapping[str, str]] = {}
 
-    def each(self, y: Array, outputs: Array) -> Array:
+    @property
+    def name(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
+
+    @property
+    def width(self) -> int:
+        """The number of scores for a row."""
+        return self.outputs
+
+    def check(self, targets: Moments) -> None:  # noqa: B027
+        """Refuse training targets that the loss is not defined for."""
+
+    @abstractmethod
+    def start(self, mean: HostArray) -> HostArray:
+        """Give the best scores that ignore the inputs, for targets with this mean."""
+
+    @abstractmethod
+    def loss(self, y: Array, scores: Array) -> Array:
         """Give each row's loss."""
-        return ((y - outputs) ** 2).sum(axis=1) / 2
 
-    def slopes(self, y: Array, outputs: Array, weight: Array) -> Slopes:
-        ones = namespace(y).ones(y.shape, y.dtype)
-        return Slopes((y - outputs) * weight[:, None], ones * weight[:, None])
+    @abstractmethod
+    def slopes(self, y: Array, scores: Array, weight: Array) -> Slopes:
+        """Differentiate each row's loss, times its weight."""
 
-    def linked(self, outputs: Array) -> Array:
-        """Give what the outputs predict, as a column for each of the targets' columns."""
-        return outputs
+    @abstractmethod
+    def linked(self, scores: Array) -> Array:
+        """Map scores to rows × outputs: the predicted values, or the probabilities."""
+
+    @abstractmethod
+    def onnx(self, g: "Graph", scores: "Tensor") -> "Tensor":
+        """Add the nodes of `linked` to a graph."""
+
+    def metrics(self, y: Array, scores: Array) -> dict[str, Array]:
+        """Give each row's value of the metrics whose means a run reports for this objective."""
+        return {}
+
+    def arrays(self) -> dict[str, tuple[str, HostArray]]:
+        """Give the dimension and the values of each array that the store must keep of it."""
+        return {}
+
+    @classmethod
+    def stored(cls, outputs: int, arrays: Mapping[str, Any]) -> Self:
+        """Make it again from the values of its `arrays`."""
+        return cls(outputs)
 
 
 @dataclass(frozen=True)
-class Logistic:
-    """The log loss of two classes. Its one output is the log odds of the second."""
+class ClassObjective(Objective):
+    """An objective for classes. Its probabilities are the softmax of its logits."""
 
-    width = 1
-    is_quadratic = False
+    # They multiply the probabilities in deciding on a class, and nowhere else.
+    class_weights: HostArray | None = None
 
-    def constant(self, mean: HostArray) -> HostArray:
-        return np.diff(np.log(np.maximum(mean, _LEAST_PRIOR)))
+    loss_name = "log loss"
+    metric_titles: ClassVar[Mapping[str, str]] = {"log_loss": "Log loss (lower is better)"}
 
-    def each(self, y: Array, outputs: Array) -> Array:
-        xp, margin = namespace(y), outputs[:, 0] * (y[:, 1] - y[:, 0])
-        return xp.log1p(xp.exp(-xp.minimum(abs(margin), _SURE))) + xp.maximum(-margin, 0)
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether its probabilities were fitted as such."""
+        return True
 
-    def slopes(self, y: Array, outputs: Array, weight: Array) -> Slopes:
-        chance = _logistic(outputs)
-        return Slopes(
-            (y[:, 1:] - chance) * weight[:, None], chance * (1 - chance) * weight[:, None]
+    @abstractmethod
+    def logits(self, scores: Array) -> Array:
+        """Map scores to rows × classes."""
+
+    @abstractmethod
+    def onnx_logits(self, g: "Graph", scores: "Tensor") -> "Tensor":
+        """Add the nodes of `logits` to a graph."""
+
+    def start(self, mean: HostArray) -> HostArray:
+        return np.asarray(scores_of(np.log(np.maximum(mean, _LEAST_PRIOR)), self.width))
+
+    def linked(self, scores: Array) -> Array:
+        return namespace(scores).exp(log_softmax(self.logits(scores)))
+
+    def onnx(self, g: "Graph", scores: "Tensor") -> "Tensor":
+        return g("Softmax", self.onnx_logits(g, scores), axis=1)
+
+    def votes(self, scores: Array) -> Array:
+        """Map scores to rows × classes, whose largest is that of the class to predict."""
+        xp, logits = namespace(scores), self.logits(scores)
+        weights = self.class_weights
+        return logits if weights is None else logits + xp.log(xp.asarray(weights))
+
+    def onnx_votes(self, g: "Graph", scores: "Tensor") -> "Tensor":
+        logits, weights = self.onnx_logits(g, scores), self.class_weights
+        return logits if weights is None else g("Add", logits, np.log(weights))
+
+    def metrics(self, y: Array, scores: Array) -> dict[str, Array]:
+        losses = -(log_softmax(self.logits(scores)) * y).sum(axis=1)
+        return {"log_loss": losses} if self.is_calibrated else {}
+
+    def arrays(self) -> dict[str, tuple[str, HostArray]]:
+        return (
+            {} if self.class_weights is None else {"class_weight": ("output", self.class_weights)}
         )
 
-    def linked(self, outputs: Array) -> Array:
-        return namespace(outputs).concatenate([_logistic(-outputs), _logistic(outputs)], axis=1)
+    @classmethod
+    def stored(cls, outputs: int, arrays: Mapping[str, Any]) -> Self:
+        return cls(outputs, arrays.get("class_weight"))
 
 
-@dataclass(frozen=True)
-class Softmax:
-    """The log loss of several classes, with a logit for each."""
-
-    width: int
-    is_quadratic = False
-
-    def constant(self, mean: HostArray) -> HostArray:
-        return np.asarray(np.log(np.maximum(mean, _LEAST_PRIOR)))
-
-    def each(self, y: Array, outputs: Array) -> Array:
-        return -namespace(y).log(namespace(y).einsum("ij,ij->i", y, self.linked(outputs)))
-
-    def slopes(self, y: Array, outputs: Array, weight: Array) -> Slopes:
-        chance = self.linked(outputs)
-        return Slopes((y - chance) * weight[:, None], chance * (1 - chance) * weight[:, None])
-
-    def linked(self, outputs: Array) -> Array:
-        # Classes go down the rows here, as a reduction along a short row is many times slower.
-        xp = namespace(outputs)
-        logits = xp.ascontiguousarray(outputs.T)
-        odds = xp.exp(xp.maximum(logits - logits.max(axis=0), -_SURE))
-        return xp.ascontiguousarray((odds / odds.sum(axis=0)).T)
+def named(name: str) -> type[Objective]:
+    """Load an objective that `settings/kinds.py` lists. The name may come from a store."""
+    if name not in OBJECTIVES:
+        raise InputError(f"This release has no {name} objective. Use the one that made the model.")
+    kind: type[Objective] = importlib.import_module(f"{__package__}.{name}").OBJECTIVE
+    return kind
 
 
-Loss = Squared | Logistic | Softmax
+def scores_of(logits: Array, width: int) -> Array:
+    """Map logits, with the classes last, to scores. A single score is the second class's odds."""
+    return logits[..., 1:] - logits[..., :1] if width < logits.shape[-1] else logits
 
 
-def loss_for(outputs: int, classes: bool) -> Loss:
-    if not classes:
-        return Squared(outputs)
-    return Logistic() if outputs == 2 else Softmax(outputs)
-
-
-def _logistic(logits: Array) -> Array:
-    xp = namespace(logits)
-    return 1 / (1 + xp.exp(-xp.clip(logits, -_SURE, _SURE)))
+def log_softmax(logits: Array) -> Array:
+    xp, gaps = namespace(logits), logits - logits.max(axis=1, keepdims=True)
+    return gaps - xp.log(xp.exp(gaps).sum(axis=1, keepdims=True))

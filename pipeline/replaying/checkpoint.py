@@ -14,11 +14,11 @@ from pipeline.data.column import Form
 from pipeline.data.features import Feature
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
-from pipeline.model import datasets, learner_state
+from pipeline.model import learner_state
 from pipeline.replaying import continuing, timing
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.settings import Replay, described
-from pipeline.store import leaves, migrations, models, schema, zarr_tree
+from pipeline.store import leaves, migrations, model_groups, models, schema, zarr_tree
 from pipeline.store.leaves import Leaves
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes, TargetCodes
@@ -27,6 +27,7 @@ from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
 from pipeline.stream.timed import learner_for
 from pipeline.system.storage import Place
+from pipeline.terms import feature_lists
 
 GROUP = leaves.GROUP
 _FREE = ("start_from", "partition_rows", "predictions", "overlap")  # from night to night
@@ -79,8 +80,9 @@ class Checkpoint:
         group, settings = tree.children[name].dataset, tree.attrs["settings"]["steps"][name]
         classes = tuple(group["output"].values.tolist()) if data["classes"] else None
         state = leaves.whole_state(tree.children[name], path)
-        features = datasets.stored_features(group)
-        forms = models.forms_for(group, tree.attrs["columns"])
+        model = model_groups.of_step(tree.children[name])
+        features = feature_lists.stored(model["dense"])
+        forms = models.forms_for(model, tree.attrs["columns"])
         heads = group["head"].values.tolist() if "head" in group.coords else []
         time = group.attrs.get("time")
         return cls(path, data["target"], classes, settings, features, forms, heads, time, state)

@@ -84,7 +84,7 @@ class LiveReplay:
         known, new = [], []
         if not reader.is_familiar(table):
             known = unseen.known_categories(features, run.state.scaling.offset)
-            new = unseen.names(features.category_codes, table)
+            new = unseen.names(features.category_levels, table)
         served = features, known, run.learner, run.state, run.clock or Clock(), reader.time
         answers = ServedLearner(*served).answers(np.asarray(table.held))
         if self.classes is not None:

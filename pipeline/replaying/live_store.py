@@ -19,7 +19,7 @@ from pipeline.replaying.live import LiveReplay
 from pipeline.replaying.live_rows import RowReader
 from pipeline.replaying.replay_result import ReplayResult, Setup
 from pipeline.settings import Data, Reading, Replay, Workflow, described
-from pipeline.store import digests, leaves, migrations, schema, zarr_tree
+from pipeline.store import leaves, migrations, model_groups, schema, zarr_tree
 from pipeline.store.progress import Progress
 from pipeline.stream.ledger import Ledger
 from pipeline.system import storage
@@ -60,11 +60,12 @@ def save(live: LiveReplay, out: Place, overwrite: bool) -> None:
             columns[reader.target] = replace(target, kind=live_rows.kind_of(classes[0]))
     table, targets = Table(tuple(columns)), (reader.target,)
     problem = Problem(table, run.tally.rows, targets, None, classes, time=reader.time)
-    step = ReplayResult(problem, run, (), None).dataset().assign(seconds=run.seconds)
+    result = ReplayResult(problem, run, (), None)
+    step = result.dataset().assign(seconds=run.seconds)
     step.attrs |= {"peak_memory": None, "workers": "one process"}
-    step.attrs["digest"] = digests.of_model(step)
+    groups = model_groups.with_model(STEP, step, result.model_groups() or {})
     state = checkpoint.dataset(run, problem)
-    files = zarr_tree.encoded({STEP: step, f"{STEP}/{leaves.GROUP}": state})
+    files = zarr_tree.encoded(groups | {f"{STEP}/{leaves.GROUP}": state})
     with Progress(out) as progress:
         zarr_tree.check_replaceable(out)
         begun = zarr_tree.is_marked(out, schema.FORMAT) or storage.exists(progress.folder)

@@ -1,20 +1,26 @@
 """Hold a replay's set-up and progress, and turn a finished one into its group in the store."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from pipeline.data import words
+from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.problem import Problem
 from pipeline.data.recoding import Recoding, recoded
-from pipeline.model import datasets
+from pipeline.model import groups
+from pipeline.model.model import Model
 from pipeline.numerics.arrays import HostArray
+from pipeline.objectives import objective
 from pipeline.replaying import timing
 from pipeline.replaying.frozen import FrozenScore
+from pipeline.scoring import two_classes
 from pipeline.settings import Replay
+from pipeline.store.model_groups import Groups
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes
 from pipeline.stream.extent import WILD_COUNT
@@ -23,6 +29,10 @@ from pipeline.stream.learner import Answers, Learner, State
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
 from pipeline.stream.user_learner import UserLearner
+from pipeline.terms.dense.algebra.design import Design
+from pipeline.terms.dense.algebra.network import Network
+from pipeline.terms.dense.scaling import Scaling
+from pipeline.terms.dense.term import Dense
 
 _HARDLY_ANY_SKILL = 0.05  # Cohen's kappa
 _MOST_WILD_NOTES = 5
@@ -162,9 +172,7 @@ class ReplayResult:
         """Build the replay's group in the store."""
         run, tally, setup = self.run, self.run.tally, self.run.setup
         rows_seen, curves = tally.curves()
-        dataset = xr.Dataset(
-            coords={"rows_seen": rows_seen, "output": datasets.outputs(self.problem)}
-        )
+        dataset = xr.Dataset(coords={"rows_seen": rows_seen, "output": self.problem.output_labels})
         dataset.update(run.figures())
         dataset.update({name: ("rows_seen", curve) for name, curve in curves.items()})
         dataset["drift_row"] = ("drift", tally.drifts.found[:, 0].astype(int))
@@ -172,7 +180,9 @@ class ReplayResult:
         if run.clock:
             dataset = timing.dated(dataset, run.clock, self.problem, run.setup.features)
         if tally.classify:
-            dataset["confusion"] = datasets.confusion(tally.confusion, self.problem)
+            dataset["confusion"] = two_classes.confusion(
+                tally.confusion, self.problem.output_labels
+            )
         if self.earlier:
             dataset.update(tally.since(self.earlier))
         if self.answers:
@@ -228,9 +238,9 @@ class ReplayResult:
         return dataset
 
     def _learner(self, state: State) -> xr.Dataset:
-        step, dataset = self.run.setup.step, self._model(state)
+        step, dataset = self.run.setup.step, xr.Dataset()
         if isinstance(state.heads, Bank):
-            heads = {"head": datasets.labels(state.heads.names())}
+            heads = {"head": words.labels(state.heads.names())}
             dataset["lead_share"] = xr.DataArray(state.heads.lead_shares(), heads)
         if step.needs_range:
             dataset.update({"range_low": ("feature", state.low)})
@@ -241,8 +251,11 @@ class ReplayResult:
             dataset["pruned_neurons"] = xr.DataArray(pruned, {"change_row": rows})
         return dataset
 
-    def _model(self, state: State) -> xr.Dataset:
-        """Write the learner's network after the last row in the form of a fit's model."""
+    def model_groups(self) -> Groups | None:
+        """Write our learner's network after the last row as a fit's model is written."""
+        if not isinstance(state := self.run.state, State):
+            return None
+        step, features = self.run.setup.step, self.run.setup.features
         layer, scaling, codes = state.layer, state.scaling, state.codes
         coded = state.heads.best_weights()[:, : layer.width + 1].T.astype(float)
         if isinstance(codes, ClassCodes):
@@ -252,17 +265,26 @@ class ReplayResult:
         else:
             weights = coded * codes.unit
             weights[-1] += codes.origin
-        features, outputs = self.run.setup.features, datasets.outputs(self.problem)
-        low, high = scaling.bounds(self.run.setup.step)
-        dataset = datasets.network(layer, weights[:-1], weights[-1], features, outputs).assign(
-            input_mean=("feature", scaling.offset),
-            input_scale=("feature", np.where(scaling.scale > 0, scaling.scale, 1)),
-            input_min=("feature", low),
-            input_max=("feature", high),
+        if layer.kind.with_running_mean:  # an incremental ReLU: max(d, t) = t + max(d - t, 0)
+            threshold = scaling.total / state.rows @ layer.weights + layer.bias
+            weights[-1] += threshold @ weights[: len(threshold)]
+            layer = replace(layer, activation="relu", bias=layer.bias - threshold)
+        statistics = (
+            *scaling.bounds(step),
+            scaling.offset,
+            np.where(scaling.scale > 0, scaling.scale, 1),
         )
-        if isinstance(codes, ClassCodes):
-            dataset.attrs["link"] = state.heads.link(self.run.setup.step)
-        if layer.kind.with_running_mean:
-            mean = scaling.total / state.rows
-            dataset["threshold"] = ("neuron", mean @ layer.weights + layer.bias)
-        return dataset
+        network = Network(Design(layer, np.zeros(layer.width)), weights[:-1], weights[-1])
+        term = Dense(Scaling(features, np.stack(statistics)), network)
+        kind = objective.named(state.heads.objective(step) if self.problem.classes else "squared")
+        model = Model({"dense": term}, kind(self.problem.outputs))
+        return groups.written(model, self.columns, self.problem.output_labels)
+
+    @property
+    def columns(self) -> list[Column]:
+        """The table's columns. A continued replay keeps the first spelling of their names."""
+        features = self.run.setup.features
+        names = dict(zip(features.column.tolist(), features.sources, strict=True))
+        return [
+            replace(c, name=names.get(i, c.name)) for i, c in enumerate(self.problem.table.columns)
+        ]

@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 
 import xarray as xr
 
-from pipeline.scoring import metrics
-from pipeline.scoring import two_classes
 from pipeline.reporting import charts, column_charts, figure, summary
 from pipeline.reporting.charts import Chart
+from pipeline.scoring import metrics, two_classes
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
     if step.attrs["method"] == "fit":
         after = f", after {step.attrs['tested_after']}" if "tested_after" in step.attrs else ""
         what = (
-            f"A fit of {_terms(step.attrs['chosen'], figures)} on {figures['train_rows']:,} rows, "
+            f"A fit of {' and '.join(step.attrs['made_of'])} on {figures['train_rows']:,} rows, "
             f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']}{after})"
         )
     else:
@@ -98,18 +97,6 @@ def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
     peak = step.attrs["peak_memory"]
     used = f", and at most {peak / 2**20:,.0f} MiB on a worker" if peak else ""
     return f"{what}. It took {figures['seconds']:,.1f} s{used}."
-
-
-def _terms(chosen: Mapping[str, Any], figures: Mapping[str, Any]) -> str:
-    """Say what a fit's model is made of."""
-    neurons = f"{figures['kept_neurons']:,} {chosen['activation']} neurons"
-    dense = f"{neurons} by the {chosen['solver']} solver"
-    if not figures.get("kept_grids"):
-        return dense
-    grids = f"{figures['kept_grids']:,} grids with {figures['kept_cells']:,} cells"
-    if share := figures["dense_share"]:
-        return f"{grids}, and a share of {share:.2g} of {dense},"
-    return f"{grids}, and no share for the dense layer,"
 
 
 def metrics_table(step: xr.Dataset, figures: Mapping[str, Any]) -> Table:

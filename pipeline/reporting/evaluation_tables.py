@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pipeline.scoring.metrics import METRICS, Metric, View
 from pipeline.evaluating import drift
 from pipeline.reporting.summary import working_point_tables
+from pipeline.scoring.metrics import METRICS, Metric, View
 from pipeline.system import console
 
 Summary = Mapping[str, Any]

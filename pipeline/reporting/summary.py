@@ -8,8 +8,7 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.scoring import metrics
-from pipeline.scoring import two_classes
+from pipeline.scoring import metrics, two_classes
 from pipeline.sweeping.sweep_result import mean_and_error
 from pipeline.system import console
 

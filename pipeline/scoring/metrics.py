@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.scoring.scores import ClassScore, Score
 from pipeline.numerics.arrays import HostArray
+from pipeline.objectives.objective import named
+from pipeline.scoring.scores import ClassScore, Score
+from pipeline.settings.kinds import OBJECTIVES
 
 
 class Task(Flag):
@@ -137,6 +139,9 @@ def _positive_weight(score: ClassScore) -> float:
     return float(score.ranking.counts[:, 1].sum() / score.ranking.counts.sum())
 
 
+_OBJECTIVES_OWN = {
+    name: title for kind in OBJECTIVES for name, title in named(kind).metric_titles.items()
+}
 _ON_NEW_IDS = {
     "accuracy": "Accuracy",
     "auc": "Area under the ROC curve",
@@ -202,7 +207,7 @@ METRICS: tuple[Metric, ...] = (
     _with_weights("positive_share", Task.BINARY, _positive_weight),
     Metric("kappa", "κ", baselines={"chance": 0.0}, views=_UNSWEPT),
     Metric("kappa_temporal", "κ-temporal", baselines={_LAST: 0.0}, views=_UNSWEPT),
-    _ratio("log_loss", "Log loss (lower is better)", _UNSWEPT),
+    *(_ratio(name, title, _UNSWEPT) for name, title in _OBJECTIVES_OWN.items()),
     _with_weights("accuracy", Task.CLASSIFICATION, lambda score: score.accuracy),
     Metric("frozen_accuracy", "Accuracy if no more labels arrive", views=_UNSWEPT),
     Metric("new_accuracy", "Accuracy on this run's rows", views=_UNSWEPT),

@@ -13,9 +13,9 @@ import numpy as np
 import scipy
 import xarray as xr
 
-from pipeline.scoring.scores import ClassScore, Ranking
-from pipeline.model.links import Link
 from pipeline.numerics.arrays import Array, HostArray
+from pipeline.objectives.objective import ClassObjective
+from pipeline.scoring.scores import ClassScore, Ranking
 
 FALSE_POSITIVE_RATES = (0.001, 0.01, 0.1)
 POINT_FIGURES = ("threshold", "efficiency", "precision", "false_rows")
@@ -26,24 +26,24 @@ _CURVE_POINTS = 1001
 class Margins:
     """This says how strongly a model's scores favour the positive class, as one number a row."""
 
-    link: Link
+    objective: ClassObjective
     positive: int  # the class's position among the outputs
     prior: float  # its share of the training rows
 
     def of(self, scores: Array) -> Array:
-        """Map scores of rows × 2, before the link, to margins that rise with the probability."""
-        if self.link.name == "linear":
+        """Map a model's scores to margins that rise with the probability."""
+        if not self.objective.is_calibrated:
             # With a rare class the scores crowd round its prior, so are ranked relative to that.
             return scores[:, self.positive] - self.prior
-        logits = self.link.logits(scores)
+        logits = self.objective.logits(scores)
         return logits[:, self.positive] - logits[:, 1 - self.positive]
 
     def probability(self, margin: float) -> float:
         """Give the positive class's probability for a row with this margin."""
-        if self.link.name != "linear":
+        if self.objective.is_calibrated:
             return float(scipy.special.expit(margin))
         score = margin + self.prior
-        return math.exp(self.link.log_probabilities(np.array([[1 - score, score]]))[0, 1])
+        return float(self.objective.linked(np.array([[1 - score, score]]))[0, 1])
 
 
 def positive_of(step: xr.Dataset) -> int:
@@ -52,10 +52,15 @@ def positive_of(step: xr.Dataset) -> int:
     return int(labels.index(step.attrs["positive"])) if "positive" in step.attrs else 1
 
 
+def confusion(counts: HostArray, classes: HostArray) -> xr.DataArray:
+    """Label a confusion matrix of any number of classes for the store."""
+    return xr.DataArray(counts, {"true": classes, "predicted": classes})
+
+
 def positive_last(step: xr.Dataset) -> HostArray:
     """Give a step's confusion matrix, with the positive class second if there are two."""
-    confusion = step["confusion"].values
-    return confusion if len(confusion) != 2 or positive_of(step) else confusion[::-1, ::-1]
+    counts = step["confusion"].values
+    return counts if len(counts) != 2 or positive_of(step) else counts[::-1, ::-1]
 
 
 def arrays(score: ClassScore, margins: Margins) -> Iterator[tuple[str, xr.DataArray]]:

@@ -1,4 +1,4 @@
-"""These tables list the solvers and the kinds of neuron, one line for each.
+"""These tables list the objectives, terms, solvers and kinds of neuron, one line for each.
 
 A line names the module that holds the record, and says which settings go with it. The modules
 import Numba and SciPy, so they are loaded only once work starts: settings are checked without them.
@@ -8,12 +8,36 @@ from dataclasses import dataclass
 
 from pipeline.errors import InputError
 
+# Each is the module of that name in pipeline.objectives. True: a regression's `loss` may name it.
+OBJECTIVES = {
+    "squared": True,
+    "logistic": False,
+    "softmax": False,
+    "indicators": False,
+    "one_against_rest": False,
+}
+
+
+@dataclass(frozen=True)
+class TermEntry:
+    """An entry names the modules, of pipeline.terms, that have a kind's `TERM` and `LEARNER`."""
+
+    term: str
+    learner: str
+
+
+# A fit trains them in this order, so the last has whatever time the others leave.
+TERMS = {
+    "grids": TermEntry("grids.term", "grids.learner"),
+    "dense": TermEntry("dense.term", "dense.learner"),
+}
+
 
 @dataclass(frozen=True)
 class SolverEntry:
     """An entry says where a solver's record is, and what may be asked of the solver."""
 
-    module: str  # of pipeline.fitting.solvers
+    module: str  # of pipeline.terms.dense.solvers
     penalised: bool = True
     needs_rank: bool = False  # as a number, which counts the neurons to keep
     keeps_gram: bool = False  # of the whole layer, so that more rows can be added to a fit

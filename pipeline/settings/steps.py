@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from pipeline.errors import InputError
 from pipeline.settings.checks import between, columns, is_between, one_of, refusal, whole
 from pipeline.settings.defaults import Default, DefaultFloat, DefaultInt, DefaultText, is_given
-from pipeline.settings.kinds import NEURONS, SOLVERS, solver_of
+from pipeline.settings.kinds import NEURONS, OBJECTIVES, SOLVERS, solver_of
 
 MAX_NEURONS = 1_000_000
 MAX_GRIDS = 10_000
@@ -102,6 +102,7 @@ class Fit(Step):
     test_after: str | float | date | None = None
     folds: int | None = None
     keep_wild: bool = False
+    loss: str = "auto"
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -117,6 +118,7 @@ class Fit(Step):
             whole(self, "grids", 0, MAX_GRIDS, word="auto")
         whole(self, "noise_inputs", 0, 10_000)
         one_of(self, "tf32", True, False)
+        one_of(self, "loss", "auto", *(name for name, offered in OBJECTIVES.items() if offered))
         one_of(self, "keep_wild", True, False)
         if self.tf32 and self.precision == "float64":
             raise InputError("tf32 rounds float32 products. Leave out tf32, or precision.")
@@ -138,6 +140,16 @@ class Fit(Step):
     def calibrates(self) -> bool:
         """Whether class probabilities are calibrated, as grids and class weights need them."""
         return self.probabilities or bool(self.wanted_grids or self.class_weights)
+
+    def objective(self, classes: int | None) -> str:
+        """Name the objective for so many classes, or for a regression."""
+        if classes and self.loss != "auto":
+            raise InputError(
+                f"loss={self.loss} is for regression. Set task=regression, or drop it."
+            )
+        if not classes:
+            return "squared" if self.loss == "auto" else self.loss
+        return "indicators" if not self.calibrates else "logistic" if classes == 2 else "softmax"
 
     @property
     def chooses_all(self) -> bool:

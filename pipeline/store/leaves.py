@@ -16,6 +16,7 @@ import xarray as xr
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.store import schema
+from pipeline.store.model_groups import LEARNER, Groups
 from pipeline.system.storage import Place
 
 GROUP = "state"  # the child of a replay's group that holds them
@@ -74,20 +75,29 @@ def whole_state(step: xr.DataTree, path: Place) -> xr.Dataset:
     return state
 
 
-def with_learner(model: xr.Dataset, store: xr.DataTree, name: str, path: Place) -> xr.Dataset:
+def with_learner(model: Groups, store: xr.DataTree, name: str, path: Place) -> Groups:
     """Add a replay's whole learner to its model. In version 1 the last layer was all it served."""
     step = store.children[name]
     if GROUP not in step.children or store.attrs["format_version"] == 1:
         return model
     leaves = unpacked(whole_state(step, path))
     state = packed({n: a for n, a in leaves.items() if not n.startswith(("tally.", "ledger."))})
-    if "learner.turns" in leaves:  # a row's time tells which labels have arrived for it
-        state["time_column"] = "time_item", np.array([step.attrs["time"]], object)
-    return model.assign(state).assign_attrs(
-        leaves=state.attrs["leaves"],
-        replay=schema.picked(schema.SETTINGS["Replay"], store.attrs["settings"]["steps"][name]),
-        heads=step.dataset["head"].values.tolist() if "head" in step.coords else [],
-    )
+    state.attrs |= {
+        "replay": schema.picked(schema.SETTINGS["Replay"], store.attrs["settings"]["steps"][name]),
+        "heads": step.dataset["head"].values.tolist() if "head" in step.coords else [],
+        # A row's time tells which labels have arrived for it.
+        "time": step.attrs["time"] if "learner.turns" in leaves else None,
+    }
+    return serving(model, state)
+
+
+def serving(model: Groups, state: xr.Dataset) -> Groups:
+    """Give the groups of a replay's model that answers by this packed learner."""
+    root, time = model[""], state.attrs["time"]
+    classes = None if root.attrs["objective"] == "squared" else root.sizes["output"]
+    learner = state.assign(input_mean=model["dense"]["input_mean"]).assign_attrs(classes=classes)
+    inputs = [*root.attrs["inputs"], *([time] if time else [])]
+    return model | {"": root.assign_attrs(inputs=inputs), LEARNER: learner}
 
 
 def _digest(state: xr.Dataset) -> str:

@@ -1,21 +1,21 @@
 """Bring a store of any format version up to the current one, in memory, as it is read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import xarray as xr
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.store import digests, schema
+from pipeline.store import flat_models, model_groups, schema
 
 # The root attribute that keeps the settings without those that reading filled in.
 AS_WRITTEN = "settings_as_written"
 
 
 def upgraded(tree: xr.DataTree) -> xr.DataTree:
-    """Take each step from the store's version on, and fill in the entries that it lacks."""
-    for version in range(tree.attrs["format_version"], schema.VERSION):
-        _STEPS[version](tree)
+    """Turn a store into today's form, and fill in the entries that it lacks."""
+    if tree.attrs["format_version"] < 3:
+        tree = _to_version_3(tree)
     root = schema.filled(schema.ROOT, {str(name): value for name, value in tree.attrs.items()})
     tree.attrs = root | {
         "data": schema.filled(schema.DATA, root["data"]),
@@ -53,24 +53,25 @@ def has_outline(root: Mapping[str, Any], steps: set[str]) -> bool:
     )
 
 
-def _from_1_to_2(tree: xr.DataTree) -> None:
-    """Extend to its attributes each model's digest that is of its arrays alone, and is right."""
-    for group in tree.children.values():
-        if "digest" in group.attrs and group.attrs["digest"] == digests.of_arrays(group.dataset):
-            group.attrs["digest"] = digests.of_model(group.dataset)
-
-
 def sizes_left_out(settings: Mapping[str, Any]) -> dict[str, None]:
     """Find a fit's sizes that equal their defaults, which up to version 2 meant left out."""
     usual = {"neurons": 1000, "rank": 200, "refine": 0}
     return {name: None for name, size in usual.items() if settings.get(name, size) == size}
 
 
-def _from_2_to_3(tree: xr.DataTree) -> None:
-    """Mark the sizes that solver="auto" was free to choose."""
+def _to_version_3(tree: xr.DataTree) -> xr.DataTree:
+    """Give each model its groups, and mark the sizes that solver="auto" was free to choose."""
     for step in tree.attrs["settings"]["steps"].values():
         if (settings := step.get("step", step)).get("solver") == "auto":
             settings.update(sizes_left_out(settings))
-
-
-_STEPS: dict[int, Callable[[xr.DataTree], None]] = {1: _from_1_to_2, 2: _from_2_to_3}
+    groups = {node.path: node.to_dataset(inherit=False) for node in tree.subtree}
+    for path, step in list(groups.items()):
+        if "beta" not in step or "digest" not in step.attrs:
+            continue
+        rest = flat_models.without_model(step)
+        if step.attrs["method"] == "fit":
+            rest.attrs["made_of"] = flat_models.described(step)
+        groups |= model_groups.with_model(path, rest, flat_models.as_groups(step))
+        if not flat_models.is_whole(step, tree.attrs["format_version"]):
+            groups[path].attrs["digest"] = "damaged"
+    return xr.DataTree.from_dict(groups)

@@ -1,25 +1,29 @@
 """Read a step's model from a store, with all that is needed to apply it to new rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import xarray as xr
 
 from pipeline.data import words
 from pipeline.data.column import Form
 from pipeline.errors import InputError
-from pipeline.store import digests, leaves, schema, zarr_tree
+from pipeline.store import leaves, model_groups, schema, zarr_tree
+from pipeline.store.model_groups import Groups
 from pipeline.system.storage import Place
 
 
-class ModelRecord(NamedTuple):
-    """A model's arrays and how its table was read, in the order that `Predictor.of` takes them."""
+@dataclass(frozen=True)
+class ModelRecord:
+    """A model's groups, how its table was read, and what is known of its training rows."""
 
-    dataset: xr.Dataset
+    model: Groups
     forms: Sequence[Form]
-    targets: Sequence[str]
-    missing: Sequence[str] | None  # the words that the user gave for a gap
+    targets: Sequence[str] = ()
+    missing: Sequence[str] | None = None  # the words that the user gave for a gap
+    # The step's `TRAINING_ROWS` and its outputs, with its positive class and its provenance.
+    dataset: xr.Dataset = field(default_factory=xr.Dataset)
 
 
 @dataclass(frozen=True)
@@ -64,24 +68,23 @@ def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
         raise InputError(
             f"{path} has no model in a step {step!r}. Choose from: {', '.join(steps)}."
         )
-    group = tree.children[step or steps[0]].to_dataset()
-    if not digests.model_is_whole(group):
+    name = step or steps[0]
+    group, model = tree.children[name].to_dataset(), model_groups.of_step(tree.children[name])
+    if group.attrs["digest"] != model_groups.digest(model):
         raise InputError(f"The model in {path} is damaged. Use a whole copy.")
-    names = map(str, group.variables)
-    model = group[[n for n in names if schema.is_model_variable(n) or n in schema.TRAINING_ROWS]]
-    kept = {*schema.MODEL_ATTRIBUTES, "positive"}
-    model.attrs = {name: value for name, value in group.attrs.items() if name in kept}
-    model.attrs["provenance"] = asdict(Provenance.stored(tree, step or steps[0]))
+    about = group[["output", *(n for n in schema.TRAINING_ROWS if n in group)]]
+    about.attrs = {"provenance": asdict(Provenance.stored(tree, name))}
+    about.attrs |= {"positive": group.attrs["positive"]} if "positive" in group.attrs else {}
     columns = tree.attrs["columns"]
     targets = [column["name"] for column in columns if column["use"] == "target"]
     missing = tree.attrs["settings"]["data"]["reading"]["missing"]
-    model = leaves.with_learner(model, tree, step or steps[0], path)
-    return step or steps[0], ModelRecord(model, forms_for(model, columns), targets, missing)
+    model = leaves.with_learner(model, tree, name, path)
+    return name, ModelRecord(model, forms_for(model, columns), targets, missing, about)
 
 
-def forms_for(step: xr.Dataset, columns: Sequence[Mapping[str, Any]]) -> list[Form]:
-    """Build the forms under the step's own names. A continued replay keeps its first spelling."""
-    built, own = forms(columns), list(dict.fromkeys(step["feature_column"].values.tolist()))
+def forms_for(model: Groups, columns: Sequence[Mapping[str, Any]]) -> list[Form]:
+    """Build the forms under the model's own names. A continued replay keeps its first spelling."""
+    built, own = forms(columns), list(dict.fromkeys(model[""].attrs["inputs"]))
     names = dict(zip(words.found([form.name for form in built], own), own, strict=True))
     return [replace(form, name=names.get(place, form.name)) for place, form in enumerate(built)]
 

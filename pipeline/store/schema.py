@@ -7,7 +7,6 @@ new, add a line with `Added`. To change what an entry means, raise `VERSION` and
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 FORMAT = "random-feature-pipeline"
@@ -72,6 +71,7 @@ SETTINGS: dict[str, Entries] = {
         "refine": Added(2, 0),
         "test_after": Added(2, None),
         "folds": Added(2, None),
+        "loss": Added(3, "auto"),
         "keep_wild": Added(3, False),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
@@ -84,23 +84,6 @@ SETTINGS: dict[str, Entries] = {
     "Sweep": _original("step grid repetitions timed plots quoted"),
 }
 
-# All that a step's predictions come from, and that its `digest` covers. A model has those of the
-# variables that it needs. A name may be a pattern, with * for any text.
-MODEL_VARIABLES: Entries = {
-    **_original("feature feature_column feature_part feature_category output"),
-    **_original("input_min input_max input_mean input_scale input_gain"),
-    **_original("bend_centre bend_width bend_mean"),
-    **_original("weights bias threshold beta linear_beta intercept"),
-    **_original("calibration_slope calibration_bias"),
-    "input_reach": Added(2),
-    "grid_*": Added(2),
-    "blend_*": Added(2),
-    "interval_*": Added(2),
-    "class_weight": Added(3),
-    "fallback_*": Added(3),
-    "known_ids": Added(3),
-}
-MODEL_ATTRIBUTES: Entries = {**_original("activation gamma link"), "fallback": Added(3)}
 # What describes a model's training rows, for comparing new ones with. No prediction needs it.
 TRAINING_ROWS: Entries = {
     **{f"profile_{part}": Added(2) for part in ("column", "level", "value", "rows")},
@@ -201,10 +184,6 @@ def hashed(entries: Entries, written: Mapping[str, Any]) -> list[Any]:
 
 def required(entries: Entries) -> set[str]:
     return {name for name, added in entries.items() if not added}
-
-
-def is_model_variable(name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in MODEL_VARIABLES)
 
 
 def filled_workflow(

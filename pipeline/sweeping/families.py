@@ -9,10 +9,10 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.fitting.fit import fits
-from pipeline.system.passes import InProcess
-from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.settings import Fit, Sweep
 from pipeline.sweeping.sweep_result import Cell, SweepResult
+from pipeline.system.passes import InProcess
+from pipeline.terms.dense.solvers.solver import Solver
 
 # A table up to this size is read once for a task, before the clock starts.
 _HELD_CELLS = 2**22

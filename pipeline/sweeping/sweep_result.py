@@ -10,10 +10,10 @@ import numpy as np
 import scipy
 import xarray as xr
 
+from pipeline.data import words
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.fitting.fit_result import FitResult
-from pipeline.model import datasets
 from pipeline.numerics.arrays import HostArray
 from pipeline.replaying.replay_result import Run
 from pipeline.settings import Replay, Sweep
@@ -91,13 +91,11 @@ class SweepResult:
         axes = {name: _coordinate(labels) for name, labels in self.step.axes().items()}
         shape = [len(labels) for labels in axes.values()]
         names, values = _stacked([cell.figures for cell in self.cells])
-        figures = xr.DataArray(
-            values.reshape(*shape, -1), axes | {"figure": datasets.labels(names)}
-        )
+        figures = xr.DataArray(values.reshape(*shape, -1), axes | {"figure": words.labels(names)})
         dataset = figures.to_dataset("figure").assign(interval=_interval(figures))
         columns, values = _stacked([cell.relevance for cell in self.cells])
         if columns:
-            coordinates = axes | {"column": datasets.labels(columns)}
+            coordinates = axes | {"column": words.labels(columns)}
             dataset["relevance"] = xr.DataArray(values.reshape(*shape, -1), coordinates)
         if whole := next((cell for cell in self.cells if cell.curves), None):
             coordinates = axes | {"rows_seen": np.asarray(whole.rows_seen)}
@@ -117,7 +115,7 @@ def quotations(step: Sweep, data: str) -> dict[str, xr.DataArray]:
     """Give the accuracies that others published for this data, if the sweep quotes any."""
     if not (quoted := step.quoted.get(data)):
         return {}
-    labels = {"quoted": datasets.labels(list(map(str, quoted)))}
+    labels = {"quoted": words.labels(list(map(str, quoted)))}
     return {"quoted_accuracy": xr.DataArray(list(quoted.values()), labels)}
 
 
@@ -125,7 +123,7 @@ def _interval(figures: xr.DataArray) -> xr.DataArray:
     """Compute Student's 95% interval for the mean over the repetitions."""
     mean, error = mean_and_error(figures)
     reach = scipy.special.stdtrit(max(figures.sizes["repetition"] - 1, 1), 0.975) * error
-    bounds = xr.DataArray(datasets.labels(["low", "mean", "high"]), dims="bound")
+    bounds = xr.DataArray(words.labels(["low", "mean", "high"]), dims="bound")
     return xr.concat([mean - reach, mean, mean + reach], bounds).transpose(..., "bound")
 
 
@@ -145,4 +143,4 @@ def _coordinate(labels: Sequence[Any]) -> HostArray:
     """Make an axis's coordinate: numbers if all its labels are numbers, and otherwise text."""
     if all(isinstance(label, int | float) for label in labels):
         return np.array(labels)
-    return datasets.labels([str(label) for label in labels])
+    return words.labels([str(label) for label in labels])

@@ -89,6 +89,19 @@ def timed(seconds: dict[str, float], name: str) -> Iterator[None]:
     seconds[name] = seconds.get(name, 0) + time.perf_counter() - started
 
 
+@contextmanager
+def timed_as(name: str, seconds: dict[str, float]) -> Iterator[None]:
+    """Count the time of all passes within under this one name."""
+    before = dict(seconds)
+    seconds.clear()
+    try:
+        yield
+    finally:
+        before[name] = before.get(name, 0) + sum(seconds.values())
+        seconds.clear()
+        seconds.update(before)
+
+
 @dataclass(frozen=True)
 class Ready:
     """This is a handle to a value in this process."""

@@ -3,11 +3,10 @@ import pytest
 import scipy.linalg
 
 from pipeline import Fit
-from pipeline.terms.dense.algebra import hadamard
-from pipeline.terms.dense.algebra import sketches
+from pipeline.hidden.draw import piloted_layer
+from pipeline.terms.dense.algebra import hadamard, sketches
 from pipeline.terms.dense.algebra.compressive import Compressive
 from pipeline.terms.dense.algebra.design import Design, Rows
-from pipeline.hidden.draw import piloted_layer
 
 RNG = np.random.default_rng(0)
 STRUCTURED = ["fjlt", "srht", "sparse"]

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from pipeline import Fit
+from pipeline.hidden.draw import piloted_layer
+from pipeline.numerics.moments import Moments
+from pipeline.scoring.scores import Ranking
 from pipeline.terms.dense.algebra import tsqr
 from pipeline.terms.dense.algebra.compressive import Compressive, Reflected
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.pinv import PseudoInverse
-from pipeline.scoring.scores import Ranking
-from pipeline.hidden.draw import piloted_layer
-from pipeline.numerics.moments import Moments
 
 RNG = np.random.default_rng(0)
 X, Y, OMEGA = RNG.standard_normal((300, 3)), RNG.standard_normal((300, 2)), RNG.random((33, 12))

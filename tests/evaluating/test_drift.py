@@ -13,8 +13,8 @@ from pipeline.data import profile
 from pipeline.data.parsing import frames
 from pipeline.evaluating import drift, shifts
 from pipeline.evaluating.new_rows import NewRows
-from pipeline.system.passes import InProcess
 from pipeline.store.models import ModelRecord
+from pipeline.system.passes import InProcess
 from tests import shop
 from tests.steps import plain_fit
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from pipeline.scoring.scores import Ranking, Score
 from pipeline.evaluating import paired
+from pipeline.scoring.scores import Ranking, Score
 
 
 def without_each_lot(margins, labels, lots):

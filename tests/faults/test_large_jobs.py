@@ -16,9 +16,9 @@ from pipeline.cluster.steps import Saving
 from pipeline.data import resident
 from pipeline.data.sources.source import Places, Source
 from pipeline.data.table import Segment
-from pipeline.system.passes import tree
 from pipeline.store import packing
 from pipeline.store.progress import Span
+from pipeline.system.passes import tree
 from tests.faults.test_sharing_out import SOURCE, blocks, bracketed, named
 
 

@@ -15,9 +15,9 @@ from dask.utils import key_split
 from distributed import WorkerPlugin
 
 from pipeline import Data, Replay, Workflow
-from pipeline.scoring.scores import Score
 from pipeline.cluster.launch import Cluster
 from pipeline.data.parsing.formats import reader
+from pipeline.scoring.scores import Score
 from pipeline.store import packing
 from tests import reference
 from tests.faults.processes import saved

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from pipeline.fitting.gridding import sharing
 from sklearn.metrics import log_loss
 
 from pipeline import Data, Fit, StoredModel, Sweep
@@ -17,10 +18,9 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.terms.dense import needs
 from pipeline.fitting.fit import fits, untested
-from pipeline.fitting.gridding import sharing
 from pipeline.system.passes import InProcess
+from pipeline.terms.dense import footprint
 from tests.grids.tables import mixed, rmse, stairs
 from tests.manual import example
 
@@ -177,5 +177,5 @@ def test_the_projected_memory_is_above_the_peak(rows, columns, classes):
     next(fits(InProcess(), [step], raw))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    need = needs.with_outputs(step, raw)
+    need = footprint.with_outputs(step, raw)
     assert peak < need.total(raw.problem.table) - needs.Need(0, "").total()

@@ -10,9 +10,9 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.terms.dense import needs
 from pipeline.fitting.fit import fits
 from pipeline.system.passes import InProcess
+from pipeline.terms.dense import footprint
 
 
 @pytest.mark.slow
@@ -38,5 +38,5 @@ def test_the_projection_is_near_the_peak_and_above_it(settings):
     next(fits(InProcess(), [step], raw))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    projected = needs.with_outputs(step, raw).matrices
+    projected = footprint.with_outputs(step, raw).matrices
     assert peak < projected < 4 * peak

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from pipeline import Data, Fit
-from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.terms.dense import needs
 from pipeline.fitting.fit import fits
 from pipeline.system.passes import InProcess
+from pipeline.terms.dense import footprint
+from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.terms.dense.solvers import auto
 from tests import reference
 
@@ -141,5 +141,9 @@ def test_auto_refines_a_sketch_of_a_sample_to_the_exact_solvers_error(monkeypatc
 def test_auto_plans_the_memory_of_the_route_that_it_takes():
     step = Fit(neurons=30_000, weights="gaussian")
     raw, gram_bytes = blocks(step, *reference.table(100)), 8 * 30_000**2
-    assert needs.of_fit(step, 0).matrices < needs.with_outputs(step, raw).matrices < gram_bytes / 2
-    assert needs.with_outputs(replace(step, solver="exact"), raw).matrices > gram_bytes
+    assert (
+        footprint.of_fit(step, 0).matrices
+        < footprint.with_outputs(step, raw).matrices
+        < gram_bytes / 2
+    )
+    assert footprint.with_outputs(replace(step, solver="exact"), raw).matrices > gram_bytes

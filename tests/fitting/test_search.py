@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pipeline import Fit
-from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.terms.dense import search
+from pipeline.terms.dense.algebra.costs import Shape
 from tests import reference
 
 AUTO = Fit(neurons=100, grids=0, test_rows=1000)

@@ -8,9 +8,9 @@ import pytest
 from sklearn import metrics
 
 from pipeline import Data, InputError, StoredModel
-from pipeline.scoring.scores import Ranking
 from pipeline.data.classes import positive_among
 from pipeline.reporting import page
+from pipeline.scoring.scores import Ranking
 from tests.steps import plain_fit
 
 

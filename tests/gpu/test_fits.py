@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from pipeline import Data, Fit, StoredModel, Sweep, predict
-from pipeline.terms.dense.algebra import blas
 from pipeline.errors import InputError, JobError
 from pipeline.numerics.arrays import namespace, to_host
+from pipeline.terms.dense.algebra import blas
 from tests import reference, shop
 from tests.gpu import card
 
@@ -154,7 +154,9 @@ def test_a_deliberate_host_copy_is_caught(run, csv, simulated):
 
 @pytest.mark.slow
 def test_a_product_with_part_of_a_tile_is_caught(run, csv, simulated):
-    slicing = card.patched(simulated, "pipeline.terms.dense.algebra.blas", "padded", lambda matrix, _: matrix)
+    slicing = card.patched(
+        simulated, "pipeline.terms.dense.algebra.blas", "padded", lambda matrix, _: matrix
+    )
     with slicing, pytest.raises(AssertionError, match="tiles were copied"):
         assert_rows_go_up_once_and_stay(run, csv, simulated, SKETCHED)
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from pipeline import Data, Fit, StoredModel, predict
-from pipeline.terms.grids.algebra import bins
-from pipeline.terms.grids.algebra.grid import Cells, Grid
 from pipeline.numerics import kernels
 from pipeline.numerics.arrays import library, to_host
+from pipeline.terms.grids.algebra import bins
+from pipeline.terms.grids.algebra.grid import Cells, Grid
 from tests.gpu import card
 
 # In float32 the search for the dense layer magnifies rounding, which would hide a fault in grids.

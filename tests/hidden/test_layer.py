@@ -3,12 +3,12 @@ import pytest
 from scipy import special, stats
 
 from pipeline import Fit
-from pipeline.terms.dense.algebra.design import Design
 from pipeline.hidden import exponential, weights
 from pipeline.hidden.draw import piloted_layer
 from pipeline.hidden.plasticity import adapt, adapt_to_each
 from pipeline.numerics.pooling import stand_ins
 from pipeline.numerics.seeds import generator
+from pipeline.terms.dense.algebra.design import Design
 from tests import reference
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from pipeline import Fit
-from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.hidden import panel_loop
 from pipeline.hidden.draw import blind_layer
 from pipeline.hidden.layer import Layer
 from pipeline.hidden.panels import Panels
 from pipeline.numerics import vectors
+from pipeline.terms.dense.algebra.design import Design, Rows
 from tests import reference
 
 ACTIVATIONS = ["sigmoid", "relu", "rbf", "tanh", "cos"]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.numerics.moments import Moments, standardised
+from pipeline.terms.dense.algebra.warp import Warp
 
 
 @pytest.fixture(params=[(1, 1), (37, 3), (300, 19)])

@@ -3,10 +3,10 @@ import pytest
 import xarray as xr
 
 from pipeline import Data, Replay, Sweep, Workflow, run_workflow
-from pipeline.scoring import metrics
-from pipeline.scoring.metrics import Metric, Task, View
 from pipeline.errors import InputError
 from pipeline.reporting import page, summary
+from pipeline.scoring import metrics
+from pipeline.scoring.metrics import Metric, Task, View
 from pipeline.stream.prequential import Tally
 from tests import shop
 from tests.steps import plain_fit

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from pipeline import ELMRegressor, Fit, InputError, Sweep
-from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.cli import workflow_file
-from pipeline.terms.dense.solvers import auto
 from pipeline.settings import described
+from pipeline.terms.dense.algebra.costs import Shape
+from pipeline.terms.dense.solvers import auto
 
 WIDE = Shape(rows=100_000, features=10, outputs=1, width=8202)
 WAYS = {

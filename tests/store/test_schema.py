@@ -19,7 +19,6 @@ from pipeline import (
     Workflow,
     run_workflow,
 )
-from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.data.column import Column, Form
 from pipeline.hidden.layer import Layer
 from pipeline.model import learner_state
@@ -30,6 +29,7 @@ from pipeline.stream.heads.bank import Bank
 from pipeline.stream.learner import Learner
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
+from pipeline.terms.dense.algebra.warp import Warp
 from tests.stored.workflow import workflow
 
 

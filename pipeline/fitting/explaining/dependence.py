@@ -35,7 +35,7 @@ _Path = tuple[str, HostArray, Sequence[str], Sequence[HostArray]]
 
 def quantity(probe: Probe) -> str:
     """Say what the curves' means are of."""
-    if probe.model.link:
+    if probe.model.classifier:
         return "probability"
     return "prediction" if len(probe.scale) == 1 else "standardised prediction"
 
@@ -52,10 +52,8 @@ def curve(probe: Probe, count: int, group: Group) -> Curve | None:
 
 
 def _means(probe: Probe, group: Group, values: Sequence[HostArray]) -> HostArray:
-    answers = probe.scores([(group, each) for each in values])
-    if probe.model.link:
-        answers = np.exp(probe.log_probabilities(answers))
-    elif len(probe.scale) > 1:
+    answers = probe.predictions([(group, each) for each in values])
+    if len(probe.scale) > 1:
         answers = (answers - probe.mean) / probe.scale
     return np.asarray(probe.shares @ answers)
 
@@ -68,7 +66,7 @@ def _paths(probe: Probe, rows: HostArray, group: Group) -> Iterator[_Path]:
         names = [columns[group[place]].name for place in common]
         yield "category", np.arange(len(names)), names, list(np.eye(len(group))[common])
     elif column.text:
-        known = set(probe.model.codes.get(group[0], np.empty(0)).tolist())
+        known = set(probe.model.levels.get(group[0], {}).values())
         ordered = (name for name, _ in Counter(column.categories()).most_common())
         names = list(islice((n for n in ordered if column.code(n) in known), _CATEGORIES))
         yield "category", np.arange(len(names)), names, [np.array(column.code(n)) for n in names]

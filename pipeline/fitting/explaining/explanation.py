@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from pipeline.data import words
 from pipeline.data.column import Column
-from pipeline.fitting.explaining import dependence, importance
+from pipeline.fitting.explaining import dependence, effort, importance
 from pipeline.fitting.explaining.dependence import POINTS, Curve
 from pipeline.fitting.explaining.probe import Group, Probe
-from pipeline.system.passes import Handle, Passes
-from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.grids.algebra import bins
-from pipeline.model import datasets
 from pipeline.model.model import Model
-from pipeline.terms.grids.term import Blend
 from pipeline.numerics.arrays import HostArray
+from pipeline.system.passes import Handle
+from pipeline.terms.learner import FitContext
+from pipeline.terms.targets import ScaledTargets
 
 _FEWEST_ROWS = 32
 _TASKS = 8
@@ -44,45 +43,45 @@ class Explanation:
             {
                 "importance": ("column", found[:, 0]),
                 "importance_error": ("column", found[:, 1]),
-                "importance_group": ("column", datasets.labels(together)),
+                "importance_group": ("column", words.labels(together)),
                 "importance_rows": self.rows,
             },
-            {"column": datasets.labels(names)},
+            {"column": words.labels(names)},
             {"importance_loss": self.loss},
         )
         if self.curves:
             stored.update(_padded(list(self.curves.values())))
-            stored["curve"] = datasets.labels([_name(group, columns) for group in self.curves])
+            stored["curve"] = words.labels([_name(group, columns) for group in self.curves])
             stored.attrs["dependence_of"] = self.quantity
         return stored
 
 
-def groups_of(model: Model, blend: Blend | None, relevance: HostArray) -> list[Group]:
-    """List what to shuffle, the most promising first. `relevance` has a value for each column."""
-    promise, joined = relevance / (relevance.sum() or 1), dict[int, Group]()
-    if blend:
-        promise, cuts = promise * blend.dense_share.mean(), blend.gridded.cells.cuts[:, 0]
-        for each, count in zip(blend.gridded.inputs, np.bincount(cuts), strict=False):
-            group = bins.positions(each)
-            promise[list(group)] += count / len(cuts)
-            joined |= dict.fromkeys(group, group)
-    ordered = sorted(model.positions, key=lambda position: -promise[position])
+def _groups(model: Model, relevance: HostArray) -> list[Group]:
+    """List what to shuffle, the most relevant first."""
+    together = (group for term in model.terms.values() for group in term.joined_columns())
+    joined = {position: group for group in together for position in group}
+    ordered = sorted(model.positions, key=lambda position: -relevance[position])
     return list(dict.fromkeys(joined.get(position, (position,)) for position in ordered))
 
 
 def explain(
-    passes: Passes,
-    blocks: ScaledBlocks,
-    model: Handle,
+    fit: FitContext,
+    model: Model,
+    placed: Handle,
     sample: HostArray,
-    groups: Sequence[Group],
-    predictions: int,
+    relevance: HostArray,
+    training_work: float,
 ) -> Explanation:
-    """Predict about so many rows in all. If that is too few, the last groups are not measured."""
+    """Explain a model on a sample of test rows. With many columns, the least relevant are skipped.
+
+    `placed` is the model on its device, and `relevance` has a guess for each column of the table.
+    """
+    passes, groups = fit.passes, _groups(model, relevance)
+    predictions = effort.predictions(fit, model, sample, training_work)
     shuffling = int(_SHUFFLING_SHARE * predictions)
     count = min(len(sample), max(_FEWEST_ROWS, shuffling // (len(groups) + 1)))
     measured = groups[: max(_CURVES, shuffling // count)]
-    probe = passes.begin("importance", _probe, blocks, model, sample[:count])
+    probe = passes.begin("importance", _probe, fit.targets, placed, sample[:count])
     before, *words = passes.call("importance", _start, probe).result()
     size = -(-len(measured) // _TASKS)
     shares = [measured[first : first + size] for first in range(0, len(measured), size)]
@@ -98,8 +97,8 @@ def explain(
     return Explanation(rises, curves, count, *words)
 
 
-def _probe(blocks: ScaledBlocks, model: Model, rows: HostArray) -> Probe:
-    return Probe(blocks.raw, model, rows, blocks.targets.mean, blocks.target_scale)
+def _probe(targets: ScaledTargets, model: Model, rows: HostArray) -> Probe:
+    return Probe(targets.raw, model, rows, targets.targets.mean, targets.target_scale)
 
 
 def _start(probe: Probe) -> tuple[HostArray, str, str]:
@@ -122,6 +121,6 @@ def _padded(curves: Sequence[Curve]) -> xr.Dataset:
             "dependence": (("curve", "point", "output"), means),
             "dependence_at": (("curve", "point"), at),
             "dependence_label": (("curve", "point"), labels),
-            "dependence_kind": ("curve", datasets.labels([curve.kind for curve in curves])),
+            "dependence_kind": ("curve", words.labels([curve.kind for curve in curves])),
         }
     )

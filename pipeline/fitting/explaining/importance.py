@@ -9,17 +9,16 @@ from pipeline.numerics.arrays import HostArray
 
 
 def loss_name(probe: Probe) -> str:
-    if link := probe.model.link:
-        return "squared error" if link.name == "linear" else "log loss"
-    return "squared error" if len(probe.scale) == 1 else "standardised squared error"
+    objective = probe.model.objective
+    return "standardised " * (objective.is_quadratic and len(probe.scale) > 1) + objective.loss_name
 
 
 def losses(probe: Probe, scores: HostArray) -> HostArray:
-    """Map scores of changes × rows × outputs to losses of changes × rows, in standard units."""
-    y = probe.raw.targets(probe.rows)
-    if loss_name(probe) == "log loss":
-        return np.asarray(-(probe.log_probabilities(scores) * y).sum(axis=2))
-    return np.asarray((((scores - y) / probe.scale) ** 2).mean(axis=2))
+    """Map scores of changes × rows × width to losses of changes × rows, in standard units."""
+    y, objective = probe.raw.targets(probe.rows), probe.model.objective
+    if objective.is_quadratic:
+        return np.asarray((((scores - y) / probe.scale) ** 2).mean(axis=2))
+    return np.stack([objective.loss(y, each) for each in scores])
 
 
 def unshuffled(probe: Probe) -> HostArray:
@@ -40,5 +39,7 @@ def rises(probe: Probe, before: HostArray, groups: Sequence[Group]) -> HostArray
         mean = each @ shares
         variance = (each - mean[:, None]) ** 2 @ shares**2 * count / (count - 1)
         found.append(np.column_stack([mean, variance**0.5]))
-    unit = probe.scale[0] ** 2 if len(probe.scale) == 1 else 1
+    unit = (
+        probe.scale[0] ** 2 if len(probe.scale) == 1 and probe.model.objective.is_quadratic else 1
+    )
     return np.asarray(np.concatenate(found) * unit)

@@ -34,7 +34,7 @@ class Probe:
     scale: HostArray
 
     def scores(self, changes: Sequence[Change]) -> HostArray:
-        """Predict the rows after each change in turn, as changes × rows × outputs."""
+        """Predict the rows after each change in turn, as scores of changes × rows × width."""
         xp, parts = library(self.raw.gpu), []
         together = max(1, batch_rows(self.raw) // len(self.rows))
         for first in range(0, len(changes), together):
@@ -45,10 +45,11 @@ class Probe:
             parts.append(to_host(self.model.scores(xp.asarray(np.concatenate(copies)))))
         return np.concatenate(parts).reshape(len(changes), len(self.rows), -1)
 
-    def log_probabilities(self, scores: HostArray) -> HostArray:
-        assert self.model.link
-        logs = self.model.link.log_probabilities(scores.reshape(-1, scores.shape[-1]))
-        return np.asarray(logs).reshape(scores.shape)
+    def predictions(self, changes: Sequence[Change]) -> HostArray:
+        """Link those scores, which gives the values or the probabilities."""
+        scores = self.scores(changes)
+        linked = self.model.objective.linked(scores.reshape(-1, scores.shape[2]))
+        return np.asarray(linked.reshape(*scores.shape[:2], -1))
 
     @property
     def shares(self) -> HostArray:

@@ -117,9 +117,11 @@ class Bank:
         best = self.contest.losses[: GRADIENT + bool(self.ridge)].argmin()
         return self.ridge.weights if self.ridge and best == GRADIENT else self.weights[best]
 
-    def link(self, step: Replay) -> str:
-        """Name the function that turns the outputs of `best_weights` into probabilities."""
-        return "linear" if self.ridge and self.best_weights() is self.ridge.weights else "softmax"
+    def objective(self, step: Replay) -> str:
+        """Name the objective whose link turns the outputs of `best_weights` into probabilities."""
+        return (
+            "indicators" if self.ridge and self.best_weights() is self.ridge.weights else "softmax"
+        )
 
     def _opinions(self, step: Replay, tile: Tile) -> HostArray:
         """Gather opinions (rows, heads, outputs). The heads that learn row by row also do that."""

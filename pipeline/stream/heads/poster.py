@@ -57,8 +57,8 @@ class Poster:
     def best_weights(self) -> HostArray:
         return self.weights
 
-    def link(self, step: Replay) -> str:
-        return "logistic" if step.loss == "squared" else "softmax"
+    def objective(self, step: Replay) -> str:
+        return "one_against_rest" if step.loss == "squared" else "softmax"
 
 
 def rule(step: Replay) -> tuple[tuple[float, bool], tuple[float, float]]:

@@ -5,13 +5,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Shape
-from pipeline.data.blocks import Blocks
-from pipeline.system.passes import Passes
-from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import library
-from pipeline.settings import Fit
+from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Shape
+from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.learner import FitContext
 
 _FEWEST_NEURONS = 16
 _GROWTH = 1.05
@@ -22,6 +20,8 @@ _PROBE_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Budget:
+    """A deadline, with the speed and the memory that the cluster was measured to have."""
+
     deadline: float  # on the clock of time.perf_counter
     rate: float  # of one task, in operations a second
     lanes: int
@@ -30,15 +30,15 @@ class Budget:
     test_rows: int
 
     @classmethod
-    def measured(cls, passes: Passes, step: Fit, raw: Blocks, started: float) -> "Budget | None":
+    def measured(cls, fit: FitContext) -> "Budget | None":
         """Measure the cluster after the survey, whose time stands for that of reading the table."""
+        passes, step, raw = fit.passes, fit.step, fit.raw
         if step.time_budget is None:
             return None
         rate, card = passes.call("measure", _probe, raw.gpu, step.settled().precision).result()
         memory = card or passes.worker_memory()
         lanes = min(passes.lanes(), len(raw.holding(test=False)))
-        deadline, reading = started + step.time_budget, passes.seconds["survey"]
-        return cls(deadline, rate, lanes, memory, reading, raw.split.test_rows)
+        return cls(fit.deadline, rate, lanes, memory, passes.seconds["survey"], raw.split.test_rows)
 
     def left(self) -> float:
         return self.deadline - time.perf_counter()

@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.data.blocks import Examples
 from pipeline.data.folds import Folds
-from pipeline.data.held_back import HeldBack
-from pipeline.terms.dense import search
-from pipeline.terms.dense import wild_inputs as wild_values
-from pipeline.terms.dense.budget import Budget
-from pipeline.terms.dense.outliers import Outliers
-from pipeline.system.passes import Passes
-from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.settings import Fit
 from pipeline.settings.steps import MAX_NEURONS
+from pipeline.terms.dense import search, wild_inputs
+from pipeline.terms.dense.algebra.costs import Shape
+from pipeline.terms.dense.budget import Budget
+from pipeline.terms.dense.outliers import Outliers
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.learner import FitContext
 
 _MOST_PASSES = 40
 _SEARCH_SHARE = 1 / 3  # of a time budget
@@ -69,28 +67,28 @@ class Choices:
 
 
 def settle(
-    passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
+    fit: FitContext, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
 ) -> Choices:
     """Choose the scaling, the layer, the size and the solver, in that order."""
-    together = HeldBack.like_the_test(blocks.raw).together
+    passes, step = fit.passes, replace(fit.step, time_budget=None)  # the budget now stands for it
     # Among rows that belong together, leave-one-out error falls with any finer fit.
-    free = step.solver == step.precision == "auto" and not (step.tf32 or together)
-    outliers = wild_values.screen(passes, blocks, pilot)
+    free = step.solver == step.precision == "auto" and not (step.tf32 or fit.rows_go_together)
+    outliers = wild_inputs.screen(passes, blocks, pilot)
     if step.scaling == "robust" or (step.scaling == "auto" and step.searches):
-        blocks = wild_values.tamed(passes, blocks, pilot, outliers.inputs)
+        blocks = wild_inputs.tamed(passes, blocks, pilot, outliers.inputs)
         outliers = replace(outliers, bounded=True)
     choices = Choices(step, blocks, budget, free, outliers=outliers)
     if step.scaling == "robust":
         choices = replace(choices, blocks=replace(blocks, warp=blocks.robust(pilot)))
     if step.searches:
-        choices = _with_layer(passes, choices, pilot)
+        choices = _with_layer(fit, choices, pilot)
     if budget:
         choices = _with_size(choices, budget)
     choices = Solver.named(step.solver).settle(choices)
     return replace(choices, step=choices.step.settled())
 
 
-def _with_layer(passes: Passes, choices: Choices, pilot: Examples) -> Choices:
+def _with_layer(fit: FitContext, choices: Choices, pilot: Examples) -> Choices:
     step, shape, budget = choices.step, choices.shape, choices.budget
     if not budget:
         neurons = search.last_round(shape, step.neurons, shape.cheapest(choices.loo_rows))
@@ -99,14 +97,13 @@ def _with_layer(passes: Passes, choices: Choices, pilot: Examples) -> Choices:
     else:
         return choices.because("Chose the plain layer: comparing others would take too long.")
     unwarped = replace(choices.blocks, warp=None)
-    tried = search.search(passes, step, unwarped, pilot, neurons)
+    tried = search.search(fit, step, unwarped, pilot, neurons)
     if not budget:
-        tried = search.play_off(passes, unwarped, tried, step.neurons, neurons)
+        tried = search.play_off(fit, unwarped, tried, step.neurons, neurons)
     best, errors = tried[0].entrant, {str(trial.entrant): trial.error for trial in tried}
     blocks = replace(choices.blocks, warp=best.warp)
     chosen = replace(choices, step=best.step, blocks=blocks, layer_errors=errors)
-    together = HeldBack.like_the_test(blocks.raw).together
-    error = "error on held-back rows" if together else "leave-one-out error"
+    error = "error on held-back rows" if fit.rows_go_together else "leave-one-out error"
     return chosen.because(f"Chose the layer with the least {error}: {best}.")
 
 

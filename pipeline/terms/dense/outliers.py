@@ -21,7 +21,6 @@ class Outliers:
     bounded: bool = False  # whether the inputs were scaled without theirs
 
     def notes(self, raw: Blocks) -> Iterator[str]:
-        yield from (wild.note for wild in raw.problem.wild)
         columns = raw.problem.table.columns
         outcome = (
             "The fit scaled the column by those others. Check the data."

@@ -9,17 +9,19 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from pipeline.data.blocks import Examples
+from pipeline.data.held_back import HeldBack
+from pipeline.numerics.arrays import HostArray, namespace
+from pipeline.settings import Fit
+from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra import trials
 from pipeline.terms.dense.algebra.costs import Shape
+from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.network import SHUFFLED_ROWS
 from pipeline.terms.dense.algebra.trials import Entrant, Trial, TrialRows
 from pipeline.terms.dense.algebra.warp import Warp
-from pipeline.data.blocks import Examples
-from pipeline.data.held_back import HeldBack
-from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.numerics.arrays import namespace
-from pipeline.settings import Fit
+from pipeline.terms.learner import FitContext
 
 _NEURONS = 384
 _LARGER = (512, 768, 1024, 1536, 2048)
@@ -38,9 +40,10 @@ _PLAY_OFF_NEURONS, _SHARPER = 1024, 3
 
 
 def search(
-    passes: Passes, step: Fit, blocks: ScaledBlocks, pilot: Examples, neurons: int
+    fit: FitContext, step: Fit, blocks: ScaledBlocks, pilot: Examples, neurons: int
 ) -> list[Trial]:
     """Run the rounds, and give the trials that have so many `neurons`, best first."""
+    passes = fit.passes
     features, blocks = len(blocks.raw.features), replace(blocks, precision="float64")
     warps = {"robust": blocks.robust(pilot), "standard": Warp.none(features)}
     first, *others = [name for name in warps if step.scaling in (name, "auto")]
@@ -56,12 +59,12 @@ def search(
         made: Entrant = passes.call("search", Trial.weighted, trial, rows, unweighted).result()
         return made
 
-    small = _Contest(passes, pilot_rows(passes, blocks, pilot), min(neurons, _NEURONS))
+    small = _Contest(passes, pilot_rows(fit, blocks, pilot), min(neurons, _NEURONS))
     small.enter(entrant(kind, first) for kind in trials.kinds(step, gammas[:2]))
     small.enter(entrant(t.entrant.step, scaling) for t in small.tried[:2] for scaling in others)
     best, last = small.tried[0], small
     if neurons > small.neurons:
-        last = _Contest(passes, _sampled(passes, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
+        last = _Contest(passes, _sampled(fit, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
     focused = weighted(best, small.rows)
     kinds = trials.kinds(replace(step, scaling=focused.step.scaling), gammas)
     last.enter([best.entrant, *(replace(focused, step=kind) for kind in kinds)])
@@ -73,7 +76,7 @@ def search(
 
 
 def play_off(
-    passes: Passes, blocks: ScaledBlocks, tried: list[Trial], neurons: int, trial_neurons: int
+    fit: FitContext, blocks: ScaledBlocks, tried: list[Trial], neurons: int, trial_neurons: int
 ) -> list[Trial]:
     """Try the winner again at a larger size, against a sharper RBF layer, if there is detail.
 
@@ -87,7 +90,7 @@ def play_off(
     *_, blunter, sharpest = (widths[gamma] for gamma in sorted(widths))
     if sharpest is tried[0] or sharpest.error > _DETAIL * blunter.error:
         return tried
-    contest = _Contest(passes, _sampled(passes, replace(blocks, precision="float64"), rows), size)
+    contest = _Contest(fit.passes, _sampled(fit, replace(blocks, precision="float64"), rows), size)
     sharper = replace(sharpest.entrant.step, gamma=_SHARPER * max(widths))
     contest.enter([tried[0].entrant, replace(sharpest.entrant, step=sharper)])
     return contest.tried
@@ -138,29 +141,35 @@ def _round_cost(shape: Shape, neurons: int, rows: int) -> float:
     return _ROUND * (trial.exact(trials.LEFT_OUT_ROWS) + trial.serial())
 
 
-def pilot_rows(passes: Passes, blocks: ScaledBlocks, pilot: Examples) -> Handle:
-    """Give the `TrialRows` of the pilot or, where rows belong together, of a sample as large."""
-    if HeldBack.like_the_test(blocks.raw).together:
-        return _sampled(passes, blocks, len(pilot.x))
-    return passes.begin("search", TrialRows.all_learned, passes.begin("search", blocks.rows, pilot))
-
-
-def _sampled(passes: Passes, blocks: ScaledBlocks, size: int) -> Handle:
-    held_back, training = (
-        HeldBack.like_the_test(blocks.raw),
-        blocks.raw.holding(test=False),
+def pilot_rows(fit: FitContext, blocks: ScaledBlocks, pilot: Examples) -> Handle:
+    """Give the `TrialRows` of the pilot or, where rows go together, of a sample as large."""
+    if fit.rows_go_together:
+        return _sampled(fit, blocks, len(pilot.x))
+    return fit.passes.begin(
+        "search", _with_judges, blocks, fit.passes.begin("search", blocks.rows, pilot), None
     )
-    rows = passes.reduce("search", training, _sample, operator.add, blocks, held_back, size)
-    return passes.begin("search", TrialRows.usable, rows)
+
+
+def _sampled(fit: FitContext, blocks: ScaledBlocks, size: int) -> Handle:
+    rule, judges = fit.held_back if fit.held_back and fit.rows_go_together else (HeldBack(0), None)
+    training = blocks.raw.holding(test=False)
+    rows = fit.passes.reduce("search", training, _sample, operator.add, blocks, rule, size)
+    return fit.passes.begin("search", _with_judges, blocks, rows, judges)
+
+
+def _sample(blocks: ScaledBlocks, rule: HeldBack, size: int, block: range) -> Rows:
+    raw = blocks.raw
+    rows = raw.table_rows(block, test=False, sample=raw.split.sample(block, size, "search"))
+    learned = namespace(rows).asarray(~rule.of(raw, block, rows)[0])
+    return blocks.rows(raw.examples(rows[learned]).weighing())
+
+
+def _with_judges(blocks: ScaledBlocks, learned: Rows, judges: HostArray | None) -> TrialRows:
+    if judges is None:
+        return TrialRows(learned, learned[:0])
+    some = judges[:: -(-len(judges) // trials.LEFT_OUT_ROWS)]
+    return TrialRows(learned, blocks.rows(blocks.raw.examples(some)))
 
 
 def _trial(rows: TrialRows, neurons: int, entrant: Entrant) -> Trial:
     return entrant.trial(rows, neurons)
-
-
-def _sample(blocks: ScaledBlocks, held_back: HeldBack, size: int, block: range) -> TrialRows:
-    raw = blocks.raw
-    rows = raw.table_rows(block, test=False, sample=raw.split.sample(block, size, "search"))
-    held, judged = (marks & held_back.together for marks in held_back.of(raw, block, rows))
-    sides = (raw.examples(rows[namespace(rows).asarray(side)]) for side in (~held, judged))
-    return TrialRows(*(blocks.rows(side.weighing()) for side in sides))

@@ -1,86 +1,132 @@
 """The dense term of a model: a random layer and its linear neurons, on standardised features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
 
-from pipeline.terms.dense.algebra.design import Design
-from pipeline.terms.dense.algebra.network import Network
-from pipeline.terms.dense.algebra.warp import Warp
+from pipeline.data import unseen
 from pipeline.data.column import Form
 from pipeline.data.features import Features
 from pipeline.hidden.layer import Layer
-from pipeline.model import datasets
 from pipeline.numerics.arrays import Array, HostArray, namespace
-from pipeline.numerics.moments import standardised
+from pipeline.objectives.calibration import Calibration
+from pipeline.objectives.objective import scores_of
+from pipeline.terms import feature_lists
+from pipeline.terms.dense.algebra.design import Design
+from pipeline.terms.dense.algebra.network import Network
+from pipeline.terms.dense.algebra.warp import Warp
+from pipeline.terms.dense.scaling import Scaling
+from pipeline.terms.term import Term, values
+
+if TYPE_CHECKING:
+    from pipeline.numerics.onnx_graph import Graph, Tensor
+
+_STATISTICS = "input_min", "input_max", "input_mean", "input_scale", "input_reach"
+_BEND = "bend_centre", "bend_width", "bend_mean"
+# In operations: a neuron's activation, and the preparation of a feature.
+_NEURON, _FEATURE = 40, 1000
 
 
 @dataclass(frozen=True)
-class Preprocessing:
-    """Makes the layer's inputs from the rows of a table."""
+class Dense(Term):
+    """Its outputs are the network's, times `scale`, plus `offset`.
 
-    features: Features
-    statistics: HostArray  # a row each of low, high, mean, scale and perhaps reach
-    warp: Warp | None
-    precision: str = "float64"
+    They are its scores, unless it has a calibration. Its scores are then a `share` of the logits.
+    """
 
-    @property
-    def means(self) -> HostArray:
-        return np.asarray(self.statistics[2])
-
-    def __call__(self, block: Array) -> Array:
-        z = standardised(self.features.of(block), self.statistics)
-        return (self.warp(z) if self.warp else z).astype(self.precision, copy=False)
-
-
-@dataclass(frozen=True)
-class Dense:
-    """Its outputs are the network's, times `scale`, plus `offset`."""
-
-    preprocessing: Preprocessing
+    scaling: Scaling
     network: Network
-    scale: HostArray
-    offset: HostArray
-
-    @classmethod
-    def stored(cls, step: xr.Dataset, forms: Sequence[Form]) -> "Dense":
-        """Read it from a step's variables, for a table with these columns."""
-        v = {str(name): array.values for name, array in step.data_vars.items()}
-        bend = [v[f"bend_{part}"] for part in ("centre", "width", "mean") if "bend_width" in v]
-        parts = ["min", "max", "mean", "scale", *["reach"] * ("input_reach" in v)]
-        gain = v.get("input_gain")
-        preprocessing = Preprocessing(
-            Features.bound(datasets.stored_features(step), forms),
-            np.stack([v[f"input_{part}"] for part in parts]),
-            None if gain is None else Warp(gain, gain, np.stack(bend) if bend else None),
-        )
-        network = _network(v, step.attrs["activation"], step.attrs["gamma"])
-        return cls(preprocessing, network, np.ones(1), np.zeros(1))
+    scale: HostArray = field(default_factory=lambda: np.ones(1))
+    offset: HostArray = field(default_factory=lambda: np.zeros(1))
+    calibration: Calibration | None = None
+    share: HostArray = field(default_factory=lambda: np.ones(1))  # for each score
 
     @property
     def positions(self) -> Sequence[int]:
-        return list(self.preprocessing.features.column.tolist())
+        return list(self.scaling.features.column.tolist())
+
+    def scores(self, block: Array) -> Array:
+        xp, outputs = namespace(block), self.network.outputs(self.scaling(block))
+        outputs = outputs * xp.asarray(self.scale) + xp.asarray(self.offset)
+        if not self.calibration:
+            return outputs
+        logits = self.calibration.log_probabilities(outputs)
+        return scores_of(logits, len(self.share)) * xp.asarray(self.share)
+
+    def variables(self, forms: Sequence[Form]) -> xr.Dataset:
+        """Lay it out with H's shift, the scale and the offset folded into the coefficients."""
+        network, warp = self.network, self.scaling.warp
+        layer, beta = network.design.layer, network.beta * self.scale
+        neurons, intercept = (
+            len(layer.bias),
+            network.intercept - network.design.shift @ network.beta,
+        )
+        linear = np.zeros((len(layer.weights), beta.shape[1]))
+        linear[layer.linear] = beta[neurons:]
+        by_feature = dict(zip(_STATISTICS, self.scaling.statistics, strict=False))
+        if warp:
+            by_feature["input_gain"] = warp.gain
+            by_feature.update(zip(_BEND, () if warp.bend is None else warp.bend, strict=False))
+        arrays = {name: ("feature", array) for name, array in by_feature.items()} | {
+            "weights": (("feature", "neuron"), layer.weights),
+            "bias": ("neuron", layer.bias),
+            "beta": (("neuron", "output"), beta[:neurons]),
+            "linear_beta": (("feature", "output"), linear),
+            "intercept": ("output", intercept * self.scale + self.offset),
+        }
+        if self.calibration:
+            arrays |= self.calibration.arrays() | {"share": ("score", self.share)}
+        attributes = {"activation": layer.activation, "gamma": layer.gamma}
+        return xr.Dataset(arrays, feature_lists.coordinates(self.scaling.features), attributes)
+
+    @classmethod
+    def stored(cls, group: xr.Dataset, forms: Sequence[Form]) -> Self:
+        v = values(group)
+        bend = np.stack([v[name] for name in _BEND]) if _BEND[0] in v else None
+        scaling = Scaling(
+            Features.bound(feature_lists.stored(group), forms),
+            np.stack([v[name] for name in _STATISTICS if name in v]),
+            Warp(v["input_gain"], v["input_gain"], bend) if "input_gain" in v else None,
+        )
+        activation, gamma = group.attrs["activation"], group.attrs["gamma"]
+        layer = Layer(activation, v["weights"], v["bias"], gamma, np.arange(len(v["weights"])))
+        beta = np.vstack([v["beta"], v["linear_beta"]])
+        network = Network(Design(layer, np.zeros(layer.width)), beta, v["intercept"])
+        share = v.get("share", np.ones(1))
+        return cls(scaling, network, calibration=Calibration.stored(v), share=share)
+
+    def onnx(self, g: "Graph", block: "Tensor") -> "Tensor":
+        from pipeline.terms.dense import onnx_form  # onnx is an extra
+
+        outputs = onnx_form.outputs(g, self.network, self.scaling, block)
+        if not self.calibration:
+            return outputs
+        logits = self.calibration.onnx(g, outputs)
+        if len(self.share) == 1:
+            logits = g("Sub", g.columns(logits, [1]), g.columns(logits, [0]))
+        return g("Mul", logits, self.share)
 
     @property
-    def codes(self) -> Mapping[int, HostArray]:
-        return self.preprocessing.features.category_codes
+    def levels(self) -> Mapping[int, Mapping[str, float]]:
+        return self.scaling.features.category_levels
 
-    def on(self, xp: Any) -> "Dense":
+    def averaged(self) -> Sequence[unseen.KnownCategories]:
+        return unseen.known_categories(self.scaling.features, self.scaling.statistics[2])
+
+    def on(self, xp: Any) -> Self:
         return replace(self, network=self.network.on(xp))
 
-    def outputs(self, block: Array) -> Array:
-        xp, outputs = namespace(block), self.network.outputs(self.preprocessing(block))
-        return outputs * xp.asarray(self.scale) + xp.asarray(self.offset)
+    @property
+    def row_work(self) -> float:
+        features, (width, outputs) = len(self.scaling.features), self.network.beta.shape
+        return float(width * (2 * (features + outputs) + _NEURON) + _FEATURE * features)
+
+    @property
+    def row_values(self) -> int:
+        return len(self.network.beta)
 
 
-def _network(v: dict[str, HostArray], activation: str, gamma: float) -> Network:
-    bias, intercept = v["bias"], v["intercept"]
-    if "threshold" in v:  # an incremental ReLU: max(d, t) = t + max(d - t, 0)
-        activation, bias = "relu", bias - v["threshold"]
-        intercept = intercept + v["threshold"] @ v["beta"]
-    layer = Layer(activation, v["weights"], bias, gamma, np.arange(len(v["weights"])))
-    beta = np.vstack([v["beta"], v["linear_beta"]])
-    return Network(Design(layer, np.zeros(layer.width)), beta, intercept)
+TERM = Dense

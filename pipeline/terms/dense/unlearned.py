@@ -4,49 +4,25 @@ The term leaves each row out in turn. Where a row's neighbours would give it awa
 again without them all, and that second fit also chooses its penalty.
 """
 
-import operator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from pipeline.data.held_back import HeldBack
+from pipeline.numerics.arrays import Array, HostArray, library, namespace, to_host
+from pipeline.numerics.moments import Moments
+from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.selection import Solution
-from pipeline.data.held_back import FEWEST_ROWS, TOGETHER_SHARE, HeldBack
-from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.numerics.arrays import Array, HostArray, library, namespace, to_host
-from pipeline.numerics.moments import Moments
+from pipeline.terms.learner import HeldBackRows
 
-_MOST_ROWS, _MOST_VALUES = 4096, 2**22
 # The dense term's second fit has at most so many columns of H, and so many rows for each.
-_REFITTED_WIDTH, _ROWS_FOR_EACH = 2048, 32
-
-
-@dataclass(frozen=True)
-class Unlearned:
-    """Some training rows, and what the model's terms made of them before they learned them."""
-
-    held_back: HeldBack
-    rows: Handle  # to rows × the table's columns
-    grids: Handle | float = 0.0  # to rows × outputs, standardised
-    dense: Handle | None = None  # likewise, if the term was fitted again without the rows
-    dense_share: HostArray | float = 1.0  # of the dense term's outputs, which add to the grids'
-
-
-def gathered(passes: Passes, blocks: ScaledBlocks) -> Unlearned:
-    """Sample the rows for a model that has no grids, and so held none back."""
-    raw = blocks.raw
-    width = len(raw.columns) + len(raw.features) + raw.problem.outputs
-    share = min(_MOST_ROWS, max(256, _MOST_VALUES // width)) / raw.split.train_rows
-    held_back = HeldBack.like_the_test(raw, min(share, TOGETHER_SHARE))
-    held_back = held_back if held_back.together else HeldBack(share)
-    training = raw.holding(test=False)
-    parts = passes.reduce("hold back", training, _held, operator.add, blocks, held_back)
-    return Unlearned(held_back, passes.call("hold back", _joined, parts))
+_REFITTED_WIDTH, _ROWS_FOR_EACH, _FEWEST_ROWS = 2048, 32, 4096
 
 
 def left_out(
@@ -57,7 +33,8 @@ def left_out(
     rows = blocks.rows(blocks.raw.examples(table_rows))
     y, outputs = to_host(rows.y), np.empty(rows.y.shape)
     for penalty in np.unique(solution.penalty):
-        own, penalised = solution.penalty == penalty, replace(winner, penalties=penalty[None])
+        own = np.broadcast_to(solution.penalty == penalty, y.shape[1])
+        penalised = replace(winner, penalties=penalty[None])
         outputs[:, own] = to_host(penalised.left_out_outputs(rows))[:, own]
 
     def slack(eigenvalues: HostArray) -> HostArray:
@@ -71,34 +48,21 @@ def left_out(
 
 
 def refitted(
-    passes: Passes, blocks: ScaledBlocks, solution: Solution, candidates: Handle, held: Unlearned
-) -> tuple[Solution, Unlearned] | None:
+    passes: Passes, blocks: ScaledBlocks, solution: Solution, candidates: Handle, held: HeldBackRows
+) -> tuple[Solution, Handle]:
     """Fit the same layer to a sample of the rows that are not held back, and judge by those.
 
-    This gives the solution at the penalty that they favour, and their outputs. It gives None if
-    either side has too few rows.
+    This gives the solution at the penalty that they favour, and their outputs.
     """
     design = solution.model.design
     design = design.only(np.arange(min(design.layer.width, _REFITTED_WIDTH)))
     exact = passes.call("hold back", _placed, design, blocks.raw.gpu)
     training, size = blocks.raw.holding(test=False), _ROWS_FOR_EACH * design.layer.width
-    shared = blocks, exact, held.held_back, max(size, _MOST_ROWS)
+    shared = blocks, exact, held.rule, max(size, _FEWEST_ROWS)
     summary = passes.reduce("hold back", training, _summary, _merged, *shared)
     given = blocks, exact, summary, solution, candidates, held.rows
-    if (found := passes.call("hold back", _judged, *given).result()) is None:
-        return None
-    return found[0], replace(held, dense=passes.begin("hold back", np.asarray, found[1]))
-
-
-def _held(blocks: ScaledBlocks, held_back: HeldBack, block: range) -> list[HostArray]:
-    raw = blocks.raw
-    rows = raw.table_rows(block, test=False)
-    taken = to_host(rows[namespace(rows).asarray(held_back.of(raw, block, rows)[1])])
-    return [taken[raw.problem.weights(taken) > 0]]
-
-
-def _joined(parts: list[HostArray]) -> HostArray:
-    return np.concatenate(parts)
+    solution, outputs = passes.call("hold back", _judged, *given).result()
+    return solution, passes.begin("hold back", np.asarray, outputs)
 
 
 def _placed(design: Design, gpu: bool) -> Exact:
@@ -126,10 +90,8 @@ def _judged(
     solution: Solution,
     candidates: list[Candidate],
     table_rows: HostArray,
-) -> tuple[Solution, HostArray] | None:
+) -> tuple[Solution, HostArray]:
     gram, seen = summary
-    if min(seen.rows, len(table_rows)) < FEWEST_ROWS:
-        return None
     # Like the whole model, it does not go beyond the range that it learned, as of later times.
     examples = blocks.raw.examples(table_rows)
     bounded = np.where(seen.present > 0, np.clip(examples.x, seen.low, seen.high), np.nan)
@@ -138,7 +100,7 @@ def _judged(
 
     def like(penalties: HostArray) -> HostArray:
         """Fewer neurons each take a larger coefficient, and so a smaller penalty."""
-        return (penalties * narrowed / winner.design.layer.width).clip(spectrum.floor)
+        return np.asarray((penalties * narrowed / winner.design.layer.width).clip(spectrum.floor))
 
     errors = Candidate(exact.design, spectrum, like(winner.penalties)).error_on_new(rows)
     chosen = selection.choose([winner], [errors], pooled=bool(blocks.raw.problem.classes))

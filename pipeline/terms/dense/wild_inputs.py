@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data.blocks import Blocks, Examples
-from pipeline.terms.dense.outliers import Outliers
-from pipeline.system.passes import Passes
-from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.numerics import pooling
 from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.numerics.extremes import Extremes, Wild, suspects
 from pipeline.numerics.moments import Moments
+from pipeline.system.passes import Passes
+from pipeline.terms.dense.outliers import Outliers
+from pipeline.terms.dense.scaled import ScaledBlocks
 
 # A mean that is so many typical deviations from the median would round the typical values away.
 _DISPLACED = 1e6

@@ -1,1 +1,1 @@
-"""The passes that fit grids: bin, screen on a pilot, solve on all rows, and blend."""
+"""The grids: sparse random features, screened on a pilot and then solved on all rows."""

@@ -5,26 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.objectives.objective import Loss
-from pipeline.terms.grids.rows import Samples
-from pipeline.terms.grids.sizes import Sizes
-from pipeline.system.passes import Handle, Passes
-from pipeline.terms.grids.algebra.bins import Binning
-from pipeline.terms.grids.algebra.grid import Cells, Grid
-from pipeline.terms.grids.algebra.screening import Binned, Choice, Effort, Stagewise, screen
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
+from pipeline.system.passes import Handle, Passes
+from pipeline.terms.grids.algebra.grid import Cells, Grid
+from pipeline.terms.grids.algebra.screening import Binned, Choice, Effort, Stagewise, screen
+from pipeline.terms.grids.rows import BinnedBlocks, Samples
+from pipeline.terms.grids.sizes import Sizes
+from pipeline.terms.targets import ScaledTargets
 
 _MOST_COUNTED = 4096
 _FEWEST_ROWS = 2  # a cell of one row would store that row's bins and its error
-
-
-@dataclass(frozen=True)
-class Objective:
-    """What the grids minimise, and the outputs from which they start."""
-
-    loss: Loss
-    constant: HostArray  # float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +44,9 @@ class Screened:
 
 def choose(
     passes: Passes,
-    inputs: Sequence[Binning],
+    blocks: BinnedBlocks,
     samples: Handle,
-    objective: Objective,
     sizes: Sizes,
-    seed: int,
     seconds: float,
     first: int = 0,
 ) -> Screened:
@@ -65,29 +54,25 @@ def choose(
     efforts = sizes.efforts
     each = seconds / -(-len(efforts) // passes.lanes())
     numbered = [(i, replace(effort, seconds=each)) for i, effort in enumerate(efforts, first)]
-    parts = passes.map("screen", _screened, numbered, inputs, samples, objective, sizes, seed)
+    parts = passes.map("screen", _screened, numbered, blocks, samples, sizes)
     return Screened.average(parts)
 
 
 def _screened(
-    inputs: Sequence[Binning],
-    samples: Samples,
-    objective: Objective,
-    sizes: Sizes,
-    seed: int,
-    numbered: tuple[int, Effort],
+    blocks: BinnedBlocks, samples: Samples, sizes: Sizes, numbered: tuple[int, Effort]
 ) -> Screened:
-    number, effort = numbered
+    (number, effort), inputs, targets = numbered, blocks.inputs, blocks.targets
+    seed = targets.raw.split.seed
     rng, census, held_back = generator(seed, "grids", number), samples.census, samples.held_back
     pilot = census[np.sort(rng.permutation(len(census))[: sizes.pilot_rows])]
-    given = inputs, pilot, held_back, objective.loss, objective.constant, effort
+    given = inputs, pilot, held_back, targets.objective, targets.start, effort
     chosen = screen(*given, int(rng.integers(2**62)))
     grids = [choice.grid for choice in chosen]
     kept, counts = _fullest(grids, census + held_back, sizes.most_cells // len(sizes.efforts))
     gains = np.zeros(len(inputs))
     for choice in chosen:
         np.add.at(gains, choice.grid.cuts[:, 0], choice.gain / len(choice.grid.cuts))
-    steps = (_steps(rows, objective, effort, chosen, kept) for rows in (pilot, pilot + held_back))
+    steps = (_steps(rows, targets, effort, chosen, kept) for rows in (pilot, pilot + held_back))
     return Screened(Cells.of(grids, kept), counts, next(steps), next(steps), gains)
 
 
@@ -108,14 +93,14 @@ def _fullest(grids: Sequence[Grid], rows: Binned, most: int) -> tuple[list[HostA
 
 def _steps(
     rows: Binned,
-    objective: Objective,
+    targets: ScaledTargets,
     effort: Effort,
     chosen: Sequence[Choice],
     kept: Sequence[HostArray],
 ) -> HostArray:
     model, width = (
-        Stagewise(rows, objective.loss, objective.constant, effort.rate),
-        objective.loss.width,
+        Stagewise(rows, targets.objective, targets.start, effort.rate),
+        len(targets.start),
     )
     pairs = zip(chosen, kept, strict=True)
     return np.concatenate([model.step(c.grid, c.penalty)[slots, :width] for c, slots in pairs])

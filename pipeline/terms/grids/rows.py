@@ -10,36 +10,28 @@ import numpy as np
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import PERIODS
 from pipeline.data.held_back import HeldBack
-from pipeline.terms.grids.sizes import KEPT_BYTES, Sizes
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.system.passes import Handle, Passes
-from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.bins import Binning, Levels, Scale
 from pipeline.terms.grids.algebra.screening import Binned
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.terms.grids.sizes import KEPT_BYTES, Sizes
+from pipeline.terms.targets import ScaledTargets
 
 
 @dataclass(frozen=True)
 class Samples:
-    """What the screenings work on. `held_back_rows` are `held_back` with the table's columns."""
+    """The screenings learn from the census, and are judged by the held-back rows."""
 
     census: Binned
     held_back: Binned
-    held_back_rows: HostArray
-
-    def __add__(self, later: "Samples") -> "Samples":
-        rows = np.concatenate([self.held_back_rows, later.held_back_rows])
-        return Samples(self.census + later.census, self.held_back + later.held_back, rows)
-
-    def counts(self) -> tuple[int, int]:
-        return len(self.census), len(self.held_back)
 
 
 @dataclass(frozen=True)
 class BinnedBlocks:
     """Reads runs of blocks, and bins them."""
 
-    scaled: ScaledBlocks
+    targets: ScaledTargets
     inputs: Sequence[Binning]
     held_back: HeldBack
 
@@ -48,7 +40,7 @@ class BinnedBlocks:
 
     def runs(self, rows: int) -> Mapping[range, int]:
         """Join the blocks into runs of about so many rows, and count each one's training rows."""
-        counts = self.scaled.raw.holding(test=False)
+        counts = self.targets.raw.holding(test=False)
         blocks, size = list(counts), max(1, round(rows / max(counts.values())))
         groups = (blocks[start : start + size] for start in range(0, len(blocks), size))
         return {range(g[0].start, g[-1].stop): sum(map(counts.__getitem__, g)) for g in groups}
@@ -67,7 +59,7 @@ class BinnedBlocks:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _read(self, run: range) -> tuple[Binned, Array]:
-        raw, parts, marks = self.scaled.raw, [], []
+        raw, parts, marks = self.targets.raw, [], []
         for block in raw.ahead(raw.blocks_in(run)):
             rows = raw.table_rows(block, test=False)
             parts.append(self.binned(rows))
@@ -78,41 +70,36 @@ class BinnedBlocks:
             self._kept[run] = found
         return found
 
-    def samples(self, size: int, block: range) -> Samples:
-        """Take the block's held-back rows, and its part of a census of `size` other rows."""
-        raw = self.scaled.raw
-        rows = raw.table_rows(block, test=False)
-        held, looked_at = self.held_back.of(raw, block, rows)
-        counted = np.zeros(len(rows), bool)
-        counted[raw.split.sample(block, size, "census")] = True
-        census, judged = (_weighing(raw, rows, chosen) for chosen in (counted & ~held, looked_at))
-        return Samples(self.binned(census), self.binned(judged), judged)
+    def census(self, size: int, block: range) -> Binned:
+        """Take the block's part of a sample of `size` rows, without the held-back ones."""
+        raw = self.targets.raw
+        rows, sample = raw.table_rows(block, test=False), raw.split.sample(block, size, "census")
+        learned = sample[~self.held_back.of(raw, block, rows)[0][sample]]
+        taken = to_host(rows[namespace(rows).asarray(learned)])
+        return self.binned(taken[raw.problem.weights(taken) > 0])
 
     def binned(self, rows: Array) -> Binned:
-        y, weight = self.scaled.goals(rows)
+        y, weight = self.targets.goals(rows)
         return Binned(bins.binned(self.inputs, rows), y.astype("float32"), weight.astype("float32"))
 
 
-def binnings(passes: Passes, raw: Blocks, positions: Sequence[int], sizes: Sizes) -> list[Binning]:
+def binnings(
+    passes: Passes, raw: Blocks, held_back: HeldBack, positions: Sequence[int], sizes: Sizes
+) -> list[Binning]:
     """Find the bins of these columns from a sample, and leave out those that are constant in it."""
     training, size = raw.holding(test=False), sizes.binning_rows
     sample = passes.reduce("bins", training, _sampled, operator.add, raw, size)
-    found: list[Binning] = passes.call("bins", _binnings, raw, positions, size, sample).result()
+    found: list[Binning] = passes.call(
+        "bins", _binnings, raw, held_back, positions, size, sample
+    ).result()
     return found
 
 
-def sampled(passes: Passes, blocks: BinnedBlocks, sizes: Sizes) -> Handle:
-    """Gather the `Samples` on a worker."""
-    training = blocks.scaled.raw.holding(test=False)
-    return passes.reduce(
-        "census", training, BinnedBlocks.samples, operator.add, blocks, sizes.census_rows
-    )
-
-
-def _weighing(raw: Blocks, rows: Array, chosen: HostArray) -> HostArray:
-    """Bring the chosen rows to the host, without those of weight 0."""
-    taken = to_host(rows[namespace(rows).asarray(chosen)])
-    return np.asarray(taken[raw.problem.weights(taken) > 0])
+def sampled(passes: Passes, blocks: BinnedBlocks, held_back: Handle, sizes: Sizes) -> Handle:
+    """Gather the `Samples` on a worker, given the table's rows that are held back."""
+    training, size = blocks.targets.raw.holding(test=False), sizes.census_rows
+    census = passes.reduce("census", training, BinnedBlocks.census, operator.add, blocks, size)
+    return passes.begin("census", Samples, census, passes.begin("census", blocks.binned, held_back))
 
 
 def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:
@@ -121,11 +108,11 @@ def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:
 
 
 def _binnings(
-    raw: Blocks, positions: Sequence[int], size: int, parts: list[HostArray]
+    raw: Blocks, held_back: HeldBack, positions: Sequence[int], size: int, parts: list[HostArray]
 ) -> list[Binning]:
     sample, columns, found = np.asfortranarray(np.concatenate(parts)), raw.columns, list[Binning]()
     # Held-back groups must fall among the others' bins, as new groups will.
-    groups = HeldBack.like_the_test(raw, 1).groups
+    groups = held_back.groups
     others = sample[~groups.is_test(sample)] if groups else sample
     others = others if 4 * len(others) >= len(sample) else sample
     for position in positions:

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from pipeline.data.blocks import Blocks
-from pipeline.terms.grids.algebra.screening import Effort
 from pipeline.settings import Fit
+from pipeline.terms.grids.algebra.screening import Effort
 
 # Fewer training rows leave too few to hold back, and `grids="auto"` then means none.
 FEWEST_ROWS = 500
 # A worker keeps so much of the binned rows between passes, and bins the others again.
 KEPT_BYTES = 2**26
-_HELD_BACK_SHARE = 0.12
 # Bounds on the values of a float64 sample, of a binned one, of a sample's targets, and of β.
 _SAMPLE_VALUES, _BINNED_VALUES, _TARGET_VALUES, _COEFFICIENTS = 2**22, 2**24, 2**21, 2**22
 # A screening's steps, times its candidates, the pilot's rows and the cost of one.
@@ -22,6 +21,8 @@ _SMALL_PILOT = 2**15
 
 @dataclass(frozen=True)
 class Sizes:
+    """The shape of a grid fit, from which its samples and its effort follow."""
+
     rows: int  # for training
     columns: int  # of the table
     outputs: int
@@ -38,11 +39,6 @@ class Sizes:
     @property
     def binning_rows(self) -> int:
         return min(self.rows, 2**16, max(256, _SAMPLE_VALUES // self.columns))
-
-    @property
-    def held_back_share(self) -> float:
-        most = min(2**14, max(256, _SAMPLE_VALUES // (self.columns + 2 * self.outputs)))
-        return min(_HELD_BACK_SHARE, most / self.rows)
 
     @property
     def census_rows(self) -> int:

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.terms.grids.choosing import Objective
-from pipeline.terms.grids.rows import BinnedBlocks, Samples
+from pipeline.numerics.arrays import HostArray, namespace, to_host
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.grids.algebra.descent import Descent, Pass
 from pipeline.terms.grids.algebra.grid import Cells
-from pipeline.numerics.arrays import HostArray, namespace, to_host
+from pipeline.terms.grids.rows import BinnedBlocks, Samples
 
 # The passes stop after so many that did not lower the held-back rows' loss by this share.
 _PATIENCE, _PROGRESS = 3, 5e-4
@@ -33,25 +32,24 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Solver:
+class CellSolver:
     """The handles are of values on the workers, so that they travel only once."""
 
     passes: Passes
     runs: Mapping[range, int]
     blocks: Handle
     cells: Handle
-    objective: Objective
 
     def descended(
         self, penalty: float, samples: Handle, most: int, deadline: float
     ) -> tuple[Handle, int]:
         """Descend without the held-back rows, while they gain. Gives the `Progress` and passes."""
         begin, count, started = self.passes.begin, 0, time.perf_counter()
-        state = begin("cells", _start, self.cells, self.objective, penalty)
+        state = begin("cells", _start, self.blocks, self.cells, penalty)
         while count < most:
             found = self._pass(state, everything=False)
             state = self.passes.call(
-                "cells", _judged, self.cells, self.objective, samples, state, found
+                "cells", _judged, self.blocks, self.cells, samples, state, found
             )
             count, now = count + 1, time.perf_counter()
             late = now + (1 + _LAST_PASSES) * (now - started) / count > deadline
@@ -69,13 +67,14 @@ class Solver:
 
     def _pass(self, state: Handle, everything: bool) -> Handle:
         point = self.passes.begin("cells", _point, state)
-        shared = self.blocks, self.cells, self.objective, point, everything
+        shared = self.blocks, self.cells, point, everything
         return self.passes.reduce("cells", self.runs, _summary, operator.add, *shared)
 
 
-def _start(cells: Cells, objective: Objective, penalty: float) -> Progress:
-    zeros = np.zeros((len(cells), objective.loss.width), np.float32)
-    return Progress(Descent(penalty, cells.grids, objective.loss.is_quadratic, zeros), zeros)
+def _start(blocks: BinnedBlocks, cells: Cells, penalty: float) -> Progress:
+    objective = blocks.targets.objective
+    zeros = np.zeros((len(cells), objective.width), np.float32)
+    return Progress(Descent(penalty, cells.grids, objective.is_quadratic, zeros), zeros)
 
 
 def _point(state: Progress) -> tuple[HostArray, bool]:
@@ -85,20 +84,20 @@ def _point(state: Progress) -> tuple[HostArray, bool]:
 def _summary(
     blocks: BinnedBlocks,
     cells: Cells,
-    objective: Objective,
     point: tuple[HostArray, bool],
     everything: bool,
     run: range,
 ) -> Pass:
-    rows, (beta, with_curvature), loss = blocks.learned(run, everything), point, objective.loss
+    rows, (beta, with_curvature) = blocks.learned(run, everything), point
+    objective = blocks.targets.objective
     xp = namespace(rows.y)
-    outputs = cells.outputs(rows.bins, xp.asarray(beta)) + xp.asarray(objective.constant)
-    slopes = loss.slopes(rows.y, outputs, rows.weight)
+    outputs = cells.outputs(rows.bins, xp.asarray(beta)) + xp.asarray(blocks.targets.start)
+    slopes = objective.slopes(rows.y, outputs, rows.weight)
     sums = cells.sums(
         rows.bins, xp.concatenate(slopes, axis=1) if with_curvature else slopes.descent
     )
     return Pass(
-        float((loss.each(rows.y, outputs) * rows.weight).sum(dtype="float64")), to_host(sums)
+        float((objective.loss(rows.y, outputs) * rows.weight).sum(dtype="float64")), to_host(sums)
     )
 
 
@@ -107,11 +106,11 @@ def _after(state: Progress, found: Pass) -> Progress:
 
 
 def _judged(
-    cells: Cells, objective: Objective, samples: Samples, state: Progress, found: Pass
+    blocks: BinnedBlocks, cells: Cells, samples: Samples, state: Progress, found: Pass
 ) -> Progress:
     descent, held_back = state.descent.after(found), samples.held_back
-    outputs = cells.outputs(held_back.bins, descent.beta) + objective.constant
-    loss = held_back.mean_loss(objective.loss, outputs)
+    outputs = cells.outputs(held_back.bins, descent.beta) + blocks.targets.start
+    loss = held_back.mean_loss(blocks.targets.objective, outputs)
     best = descent.beta if loss < min(state.losses, default=np.inf) else state.best
     return Progress(descent, best, (*state.losses, loss))
 

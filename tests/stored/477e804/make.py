@@ -16,9 +16,9 @@ import joblib
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pipeline.fitting.gridding import sharing
 
 from pipeline import ELMClassifier, ELMRegressor, OnlineRegressor, RandomFeatures, StoredModel
-from pipeline.fitting.gridding import sharing
 
 HERE = Path(__file__).resolve().parent
 spec = importlib.util.spec_from_file_location("earlier", HERE.parent / "c894cb9" / "make.py")

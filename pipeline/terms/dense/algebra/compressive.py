@@ -10,12 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.terms.dense.algebra import blas
-from pipeline.terms.dense.algebra import tsqr
+from pipeline.numerics.arrays import Array, HostArray, column_sums, namespace
+from pipeline.terms.dense.algebra import blas, tsqr
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.ridge import Spectrum
 from pipeline.terms.dense.algebra.sketches import Structured
-from pipeline.numerics.arrays import Array, HostArray, column_sums, namespace
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.terms.dense.algebra import blas
 from pipeline.hidden import fused
 from pipeline.hidden.layer import Layer
 from pipeline.hidden.panels import Panels
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
+from pipeline.terms.dense.algebra import blas
 
 # Long enough for BLAS to reach its rate, short enough for float32 sums to stay accurate.
 _TILE_ROWS = 4096

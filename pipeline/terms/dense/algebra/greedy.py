@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.terms.dense.algebra.design import Design
 from pipeline.numerics.arrays import HostArray
+from pipeline.terms.dense.algebra.design import Design
 
 
 def columns(centred: HostArray, design: Design, count: int) -> HostArray:

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.hidden.draw import layers_with_means
+from pipeline.hidden.layer import Layer
+from pipeline.numerics.arrays import HostArray, namespace
+from pipeline.settings import Fit
 from pipeline.terms.dense.algebra import blas
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.ridge import best_penalties
-from pipeline.hidden.draw import layers_with_means
-from pipeline.hidden.layer import Layer
-from pipeline.numerics.arrays import HostArray, namespace
-from pipeline.settings import Fit
 
 MEANS = [round(0.05 * i, 2) for i in range(1, 21)]
 _ANCHORS = [0, 4, 19]

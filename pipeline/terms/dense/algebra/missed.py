@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.terms.dense.algebra.design import Design, Rows
-from pipeline.terms.dense.algebra.ridge import Spectrum
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
+from pipeline.terms.dense.algebra.design import Design, Rows
+from pipeline.terms.dense.algebra.ridge import Spectrum
 
 _PROBES = 10
 MOST_RANK = 4096  # that rank="auto" tries

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.terms.dense.algebra.design import Design
 from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.numerics.seeds import generator
+from pipeline.terms.dense.algebra.design import Design
 
 _FEW_ROWS = 8
 SHUFFLED_ROWS = 1024

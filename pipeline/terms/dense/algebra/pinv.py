@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.ridge import Spectrum
-from pipeline.numerics.arrays import Array, HostArray, namespace
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.settings import Fit
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.ridge import Spectrum, best_penalties
 from pipeline.terms.dense.algebra.selection import Solution
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.settings import Fit
 
 # A pass takes a direction for each output and each of these multiples of its best penalty.
 SPREAD = (1, 0.1, 10)

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.terms.dense.algebra import blas
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.ridge import Spectrum
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import Self
 
 import numpy as np
 
+from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.settings import Fit
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.preconditioned import Iteration
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.ridge import Spectrum
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.settings import Fit
 
 _TARGETS, _PROBE = slice(-1), slice(-1, None)
 

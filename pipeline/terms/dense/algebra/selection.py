@@ -6,6 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from pipeline.errors import InputError
+from pipeline.numerics.arrays import Array, HostArray, to_host
+from pipeline.settings import Fit
 from pipeline.terms.dense.algebra import lars
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.exact import Exact
@@ -13,9 +16,6 @@ from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.pinv import PseudoInverse
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.ridge import Spectrum, best_penalties
-from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, HostArray, to_host
-from pipeline.settings import Fit
 
 _Whole = TypeVar("_Whole", Exact, PseudoInverse)
 # Each count of neurons that a pruned model tries is this much larger than the last.

@@ -10,9 +10,9 @@ import numpy as np
 import scipy
 from numpy.lib.stride_tricks import as_strided
 
-from pipeline.terms.dense.algebra import hadamard
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
+from pipeline.terms.dense.algebra import hadamard
 
 _SPARSE_SIGNS = 8
 # What each step of `apply` costs for one row, in the operations that a matrix product does in the

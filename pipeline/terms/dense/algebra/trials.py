@@ -5,22 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.terms.dense.algebra import selection
-from pipeline.terms.dense.algebra import unexplained
+from pipeline.hidden.draw import piloted_layer
+from pipeline.hidden.neurons.neuron import Neuron
+from pipeline.numerics.arrays import HostArray, namespace, to_host
+from pipeline.settings import Fit
+from pipeline.terms.dense.algebra import selection, unexplained
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.warp import Warp
-from pipeline.hidden.draw import piloted_layer
-from pipeline.hidden.neurons.neuron import Neuron
-from pipeline.numerics.arrays import HostArray, namespace, to_host
-from pipeline.settings import Fit
 
 # Beyond this many features, trials have no linear neurons and no input is weighted by itself.
 MOST_FEATURES = 512
 LEFT_OUT_ROWS = 4096
-_FEWEST_ROWS = 20
 # Of the average. No input is switched off, since all rows may show what a sample does not.
 _LEAST_EFFECT = 0.003
 
@@ -31,18 +29,6 @@ class TrialRows:
 
     learned: Rows
     held_back: Rows
-
-    @classmethod
-    def all_learned(cls, rows: Rows) -> "TrialRows":
-        return cls(rows, rows[:0])
-
-    def __add__(self, later: "TrialRows") -> "TrialRows":
-        return TrialRows(self.learned + later.learned, self.held_back + later.held_back)
-
-    def usable(self) -> "TrialRows":
-        """Learn every row, if either side has too few."""
-        enough = min(len(self.learned.x), len(self.held_back.x)) >= _FEWEST_ROWS
-        return self if enough else self.all_learned(self.learned + self.held_back)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.terms.dense.algebra import blas
 from pipeline.numerics.arrays import Array, namespace
+from pipeline.terms.dense.algebra import blas
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ Both decompose a matrix of width × width. Where that is too slow or too large, 
 
 from dataclasses import replace
 
+from pipeline.settings import Fit, is_given
 from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Footprint, Shape
 from pipeline.terms.dense.choices import Choices
-from pipeline.terms.dense.solvers import exact
-from pipeline.terms.dense.solvers import preconditioned
-from pipeline.settings import Fit, is_given
+from pipeline.terms.dense.solvers import exact, preconditioned
 
 # From this width on, the matrices may be too slow; and from this one on, they are too large.
 _SLOW_WIDTH, _LARGE_WIDTH = 4096, 8192

@@ -5,23 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from pipeline.terms.dense.algebra import missed
-from pipeline.terms.dense.algebra import selection
-from pipeline.terms.dense.algebra import sketches
+from pipeline.numerics.arrays import Array, to_host
+from pipeline.settings import Fit
+from pipeline.system.passes import Handle
+from pipeline.terms.dense.algebra import missed, selection, sketches
 from pipeline.terms.dense.algebra.compressive import Compressive, Reflected, Sketched
 from pipeline.terms.dense.algebra.costs import Footprint
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.missed import Missed
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.ridge import Spectrum
-from pipeline.system.passes import Handle
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers import refining
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
 from pipeline.terms.dense.solvers.summarise import all_rows, best_candidates, press_in_words
 from pipeline.terms.dense.training import Training
-from pipeline.numerics.arrays import Array, to_host
-from pipeline.settings import Fit
 
 _FIRST_RANK = 128
 

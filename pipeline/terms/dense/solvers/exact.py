@@ -1,12 +1,12 @@
 """The exact solver does ridge regression on the Gram matrix of all training rows."""
 
+from pipeline.numerics.arrays import Array
+from pipeline.settings import Fit
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver, nests_by_neurons
 from pipeline.terms.dense.solvers.summarise import by_folds, in_one_pass, press_in_words
-from pipeline.numerics.arrays import Array
-from pipeline.settings import Fit
 
 
 def _candidates(step: Fit, exact: Exact, gram: Array) -> list[Candidate]:

@@ -2,14 +2,14 @@
 
 from functools import partial
 
+from pipeline.numerics.arrays import Array
+from pipeline.settings import Fit
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.costs import Footprint
 from pipeline.terms.dense.algebra.pinv import PseudoInverse
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.solvers.solver import Solver, nests_by_neurons
 from pipeline.terms.dense.solvers.summarise import in_one_pass, press_in_words
-from pipeline.numerics.arrays import Array
-from pipeline.settings import Fit
 
 
 def _candidates(step: Fit, inverse: PseudoInverse, r: Array) -> list[Candidate]:

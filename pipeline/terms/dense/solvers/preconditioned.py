@@ -7,20 +7,20 @@ import operator
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pipeline.numerics.arrays import Array
+from pipeline.settings import Fit
+from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Footprint
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.preconditioned import GramProduct, Iteration
 from pipeline.terms.dense.choices import Choices
-from pipeline.system.passes import Handle
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers import exact
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
 from pipeline.terms.dense.solvers.summarise import sample_gram
 from pipeline.terms.dense.threads import decomposing
 from pipeline.terms.dense.training import Training
-from pipeline.numerics.arrays import Array
-from pipeline.settings import Fit
 
 
 def _solve(problem: LeastSquares) -> Solved:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
+from pipeline.numerics.arrays import Array, to_host
 from pipeline.terms.dense.algebra import greedy
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.solvers import exact
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
 from pipeline.terms.dense.solvers.summarise import press_in_words, sample_gram
-from pipeline.numerics.arrays import Array, to_host
 
 
 def _solve(problem: LeastSquares) -> Solved:

@@ -7,6 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from pipeline.numerics.arrays import Array, namespace
+from pipeline.numerics.seeds import generator
+from pipeline.settings import Fit
+from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.preconditioned import GramProduct
@@ -15,14 +19,10 @@ from pipeline.terms.dense.algebra.refinement import Refinement, with_probe
 from pipeline.terms.dense.algebra.ridge import Spectrum
 from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
-from pipeline.system.passes import Handle
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved
 from pipeline.terms.dense.solvers.summarise import Read
 from pipeline.terms.dense.training import Training
-from pipeline.numerics.arrays import Array, namespace
-from pipeline.numerics.seeds import generator
-from pipeline.settings import Fit
 
 _NOTABLE_EXCESS = 0.001
 # So many passes make up for a sketch that has seen only a sample of the rows.

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from pipeline.settings import Fit, solver_of
+from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra.costs import Footprint, Shape
 from pipeline.terms.dense.algebra.mean_search import MeanSearch
-from pipeline.system.passes import Handle, Passes
-from pipeline.settings import Fit, solver_of
 
 if TYPE_CHECKING:
     from pipeline.terms.dense.choices import Choices

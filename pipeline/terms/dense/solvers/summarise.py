@@ -10,20 +10,20 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
+from pipeline.data.folds import Folds
+from pipeline.numerics import gpu
+from pipeline.numerics.arrays import Array
+from pipeline.settings import Fit
+from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.press import Candidate, Press
 from pipeline.terms.dense.algebra.selection import Solution
-from pipeline.data.folds import Folds
-from pipeline.system.passes import Handle
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved
 from pipeline.terms.dense.threads import decomposing
 from pipeline.terms.dense.training import Training
-from pipeline.numerics import gpu
-from pipeline.numerics.arrays import Array
-from pipeline.settings import Fit
 
 # From a step, a summariser and its summary, this makes the models that are worth comparing.
 Candidates = Callable[[Fit, Any, Any], list[Candidate]]

@@ -3,14 +3,14 @@
 import operator
 from collections.abc import Sequence
 
-from pipeline.terms.dense.algebra import mean_search
-from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.data.blocks import Examples
-from pipeline.terms.dense.choices import Choices
-from pipeline.system.passes import Passes
-from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
 from pipeline.hidden.draw import piloted_layer
 from pipeline.settings import Fit
+from pipeline.system.passes import Passes
+from pipeline.terms.dense.algebra import mean_search
+from pipeline.terms.dense.algebra.design import Design, Rows
+from pipeline.terms.dense.choices import Choices
+from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
 
 
 def train(

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
+from pipeline.numerics.arrays import Array
+from pipeline.settings import Fit
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.solvers import op
 from pipeline.terms.dense.solvers.summarise import in_one_pass
-from pipeline.numerics.arrays import Array
-from pipeline.settings import Fit
 
 
 def _candidates(step: Fit, exact: Exact, gram: Array) -> list[Candidate]:

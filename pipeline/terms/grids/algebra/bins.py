@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.terms.grids.algebra import loops
 from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace, on_gpu
 from pipeline.numerics.pooling import SEVERAL, between
+from pipeline.terms.grids.algebra import loops
 
 MOST_BINS = 1023
 # Of a number's edges, this share is spread over its distinct values, and the rest over its rows.

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.terms.grids.algebra import launches
-from pipeline.terms.grids.algebra import loops
 from pipeline.numerics.arrays import Array, HostArray, on_gpu
+from pipeline.terms.grids.algebra import launches, loops
 
 CIRCLE = 2**32
 MOST_SLOTS = 2**16

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.terms.grids.algebra.bins import Binning, Levels, OneHot, Scale
-from pipeline.terms.grids.algebra.grid import CIRCLE, Cells
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.compiling import jit
+from pipeline.terms.grids.algebra.bins import Binning, Levels, OneHot, Scale
+from pipeline.terms.grids.algebra.grid import CIRCLE, Cells
 
 MOST_ROWS = 32
 _SCALE, _LEVELS, _ONE_HOT = range(3)

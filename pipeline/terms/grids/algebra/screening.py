@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.objectives.objective import Loss, Slopes
+from pipeline.numerics.arrays import HostArray, namespace
+from pipeline.objectives.objective import Objective, Slopes
 from pipeline.terms.grids.algebra import loops
 from pipeline.terms.grids.algebra.bins import Binning
 from pipeline.terms.grids.algebra.grid import MOST_SLOTS, Cut, Grid
 from pipeline.terms.grids.algebra.proposals import Proposals
-from pipeline.numerics.arrays import HostArray, namespace
 
 # The penalties that a grid's step may have, in rows.
 _PENALTIES = np.array([2, 8, 32, 128], np.float32)
@@ -43,8 +43,8 @@ class Binned:
     def __getitem__(self, rows: HostArray) -> "Binned":
         return Binned(np.ascontiguousarray(self.bins[:, rows]), self.y[rows], self.weight[rows])
 
-    def mean_loss(self, loss: Loss, outputs: HostArray) -> float:
-        total = (loss.each(self.y, outputs) * self.weight).sum(dtype=float)
+    def mean_loss(self, objective: Objective, outputs: HostArray) -> float:
+        total = (objective.loss(self.y, outputs) * self.weight).sum(dtype=float)
         return float(total / self.weight.sum(dtype=float))
 
 
@@ -69,14 +69,16 @@ class Choice:
 class Stagewise:
     """Outputs that grow by one grid's step at a time."""
 
-    def __init__(self, learned: Binned, loss: Loss, constant: HostArray, rate: float) -> None:
-        self._rows, self._loss, self._rate = learned, loss, np.float32(rate)
+    def __init__(
+        self, learned: Binned, objective: Objective, constant: HostArray, rate: float
+    ) -> None:
+        self._rows, self._objective, self._rate = learned, objective, np.float32(rate)
         self._outputs = loops.padded(np.tile(constant, (len(learned), 1)))
         self._refresh()
 
     def _refresh(self) -> None:
-        rows, width = self._rows, self._loss.width
-        self._slopes: Slopes = self._loss.slopes(rows.y, self._outputs[:, :width], rows.weight)
+        rows, width = self._rows, self._objective.width
+        self._slopes: Slopes = self._objective.slopes(rows.y, self._outputs[:, :width], rows.weight)
         # For each row: the gradients, the curvatures' sum, and the gradients' sum of squares.
         descent, curvature = self._slopes
         self.terms = np.zeros((len(rows), width + 2 + -(width + 2) % loops.LANES), np.float32)
@@ -92,7 +94,7 @@ class Stagewise:
             sums.append(np.zeros((grid.size, values.shape[1]), np.float32))
             loops.add_by_slot(slots, values, sums[-1])
         step: HostArray = self._rate * sums[0] / (sums[1] + penalty * self.mean_curvatures.max())
-        if not self._loss.is_quadratic:  # far from the optimum, a Newton step overshoots
+        if not self._objective.is_quadratic:  # far from the optimum, a Newton step overshoots
             np.clip(step, -1, 1, out=step)
         loops.add_from_slot(slots, step, self._outputs)
         self._refresh()
@@ -103,14 +105,14 @@ def screen(
     inputs: Sequence[Binning],
     pilot: Binned,
     held_back: Binned,
-    loss: Loss,
+    objective: Objective,
     constant: HostArray,
     effort: Effort,
     seed: int,
 ) -> list[Choice]:
     """Choose at least one grid, in the order in which their steps were taken."""
-    deadline, width = time.perf_counter() + effort.seconds, loss.width
-    model, most = Stagewise(pilot, loss, constant, effort.rate), most_slots(width)
+    deadline, width = time.perf_counter() + effort.seconds, objective.width
+    model, most = Stagewise(pilot, objective, constant, effort.rate), most_slots(width)
     proposals = Proposals(inputs, len(pilot), most, seed)
     slots = np.empty(len(pilot), np.uint32)
     table = np.zeros((most, model.terms.shape[1]), np.float32)
@@ -138,7 +140,7 @@ def screen(
         chosen.append(choice)
         step = model.step(choice.grid, choice.penalty)
         loops.add_from_slot(choice.grid.slots(held_back.bins), step, held_outputs)
-        losses.append(held_back.mean_loss(loss, held_outputs[:, :width]))
+        losses.append(held_back.mean_loss(objective, held_outputs[:, :width]))
         kept = 1 + int(np.argmin(losses)) if effort.stops_early else len(chosen)
         if len(chosen) - kept > _PATIENCE + kept // 8 or time.perf_counter() > deadline:
             break

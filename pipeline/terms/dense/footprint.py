@@ -1,35 +1,19 @@
-"""Estimate the memory that a step needs on one worker."""
+"""Estimate the memory that a dense term needs on one worker."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
-from pipeline.terms.dense.algebra import costs
-from pipeline.terms.dense.algebra import missed
 from pipeline.data.blocks import Blocks
-from pipeline.data.table import Table
+from pipeline.data.needs import BLOCK_COPIES, Need
+from pipeline.settings import Fit
 from pipeline.terms.dense import search
-from pipeline.terms.grids.sizes import Sizes
+from pipeline.terms.dense.algebra import costs, missed
 from pipeline.terms.dense.solvers import auto
 from pipeline.terms.dense.solvers.solver import Solver
-from pipeline.settings import Fit
 
-# Python, the libraries and the compiled loops.
-_PROCESS = 300 * 2**20
-# Of a block of rows, as it is inflated, split, encoded and scaled.
-_BLOCK_COPIES = 5
 # Of the outputs that are calibrated, and of the targets in the search's sample.
 _CALIBRATION_CELLS, _CALIBRATION_COPIES, _SAMPLE_COPIES = 2**22, 10, 3
 # Of the folds' Gram matrices: two that are merged, and their sum.
 _FOLD_COPIES = 3
-
-
-class Need(NamedTuple):
-    matrices: int  # bytes, which a GPU worker holds on its card
-    cure: str  # what else than fewer neurons would lower them
-
-    def total(self, table: Table | None = None) -> int:
-        block = 8 * min(table.rows, table.chunk_rows) * len(table.columns) if table else 0
-        return _PROCESS + _BLOCK_COPIES * block + self.matrices
 
 
 def of_fit(step: Fit, features: int) -> Need:
@@ -57,7 +41,7 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
     solver = Solver.named(solved.solver)
     memory = auto.likely_memory(shape) if solved.solver == "auto" else solver.memory
     # The passes take turns, so only the one that holds the most rows of targets counts.
-    held = [_BLOCK_COPIES * max(raw.holding(test=False).values())]
+    held = [BLOCK_COPIES * max(raw.holding(test=False).values())]
     if step.calibrates and raw.problem.classes:
         held.append(_CALIBRATION_COPIES * min(rows, _CALIBRATION_CELLS // outputs, 2**16))
     if step.searches:
@@ -67,12 +51,8 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
     if solved.refine and "refine" in solver.reads:
         directions = memory.of_refining(shape, solved.refine)
         need = Need(need.matrices + directions, f"{need.cure} or refine")
-    if step.folds and solver.subtracts and not Sizes.of(step, raw):
+    if step.folds and solver.subtracts and not step.wanted_grids:
         grams = 8 * _FOLD_COPIES * step.folds * (width + outputs) ** 2
         need = Need(need.matrices + grams, "lower folds")
     cure = "use fewer classes or targets" if extra > need.matrices and outputs > 2 else need.cure
-    # The grids keep their state while the dense layer is fitted.
-    grids = sizes.memory if (sizes := Sizes.of(step, raw)) else 0
-    return Need(
-        need.matrices + extra + grids, "set grids=0" if grids > need.matrices + extra else cure
-    )
+    return Need(need.matrices + extra, cure)

@@ -1,0 +1,70 @@
+"""A fit's first pass surveys the training rows, and gathers those that are held back."""
+
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.data.blocks import Blocks, Survey
+from pipeline.data.held_back import FEWEST_ROWS, TOGETHER_SHARE, HeldBack
+from pipeline.numerics.arrays import HostArray, namespace, to_host
+from pipeline.system.passes import Passes
+from pipeline.terms.learner import HeldBackRows
+
+_MOST_VALUES = 2**22
+# The share and the most rows that are held back, if some learner must do without them.
+_WITHHELD_SHARE, _MOST_WITHHELD = 0.12, 2**14
+_MOST_LEFT_OUT = 2**12  # if they are left out one at a time, which costs no learner any rows
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    survey: Survey
+    judges: list[HostArray]  # the held-back rows that judge, of weight above 0
+    learned: int  # the rows that are not held back
+
+    def __add__(self, later: "_Gathered") -> "_Gathered":
+        return _Gathered(*map(operator.add, vars(self).values(), vars(later).values()))
+
+
+def surveyed(
+    passes: Passes, raw: Blocks, withheld: bool, for_intervals: bool
+) -> tuple[Survey, HeldBackRows | None]:
+    """Survey the rows, and hold some back if anything needs that and there are enough.
+
+    `withheld` says that some learner must do without them. If very few groups leave too few rows on
+    either side, such a learner gets random rows instead.
+    """
+    rows, width = raw.split.train_rows, len(raw.columns) + len(raw.features) + raw.problem.outputs
+    most = min(_MOST_WITHHELD if withheld else _MOST_LEFT_OUT, max(256, _MOST_VALUES // width))
+    if HeldBack.like_the_test(raw).together:
+        share = min(TOGETHER_SHARE, most / rows)
+        rules = [HeldBack.like_the_test(raw, share), *[HeldBack(share)] * withheld]
+    elif withheld:
+        share = min(_WITHHELD_SHARE, most / rows)
+        rules = [HeldBack.like_the_test(raw, share), HeldBack(share)]
+    else:
+        rules = [HeldBack(most / rows * for_intervals)]
+    for rule in dict.fromkeys(rules):
+        whole = passes.reduce("survey", raw.holding(test=False), _gathered, operator.add, raw, rule)
+        survey, judges, learned = passes.begin("survey", _counted, whole).result()
+        enough = 4 * learned >= rows or not (withheld or rule.together)
+        if enough and judges >= FEWEST_ROWS:
+            return survey, HeldBackRows(rule, passes.begin("survey", _joined, whole))
+    return survey, None
+
+
+def _gathered(raw: Blocks, rule: HeldBack, block: range) -> _Gathered:
+    rows = raw.table_rows(block, test=False)
+    held, judging = rule.of(raw, block, rows)
+    judges = to_host(rows[namespace(rows).asarray(judging)])
+    weighing = judges[raw.problem.weights(judges) > 0]
+    return _Gathered(raw.survey(block, rows), [weighing], int((~held).sum()))
+
+
+def _counted(whole: _Gathered) -> tuple[Survey, int, int]:
+    return whole.survey, sum(map(len, whole.judges)), whole.learned
+
+
+def _joined(whole: _Gathered) -> HostArray:
+    return np.concatenate(whole.judges)

@@ -1,0 +1,1 @@
+"""The dense term: a random layer whose output weights are found by least squares."""

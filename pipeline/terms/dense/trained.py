@@ -1,0 +1,131 @@
+"""Make a solved dense layer into a term, by way of the rows that it has not learned."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.data.blocks import Examples
+from pipeline.errors import InputError
+from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.objectives.calibration import Calibration
+from pipeline.objectives.objective import scores_of
+from pipeline.system.passes import Handle
+from pipeline.terms.dense import fold_terms, reporting, unlearned
+from pipeline.terms.dense.algebra.press import Candidate
+from pipeline.terms.dense.algebra.selection import Solution
+from pipeline.terms.dense.choices import Choices
+from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.term import Dense
+from pipeline.terms.dense.training import Training
+from pipeline.terms.learner import FitContext, Report, Trained
+from pipeline.terms.term import Term
+
+_CALIBRATION_CELLS, _CALIBRATION_ROWS = 2**22, 2**16
+
+
+@dataclass(frozen=True)
+class TrainedDense(Trained):
+    """A dense layer with its output weights, and the evidence for them."""
+
+    fit: FitContext
+    choices: Choices
+    training: Training
+    candidates: Handle  # to the models that were compared
+    pilot: Examples
+    # To the held-back rows' outputs, if the layer was fitted again without those rows.
+    refitted: Handle | None = None
+    calibration: Calibration | None = None
+
+    def completed(self) -> "TrainedDense":
+        """Let held-back rows choose the penalty if rows belong together, and then calibrate."""
+        passes, held, done = self.fit.passes, self.fit.held_back, self
+        blocks, solution = self.training.blocks, self.training.solution
+        if held and self.fit.rows_go_together:
+            solution, outputs = unlearned.refitted(passes, blocks, solution, self.candidates, held)
+            training = replace(self.training, solution=solution, held_back=True)
+            done = replace(self, training=training, refitted=outputs)
+        if not blocks.raw.problem.classes or blocks.objective.is_quadratic:
+            return done
+        return replace(done, calibration=done._calibration())
+
+    def offers(self) -> Handle | None:
+        passes, held, outputs = self.fit.passes, self.fit.held_back, self.refitted
+        blocks, solution = self.training.blocks, self.training.solution
+        if not (held and np.isfinite(solution.loo_error).all()):
+            return None
+        given = blocks, solution, self.candidates, held.rows
+        outputs = outputs or passes.call("hold back", unlearned.left_out, *given)
+        return passes.begin("hold back", _offered, blocks, self.calibration, outputs)
+
+    def term(self, shares: HostArray) -> Dense:
+        return self.training.blocks.term(self.training.solution.model, shares[0], self.calibration)
+
+    def report(self, term: Term | None, share: float, brief: bool) -> Report:
+        return reporting.report(self.fit, self.choices, self.training, self.pilot, share, brief)
+
+    def doubts(self) -> Sequence[str]:
+        return list(self.training.outliers.notes(self.training.blocks.raw))
+
+    def fold_terms(self, term: Term) -> Handle | None:
+        if not self.training.fold_grams:
+            return None
+        return fold_terms.subtracted(self.fit.passes, self.training, term)
+
+    def _calibration(self) -> Calibration:
+        passes, blocks, solution = self.fit.passes, self.training.blocks, self.training.solution
+        if self.fit.held_back and self.refitted:
+            given = blocks, self.fit.held_back.rows, self.refitted
+            found: Calibration | None = passes.call("calibrate", _on_held_back, *given).result()
+            if found:
+                return found
+        if not np.isfinite(solution.loo_error).all():
+            raise InputError(
+                "This model passes through every training row, so it has no leave-one-out outputs "
+                "to calibrate on. Use fewer neurons, or solver=exact."
+            )
+        size = _CALIBRATION_ROWS // (1 if self.fit.step.probabilities else 4)
+        size = min(size, _CALIBRATION_CELLS // blocks.raw.problem.outputs)
+        winner = passes.begin("calibrate", _winner, self.candidates, solution)
+        training = blocks.raw.holding(test=False)
+        sample = passes.reduce("calibrate", training, _left_out, operator.add, blocks, winner, size)
+        calibration: Calibration = passes.call("calibrate", _fitted, sample).result()
+        return calibration
+
+
+def _offered(
+    blocks: ScaledBlocks, calibration: Calibration | None, outputs: HostArray
+) -> HostArray:
+    """Turn the network's outputs into the one version of scores that it offers."""
+    if calibration:
+        logits = calibration.log_probabilities(outputs + blocks.centre)
+        return np.asarray(scores_of(logits, blocks.objective.width)[None])
+    return np.asarray((outputs + blocks.centre - blocks.origin)[None])
+
+
+def _winner(tried: list[Candidate], solution: Solution) -> Candidate:
+    return replace(tried[solution.winner], penalties=solution.penalty)
+
+
+def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) -> Examples:
+    """Give a sample of rows with their leave-one-out outputs as inputs."""
+    examples = blocks.sampled(block, size)
+    outputs = to_host(winner.left_out_outputs(blocks.rows(examples)))
+    return replace(examples.moved(to_host), x=outputs + blocks.centre)
+
+
+def _on_held_back(
+    blocks: ScaledBlocks, table_rows: HostArray, outputs: HostArray
+) -> Calibration | None:
+    """Calibrate with each class at its share of all training rows. None if one is not held back."""
+    y, weight = blocks.raw.targets(table_rows), blocks.raw.problem.weights(table_rows)
+    totals = weight @ y
+    if (blocks.baseline[totals == 0] > 0).any():
+        return None
+    weight = weight * (y @ blocks.baseline) / (y @ totals)
+    return _fitted(Examples(outputs + blocks.centre, y, weight))
+
+
+def _fitted(sample: Examples) -> Calibration:
+    return Calibration.fitted(sample.x, sample.y.argmax(axis=1), sample.weight)

@@ -1,0 +1,105 @@
+"""Every term learns the same targets, which are scaled and weighted by the training rows alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.data.blocks import Blocks, Survey
+from pipeline.errors import InputError
+from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics.moments import Moments
+from pipeline.objectives import objective
+from pipeline.objectives.objective import Objective
+from pipeline.settings import Fit
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaledTargets:
+    """A table's blocks, with the objective and the scale in which their targets are learned.
+
+    For a squared error the targets are centred, and those that are no classes are standardised.
+    """
+
+    raw: Blocks
+    objective: Objective
+    targets: Moments
+    # What multiplies a sample weight: a factor for each class, or one for all. None: no weights.
+    factors: HostArray | None = None
+    weighted_mean: HostArray | None = None  # of the targets, if the rows have weights
+
+    @staticmethod
+    def surveyed(raw: Blocks, survey: Survey, step: Fit) -> "ScaledTargets":
+        """Choose the objective, and refuse training rows that leave nothing to learn."""
+        problem, shares = raw.problem, survey.class_weight / (survey.weight or 1)
+        if len(survey.pilot.x) < 2:
+            raise InputError("Nearly every training row has weight 0. Remove those rows.")
+        if not survey.inputs.varies.any():
+            raise InputError("Every input is constant on the training rows. Check the columns.")
+        if not survey.targets.varies.any():
+            raise InputError(
+                f"The target {problem.target_names[0]!r} is the same in every training row. If "
+                "the file is sorted by it, split at random with test_fraction."
+            )
+        arrays = {"class_weight": _class_weights(step, raw, shares)}
+        chosen = objective.named(step.objective(problem.class_count)).stored(
+            problem.outputs, arrays
+        )
+        chosen.check(survey.targets)
+        weighted = problem.weight is not None
+        return ScaledTargets(
+            raw=raw,
+            objective=chosen,
+            targets=survey.targets,
+            # Weights that average 1 keep the meaning of a penalty.
+            factors=np.array([survey.inputs.rows / survey.weight]) if weighted else None,
+            weighted_mean=shares if weighted else None,
+        )
+
+    @property
+    def baseline(self) -> HostArray:
+        """The best constant answer: each target's weighted mean, or each class's share."""
+        return self.targets.mean if self.weighted_mean is None else self.weighted_mean
+
+    @property
+    def target_scale(self) -> HostArray:
+        """The targets' spread. Classes have none, so that every row's error weighs alike."""
+        return self.targets.scale if self.raw.problem.classes is None else np.ones(1)
+
+    @property
+    def unit(self) -> HostArray:
+        """What a learned score is multiplied by, to give a score of the model."""
+        return self.target_scale if self.objective.is_quadratic else np.ones(1)
+
+    @property
+    def origin(self) -> HostArray:
+        """What is then added to it."""
+        return self.targets.mean if self.objective.is_quadratic else np.zeros(1)
+
+    @property
+    def start(self) -> HostArray:
+        """The best learned scores that ignore the inputs, in float32."""
+        scores = (self.objective.start(self.baseline) - self.origin) / self.unit
+        return np.asarray(scores, np.float32)
+
+    def goals(self, table_rows: Array) -> tuple[Array, Array]:
+        """Give the rows' targets as they are learned, and their weights."""
+        xp, y = namespace(table_rows), self.raw.targets(table_rows)
+        weight = self.weighted(y, self.raw.problem.weights(table_rows))
+        # A row of weight 0 may hold anything, even a value that the loss is not defined for.
+        y = xp.where(weight[:, None] > 0, y, xp.asarray(self.targets.mean))
+        return (y - xp.asarray(self.origin)) / xp.asarray(self.unit), weight
+
+    def weighted(self, y: Array, sample_weight: Array) -> Array:
+        """Scale the sample weights of rows with these targets."""
+        if self.factors is None:
+            return sample_weight
+        factors = namespace(y).asarray(self.factors)
+        return sample_weight * (factors if len(factors) == 1 else y @ factors)
+
+
+def _class_weights(step: Fit, raw: Blocks, shares: HostArray) -> HostArray | None:
+    """Give each class its weight. A balanced class that no row has is never preferred."""
+    if isinstance(step.class_weights, Mapping):
+        return np.array([step.class_weights.get(str(c), 1.0) for c in raw.problem.classes or ()])
+    return 1 / np.where(shares > 0, shares, 1) if step.class_weights else None

@@ -1,0 +1,89 @@
+"""Define a term, which is one part of a model's sum, and find a kind of term by its name."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import xarray as xr
+
+from pipeline.data.column import Form
+from pipeline.data.unseen import KnownCategories
+from pipeline.errors import InputError
+from pipeline.numerics.arrays import Array, HostArray
+from pipeline.settings.kinds import TERMS
+
+if TYPE_CHECKING:  # onnx is an extra
+    from pipeline.numerics.onnx_graph import Graph, Tensor
+
+# Costs are counted in operations at the rate of a matrix product. One core does so many a second.
+SECOND = 1e11
+
+
+class Term(ABC):
+    """A term maps a table's rows to scores. Its module names it `TERM`.
+
+    A block is rows × the table's columns, and a position is that of a column.
+    """
+
+    @property
+    @abstractmethod
+    def positions(self) -> Sequence[int]:
+        """The columns that it reads."""
+
+    @abstractmethod
+    def scores(self, block: Array) -> Array:
+        """Map a block to rows × the objective's width, in float64."""
+
+    @abstractmethod
+    def variables(self, forms: Sequence[Form]) -> xr.Dataset:
+        """Lay it out as its group in the store, which names columns and categories in words."""
+
+    @classmethod
+    @abstractmethod
+    def stored(cls, group: xr.Dataset, forms: Sequence[Form]) -> Self:
+        """Make it again from its `variables`, for a table with these columns."""
+
+    @abstractmethod
+    def onnx(self, g: "Graph", block: "Tensor") -> "Tensor":
+        """Add the nodes of `scores` to a graph."""
+
+    @property
+    def levels(self) -> Mapping[int, Mapping[str, float]]:
+        """The categories that it tells apart, by position: the code of each name."""
+        return {}
+
+    def averaged(self) -> Sequence[KnownCategories]:
+        """List the columns in which a new category is to be taken for the average known one."""
+        return ()
+
+    def joined_columns(self) -> Sequence[tuple[int, ...]]:
+        """List the columns that mean something only together, so that no explanation parts them."""
+        return ()
+
+    def on(self, xp: Any) -> Self:
+        """Move its large arrays to the device of that array library."""
+        return self
+
+    @property
+    def row_work(self) -> float:
+        """The operations that one row's scores take."""
+        return 0.0
+
+    @property
+    def row_values(self) -> int:
+        """The size, for one row, of its largest ONNX tensor."""
+        return 1
+
+
+def named(name: str) -> type[Term]:
+    """Load a kind of term that `settings/kinds.py` lists. The name may come from a store."""
+    if name not in TERMS:
+        raise InputError(f"This release has no {name} term. Use the one that made the model.")
+    kind: type[Term] = importlib.import_module(f"{__package__}.{TERMS[name].term}").TERM
+    return kind
+
+
+def values(group: xr.Dataset) -> dict[str, HostArray]:
+    """Give a stored group's arrays by name."""
+    return {str(name): variable.values for name, variable in group.variables.items()}
