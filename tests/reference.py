@@ -32,6 +32,7 @@ def neurons(z, weights, bias, activation, gamma):
 
 def hidden(step, x):
     """[neurons | standardised inputs], from a stored step."""
+    step = step["model/dense"]
     if "input_reach" in step:
         beyond = np.maximum(step["input_min"].values - x, x - step["input_max"].values)
         x = np.where(beyond > step["input_reach"].values, step["input_mean"].values, x)
@@ -47,11 +48,17 @@ def hidden(step, x):
 
 
 def stored_beta(step):
-    return np.vstack([step["beta"].values, step["linear_beta"].values])
+    return np.vstack([step["model/dense/beta"].values, step["model/dense/linear_beta"].values])
+
+
+def stored_intercept(step):
+    """A calibrated layer's own intercept is whole, and the model's adds to its logits."""
+    own = step["model/dense/intercept"].values
+    return own if "share" in step["model/dense"] else own + step["model/intercept"].values
 
 
 def predict(step, x):
-    return hidden(step, x) @ stored_beta(step) + step["intercept"].values
+    return hidden(step, x) @ stored_beta(step) + stored_intercept(step)
 
 
 def ridge(h, y, penalty, weight=None):

@@ -45,7 +45,7 @@ def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
     assert (tree.attrs["format_version"], tree.attrs["complete"]) == (2, True)
     assert tree.attrs["settings"]["steps"]["compressive"]["rank"] == 20
     assert float(tree["compressive/auc"]) == summary["steps"]["compressive"]["auc"]
-    assert dict(tree["replay/weights"].sizes) == {"feature": 8, "neuron": 600}
+    assert dict(tree["replay/model/dense/weights"].sizes) == {"feature": 8, "neuron": 600}
 
 
 @pytest.mark.slow

@@ -25,8 +25,8 @@ def targets(y, classes):
 def test_exact_is_ridge_regression(run, csv, classes, precision, tolerance):
     x, y = reference.table(ROWS, classes=classes)
     fit = run(csv(x, y), fit=plain_fit(precision=precision, penalty=0.5, **SMALL))["fit"]
-    np.testing.assert_allclose(fit["input_mean"], x[:TRAIN].mean(axis=0))
-    np.testing.assert_allclose(fit["input_scale"], x[:TRAIN].std(axis=0))
+    np.testing.assert_allclose(fit["model/dense/input_mean"], x[:TRAIN].mean(axis=0))
+    np.testing.assert_allclose(fit["model/dense/input_scale"], x[:TRAIN].std(axis=0))
     h, goal = reference.hidden(fit, x), targets(y, classes)
     beta, intercept = reference.ridge(h[:TRAIN], goal[:TRAIN], 0.5)
     expected = h @ beta + intercept

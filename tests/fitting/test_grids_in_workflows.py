@@ -178,4 +178,4 @@ def test_the_projected_memory_is_above_the_peak(rows, columns, classes):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     need = footprint.with_outputs(step, raw)
-    assert peak < need.total(raw.problem.table) - needs.Need(0, "").total()
+    assert peak < need.total(raw.problem.table) - Need(0, "").total()

@@ -38,7 +38,7 @@ def test_a_gap_is_the_mean_of_the_training_rows_with_a_flag(run, save):
     x, y = np.c_[filled, frame["size"].isna(), units, np.ones(400)], frame["price"].to_numpy()
     errors = x[300:] @ np.linalg.lstsq(x[:300], y[:300])[0] - y[300:]
     assert float(fit["rmse"]) == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-4)
-    assert float(fit["input_scale"][0]) == pytest.approx(size.std(ddof=0))
+    assert float(fit["model/dense/input_scale"][0]) == pytest.approx(size.std(ddof=0))
     assert float(fit["mean_rmse"]) == pytest.approx(
         np.sqrt(np.mean((y[300:] - y[:300].mean()) ** 2))
     )

@@ -79,7 +79,7 @@ def test_its_penalty_and_probabilities_serve_as_well_as_the_exact_solvers(run, c
 def test_a_solver_that_does_not_converge_hands_over_and_says_so(run, csv):
     step = replace(ITERATED, convergence=1e-300)
     tree = run(csv(*reference.table(ROWS)), fit=step, exact=replace(step, solver="exact"))
-    np.testing.assert_array_equal(tree["fit/beta"], tree["exact/beta"])
+    np.testing.assert_array_equal(tree["fit/model/dense/beta"], tree["exact/model/dense/beta"])
     assert tree["fit"].attrs["chosen"]["solver"] == "exact"
     assert "had not converged" in tree["fit"].attrs["notes"][0]
 
@@ -120,7 +120,7 @@ def test_pruned_is_ridge_regression_on_neurons_better_than_as_many_plain_ones(ru
     assert fit.attrs["notes"] == []
     h = reference.hidden(fit, x)[:, :30]
     beta, _ = reference.ridge(h[:TRAIN], y[:TRAIN, None], float(fit["penalty"]))
-    np.testing.assert_allclose(fit["beta"], beta, rtol=1e-5)
+    np.testing.assert_allclose(fit["model/dense/beta"], beta, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_auto_says_what_it_chose_and_gives_that_solvers_result(run):
     for name, solver in ("large", "preconditioned"), ("small", "exact"):
         assert tree[name].attrs["chosen"]["solver"] == solver
         assert tree[name].attrs["reasons"][0].startswith(f"Chose the {solver} solver: for 96,000")
-    np.testing.assert_array_equal(tree["small/beta"], tree["exact/beta"])
+    np.testing.assert_array_equal(tree["small/model/dense/beta"], tree["exact/model/dense/beta"])
 
 
 def test_auto_takes_float64_only_where_float32_limits_the_model(run, csv):

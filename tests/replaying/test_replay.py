@@ -173,8 +173,8 @@ def test_centres_cover_the_warm_up_range_less_the_inset(run, csv, scaling):
         activation="rbf", neurons=900, scaling=scaling, inset=0.2, warm_up=200, predictions=True
     )
     stored = run(csv(x, y), replay=step)["replay"]
-    centres = stored["weights"].values.T / (2 * stored.attrs["gamma"])
-    centres = centres * stored["input_scale"].values + stored["input_mean"].values
+    centres = stored["model/dense/weights"].values.T / (2 * stored.attrs["gamma"])
+    centres = centres * stored["model/dense/input_scale"].values + stored["model/dense/input_mean"].values
     shares = (centres - x[:200].min(axis=0)) / np.ptp(x[:200], axis=0)
     np.testing.assert_allclose([shares.min(0), shares.max(0)], [[0.2] * 4, [0.8] * 4], atol=0.01)
     assert stored.attrs["range_from"] == "warm-up"
@@ -185,7 +185,7 @@ def test_centres_cover_the_warm_up_range_less_the_inset(run, csv, scaling):
 def test_a_range_in_the_catalog_needs_no_warm_up(run):
     stored = run(Data("sea", rows=500), replay=Replay(scaling="range"))["replay"]
     assert (stored.attrs["range_from"], stored["scored_rows"]) == ("catalog", 499)
-    assert stored["input_scale"].values.tolist() == [10, 10, 10]
+    assert stored["model/dense/input_scale"].values.tolist() == [10, 10, 10]
 
 
 @pytest.mark.slow
