@@ -48,7 +48,10 @@ def test_the_recipe_for_grids_gives_the_stored_models_answers(run, tmp_path, cla
     table = new.assign(when=(new["when"] - pd.Timestamp(0)).dt.total_seconds())
     dense = example("store.md", "outputs")(fit, np.array(list(dense_features(fit, table)), float).T)
     if classes:
-        (a, b), bias = fit["model/dense/calibration_slope"].values, fit["model/dense/calibration_bias"].values
+        (a, b), bias = (
+            fit["model/dense/calibration_slope"].values,
+            fit["model/dense/calibration_bias"].values,
+        )
         dense = log_softmax(a * dense + b * np.log(np.maximum(dense, 0.01)) + bias, axis=1)
     found = example("store.md", "whole_model")(fit, table, dense)
     expected = model.predict_proba(new) if classes else model.predict(new).reshape(-1, 1)

@@ -127,7 +127,9 @@ def test_cross_validated_plasticity_scores_each_mean_as_its_own_fit_does(run, cs
     own = [float(tree[name]["loo_error"].min()) for name in steps]
     np.testing.assert_allclose(curve.sel(tried_mean=means), own, rtol=0.02)
     best = run(file, fit=plain_fit(plasticity=float(curve.idxmin()), **small))["fit"]
-    np.testing.assert_allclose(tree["cv/model/dense/beta"], best["model/dense/beta"], rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(
+        tree["cv/model/dense/beta"], best["model/dense/beta"], rtol=1e-4, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -161,7 +163,11 @@ def test_probabilities_are_close_to_the_true_ones(run, csv, class_weights):
     step = plain_fit(neurons=100, probabilities=True, class_weights=class_weights, test_rows=5000)
     fit = run(csv(x, y), fit=step)["fit"]
     outputs, (a, b) = reference.predict(fit, x[-5000:]), fit["model/dense/calibration_slope"].values
-    logits = a * outputs + b * np.log(np.maximum(outputs, 0.01)) + fit["model/dense/calibration_bias"].values
+    logits = (
+        a * outputs
+        + b * np.log(np.maximum(outputs, 0.01))
+        + fit["model/dense/calibration_bias"].values
+    )
     stated = softmax(logits, axis=1)[:, 1]
     decided = stated > (y[:-5000].mean() if class_weights else 0.5)
     assert float(fit["accuracy"]) == pytest.approx(np.mean(decided == y[-5000:]), abs=5e-4)
@@ -185,7 +191,9 @@ def test_relevance_is_the_sum_by_column_and_finds_the_inputs_that_matter(run, tm
     (tmp_path / "t.csv").write_text("a,flat,kind,y\n" + "".join(lines))
     step = plain_fit(neurons=60, weights="ternary", noise_inputs=2, test_rows=1)
     fit = run(str(tmp_path / "t.csv"), fit=step)["fit"].dataset
-    by_feature = abs(fit["model/dense/weights"] * fit["model/dense/beta"]).sum("neuron") + abs(fit["model/dense/linear_beta"])
+    by_feature = abs(fit["model/dense/weights"] * fit["model/dense/beta"]).sum("neuron") + abs(
+        fit["model/dense/linear_beta"]
+    )
     by_feature = by_feature.values[:, 0] / y[:-1].std()
     assert fit["column"].values.tolist() == ["a", "flat", "kind", "noise 1", "noise 2"]
     expected = [by_feature[0], 0, by_feature[1:4].sum(), *by_feature[4:]]

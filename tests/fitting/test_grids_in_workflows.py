@@ -16,6 +16,7 @@ from pipeline import Data, Fit, StoredModel, Sweep
 from pipeline.cluster.launch import Cluster
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
+from pipeline.data.needs import Need
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
 from pipeline.fitting.fit import fits, untested

@@ -174,7 +174,9 @@ def test_centres_cover_the_warm_up_range_less_the_inset(run, csv, scaling):
     )
     stored = run(csv(x, y), replay=step)["replay"]
     centres = stored["model/dense/weights"].values.T / (2 * stored.attrs["gamma"])
-    centres = centres * stored["model/dense/input_scale"].values + stored["model/dense/input_mean"].values
+    centres = (
+        centres * stored["model/dense/input_scale"].values + stored["model/dense/input_mean"].values
+    )
     shares = (centres - x[:200].min(axis=0)) / np.ptp(x[:200], axis=0)
     np.testing.assert_allclose([shares.min(0), shares.max(0)], [[0.2] * 4, [0.8] * 4], atol=0.01)
     assert stored.attrs["range_from"] == "warm-up"

@@ -29,12 +29,12 @@ def test_a_fit_and_its_export_hold_no_row_and_no_value(run, tmp_path):
     fit = run(Data(tmp_path / "t.parquet"), it=step)["it"].to_dataset()
     assert {"grid_edges", "dependence_at", "interval_knots", "sample_target"} <= set(fit)
     v = {name: array.values for name, array in fit.items() if array.dtype.kind == "f"}
-    v["medians"] = v["model/dense/bend_centre"] * v["model/dense/input_scale"] + v["model/dense/input_mean"]
+    v["medians"] = v["bend_centre"] * v["input_scale"] + v["input_mean"]
     for name, values in v.items():
         assert not np.isclose(values.reshape(-1, 1), VALUES, 1e-12, 0).any(), name
-    z = ((X - v["model/dense/input_mean"]) / v["model/dense/input_scale"] - v["model/dense/bend_centre"]) / v["model/dense/bend_width"]
-    z = (np.arcsinh(z) - v["model/dense/bend_mean"]) * v["model/dense/input_gain"]
-    assert 0.1 < cdist(v["model/dense/weights"].T / (2 * fit.attrs["gamma"]), z).min() < 1
+    z = ((X - v["input_mean"]) / v["input_scale"] - v["bend_centre"]) / v["bend_width"]
+    z = (np.arcsinh(z) - v["bend_mean"]) * v["input_gain"]
+    assert 0.1 < cdist(v["weights"].T / (2 * fit.attrs["gamma"]), z).min() < 1
     _, record = models.read(storage.place(tmp_path / "result0.zarr"), None)
     assert not values_in(document.exported(record).SerializeToString())
 
