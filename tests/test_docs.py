@@ -11,8 +11,8 @@ from scipy.special import log_softmax
 
 from pipeline import Data, Fit, Reading, Replay, StoredModel, Sweep
 from tests import reference, shop
-from tests.grids import tables
 from tests.manual import ROOT, example
+from tests.terms.grids import tables
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "relu", "rbf", "tanh", "cos"])

@@ -34,7 +34,7 @@ def shell(clone):
     environment |= {
         "PATH": os.pathsep.join([str(clone / ".venv/bin"), os.environ["PATH"]]),
         "PIPELINE_CACHE_DIR": str(clone.parent / "cache"),
-        "PYTEST_ADDOPTS": "tests/batch/test_ties.py",  # all the tests are running already
+        "PYTEST_ADDOPTS": "tests/terms/dense/test_ties.py",  # all the tests are running already
     }
     install_uv = next(command for command in INLINE if command.startswith("pip "))
     printed_by(f"'{sys.executable}' -m venv .venv; {install_uv}", clone, environment)

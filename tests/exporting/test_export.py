@@ -12,9 +12,9 @@ from pipeline.exporting import document, terms
 from pipeline.model.predictor import Predictor
 from pipeline.store import models
 from tests import shop
-from tests.grids import tables
 from tests.manual import example
 from tests.steps import plain_fit
+from tests.terms.grids import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:New to the model")
 

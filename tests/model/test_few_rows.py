@@ -9,8 +9,8 @@ from pipeline.data.parsing import frames
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.lookup import Lookup
 from tests import shop
-from tests.grids import tables
 from tests.steps import plain_fit
+from tests.terms.grids import tables
 
 
 @pytest.fixture

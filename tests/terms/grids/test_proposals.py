@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.terms.grids.algebra.proposals import Proposals
-from tests.grids import naive
+from tests.terms.grids import naive
 
 
 def parts_of(cut, count):

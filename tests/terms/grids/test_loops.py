@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pipeline.terms.grids.algebra import loops
 from pipeline.terms.grids.algebra.grid import Cells
-from tests.grids import naive
+from tests.terms.grids import naive
 
 SEEDS = st.integers(0, 2**31)
 WIDTHS = [1, 2, 3, 5]

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import softmax
 
 from pipeline import ELMClassifier, ELMRegressor, InputError
-from tests.grids.tables import mixed, rmse, stairs
+from tests.terms.grids.tables import mixed, rmse, stairs
 
 # A named layer is not searched, which keeps these fits quick.
 SMALL = {"neurons": 30, "weights": "gaussian", "grids": 40}

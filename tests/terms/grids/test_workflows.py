@@ -22,8 +22,8 @@ from pipeline.data.table import Table
 from pipeline.fitting.fit import fits, untested
 from pipeline.system.passes import InProcess
 from pipeline.terms.dense import footprint
-from tests.grids.tables import mixed, rmse, stairs
 from tests.manual import example
+from tests.terms.grids.tables import mixed, rmse, stairs
 
 gridded = partial(Fit, neurons=30, weights="gaussian", grids=40)
 X, Y = stairs(2000)

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from pipeline.objectives.objective import loss_for
 from pipeline.terms.grids.algebra.descent import Descent, Pass
-from tests.grids import naive
+from tests.terms.grids import naive
 
 PENALTY, ROWS = 3.0, 401
 
