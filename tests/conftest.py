@@ -10,8 +10,13 @@ import xarray as xr
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from benchmarks import stores
 from pipeline import Data, Workflow, run_workflow
+from pipeline.cluster import saving
 from pipeline.cluster.launch import Cluster
+from pipeline.cluster.workers import Workers
+from pipeline.data.sources.source import Places
+from pipeline.jobs.attempt import Attempt
 from tests import skips
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -85,3 +90,18 @@ def run(client, tmp_path):
         return xr.open_datatree(out, engine="zarr").load()
 
     return run
+
+
+@pytest.fixture
+def attempt(client, tmp_path, monkeypatch):
+    """Run a workflow into the store of this name, saving all the time, and open the store."""
+    monkeypatch.setattr(saving, "_TICK_SECONDS", 0.005)
+    monkeypatch.setattr(saving, "_SHARE", 1)
+
+    def attempt(workflow, name, overwrite=False, on=client):
+        places, out = Places(tmp_path / f"{name}-cache"), tmp_path / f"{name}.zarr"
+        with Workers(on, places.cache) as workers:
+            Attempt(workflow, places, workers, out, overwrite, save_every=0).run()
+        return stores.opened(out)
+
+    return attempt

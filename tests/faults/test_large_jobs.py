@@ -19,7 +19,7 @@ from pipeline.data.table import Segment
 from pipeline.store import packing
 from pipeline.store.progress import Span
 from pipeline.system.passes import tree
-from tests.faults.test_sharing_out import SOURCE, blocks, bracketed, named
+from tests.cluster.test_sharing_out import SOURCE, blocks, bracketed, named
 
 
 @pytest.fixture
