@@ -56,6 +56,8 @@ class FitResult:
                 dataset = dataset.reindex(column=part["column"], fill_value=0.0)
             dataset = dataset.assign(part.data_vars).assign_attrs(part.attrs)
         counts = {n: getattr(split, n) for n in ("train_rows", "test_rows", "unusable_rows")}
+        if self.model.intervals:
+            dataset["interval_coverage"] = self.model.intervals.coverage
         return dataset.assign(self.figures() | counts | dict(self._curves())).assign_attrs(
             problem.named_positive | ({"tested_after": split.after} if split.after else {}),
             method="fit",

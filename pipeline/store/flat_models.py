@@ -37,7 +37,7 @@ def is_whole(step: xr.Dataset, version: int) -> bool:
 
 def without_model(step: xr.Dataset) -> xr.Dataset:
     """Give all else that the step's group holds."""
-    rest = step.drop_vars(_names(step, _ALL))
+    rest = step.drop_vars(set(_names(step, _ALL)) - {"interval_coverage"})
     rest.attrs = {name: value for name, value in step.attrs.items() if name not in _ATTRIBUTES}
     return rest
 

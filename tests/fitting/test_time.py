@@ -62,10 +62,8 @@ def test_the_scores_are_those_of_the_later_rows(run, tmp_path, grids):
     assert float(fit["rmse"]) == pytest.approx(expected, rel=1e-5)
     assert (fit["test_rows"], fit["train_rows"]) == (len(later), len(frame) - len(later) - 7)
     assert (fit.attrs["split"], fit.attrs["tested_after"]) == ("time", "2024-08-31")
-    beyond = (
-        fit["model/dense/input_max"].sel(feature="day") - pd.Timestamp("2024-08-31").timestamp()
-    )
-    assert 0 < beyond < fit["model/dense/input_scale"].sel(feature="day") / 30
+    latest = fit["model/dense/input_max"].sel(feature="day")
+    assert latest == pd.Timestamp("2024-08-31").timestamp()
     assert "Rows left out, as they have no target or time: 7." in fit.attrs["notes"]
 
 

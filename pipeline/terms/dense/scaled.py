@@ -41,7 +41,9 @@ class ScaledBlocks(ScaledTargets):
         """Make the scaled blocks from a survey, and give the pilot with the same features."""
         kept = survey.inputs.varies
         shared: dict[str, Any] = vars(targets) | {"raw": targets.raw.keeping(kept)}
-        inputs, precision = survey.inputs[kept].blurred(), step.settled().precision
+        inputs, precision = survey.inputs[kept], step.settled().precision
+        # The papers' layers clip at the exact range. Any other gives away no row's value.
+        inputs = inputs.blurred() if step.searches or step.scaling == "robust" else inputs
         blocks = cls(**shared, inputs=inputs, precision=precision)
         return blocks, replace(survey.pilot, x=survey.pilot.x[:, kept])
 
