@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.data import resident
+from pipeline.data.arranging import arranged
 from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
-from pipeline.data.origins import origin, position
-from pipeline.data.problem import Problem
+from pipeline.data.problem import Problem, noise_columns
 from pipeline.data.sieves import UsableRows
 from pipeline.data.sources.catalog import Entry
-from pipeline.data.split import SPAN, Split, arranged
+from pipeline.data.split import SPAN, Split
+from pipeline.data.table import cut
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.moments import Moments
 from pipeline.numerics.seeds import generator
@@ -96,30 +97,25 @@ class Blocks:
             return str(row + 1)
         if (held := self.given.table.held) is not None:  # only wild targets were left out
             return str(np.flatnonzero(UsableRows(self.given.targets)(held, 0))[row] + 1)
-        place = origin(self.problem.table, row)
-        if (own := position(self.given.table, *place)) is not None:
+        if (own := self.given.table.row_of(self.problem.table, row)) is not None:
             return str(own + 1)
         assert self.given.test is not None
-        return f"{(position(self.given.test, *place) or 0) + 1} of test_data"
+        return f"{(self.given.test.row_of(self.problem.table, row) or 0) + 1} of test_data"
 
     def holding(self, *, test: bool) -> dict[range, int]:
         """Count the test or training rows of each block that has any, whatever the cluster."""
-        problem, size = self.problem, self._block_rows()
-        blocks = (range(s, min(s + size, problem.rows)) for s in range(0, problem.rows, size))
+        blocks = cut(range(self.problem.rows), self._block_rows())
         count = self.split.tests_in if test else self.split.trains_in
         return {block: rows for block in blocks if (rows := count(block))}
 
     def blocks_in(self, run: range) -> list[range]:
         """Cut a run of whole blocks into those that have training rows."""
-        size = self._block_rows()
-        blocks = (run[start : start + size] for start in range(0, len(run), size))
-        return [block for block in blocks if self.split.trains_in(block)]
+        return [block for block in cut(run, self._block_rows()) if self.split.trains_in(block)]
 
     @property
     def columns(self) -> list[Column]:
         """The columns of `table_rows`: the table's, and then any of noise."""
-        noise = (Column(f"noise {i + 1}") for i in range(self.noise_inputs))
-        return [*self.problem.table.columns, *noise]
+        return [*self.problem.table.columns, *noise_columns(self.noise_inputs)]
 
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
         """Yield each block, and on a GPU read ahead. A CPU worker has no idle core for that."""

@@ -9,6 +9,7 @@ from pipeline.errors import InputError
 
 # The labels in sorted order, or None for regression.
 Classes = tuple[Any, ...] | None
+_HOLDING = {"category": "text", "cased": "text", "number": "numbers", "date": "dates"}
 _ANOTHER = "choose another column with --target"
 
 
@@ -40,10 +41,7 @@ def classes_of(column: Column, task: str) -> Classes:
         return tuple(levels)
     if column.kind == "boolean":
         return False, True
-    whole = all(
-        isinstance(level, int) or (float(level).is_integer() and abs(float(level)) < integers.EXACT)
-        for level in levels
-    )
+    whole = all(map(integers.is_exact, levels))
     if not all(level == int(level) for level in levels):
         return tuple(sorted(float(c) if float(c) == c else _refuse_rounding(name) for c in levels))
     if not (whole or any(float(level) != level for level in levels)):
@@ -80,6 +78,4 @@ def _refuse_rounding(name: str) -> NoReturn:
 
 def described_kind(kind: str) -> str:
     """Say in a message's words what a column of this kind holds."""
-    return {"category": "text", "cased": "text", "number": "numbers", "date": "dates"}.get(
-        kind, kind
-    )
+    return _HOLDING.get(kind, kind)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pipeline.data import words
-from pipeline.data.parsing import dates
+from pipeline.data.parsing import dates, integers
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 
@@ -21,11 +21,14 @@ FEW = 20
 _DISTINCT = 0.9
 # Text that fewer rows have could point to one person, so no model or note holds it.
 FEWEST_NAMED = 3
+_WORD_START = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|unnamed: 0|row_?n(um(ber)?|o))|.*[a-z](Id|ID)")
 
 
 @dataclass(frozen=True)
 class Form:
+    """A form says how a column is written, so that new rows can be read in the same way."""
+
     name: str  # "" for row labels, which are ignored
     # number, boolean, date, category, cased (a category whose case matters), ignored or empty
     kind: str = "number"
@@ -59,12 +62,21 @@ class Form:
     def named_as_id(self) -> bool:
         return bool(_IDENTIFIER.fullmatch(self.name))
 
+    @property
+    def name_words(self) -> list[str]:
+        """The words of its name in lower case, as `order` and `id` are those of `orderID`."""
+        return re.findall(r"[^\W\d_]+", _WORD_START.sub(" ", self.name).lower()) or [""]
+
     def key(self, word: str) -> str:
         # No tidy word begins with a space.
         return f" {word}" if word in self.apart else words.key(word, self.kind == "cased")
 
     def code(self, word: str) -> float:
         return words.code(self.key(word), cased=True)
+
+    def held_as(self, label: Any) -> float:
+        """Give the number that a table holds for a class or a group, be it text or a number."""
+        return self.code(label) if self.text else integers.code(label)
 
 
 _FORM_FIELDS = [each.name for each in fields(Form)]
@@ -82,7 +94,10 @@ def declaration(lists: Iterable[Iterable[str] | None]) -> tuple[str, ...] | None
 
 @dataclass(frozen=True)
 class Column(Form):
-    """The table holds a number, 0 or 1, seconds since 1970, or a category's code. NaN is a gap."""
+    """A column is a form, with tallies of what its rows held.
+
+    The table holds a number, 0 or 1, seconds since 1970, or a category's code. NaN is a gap.
+    """
 
     # The rows that have each value or spelling. None if there are too many different ones.
     levels: Mapping[Any, int] | None = None
@@ -172,7 +187,7 @@ class Column(Form):
         """Marked as an identifier if nothing could be learned from it for other rows."""
         count = MAX_CATEGORIES if self.levels is None else len(self.levels)
         varied = self.levels is None or count > max(FEW, (rows - self.gaps) / 2)
-        named = self.kind == "number" and self.whole and _IDENTIFIER.fullmatch(self.name)
+        named = self.kind == "number" and self.whole and self.named_as_id
         column = self.discreet(rows)
         all_rare = self.text and self.levels and not column.named()
         if self.stated or not (all_rare or (varied and (self.text or named))):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pipeline.data.column import Column
-from pipeline.data.parsing import integers
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
@@ -81,7 +80,7 @@ class GroupLottery:
         """Test each group with this chance, but move one group over if a side would be empty."""
         if column.levels is None:
             return cls((position,), seed, fraction)
-        codes = {column.code(v) if column.text else integers.code(v) for v in column.levels}
+        codes = set(map(column.held_as, column.levels))
         values = np.array([*codes, *[np.nan] * bool(column.gaps)])
         if len(values) < 2:
             raise InputError(f"{column.name!r} has only one group. Set groups to another column.")

@@ -8,10 +8,9 @@ import numpy as np
 
 from pipeline.data import earlier_rows, features, target_guesses
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
-from pipeline.data.column import MAX_CATEGORIES, Column, Form
-from pipeline.data.features import Feature, Features
+from pipeline.data.column import MAX_CATEGORIES, Column
+from pipeline.data.features import Features
 from pipeline.data.lottery import GroupLottery
-from pipeline.data.parsing import integers
 from pipeline.data.table import Table
 from pipeline.data.words import labels
 from pipeline.errors import InputError
@@ -110,6 +109,10 @@ class Problem:
             return GroupLottery(self.copied, seed, fraction)
         return GroupLottery.share(fraction, self.table.columns[self.groups], self.groups, seed)
 
+    def used_as(self, *uses: str) -> list[int]:
+        """List the positions of the columns whose `use` is one of these."""
+        return [i for i in range(len(self.table.columns)) if self.use(i) in uses]
+
     def use(self, position: int) -> str:
         """Say what becomes of a column, unless a step lists its own inputs."""
         column = self.table.columns[position]
@@ -126,7 +129,7 @@ class Problem:
     def inputs(self, chosen: Sequence[str | int] | None = None) -> list[int]:
         """List the positions of the chosen columns, or of all that can serve."""
         if chosen is None:
-            positions = [i for i in range(len(self.table.columns)) if self.use(i) == "input"]
+            positions = self.used_as("input")
         else:
             positions = list(dict.fromkeys(self.table.position(c, "inputs") for c in chosen))
         if leaked := [position for position in positions if position in self.targets]:
@@ -141,11 +144,8 @@ class Problem:
                 "delimiter=MARK or --read categories=NAME."
             )
         for column in (self.table.columns[position] for position in positions):
-            if (
-                column.kind == "ignored"
-                or column.levels == {}
-                or (column.text and not column.levels)
-            ):
+            lacks_levels = not column.levels if column.text else column.levels == {}
+            if column.kind == "ignored" or lacks_levels:
                 raise InputError(
                     f"{column.name!r} cannot be an input: it is ignored, empty or an identifier, "
                     f"or has more than {MAX_CATEGORIES:,} categories. Leave it out."
@@ -163,18 +163,14 @@ class Problem:
     def repeating_identifiers(self) -> list[int]:
         """Find the text columns with too many values for a dense layer, but which grids can use."""
         columns, rows = self.table.columns, self.table.rows
-        return [i for i, c in enumerate(columns) if self.use(i) == "identifier" and c.repeats(rows)]
+        return [i for i in self.used_as("identifier") if columns[i].repeats(rows)]
 
     def features(self, chosen: Sequence[str | int] | None = None, noise: int = 0) -> Features:
         """List the inputs' features, then `noise` more for columns that the reader adds."""
-        added = [Column(f"noise {i + 1}") for i in range(noise)]
+        added = noise_columns(noise)
         columns = [*(self.table.columns[position] for position in self.inputs(chosen)), *added]
         listed = [feature for column in columns for feature in features.offered(column)]
         return Features.bound(listed, [*self.table.columns, *added])
-
-    def features_as_before(self, listed: Sequence[Feature], forms: Sequence[Form]) -> Features:
-        """Find a stored learner's features in this table."""
-        return earlier_rows.features_as_before(self.table, listed, forms)
 
     def weights(self, block: Array) -> Array:
         if self.weight is None:
@@ -193,12 +189,14 @@ class Problem:
         if self.classes is None or column.levels == {}:
             return values.copy()
         xp = namespace(block)
-        codes = np.array(
-            [column.code(c) if column.text else integers.code(c) for c in self.classes]
-        )
+        codes = np.array([column.held_as(label) for label in self.classes])
         order, missing = codes.argsort(), xp.isnan(values)
         places = xp.searchsorted(xp.asarray(codes[order]), xp.where(missing, codes.min(), values))
         return xp.where(missing, values, xp.asarray(order)[places])
+
+
+def noise_columns(count: int) -> list[Column]:
+    return [Column(f"noise {i + 1}") for i in range(count)]
 
 
 def target_positions(table: Table, data: Data) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import sentinels, words
+from pipeline.data import wild_targets, words
 from pipeline.data.column import FEW, Column
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.problem import Problem
@@ -68,7 +68,7 @@ def doubts(problem: Problem) -> Iterator[str]:
             )
         if len(categories) > MOST_CATEGORIES and position not in problem.targets:
             yield f"In {name}, a dense layer takes only the {MOST_CATEGORIES} commonest categories."
-    yield from sentinels.notes(problem)
+    yield from wild_targets.sentinel_notes(problem)
 
 
 def refuse_total(problem: Problem) -> None:
@@ -81,15 +81,14 @@ def refuse_total(problem: Problem) -> None:
         # Only a value that stands far above those before it is worth reading the table for.
         if not (towering := abs(sums) > 1.5 * abs(tail[:-back]).max(axis=0)).any():
             continue
-        above = range(rows - back)
-        blocks = (table.read(above[i : i + table.chunk_rows]) for i in above[:: table.chunk_rows])
-        total = sum(np.nansum(block[:, numbers], axis=0) for block in blocks)
+        above = rows - back
+        total = sum(np.nansum(block[:, numbers], axis=0) for _, block in table.chunks(above))
         # One column of few small whole numbers may add up by chance.
         equal = towering & np.isclose(sums, total, rtol=1e-6, atol=0)
-        if equal.sum() > 1 or (equal.any() and (len(above) > FEW or _names_a_total(table))):
+        if equal.sum() > 1 or (equal.any() and (above > FEW or _names_a_total(table))):
             raise InputError(
-                f"In {table.names[numbers[equal.argmax()]]!r}, row {len(above) + 1:,} is the sum "
-                f"of the rows above it. If it is a total, remove it or set rows={len(above)}. "
+                f"In {table.names[numbers[equal.argmax()]]!r}, row {above + 1:,} is the sum "
+                f"of the rows above it. If it is a total, remove it or set rows={above}. "
                 f"If it is not, set rows={rows}."
             )
 

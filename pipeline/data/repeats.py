@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.data.column import FEW
 from pipeline.data.lottery import row_keys
 from pipeline.data.problem import Problem
-from pipeline.data.table import Segment, Table
+from pipeline.data.table import Segment, Table, thinned
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 
@@ -30,7 +30,7 @@ _RECURRING = 8
 def copied_columns(problem: Problem) -> tuple[int, ...]:
     """Give the inputs if some rows are copies of others in them and in the target, or else ()."""
     table = problem.table
-    inputs = tuple(i for i in range(len(table.columns)) if problem.use(i) == "input")
+    inputs = tuple(problem.used_as("input"))
     numbers = tuple(i for i in inputs if not table.columns[i].text)
     roles = inputs, numbers, problem.targets, bool(problem.classes)
     if table.held is not None:
@@ -74,7 +74,7 @@ def _has_copies(
     disagreeing = repeated & (answers != np.roll(answers, 1))
     if len(np.unique(keys[disagreeing])) > _DISAGREEING * len(np.unique(keys[repeated])):
         return False
-    some = rows[known[:: -(-len(known) // 2**14)]]
+    some = rows[thinned(known, 2**14)]
     if np.prod([_matching(some[:, i]) for i in inputs]) > _CHANCE * _matching(keys):
         return False
     firsts = rows[order[~repeated]]

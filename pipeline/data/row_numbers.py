@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.data import sampling
 from pipeline.data.association import MOST_ROWS, Signals
 from pipeline.data.column import FEW, Column
-from pipeline.data.table import Table
+from pipeline.data.table import Table, thinned
 from pipeline.numerics.arrays import HostArray
 
 _TIME = re.compile(
@@ -27,16 +26,17 @@ def left_out(table: Table, targets: Sequence[int], kept: Collection[int] = ()) -
     suspects = [p for p, c in enumerate(columns) if p not in {*targets, *kept} and _may_count(c)]
     if not suspects or table.rows < _CROWDED:
         return table
-    rows = sampling.sample(table)
+    rows = table.sample()
     running = [p for p in suspects if _runs(rows[:, p])]
-    used = [p for p, c in enumerate(columns) if c.kind not in ("ignored", "empty")]
-    others = [p for p in used if p in targets or not (p in running or columns[p].identifier)]
+    others = [
+        p for p in table.filled if p in targets or not (p in running or columns[p].identifier)
+    ]
     if set(others) <= set(targets):  # there is nothing else to learn from
         return table
     for position in running:
-        ordered = rows[rows[:, position].argsort()][:: -(-len(rows) // MOST_ROWS)]
+        ordered = thinned(rows[rows[:, position].argsort()], MOST_ROWS)
         if (
-            any(map(_COUNTER.fullmatch, _words(columns[position])))
+            any(map(_COUNTER.fullmatch, columns[position].name_words))
             or any(_is_sorted(ordered[:, other]) for other in others)
             or not Signals.of(columns, ordered, targets, others).have_a_course()
         ):
@@ -44,15 +44,11 @@ def left_out(table: Table, targets: Sequence[int], kept: Collection[int] = ()) -
     return replace(table, columns=tuple(columns))
 
 
-def _words(column: Column) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
-
-
 def _may_count(column: Column) -> bool:
     """Tell whether a column has whole numbers that may all differ, and is not named as a time."""
     open_ = column.kind == "number" and not (column.stated or column.identifier or column.unit)
     distinct = column.levels is None or set(column.levels.values()) == {1}
-    return open_ and column.whole and distinct and not any(map(_TIME.fullmatch, _words(column)))
+    return open_ and column.whole and distinct and not any(map(_TIME.fullmatch, column.name_words))
 
 
 def _runs(values: HostArray) -> bool:

@@ -12,11 +12,11 @@ from decimal import Decimal
 
 import numpy as np
 
-from pipeline.data import sampling, words
+from pipeline.data import words
 from pipeline.data.association import MOST_ROWS, Signals
 from pipeline.data.column import FEW, Column, Form
 from pipeline.data.parsing import numerals
-from pipeline.data.table import Table
+from pipeline.data.table import Table, thinned
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.pooling import SEVERAL
@@ -47,15 +47,13 @@ def settled(table: Table, targets: Sequence[int], reread: Reread) -> Table:
         apart = tuple(word for group in groups for word in group)
         trial[position] = replace(first[position], kind="category", pattern="", apart=apart)
     tried, forms = reread(tuple(trial)), list(first)
-    step = -(-len(merged := sampling.sample(table)) // MOST_ROWS)
-    merged, spelled = merged[::step], sampling.sample(tried)[::step]
-    used = [p for p, column in enumerate(table.columns) if column.kind not in ("ignored", "empty")]
+    merged, spelled = thinned(table.sample(), MOST_ROWS), thinned(tried.sample(), MOST_ROWS)
     for position, groups in rivals.items():
         is_target = position in targets
-        tested = [p for p in used if p != position] if is_target else targets
+        tested = [p for p in table.filled if p != position] if is_target else targets
         # A target is left out of its own fit: a gap in it would show in what the fit leaves.
-        signals = Signals.of(table.columns, merged, tested, tested if is_target else used)
-        rows = _Rows(tried.columns[position], spelled[:, position], signals, is_target)
+        signals = Signals.of(table.columns, merged, tested, tested if is_target else table.filled)
+        rows = _SpelledSample(tried.columns[position], spelled[:, position], signals, is_target)
         numeric = first[position].kind == "number"
         kept = [word for group in groups for word in rows.apart(group, numeric)]
         forms[position] = replace(trial[position] if kept else first[position], apart=tuple(kept))
@@ -121,8 +119,8 @@ def _rivals(column: Column, is_target: bool) -> list[list[str]]:
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """A sample of the rows of a column that was read with all its rival spellings apart."""
+class _SpelledSample:
+    """This is a sample of a column that was read with all its rival spellings apart."""
 
     column: Column
     codes: HostArray

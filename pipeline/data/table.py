@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +13,11 @@ from pipeline.data import words
 from pipeline.data.cache.shards import Shard, chunk_rows
 from pipeline.data.column import Column
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.extremes import outside
 
 _SIFTERS = 4
+# A sample has at most so many values, from so many chunks.
+_SAMPLE_CELLS, SAMPLE_CHUNKS = 2**22, 6
 # From a block and the number of its first row to which of its rows are kept.
 # It is hashable, and travels to the workers.
 Sieve = Callable[[HostArray, int], HostArray]
@@ -47,10 +50,11 @@ class Segment:
         block = self._read(self.span)
         return block[self.sieve(block, self.first_row)][rows]
 
-    def places(self) -> HostArray:
-        """Give the place in the array of each of the segment's rows."""
-        places = np.arange(self.span.start, self.span.stop)
-        return places[self.sieve(self._read(self.span), self.first_row)] if self.sieve else places
+    def place(self, row: int) -> int:
+        """Give the place in the array of one of the segment's rows."""
+        if self.sieve is None:
+            return self.span[row]
+        return self.span[np.flatnonzero(self.sieve(self._read(self.span), self.first_row))[row]]
 
     def _read(self, span: range) -> HostArray:
         block = self.shard.read(span)
@@ -85,6 +89,13 @@ class Table:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def filled(self) -> list[int]:
+        """The positions of the columns that were read, and have values."""
+        return [
+            p for p, column in enumerate(self.columns) if column.kind not in ("ignored", "empty")
+        ]
 
     @property
     def stored_bytes(self) -> int:
@@ -132,11 +143,10 @@ class Table:
         """Give a table of the rows that each sieve keeps, at the cost of one reading."""
         if self.held is not None:
             return [replace(self, held=self.held[sieve(self.held, 0)]) for sieve in sieves]
-        size = self.chunk_rows
         spans = [
-            replace(segment.part(segment.span[i : i + size]), first_row=start + i)
+            replace(segment.part(span), first_row=start + span.start - segment.span.start)
             for segment, start in zip(self.segments, self._starts, strict=False)
-            for i in range(0, segment.rows, size)
+            for span in cut(segment.span, self.chunk_rows)
         ]
 
         def kept(part: Segment) -> list[Segment]:
@@ -161,6 +171,30 @@ class Table:
         ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def spans(self, rows: int | None = None, most: int | None = None) -> list[range]:
+        """Cut the first `rows`, or all, into chunks. Give all, or at `most` evenly spaced ones."""
+        spans = cut(range(self.rows if rows is None else rows), self.chunk_rows)
+        return spans[:: -(-len(spans) // most)] if most else spans
+
+    def chunks(self, rows: int | None = None) -> Iterator[tuple[int, HostArray]]:
+        """Read the first `rows`, or all, a chunk at a time, each with its first row's number."""
+        return ((span.start, self.read(span)) for span in self.spans(rows))
+
+    def sample(self) -> HostArray:
+        """Read evenly spaced rows of evenly spaced chunks. A small table is taken whole."""
+        spans = self.spans(most=SAMPLE_CHUNKS)
+        step = -(-sum(map(len, spans)) * len(self.columns) // _SAMPLE_CELLS)
+        return np.concatenate([self.read(span)[::step].copy() for span in spans])
+
+    def row_of(self, sifted: "Table", row: int) -> int | None:
+        """Find which row of this unsifted table became that row of a sifted one, if any did."""
+        [(first, segment)] = sifted.segments_of(range(row, row + 1))
+        place = segment.place(row - first)
+        for own, start in zip(self.segments, self._starts, strict=False):
+            if own.shard == segment.shard and place in own.span:
+                return start + own.span.index(place)
+        return None
+
     def segments_of(self, rows: range) -> tuple[tuple[int, Segment], ...]:
         """Find the segments that have these rows, each with the number of its first row."""
         starts = self._starts
@@ -168,10 +202,20 @@ class Table:
         return tuple(zip(starts[places], self.segments[places], strict=False))
 
 
+def cut(rows: range, size: int) -> list[range]:
+    """Cut rows into runs of this size. The last may be shorter."""
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def thinned(rows: HostArray, most: int) -> HostArray:
+    """Keep evenly spaced rows, and at most so many."""
+    return rows[:: -(-len(rows) // most) or 1]
+
+
 def _blanked(block: HostArray, bounds: Sequence[tuple[int, float, float]]) -> HostArray:
     for column, low, high in bounds:
         block = block.copy()
-        block[(block[:, column] <= low) | (block[:, column] >= high), column] = np.nan
+        block[outside(block[:, column], (low, high)), column] = np.nan
     return block
 
 

@@ -1,13 +1,11 @@
 """Guess what a user left unsaid about the target: which column it is, and what task it sets."""
 
-import re
-
 import numpy as np
 
-from pipeline.data import sampling
+from pipeline.data.association import MOST_ROWS
 from pipeline.data.column import FEW, MAX_CLASSES, Column
 from pipeline.data.parsing import integers
-from pipeline.data.table import Table
+from pipeline.data.table import Table, thinned
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.extremes import is_surely_sentinel
@@ -28,7 +26,7 @@ _THIN_TAIL = 0.2  # of the commonest count's rows, at the greatest count
 _ROUGH, _SMOOTH = 0.5, 0.25
 _CLEAR = 4  # deviations by which the labels' inputs must differ for that to say anything
 _DECIDED = 0.8  # inputs' worth of variance that many labels must explain, to be classes
-_MOST_ROWS, _MOST_INPUTS = 20_000, 200
+_MOST_INPUTS = 200
 
 
 def default_target(table: Table) -> int:
@@ -52,7 +50,7 @@ def task_of(table: Table, target: int) -> str:
     if column.kind != "number":
         return "classification"
     levels = sorted(column.levels or ())
-    if not levels or not all(map(_is_whole, levels)):
+    if not levels or not all(map(integers.is_exact, levels)):
         return "regression"
     if len(levels) <= 2 or column.long:
         return "classification" if len(levels) <= FEW else "regression"
@@ -86,30 +84,22 @@ def _identifies(table: Table, position: int) -> bool:
         return False
     if column.levels is not None and len(column.levels) <= FEW:
         return False
-    values = sampling.sample(table)[:, position]
+    values = table.sample()[:, position]
     unique = len(np.unique(values := values[~np.isnan(values)])) == len(values)
     if _named(column) != "identifier":
         numbered = unique and column.high - column.low + 1 == table.rows
-        return numbered and not _named(column) and _words(column)[-1] not in ("y", "target")
-    if unique or _words(column)[-1] != "id":
+        return numbered and not _named(column) and column.name_words[-1] not in ("y", "target")
+    if unique or column.name_words[-1] != "id":
         return unique
     # An id that repeats is a class if the inputs tell its values apart.
     return column.levels is None or np.isnan(_roughness(table, position))
 
 
-def _words(column: Column) -> list[str]:
-    return [w.lower() for w in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column.name)] or [""]
-
-
 def _named(column: Column) -> str | None:
     """Say what the name suggests: by its last word, or as `n_rooms` and `number of cars` do."""
-    first, *rest = words = _words(column)
+    first, *rest = words = column.name_words
     meant = next((kind for kind, names in _NAMING.items() if words[-1] in names.split()), None)
     return "quantity" if rest and first in ("n", "num", "number", "count") else meant
-
-
-def _is_whole(label: float) -> bool:
-    return isinstance(label, int) or (float(label).is_integer() and abs(label) < integers.EXACT)
 
 
 def _are_counts(labels: list[float], rows: HostArray) -> bool:
@@ -131,12 +121,11 @@ def _roughness(table: Table, target: int, with_text: bool = True, least: float =
     """
     usable = (c.kind != "ignored" and (with_text or not c.text) for c in table.columns)
     inputs = [i for i, used in enumerate(usable) if used and i != target]
-    rows = sampling.sample(table)
-    rows = rows[~np.isnan(rows[:, target])]
-    rows = rows[:: -(-len(rows) // _MOST_ROWS) or 1]
+    rows = table.sample()
+    rows = thinned(rows[~np.isnan(rows[:, target])], MOST_ROWS)
     _, labels, counts = np.unique(rows[:, target], return_inverse=True, return_counts=True)
     means = []
-    for position in inputs[:: -(-len(inputs) // _MOST_INPUTS) or 1]:
+    for position in thinned(np.array(inputs, int), _MOST_INPUTS):
         ranks = np.searchsorted(np.sort(rows[:, position]), rows[:, position])
         if len(counts) > 2 and ranks.any():
             means.append(np.bincount(labels, (ranks - ranks.mean()) / ranks.std()) / counts)

@@ -1,7 +1,6 @@
 """Place a table's rows in time, whatever their order in the file, from a bounded sample."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,15 +9,16 @@ import numpy as np
 from pipeline.data.column import Column
 from pipeline.data.parsing import dates
 from pipeline.data.problem import Problem
-from pipeline.data.table import Sieve, Table
+from pipeline.data.table import SAMPLE_CHUNKS, Sieve, Table
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.extremes import spelled
 
 # The times that decide a split, and those of them that travel on to the workers.
 _SAMPLED, _KEPT = 2**22, 2**12
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "year", "month", "week", "day"}
-# A column looks ordered if this share of its changes, in so many chunks, go the same way.
-_ONE_WAY, _FEWEST_CHANGES, _CHUNKS = 0.9, 4, 6
+# A column looks ordered if this share of its changes go the same way.
+_ONE_WAY, _FEWEST_CHANGES = 0.9, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +32,8 @@ class Timeline:
     @classmethod
     def of(cls, table: Table, column: int, usable: Sieve) -> "Timeline":
         """Read the times of the usable rows: all, or in a long table evenly spaced ones."""
-        every, size = -(-table.rows // _SAMPLED), table.chunk_rows
-        parts, ends, rows = [], np.zeros(0), 0
-        for start in range(0, table.rows, size):
-            block = table.read(range(start, min(start + size, table.rows)))
+        every, parts, ends, rows = -(-table.rows // _SAMPLED), [], np.zeros(0), 0
+        for start, block in table.chunks():
             if len(times := block[usable(block, start), column]):
                 parts.append(times[-rows % every :: every].copy())
                 both = np.r_[ends, times]
@@ -79,7 +77,7 @@ def moment(column: Column, given: object) -> float:
 def written(column: Column, time: float) -> str:
     """Write a time as `test_after` takes it."""
     if column.kind != "date":
-        return repr(float(time)).removesuffix(".0")
+        return spelled(time)
     text = str(np.datetime64(round(time * 1e6), "us"))
     return text.removesuffix(".000000").removesuffix("T00:00:00")
 
@@ -88,9 +86,9 @@ def refuse_disorder(problem: Problem) -> None:
     """Refuse rows that go back in time, as a replay of them would learn from the future."""
     if problem.time is None:
         return
-    table, rows, latest = problem.table, range(problem.rows), -math.inf
-    for start in rows[:: table.chunk_rows]:
-        times = table.read(rows[start : start + table.chunk_rows])[:, problem.time]
+    table, latest = problem.table, -math.inf
+    for start, block in table.chunks(problem.rows):
+        times = block[:, problem.time]
         reached = np.fmax.accumulate(np.r_[latest, times])
         if len(early := np.flatnonzero(times < reached[1:])):
             column, row = table.columns[problem.time], int(early[0])
@@ -104,12 +102,11 @@ def refuse_disorder(problem: Problem) -> None:
 
 def order_notes(problem: Problem, what: str) -> Iterator[str]:
     """Warn that `what` was drawn at random, if a column of times rises or falls along the table."""
-    table, rows = problem.table, range(problem.rows)
+    table = problem.table
     timed = [i for i, c in enumerate(table.columns) if i not in problem.targets and _tells_time(c)]
     if not timed:
         return
-    starts = rows[:: table.chunk_rows]
-    spans = (rows[s : s + table.chunk_rows] for s in starts[:: -(-len(starts) // _CHUNKS)])
+    spans = table.spans(problem.rows, SAMPLE_CHUNKS)
     sample = np.concatenate([table.read(span)[:, timed] for span in spans])
     for position, times in zip(timed, sample.T, strict=True):
         steps = np.diff(times[np.isfinite(times)])
@@ -124,5 +121,5 @@ def order_notes(problem: Problem, what: str) -> Iterator[str]:
 
 
 def _tells_time(column: Column) -> bool:
-    words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", column.name)}
-    return column.kind == "date" or (column.kind == "number" and bool(words & _TIME_WORDS))
+    named = not _TIME_WORDS.isdisjoint(column.name_words)
+    return column.kind == "date" or (column.kind == "number" and named)

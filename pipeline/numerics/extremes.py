@@ -13,6 +13,10 @@ import numpy as np
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.moments import Moments
 
+# A value is sound if it lies strictly between its bounds.
+Bounds = tuple[float, float]
+OPEN = -np.inf, np.inf
+
 _MOST_WILD = 50
 _ROWS_FOR_ONE = 20
 # In ranges of the other values: the least distance of the nearest wild value, and the least
@@ -35,6 +39,10 @@ _HUGE = 1e15
 # The least gap between a code and the other values, in their ranges and in their usual steps.
 # A cap is high and has a thin tail before it, so a high code must stand further off.
 _RANGES_BELOW, _RANGES_ABOVE, _STEPS = 1, 3, 5
+# A recurring value that is not made of nines, such as -1 or -200, is true in a greater share.
+_SENTINEL_SHARE = 0.2
+# An input predicts some rows if they lie in so small a share of its values, so unlikely by chance.
+_NARROW, _CHANCE = 0.4, 1e-3
 
 
 @dataclass(frozen=True)
@@ -169,6 +177,50 @@ def is_surely_sentinel(code: float) -> bool:
 def _leading(like_codes: list[bool], counts: HostArray) -> int:
     """Count the first values that look like codes and recur."""
     return int(np.cumprod(like_codes & (counts[: len(like_codes)] >= _FEWEST_ROWS)).sum())
+
+
+def outside(values: HostArray, bounds: Bounds) -> HostArray:
+    return np.asarray((values <= bounds[0]) | (values >= bounds[1]))
+
+
+def target_bounds(y: HostArray, inputs: HostArray) -> tuple[Bounds, Bounds]:
+    """Give the bounds of the sound targets, and those beyond which too many lie to be wild.
+
+    Far values that the `inputs` (rows, columns) predict are as true as those of a heavy tail.
+    """
+    (low, high), doubtful = OPEN, OPEN
+    # Sentinels hide wild values, and wild values hide sentinels.
+    for _ in range(2 * bool(len(y))):
+        for code in sentinels(y[~outside(y, (low, high))], minus_one=True):
+            likely = is_nines(code) or np.mean(y == code) < _SENTINEL_SHARE
+            if is_surely_sentinel(code) or (likely and not _are_predicted(inputs, y == code)):
+                low, high = (max(low, code), high) if code < 0 else (low, min(high, code))
+        sound, doubtful = ~outside(y, (low, high)), OPEN
+        centre = float(np.median(y[sound]))
+        for gap in gaps(abs(y[sound] - centre)):
+            within = max(low, centre - gap.distance), min(high, centre + gap.distance)
+            if not gap.absurd and _are_predicted(inputs, sound & outside(y, within)):
+                continue
+            if gap.absurd or gap.few:
+                low, high = within
+                break
+            doubtful = within if doubtful == OPEN else doubtful
+    return (low, high), doubtful
+
+
+def _are_predicted(inputs: HostArray, chosen: HostArray) -> bool:
+    """Tell whether most of the chosen rows crowd into a narrow range of some input."""
+    from scipy.special import betainc  # few tables get here, and SciPy is slow to import
+
+    count = int(chosen.sum())
+    strays = count // 10  # at each end
+    for x in np.nan_to_num(inputs.T, nan=np.inf) if count > 1 else ():
+        first, last = np.sort(x[chosen])[[strays, -1 - strays]]
+        share = np.mean((first <= x) & (x <= last))
+        chance = betainc(count - 2 * strays - 1, 2 * strays + 2, share)  # for order statistics
+        if share < _NARROW and chance * inputs.shape[1] < _CHANCE:
+            return True
+    return False
 
 
 def gaps(distances: HostArray) -> Iterator[Gap]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pipeline.data import words
+from pipeline.data import earlier_rows, words
 from pipeline.data.classes import Classes
 from pipeline.data.column import Form
 from pipeline.data.features import Feature
@@ -93,7 +93,7 @@ class Checkpoint:
         attributes = self.state.attrs
         sources = {source for source, *_ in self.features}
         forms = [form for form in self.forms if form.name in sources]
-        features = problem.features_as_before(self.features, forms)
+        features = earlier_rows.features_as_before(problem.table, self.features, forms)
         uncased = [form.name for form in forms if form.kind == "category"]
         merged = continuing.merged_levels(features, problem, uncased + attributes.get("merged", []))
         arrays = migrations.upgraded_leaves(leaves.unpacked(self.state))

@@ -67,6 +67,11 @@ def unrounded(values: pa.Array, rounded: HostArray, mark: str) -> HostArray:
     return numbers
 
 
+def is_exact(label: float) -> bool:
+    """Tell whether a label is a whole number of which no digit can have been rounded."""
+    return isinstance(label, int) or (float(label).is_integer() and abs(label) < EXACT)
+
+
 def fit_64_bits(numbers: Sequence[int]) -> bool:
     low, high = min(numbers), max(numbers)
     return (low >= -(2**63) and high < 2**63) or (low >= 0 and high < 2**64)

@@ -4,8 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from pipeline.data.column import FEW
-
 _SIGN = re.compile("[$€£¥₹₽₩₺₪₫%]")
 _CURRENCY = r"[A-Z]{1,2}\$|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?"
 _NAME = r"(?:[^\W\d]|[°'\"′″$€£])[^\s\d]*[23]?(?: [^\s\d]+)?"
@@ -14,7 +12,7 @@ _NAMED = re.compile(rf"({_CURRENCY}) ?[-\d.,' ’]+|[-+−(]?[\d.,' ’]*\d ?({_
 _COMMON = re.compile(r"[kmcµ]?(g|m|l|W|Wh|Hz)[²³23]?|lb|oz|ft|mi|km/h|mph|°[CF]?|[kMGT]B|ms|min")
 # After these, a bare number is in another unit: 800 beside 1.2k.
 _MULTIPLES = frozenset(["k", "K", "M", "B", "bn", "mn"])
-_MOST_UNITS = 6
+_MOST_UNITS, _FEW_NUMBERS = 6, 20
 _SEPARATORS = {".": ", '’", ",": ". '’", "": " '’"}
 
 
@@ -53,7 +51,7 @@ def unit_among(words: Collection[str], named: bool) -> str:
 def _are_units(names: Counter[str]) -> bool:
     """Tell units from what follows the number in a code, such as 12A, 3rd or 5 High Street."""
     kinds = set(map(_unit_key, names))
-    if names.total() <= FEW:
+    if names.total() <= _FEW_NUMBERS:
         return len(kinds) == 1 and all(map(_COMMON.fullmatch, names))
     letters = all(len(name) == 1 and name.isalpha() for name in names)
     lettered = letters and not (kinds <= set("kbM") or kinds <= set("dhms") or kinds <= set("gt"))

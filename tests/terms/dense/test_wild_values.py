@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from pipeline import Data, ELMRegressor, Fit
-from pipeline.data import sampling
 from pipeline.numerics.extremes import gaps, sentinels
 
 PLAIN = Fit(neurons=40, weights="gaussian", test_rows=200)
@@ -59,7 +58,7 @@ def test_a_wild_target_in_test_data_is_not_scored(run, csv):
 
 
 def test_a_wild_target_that_the_sample_misses_is_found(run, csv, monkeypatch):
-    monkeypatch.setattr(sampling, "_CELLS", 400)  # every tenth row
+    monkeypatch.setattr("pipeline.data.table._SAMPLE_CELLS", 400)  # every tenth row
     x, y = table()
     y[333] = 1e6
     assert run(csv(x, y), fit=PLAIN)["fit/r2"] > 0.95
