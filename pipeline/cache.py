@@ -10,7 +10,7 @@ from pipeline.errors import InputError
 from pipeline.system import console
 
 if TYPE_CHECKING:
-    from pipeline.data.cache.inventory import Record
+    from pipeline.data.cache.inventory import SourceRecord
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -67,7 +67,7 @@ def _clean(options: argparse.Namespace) -> None:
         if not any(name in (record.name, record.address) for record in records):
             raise InputError(f"The cache has no source {name!r}. Its `list` shows their names.")
 
-    def unwanted(record: "Record") -> bool:
+    def unwanted(record: "SourceRecord") -> bool:
         old = options.older_than is not None and record.days_unused() >= options.older_than
         return bool(options.all or old or {record.name, record.address} & set(options.names))
 

@@ -27,6 +27,8 @@ Feature = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class Features:
+    """Features are the numbers that a model takes. Each array has an entry for each of them."""
+
     sources: HostArray
     parts: HostArray
     levels: HostArray

@@ -38,8 +38,8 @@ class Segment:
     bounds: tuple[tuple[int, float, float], ...] = ()  # see `Table.blanked`
 
     @classmethod
-    def whole(cls, shard: Shard) -> "Segment":
-        return cls(shard, range(shard.rows), shard.rows)
+    def whole(cls, shard: Shard, long: tuple[int, ...] = ()) -> "Segment":
+        return cls(shard, range(shard.rows), shard.rows, long=long)
 
     def part(self, span: range) -> "Segment":
         return replace(self, span=span, rows=len(span))

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -17,6 +16,7 @@ from pipeline.data import words
 from pipeline.data.column import MAX_CLASSES, Column, Form
 from pipeline.data.features import Features
 from pipeline.data.parsing import frames
+from pipeline.data.parsing.few_rows import FewRows
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -41,8 +41,10 @@ class RowReader:
         """Read a table, or one row as a dictionary, in which a lacking key is a gap."""
         if isinstance(given, Mapping):
             values = self._values(given)
-            if (row := self._familiar(values)) is not None:
-                return Table(self._plain, held=row)
+            # Plain values are spared the milliseconds of the reader of tables.
+            row = self._few_rows.row(values.items())
+            if row and not any(math.isnan(row[place]) for place in self._without_gaps):
+                return Table(self._plain, held=np.array([row]))
             given = frame({self.columns[place].name: value for place, value in values.items()})
         return frames.table(given, Reading(missing=self.missing), self._expected)
 
@@ -72,25 +74,6 @@ class RowReader:
             warnings.warn(printable(f"{note} What it lacks is taken for a gap."), stacklevel=2)
         return {place: None if at is None else values[at] for place, at in pairs}
 
-    def _familiar(self, values: Mapping[int, Any]) -> HostArray | None:
-        """Convert plain values, which spares a row the milliseconds of the reader of tables."""
-        row = [math.nan] * len(self.columns)
-        for place, value in values.items():
-            kind = self.columns[place].kind
-            if kind == "number" and type(value) in (int, float, np.float64, np.int64):
-                if self.missing or not abs(value) < 2**53:
-                    return None
-                row[place] = value
-            elif kind == "boolean" and isinstance(value, bool):
-                row[place] = value
-            elif kind == "date" and isinstance(value, datetime) and value is not pd.NaT:
-                row[place] = value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-            elif isinstance(value, str) and (place, value) in self._codes:
-                row[place] = self._codes[place, value]
-            elif value is not None or place not in self._with_gaps:
-                return None
-        return np.array([row], float)
-
     @cached_property
     def without_time(self) -> "RowReader":
         return replace(self, time=None)
@@ -105,20 +88,19 @@ class RowReader:
         return {place: self.columns[place].name for place in sorted(places)}
 
     @cached_property
-    def _codes(self) -> dict[tuple[int, str], float]:
-        known = self.features[self.features.parts == "category"]
-        keys = zip(known.column.tolist(), known.levels, strict=True)
-        return dict(zip(keys, known.code.tolist(), strict=True))
+    def _few_rows(self) -> FewRows:
+        return FewRows(self._expected, self.missing, self.features.category_codes)
 
     @cached_property
-    def _with_gaps(self) -> set[int]:
-        return set(self.features.column[self.features.parts == "missing"].tolist())
+    def _without_gaps(self) -> set[int]:
+        return set(self._read) - set(self.features.column[self.features.parts == "missing"])
 
     @cached_property
     def _plain(self) -> tuple[Column, ...]:
         """The columns, with the categories that have features as their levels."""
+        known = self.features[self.features.parts == "category"]
         return tuple(
-            replace(column, levels={level: 1 for at, level in self._codes if at == place})
+            replace(column, levels=dict.fromkeys(known.levels[known.column == place], 1))
             for place, column in enumerate(self.columns)
         )
 

@@ -9,7 +9,7 @@ import pytest
 from pipeline import InputError, Reading
 from pipeline.data.column import Form
 from pipeline.data.parsing.carried import Carried
-from pipeline.data.parsing.recipe import Expected
+from pipeline.data.parsing.matching import Expected
 from pipeline.data.sources import locate
 from pipeline.data.sources.source import Origin
 from pipeline.jobs.predictions import Predictions

@@ -8,6 +8,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +20,8 @@ from pipeline.system import retries, storage
 from pipeline.system.lease import Lease
 from pipeline.system.storage import ZARR_MARK, Place
 
-# Raise it when a file would be read differently.
-_VERSION = 10
+# Raise it when a file would be read differently, or `Column` or `Shard` gets other fields.
+_VERSION = 11
 TABLES, LOCKS = "tables", "locks"
 
 
@@ -38,7 +39,9 @@ class EntryContents:
         return sum(shard.rows for shard in self.shards)
 
     def table(self) -> Table:
-        return Table(tuple(self.columns), tuple(Segment.whole(s) for s in self.shards if s.rows))
+        long = tuple(position for position, column in enumerate(self.columns) if column.long)
+        segments = (Segment.whole(shard, long) for shard in self.shards if shard.rows)
+        return Table(tuple(self.columns), tuple(segments))
 
 
 def named(key: object) -> str:
@@ -46,7 +49,7 @@ def named(key: object) -> str:
 
 
 def opened(entry: Place) -> EntryContents | None:
-    return _parsed(entry, entry / DESCRIPTION, lambda described: described)
+    return _parsed(entry, entry / DESCRIPTION)
 
 
 def filled(entry: Place, write: Callable[[], EntryContents]) -> EntryContents:
@@ -78,7 +81,7 @@ def piece(
     """Give one array of an entry: as an earlier attempt left it, if whole, or else written now."""
     prefix = named(key)[:12]
     for name in (name for name in storage.names(entry) if name.startswith(prefix)):
-        if contents := _parsed(entry, entry / name / ZARR_MARK, lambda array: array["attributes"]):
+        if contents := _parsed(entry, entry / name / ZARR_MARK):
             return contents
 
     def written() -> EntryContents:
@@ -95,37 +98,41 @@ def piece(
 
 
 def _as_json(contents: EntryContents) -> dict[str, Any]:
-    described = vars(contents) | {
-        "shards": [vars(shard) | {"path": shard.path.name} for shard in contents.shards],
-        "columns": [
-            vars(c) | {"levels": None if c.levels is None else [*c.levels.items()]}
-            for c in contents.columns
-        ],
-    }
-    return described | {"checksum": _checksum(described)}
+    shards = [vars(shard) | {"path": shard.path.name} for shard in contents.shards]
+    columns = [
+        vars(c) | {"levels": None if c.levels is None else [*c.levels.items()]}
+        for c in contents.columns
+    ]
+    return sealed(vars(contents) | {"shards": shards, "columns": columns})
 
 
-def _checksum(described: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(described).encode()).hexdigest()
+def sealed(content: Any) -> dict[str, Any]:
+    """Add a checksum to what is to be stored as JSON, so that damage to it shows."""
+    checksum = hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    return {"content": content, "checksum": checksum}
 
 
-def _parsed(entry: Place, file: Place, pick: Callable[[Any], Any]) -> EntryContents | None:
+def unsealed(file: Place) -> Any:
+    """Read what was `sealed` in a file, or in an array's attributes. Give None if it is damaged."""
+    stored = storage.read(file)
+    with suppress(KeyError, TypeError, ValueError):
+        found = json.loads(stored or b"")
+        found = found["attributes"] if file.name == ZARR_MARK else found
+        return found["content"] if found == sealed(found["content"]) else None
+    return None
+
+
+def _parsed(entry: Place, file: Place) -> EntryContents | None:
     """Read a description. Give None if it is damaged or an array is short, as after a crash."""
-    content = storage.read(file)
-    try:
-        described = dict(pick(json.loads(content or b"")))
-        if described.pop("checksum") != _checksum(described):
-            return None
-        shards = [
-            Shard(**s | {"path": entry / s["path"], "edges": tuple(s["edges"])})
-            for s in described["shards"]
-        ]
-        columns = [
-            Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
-            for c in described["columns"]
-        ]
-        contents = EntryContents(shards, columns, described["notes"], described["empty_rows"])
-    except (KeyError, TypeError, ValueError):
+    if not (described := unsealed(file)):
         return None
-    sizes = storage.sizes(entry)
-    return contents if all(shard.is_among(sizes) for shard in shards) else None
+    shards = [
+        Shard(**s | {"path": entry / s["path"], "edges": tuple(s["edges"])})
+        for s in described["shards"]
+    ]
+    columns = [
+        Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
+        for c in described["columns"]
+    ]
+    sizes, contents = storage.sizes(entry), described | {"shards": shards, "columns": columns}
+    return EntryContents(**contents) if all(shard.is_among(sizes) for shard in shards) else None

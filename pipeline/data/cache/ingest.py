@@ -37,6 +37,8 @@ def here(function: Callable[[Any], Any], items: Sequence[Any], _: File) -> Itera
 
 @dataclass(frozen=True)
 class Ingested:
+    """This is a table in the cache, with the entries that hold it and notes on its reading."""
+
     table: Table
     entries: Sequence[str]  # their names in the cache
     notes: Sequence[str] = ()
@@ -58,6 +60,8 @@ def generated(name: str, rows: int, folder: Place) -> Ingested:
 
 @dataclass(frozen=True)
 class Ingest:
+    """An ingest parses files into the cache in `folder`, unless they are there already."""
+
     folder: Place
     reading: Reading
     spread: Spread = here
@@ -65,7 +69,6 @@ class Ingest:
 
     def files(self, files: Sequence[File], expected: Expected | None = None) -> Ingested:
         """Ingest each file as its own entry, so that a growing folder costs only its new files."""
-        parts: list[tuple[Place, EntryContents]] = []
         scouted: list[tuple[Place, EntryContents]] = []
         sparse = {self.reading.format or file.format for file in files} == {"libsvm"}
         if expected is None and len(files) > 1 and sparse:
@@ -84,7 +87,7 @@ class Ingest:
             notes.append(
                 f"Rows skipped, as they are notes or have separators but no values: {empty:,}."
             )
-        whole = table.joined([_table(contents) for _, contents in parts])
+        whole = table.joined([contents.table() for _, contents in parts])
         return Ingested(whole, [entry.name for entry, _ in scouted + parts], notes)
 
     def _entries(
@@ -142,6 +145,8 @@ class Ingest:
 
 @dataclass(frozen=True)
 class _Pieces:
+    """This writes a file's pieces into its entry, and starts again if a guess proves wrong."""
+
     entry: Place
     file: File
     recipe: Recipe
@@ -162,10 +167,8 @@ class _Pieces:
         columns = [reduce(operator.add, c) for c in zip(*(p.columns for p in parts), strict=True)]
         for position in current.recipe.long or ():
             columns[position] = replace(columns[position], long=True)
-        empty = sum(part.empty_rows for part in parts)
-        return EntryContents(
-            [part.shards[0] for part in parts], columns, _notes(current.recipe), empty
-        )
+        arrays, empty = [part.shards[0] for part in parts], sum(part.empty_rows for part in parts)
+        return EntryContents(arrays, columns, _notes(current.recipe), empty)
 
     def _parts(
         self, pieces: Sequence[Any], spread: Spread, advance: Advance | None, share: float
@@ -218,12 +221,6 @@ def _with_declared(expected: Expected, parts: Sequence[EntryContents]) -> Expect
         if levels is not None and plain and not (form.as_declared and form.declared == levels):
             forms[i] = replace(form, kind="cased", declared=levels)
     return None if tuple(forms) == expected.forms else replace(expected, forms=tuple(forms))
-
-
-def _table(contents: EntryContents) -> Table:
-    read = contents.table()
-    long = tuple(position for position, column in enumerate(read.columns) if column.long)
-    return replace(read, segments=tuple(replace(segment, long=long) for segment in read.segments))
 
 
 def _notes(recipe: Recipe) -> list[str]:

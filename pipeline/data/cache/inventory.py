@@ -26,7 +26,9 @@ _OURS = re.compile(
 
 
 @dataclass(frozen=True)
-class Record:
+class SourceRecord:
+    """A record lists the parts of the cache that one source uses, and when it last did."""
+
     name: str
     address: str
     rows: int
@@ -41,7 +43,7 @@ class Record:
 class CachedSource:
     """This is one source's part of the cache or, with no record, what no source needs."""
 
-    record: Record | None
+    record: SourceRecord | None
     files: int
     bytes: int
 
@@ -68,16 +70,16 @@ def scratch(root: Place) -> Iterator[Place]:
 def note(
     root: Place, key: object, name: str, address: str, rows: int, parts: Iterable[str]
 ) -> None:
-    """Record the parts that a source uses now, which disowns its older contents."""
+    """SourceRecord the parts that a source uses now, which disowns its older contents."""
     own, now = f"{_SOURCES}/{cached.named(key)}", datetime.now(UTC).isoformat(timespec="seconds")
-    record = Record(name, address, rows, now, [own, *dict.fromkeys(parts)])
+    record = SourceRecord(name, address, rows, now, [own, *dict.fromkeys(parts)])
     with suppress(InputError):
         storage.write(root / own, json.dumps(asdict(record)).encode(), durable=False)
 
 
 def holdings(root: Place) -> list[CachedSource]:
     records, (files, sizes) = _records(root), _measured(root)
-    listed: list[tuple[Record | None, Iterable[str]]] = [(r, r.parts) for r in records]
+    listed: list[tuple[SourceRecord | None, Iterable[str]]] = [(r, r.parts) for r in records]
     if unowned := _unowned(files, records, []):
         listed.append((None, unowned))
     return [
@@ -85,7 +87,7 @@ def holdings(root: Place) -> list[CachedSource]:
     ]
 
 
-def clean(root: Place, unwanted: Callable[[Record], bool]) -> tuple[list[Record], int]:
+def clean(root: Place, unwanted: Callable[[SourceRecord], bool]) -> tuple[list[SourceRecord], int]:
     """Clean the cache, and return the sources that were removed and the bytes that were freed."""
     if not storage.exists(root):
         return [], 0
@@ -100,17 +102,19 @@ def clean(root: Place, unwanted: Callable[[Record], bool]) -> tuple[list[Record]
     return removed, sum(sizes[part] for part in parts)
 
 
-def _unowned(present: Iterable[str], kept: Sequence[Record], gone: Sequence[Record]) -> list[str]:
+def _unowned(
+    present: Iterable[str], kept: Sequence[SourceRecord], gone: Sequence[SourceRecord]
+) -> list[str]:
     """List the parts that no source needs. A download with no record may be the user's own."""
     needed, freed = ({part for record in some for part in record.parts} for some in (kept, gone))
     return [p for p in present if p not in needed and (p in freed or not p.startswith(DOWNLOADS))]
 
 
-def _records(root: Place) -> list[Record]:
+def _records(root: Place) -> list[SourceRecord]:
     records = []
     for name, content in storage.read_all(root / _SOURCES).items():
         with suppress(ValueError, TypeError):  # its source's parts then count as unowned
-            record = Record(**json.loads(content))
+            record = SourceRecord(**json.loads(content))
             records += [(record.days_unused(), record)] * (not name.startswith("."))
     return [record for _, record in sorted(records, key=lambda aged: aged[0])]
 

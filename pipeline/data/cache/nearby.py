@@ -20,6 +20,8 @@ _OPENING = threading.Lock()
 
 @dataclass(frozen=True)
 class _Folder:
+    """This is the folder of copies, as one process holds it open."""
+
     path: Path
     descriptor: int  # with a shared lock, which says that this process uses the folder
     reserve: int  # the bytes of the disk that stay free

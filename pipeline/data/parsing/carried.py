@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from pipeline.data import words
-from pipeline.data.parsing import formats, guess
+from pipeline.data.parsing import formats, guess, values
 from pipeline.data.parsing.formats.reader import explained
 from pipeline.data.parsing.matching import Expected, names_in
 from pipeline.data.sources import fingerprints
@@ -71,7 +71,7 @@ def _check(file: File, content: str | None) -> None:
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    kind = values.value_type(kind)
     if guess.by_type(kind) == "ignored":
         raise InputError(f"a column of {kind} cannot be carried. Leave it out of --keep.")
     plain = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)

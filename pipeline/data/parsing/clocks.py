@@ -30,6 +30,8 @@ _STAMP = re.compile(
 
 @dataclass(frozen=True)
 class TimestampParts:
+    """These are the parts of a written time, which are read one by one."""
+
     day: str  # without the day of the week
     seconds: float  # since midnight on the local clock. NaN if there is no such time
     zone: str

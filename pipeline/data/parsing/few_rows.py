@@ -4,33 +4,29 @@ Only plain values of the expected kinds are read here. Anything else is left to 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pipeline.data import words
-from pipeline.data.column import Form
 from pipeline.data.parsing import frames, matching
-from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.parsing.values import LARGEST
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 
 MOST_ROWS = 32
-_MOST_LAYOUTS = 16
+_MOST_LAYOUTS, _MOST_SPELLINGS = 16, 2**16
 _GAPS = type(None), type(pd.NA), type(pd.NaT)
-# For each column that is read: its place in the table and in the given rows, and its reader.
-_Layout = Sequence[tuple[int, int, Callable[[Any], float]]]
-
-
-class _NotPlain(Exception):
-    """This value needs the full rules, or a warning."""
+_PLAIN_TYPES = {"number": (float, int, np.float64, np.int64), "boolean": (bool,)}
+# For each column that is read: its place in the table, and in the given rows.
+_Layout = Sequence[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,8 @@ class FewRows:
     expected: Expected
     missing: Sequence[str] | None
     codes: Mapping[int, HostArray]  # of the known categories, by their column's position
-    _layouts: dict[Any, _Layout | None] = field(default_factory=dict)  # by the columns' names
+    _layouts: dict[Any, _Layout] = field(default_factory=dict)  # by the columns' names
+    _spellings: dict[tuple[int, str], float] = field(default_factory=dict)  # the codes met so far
 
     def read(self, given: Any) -> HostArray | None:
         """Read a data frame or a matrix as rows × the expected columns, or else give None."""
@@ -49,62 +46,57 @@ class FewRows:
         if not ((is_frame or is_matrix) and given.size and len(given) <= MOST_ROWS):
             return None
         names = tuple(given.columns.tolist()) if is_frame else given.shape[1]
-        if names not in self._layouts:
+        if (layout := self._layouts.get(names)) is None:
             if len(self._layouts) >= _MOST_LAYOUTS:
                 self._layouts.clear()
-            self._layouts[names] = self._layout(frames.header(given))
-        if not (layout := self._layouts.get(names)):
-            return None
+            layout = self._layouts[names] = self._layout(given)
         rows = (given.to_numpy(object) if is_frame else given).tolist()
-        block = [[0.0] * len(self.expected.forms) for _ in rows]
-        with suppress(_NotPlain):
-            for row, values in zip(block, rows, strict=True):
-                for place, source, read in layout:
-                    row[place] = math.nan if type(values[source]) in _GAPS else read(values[source])
-            return np.array(block)
+        block = [self.row([(place, row[source]) for place, source in layout]) for row in rows]
+        return np.array(block) if layout and all(block) else None
+
+    def row(self, values: Iterable[tuple[int, Any]]) -> list[float] | None:
+        """Read one row from its values, each with its column's place, or else give None."""
+        row = [0.0] * len(self.expected.forms)
+        for place, value in values:
+            if (number := self._number(place, value)) is None:
+                return None
+            row[place] = number
+        return row
+
+    def _layout(self, given: Any) -> _Layout:
+        """Match the columns. Give none, if `frames` would refuse them or remark on them."""
+        with suppress(InputError):
+            header, forms = frames.header(given), self.expected.forms
+            sources = enumerate(matching.matched(header, self.expected))
+            if not any(matching.doubts(header, self.expected)):
+                return [(p, s) for p, s in sources if s is not None and forms[p].kind != "ignored"]
+        return []
+
+    def _number(self, place: int, value: Any) -> float | None:
+        form, own = self.expected.forms[place], type(value)
+        if own in _PLAIN_TYPES.get(form.kind, ()):
+            return None if abs(value) >= LARGEST or float(value) in self._marks else float(value)
+        if own in _GAPS or (own is float and math.isnan(value)):
+            return math.nan
+        if form.text and own in (str, int):
+            return self._code(place, str(value))
+        if form.kind == "date" and isinstance(value, datetime):
+            may_be_hours_off = form.clock == ("local" if value.tzinfo else "offset")
+            if not (may_be_hours_off or getattr(value, "nanosecond", 0)):
+                seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+                return None if seconds in self._marks else seconds
         return None
 
-    def _layout(self, header: Header) -> _Layout | None:
-        try:
-            sources = matching.matched(header, self.expected)
-        except InputError:
-            return None
-        if list(matching.doubts(header, self.expected)):
-            return None
-        return [
-            (place, source, self._reader(place, form))
-            for place, (form, source) in enumerate(zip(self.expected.forms, sources, strict=True))
-            if form.kind != "ignored" and source is not None
-        ]
+    def _code(self, place: int, text: str) -> float | None:
+        if (code := self._spellings.get((place, text))) is None:
+            code = self.expected.forms[place].code(text)
+            is_name = text == words.tidy(text) and not words.is_missing(text, self.missing, True)
+            if not (is_name and code in self.codes.get(place, ())):
+                return None
+            if len(self._spellings) < _MOST_SPELLINGS:
+                self._spellings[place, text] = code
+        return code
 
-    def _reader(self, place: int, form: Form) -> Callable[[Any], float]:
-        if form.text:
-            known = frozenset(self.codes[place].tolist() if place in self.codes else ())
-            return partial(_category, form, self.missing, known)
-        return partial(_number, form, set(words.gap_numbers(self.missing, single=True)))
-
-
-def _number(form: Form, marks: set[float], value: Any) -> float:
-    own, kind = type(value), form.kind
-    if kind == "date" and own is pd.Timestamp and not value.nanosecond:
-        if form.clock == ("offset" if value.tz is None else "local"):
-            raise _NotPlain
-        value = float(value.asm8.astype("datetime64[us]").astype(np.int64)) / 1e6
-    elif not (own is bool if kind == "boolean" else kind == "number" and own in (float, int)):
-        raise _NotPlain
-    if abs(value) >= LARGEST or float(value) in marks:
-        raise _NotPlain
-    return float(value)
-
-
-def _category(
-    form: Form, missing: Sequence[str] | None, known: frozenset[float], value: Any
-) -> float:
-    if type(value) is float and math.isnan(value):
-        return math.nan
-    if type(value) not in (str, int):
-        raise _NotPlain
-    code = form.code(text := str(value))
-    if code not in known or text != words.tidy(text) or words.is_missing(text, missing, True):
-        raise _NotPlain
-    return code
+    @cached_property
+    def _marks(self) -> set[float]:
+        return set(words.gap_numbers(self.missing, single=True))

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.data import words
 from pipeline.data.parsing.formats.arrow_types import ordinary
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.parsing.formats.typed import TypedReader, held
@@ -66,23 +65,17 @@ def _reader(given: Any) -> TypedReader:
     if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
         given = pd.DataFrame(given)
     if isinstance(given, pd.DataFrame):
-        columns = [_arrow(column) for _, column in given.items()]
-        counted = list(given.columns) == list(range(len(columns)))
+        counted = list(given.columns) == list(range(given.shape[1]))
         mixed = frozenset(i for i, (_, column) in enumerate(given.items()) if _is_mixed(column))
-        header = Header(
-            tuple(words.tidy(str(name)) for name in given.columns),
-            named=not counted,
-            typed=True,
-            mixed=mixed,
-        )
+        header = Header.tidied(given.columns, named=not counted, typed=True, mixed=mixed)
     elif np.ndim(given) == 2:
         # As objects, or pandas would round long whole numbers that stand beside a gap.
-        frame = pd.DataFrame(given, dtype=object if isinstance(given, list | tuple) else None)
-        columns = [_arrow(column) for _, column in frame.items()]
-        header = Header.lacking(len(columns))
+        given = pd.DataFrame(given, dtype=object if isinstance(given, list | tuple) else None)
+        header = Header.lacking(given.shape[1])
     else:
         raise InputError("it is not rows × columns. Give a DataFrame or a matrix.")
-    return TypedReader(header, [0, len(columns[0])], partial(held, columns))
+    columns = [_arrow(column) for _, column in given.items()]
+    return TypedReader(header, [0, len(given)], partial(held, columns))
 
 
 def _arrow(column: pd.Series) -> pa.Array:

@@ -33,7 +33,9 @@ class AmbiguousValue(InputError):
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _GuessedForm:
+    """This is a column's form, whose decimal mark may still depend on the other columns."""
+
     form: Form
     marks: Mapping[str, str]  # for each distinct number, the decimal marks that can read it
 
@@ -47,9 +49,9 @@ def forms(
     """
     pairs = zip(known, samples, strict=True)
     judged = [_judged(form, sample, reading, commas_likely) for form, sample in pairs]
-    marks = (item for sample in judged for item in sample.marks.items())
+    marks = (item for guessed in judged for item in guessed.marks.items())
     evidence = Counter(mark for word, mark in marks if mark in word)
-    marked = (_with_mark(sample, evidence, reading, commas_likely) for sample in judged)
+    marked = (_with_mark(guessed, evidence, reading, commas_likely) for guessed in judged)
     return list(map(_with_clock, marked, known, samples))
 
 
@@ -67,15 +69,15 @@ def _with_clock(form: Form, known: Form, sample: pa.Array) -> Form:
     return form if known.pattern else replace(form, clock=known.clock or clock)
 
 
-def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool) -> _Sample:
+def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool) -> _GuessedForm:
     if form.kind == "empty" and (levels := values.declared(sample)):
         form = replace(form, kind="cased", declared=levels)
     if form.kind == "ignored" or form.text:
-        return _Sample(form, {})
+        return _GuessedForm(form, {})
     if kind := by_type(sample.type):
         if form.kind in ("empty", kind):
             present = sample.null_count < len(sample) or kind == "ignored"
-            return _Sample(replace(form, kind=kind) if present else form, {})
+            return _GuessedForm(replace(form, kind=kind) if present else form, {})
         if kind == "ignored":
             raise InputError(
                 f"The column {form.name!r} holds {sample.type}. Save it as plain values."
@@ -95,15 +97,15 @@ def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool)
         marks = {word: mark for word, mark in marks.items() if mark != ","}  # as in 192.168.100.101
     if counts and form.kind in ("empty", "date") and (form.kind == "date" or unit or not marks):
         if pattern := _date_pattern(form, list(counts), reading):
-            return _Sample(replace(form, kind="date", pattern=pattern), {})
+            return _GuessedForm(replace(form, kind="date", pattern=pattern), {})
         if form.kind == "date":
-            return _Sample(replace(form, pattern=form.pattern or dates.ISO), {})
+            return _GuessedForm(replace(form, pattern=form.pattern or dates.ISO), {})
     if counts and form.kind == "empty":
         form = replace(form, kind=_by_words(counts, marks))
         form = replace(form, apart=_twins(counts) if form.kind == "number" else ())
     if form.kind != "number":
-        return _Sample(form, {})
-    return _Sample(replace(form, unit=unit), marks)
+        return _GuessedForm(form, {})
+    return _GuessedForm(replace(form, unit=unit), marks)
 
 
 def are_codes(sample: pa.Array) -> bool:
@@ -112,7 +114,7 @@ def are_codes(sample: pa.Array) -> bool:
     It does not where gap marks, units or separators show why amounts were saved as text, nor
     where its values are so varied that nothing could be learned from them as categories.
     """
-    if sample.type not in (pa.string(), pa.large_string(), pa.string_view()):
+    if sample.type not in values.TEXT_TYPES:
         return False
     texts, places = values.distinct(sample.drop_null())
     plain = {word for word in texts if _PLAIN.fullmatch(word)}
@@ -125,7 +127,7 @@ def are_codes(sample: pa.Array) -> bool:
 
 def dtype(sample: pa.Array) -> str:
     """Name the type that predictions of these labels get, where the values do not show it."""
-    kind = sample.type.value_type if types.is_dictionary(sample.type) else sample.type
+    kind = values.value_type(sample.type)
     if len(sample) and (types.is_integer(kind) or types.is_floating(kind)):
         return str(np.dtype(kind.to_pandas_dtype()).name)
     return ""
@@ -190,9 +192,9 @@ def _date_pattern(form: Form, texts: Sequence[str], reading: Reading) -> str | N
 
 
 def _with_mark(
-    sample: _Sample, in_file: Counter[str], reading: Reading, commas_likely: bool
+    guessed: _GuessedForm, in_file: Counter[str], reading: Reading, commas_likely: bool
 ) -> Form:
-    form, own = sample.form, Counter(sample.marks.values())
+    form, own = guessed.form, Counter(guessed.marks.values())
     if form.kind != "number":
         return form
     if reading.decimal:
@@ -201,7 +203,7 @@ def _with_mark(
         if evidence["."] != evidence[","]:
             return replace(form, pattern="." if evidence["."] > evidence[","] else ",")
     doubtful = [
-        w for w, mark in sample.marks.items() if mark == ".," and (commas_likely or "," in w)
+        w for w, mark in guessed.marks.items() if mark == ".," and (commas_likely or "," in w)
     ]
     # Another file's mark counts only if it is the one to expect with this file's delimiter.
     if doubtful and form.pattern != ("," if commas_likely else "."):

@@ -13,14 +13,11 @@ from pipeline.data import words
 from pipeline.data.column import Column, Form
 from pipeline.data.parsing import dates, guess, integers, matching, numerals, values
 from pipeline.data.parsing.formats.reader import Batch, Header, Reader
-from pipeline.data.parsing.matching import Expected, names_in
+from pipeline.data.parsing.matching import Expected
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading
 from pipeline.settings.reading import KINDS
-
-# Pickled estimators look for Expected here.
-__all__ = ["ColumnTallies", "Expected", "Recipe", "RoundedIntegers", "UnexpectedValue", "names_in"]
 
 _FURTHER_ROWS = 1000
 # A wide table's batches have few rows, so its numbers are counted once this many have gathered.
@@ -68,11 +65,8 @@ class Recipe:
         header = reader.header
         if expected is None:
             sample = reader.sample()
-            known, positions = (
-                _known_forms(header, reading, sample),
-                tuple(range(len(header.names))),
-            )
-            return cls(reader, reading, known, positions).guessed(sample)
+            known = _known_forms(header, reading, sample)
+            return cls(reader, reading, known, tuple(range(len(known)))).guessed(sample)
         places, notes = matching.matched(header, expected), matching.doubts(header, expected)
         return cls(reader, reading, expected.forms, places, tuple(notes)).guessed(reader.sample())
 
@@ -186,9 +180,8 @@ class Recipe:
     ) -> None:
         rows, rounded = np.concatenate(blocks) if blocks[1:] else blocks[0], []
         for i in numbers:
-            column = values.counted_up(
-                rows[:, i], self.forms[i], seen.columns[i].levels is not None
-            )
+            counted = seen.columns[i].levels is not None
+            column = values.counted_up(rows[:, i], self.forms[i], counted)
             seen.columns[i] += column
             if column.whole and (abs(rows[:, i]) >= integers.EXACT).any():
                 rounded.append(i)
@@ -211,18 +204,13 @@ def _joined(first: pa.Array, second: pa.Array) -> pa.Array:
     return pa.concat_arrays([part if alike else part.cast(pa.string()) for part in (first, second)])
 
 
-def _stated_kinds(header: Header, reading: Reading) -> dict[int, str]:
-    """Give the kinds that the user named, by position."""
-    return {
+def _known_forms(header: Header, reading: Reading, sample: Batch) -> tuple[Form, ...]:
+    """Give the forms as far as the user and the file's own declarations fix them."""
+    stated = {
         words.position(header.names, wanted, f"--read {setting}", header.added): kind
         for setting, kind in KINDS.items()
         for wanted in getattr(reading, setting)
     }
-
-
-def _known_forms(header: Header, reading: Reading, sample: Batch) -> tuple[Form, ...]:
-    """Give the forms as far as the user and the file's own declarations fix them."""
-    stated = _stated_kinds(header, reading)
     forms, own = [], len(header.names) - header.added
     for position, name in enumerate(header.names):
         kind = stated.get(position, header.declared.get(position, "empty") if name else "ignored")

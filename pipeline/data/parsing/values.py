@@ -17,6 +17,7 @@ from pipeline.numerics.arrays import HostArray
 # Squares of larger numbers, summed over the rows, would overflow.
 LARGEST = 1e140
 BOOLEANS = {"false": 0.0, "true": 1.0}
+TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 _FLOAT = pa.float64()
 
 
@@ -26,6 +27,10 @@ class BadValue(Exception):
     def __init__(self, row: int) -> None:
         super().__init__(row)
         self.row = row
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if types.is_dictionary(kind) else kind
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -49,8 +54,7 @@ def plain(values: pa.Array) -> pa.Array:
 
 def declared(values: pa.Array) -> tuple[str, ...] | None:
     """Give the levels of a dictionary of text, or None for any other column."""
-    texts = pa.string(), pa.large_string(), pa.string_view()
-    if types.is_dictionary(values.type) and values.type.value_type in texts:
+    if types.is_dictionary(values.type) and values.type.value_type in TEXT_TYPES:
         return declaration([values.dictionary.cast(pa.large_string()).drop_null().to_pylist()])
     return None
 
@@ -204,14 +208,10 @@ def _parsed(values: pa.Array, form: Form, missing: Sequence[str] | None) -> Host
         known = BOOLEANS | {"0": 0.0, "1": 1.0}
         numbers[present] = [known.get(words.key(word)) for word in given]
     elif form.kind == "number":
-        mark = form.pattern if _is_text(values.type) else "."
+        kind = value_type(values.type)
+        mark = "." if is_numeric(kind) or types.is_duration(kind) else form.pattern
         numbers[present] = [numerals.parse(word, mark, form.unit) for word in given]
     if (unread := present & np.isnan(numbers)).any():
         raise BadValue(int(unread[places].argmax()))
     column: HostArray = numbers[places]
     return column
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if types.is_dictionary(kind) else kind
-    return not (is_numeric(kind) or types.is_duration(kind))

@@ -17,6 +17,8 @@ _QUICKEST_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoade
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
+    """An entry of the catalog says where a named data set is, and how it is learned and split."""
+
     name: str
     credit: str | None = None
     layout: str = ""  # csv (with no header), arff or generated

@@ -70,7 +70,7 @@ def hashed(file: File, advance: console.Advance | None = None) -> File:
 
 
 def _remembered(record: Place, files: Sequence[File]) -> list[File]:
-    earlier = _recalled(record)
+    earlier = cached.unsealed(record) or {}  # each file's fingerprint, by its name and stamp
     names = {file.path: file.path.rpartition("/")[2] for file in files}
     prints = {file.path: earlier.get(names[file.path], {}).get(file.stamp) for file in files}
     unread = sum(file.size for file in files if not prints[file.path])
@@ -85,16 +85,5 @@ def _remembered(record: Place, files: Sequence[File]) -> list[File]:
         now = earlier | {names[f.path]: {f.stamp: f.fingerprint} for f in found if f.settled}
         if now != earlier and sum(file.size for file in files) > _FEW_BYTES:
             with suppress(InputError):  # a cache may be mounted read-only
-                storage.write(record, _sealed(json.dumps(now).encode()), durable=False)
+                storage.write(record, json.dumps(cached.sealed(now)).encode(), durable=False)
     return found
-
-
-def _recalled(record: Place) -> dict[str, dict[str, str]]:
-    """Read each file's fingerprint by its name and stamp. A damaged record holds none."""
-    content = storage.read(record) or b""
-    body = content.partition(b"\n")[0]
-    return dict(json.loads(body)) if content == _sealed(body) else {}
-
-
-def _sealed(body: bytes) -> bytes:
-    return body + b"\n" + hashlib.sha256(body).hexdigest().encode()

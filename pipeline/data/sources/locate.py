@@ -36,6 +36,8 @@ SETTLING_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class File:
+    """This is one file of a table, or one Zarr store, as it was when it was listed."""
+
     fs: AbstractFileSystem
     path: str
     name: str  # for messages

@@ -160,9 +160,8 @@ def located(source: object, reading: Reading, places: Places) -> Origin:
             )
             return replace(origin, files=[file])
     path = entry.path if entry else name
-    if not (
-        files := [copies.of_url(path, places)] if path.startswith(_WEB) else locate.files(path)
-    ):
+    files = [copies.of_url(path, places)] if path.startswith(_WEB) else locate.files(path)
+    if not files:
         raise InputError(f"{shown(path)!r} is neither a file nor a catalog name. {choices}")
     address = shown(path) if "://" in path else str(Path(path).expanduser().absolute())
     name = name if entry else PurePosixPath(shown(path)).name

@@ -28,6 +28,8 @@ def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader
     if not reading.format and (suffix := listing.suffix(file.path)) in _OTHERS:
         raise InputError(f"{suffix} is not a format that is read. Save it as CSV or Parquet.")
     kind = reading.format or file.format or _by_content(file, reading)
+    if file.compression and kind in ("feather", "root", "npy"):
+        raise InputError("it is compressed. Unpack it first.")
     readers: dict[str, Callable[[], Reader]] = {
         "csv": lambda: text.Text.opened(file, reading, expected),
         "arff": lambda: arff.Arff.opened(file, reading),

@@ -10,13 +10,13 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from pipeline.data import words
 from pipeline.data.column import Form
 from pipeline.data.parsing import dates
 from pipeline.data.parsing.formats import arff_syntax
 from pipeline.data.parsing.formats.arff_syntax import Attribute
+from pipeline.data.parsing.formats.dialect import Dialect
 from pipeline.data.parsing.formats.lines import Chunk, Lines
 from pipeline.data.parsing.formats.reader import Batch, Header, check_width
 from pipeline.data.sources.locate import File
@@ -30,6 +30,8 @@ _Place = Callable[[int], str]
 
 @dataclass(frozen=True)
 class Arff:
+    """This reads an ARFF file, whose attributes declare the kinds of its columns."""
+
     lines: Lines
     attributes: tuple[Attribute, ...]
     skip: int  # the lines before the first row
@@ -77,19 +79,9 @@ class Arff:
         """Parse a chunk with Arrow, or give None unless the result is sure to be the grammar's."""
         if any(mark in text for mark in "'\"%{") or _NO_VALUES.search("\n" + text):
             return None
-        data, kinds = (
-            text.encode(),
-            dict.fromkeys(map(str, range(len(self.attributes))), pa.string()),
-        )
         with suppress(pa.ArrowInvalid):
-            parsed = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=list(kinds)
-                ),
-                convert_options=pyarrow.csv.ConvertOptions(column_types=kinds),
-            )
-            columns = (pc.utf8_trim_whitespace(c.combine_chunks()) for c in parsed.columns)
+            parsed = Dialect(",").columns(text, [pa.string()] * len(self.attributes))
+            columns = map(pc.utf8_trim_whitespace, parsed)
             gaps = pa.array(["", "?"])
             return [pc.if_else(pc.is_in(column, gaps), None, column) for column in columns]
         return None
@@ -107,11 +99,11 @@ class Arff:
 
     def _rows(self, chunk: Chunk) -> Iterator[Sequence[str | None]]:
         omitted = [each.omitted for each in self.attributes]
-        for number, line in _numbered(chunk):
+        for row, line in enumerate(filter(arff_syntax.is_row, chunk.text.split("\n"))):
             try:
                 yield arff_syntax.row(line, omitted)
             except InputError as error:
-                raise InputError(f"line {chunk.before() + number} {error}") from None
+                raise InputError(f"{_place(chunk, 0, row)} {error}") from None
 
     def _typed(self, position: int, texts: pa.Array, form: Form | None, place: _Place) -> pa.Array:
         """Text that has no declared reading is left to be judged as in a CSV file."""
@@ -168,9 +160,5 @@ class Arff:
         return words.is_missing(value, ("?", *(self.reading.missing or ())), category=True)
 
 
-def _numbered(chunk: Chunk) -> Iterator[tuple[int, str]]:
-    return (pair for pair in enumerate(chunk.text.split("\n"), 1) if arff_syntax.is_row(pair[1]))
-
-
 def _place(chunk: Chunk, start: int, row: int) -> str:
-    return f"line {chunk.before() + list(_numbered(chunk))[start + row][0]}"
+    return f"line {chunk.line_of(start + row, arff_syntax.is_row)}"

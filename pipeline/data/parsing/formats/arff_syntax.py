@@ -29,6 +29,8 @@ _JAVA = {
 
 @dataclass(frozen=True)
 class Attribute:
+    """An attribute is a column as an ARFF file declares it."""
+
     name: str
     kind: str  # number, text, date, boolean or category
     levels: tuple[str, ...] = ()
@@ -48,18 +50,15 @@ def attribute(line: str) -> Attribute | None:
         raise InputError("declares no name. Correct or remove that line.")
     name, kind = words.tidy(unquoted(found[1])), found[2]
     if listed := _LEVELS.match(kind):
-        fields = _fields(listed[1])
-        levels = tuple(
-            dict.fromkeys(map(unquoted, filter(None, fields if fields[1:] else _tokens(listed[1]))))
-        )
+        tokens = fields if (fields := _fields(listed[1]))[1:] else _tokens(listed[1])
+        levels = tuple(dict.fromkeys(unquoted(token) for token in tokens if token))
         boolean = sorted(map(str.casefold, levels)) == ["false", "true"]
         return Attribute(name, "boolean" if boolean else "category", levels)
     if kind.lower().startswith("date"):
         rest = kind[len("date") :].strip()
         quoted = _IS_QUOTED.match(rest)
-        return Attribute(
-            name, "date", pattern=unquoted(quoted[0] if quoted else rest.partition("%")[0].strip())
-        )
+        pattern = quoted[0] if quoted else rest.partition("%")[0].strip()
+        return Attribute(name, "date", pattern=unquoted(pattern))
     if known := next((k for word, k in _KINDS.items() if kind.lower().startswith(word)), None):
         return Attribute(name, known)
     raise InputError(

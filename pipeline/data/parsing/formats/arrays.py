@@ -13,11 +13,11 @@ import xarray as xr
 import zarr
 from numpy.lib import format as npy_format
 
-from pipeline.data import words
 from pipeline.data.parsing.formats import typed
 from pipeline.data.parsing.formats.reader import Header, understood
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File, natural
+from pipeline.data.table import cut
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 
@@ -28,8 +28,6 @@ _Read = Callable[[range, Sequence[int]], Sequence[HostArray]]
 
 
 def npy(file: File) -> TypedReader:
-    if file.compression:
-        raise InputError("it is compressed. Unpack it first.")
     with file.raw() as stream, understood("a .npy file"):
         first = npy_format.read_magic(stream) == (1, 0)
         header = npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0
@@ -61,9 +59,7 @@ def from_zarr(file: File) -> TypedReader:
     # They come last and count as added, so that they move no position.
     labels = [] if stated else _coordinates(group, names[0])
     places, names = range(len(names), len(names) + len(labels)), [*names, *labels]
-    header = Header(
-        tuple(map(words.tidy, names)), added=len(labels), coordinates=frozenset(places), typed=True
-    )
+    header = Header.tidied(names, added=len(labels), coordinates=frozenset(places), typed=True)
     return _typed(header, shape[0], partial(_from_group, file, names))
 
 
@@ -98,7 +94,7 @@ def _header(shape: Sequence[int], dtype: np.dtype[Any], stated: Any = None) -> H
         raise InputError(f"its shape is {tuple(shape)}. Reshape it to rows × columns.")
     width = shape[1] if len(shape) == 2 else len(names or [0])
     if isinstance(names, list | tuple) and len(names) == width:
-        return Header(tuple(words.tidy(str(name)) for name in names), typed=bool(dtype.names))
+        return Header.tidied(names, typed=bool(dtype.names))
     return Header.lacking(width)
 
 
@@ -109,9 +105,9 @@ def _typed(header: Header, rows: int, read: _Read) -> TypedReader:
 def _slices(
     read: _Read, rows: range, positions: Sequence[int], size: int
 ) -> Iterator[Sequence[pa.Array]]:
-    for start in range(0, len(rows), size):
+    for run in cut(rows, size):
         with understood("a table of numbers, text and dates"):
-            columns = [_arrow(column) for column in read(rows[start : start + size], positions)]
+            columns = [_arrow(column) for column in read(run, positions)]
         yield columns
 
 

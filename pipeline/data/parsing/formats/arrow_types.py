@@ -1,13 +1,33 @@
-"""Turn the special Arrow types that pandas and Polars write into ones that Arrow computes with."""
+"""Make plain what pandas, Polars and Dask write into Arrow: their row labels and special types."""
 
 import json
+import re
+from collections.abc import Sequence
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from pipeline.data.parsing.formats.reader import Header
+
+_UNNAMED = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def header_of(schema: pa.Schema, expected: Sequence[str]) -> tuple[Header, list[int]]:
+    """Return the header, and the schema's field for each of its columns.
+
+    An index is stored last, where it would be taken for the target, so it is moved first. One that
+    was given no name has none here, unless a stored model has `expected` it as an input.
+    """
+    described, names = schema.pandas_metadata or {}, schema.names
+    index = {name for name in described.get("index_columns", ()) if isinstance(name, str)}
+    nameless = {c.get("field_name") for c in described.get("columns", ()) if c.get("name") is None}
+    unnamed = {*filter(_UNNAMED.fullmatch, names), *(index & nameless)} - set(expected)
+    fields = sorted(range(len(names)), key=lambda field: names[field] not in index)
+    shown = ("" if names[field] in unnamed else names[field] for field in fields)
+    return Header.tidied(shown, typed=True), fields
 
 
 def ordinary(column: pa.Array, field: pa.Field | None = None) -> pa.Array:

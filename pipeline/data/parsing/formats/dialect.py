@@ -2,8 +2,12 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
 
 from pipeline.data.parsing.formats.lines import LONGEST_LINE, after_last_line
 
@@ -12,6 +16,8 @@ Row = tuple[int, list[str]]  # the number of its first line, and its values
 
 @dataclass(frozen=True)
 class Dialect:
+    """A dialect is the marks with which a text file separates and quotes its values."""
+
     delimiter: str
     quote: str = '"'
 
@@ -30,6 +36,19 @@ class Dialect:
             if "".join(row).strip(" \t\x1a\xa0") or (row == [""] and self.quote):
                 yield first, row
             first = reader.line_num + 1
+
+    def columns(self, text: str, kinds: Sequence[pa.DataType], **options: Any) -> list[pa.Array]:
+        """Parse text in the quick way. Arrow raises `ArrowInvalid` if a row does not fit."""
+        data, types = text.encode(), {str(place): kind for place, kind in enumerate(kinds)}
+        parsed = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=list(types)
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter, quote_char=self.quote or False),
+            pyarrow.csv.ConvertOptions(column_types=types, **options),
+        )
+        return [column.combine_chunks() for column in parsed.columns]
 
     def _cleaned(self, line: str) -> str:
         line = line.removeprefix("\ufeff")  # as where files were joined

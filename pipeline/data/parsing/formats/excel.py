@@ -34,6 +34,8 @@ _Rows = Sequence[tuple[int, "Cells"]]
 
 @dataclass(frozen=True)
 class _SheetReader(TypedReader):
+    """This reads a sheet, and refuses a column in which a formula has no saved value."""
+
     unsaved: Mapping[int, int] = field(default_factory=dict)  # a formula's row, by its position
 
     def batches(self, piece: range | None, wanted: Mapping[int, Form | None]) -> Iterator[Batch]:

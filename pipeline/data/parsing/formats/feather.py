@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.data.parsing.formats import indexes, typed
-from pipeline.data.parsing.formats.arrow_types import ordinary
+from pipeline.data.parsing.formats import typed
+from pipeline.data.parsing.formats.arrow_types import header_of, ordinary
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 from pipeline.errors import InputError
@@ -19,10 +19,8 @@ _OPENING = threading.Lock()
 
 
 def opened(file: File, expected: Sequence[str]) -> TypedReader:
-    if file.compression:
-        raise InputError("it is compressed. Unpack it first.")
     with file.raw() as stream:
-        header, fields = indexes.arranged(_reader(stream, []).schema, expected)
+        header, fields = header_of(_reader(stream, []).schema, expected)
         source = _reader(stream, [0])
         sizes = [len(batch) for batch in _batches(source, 0)]
     whole = isinstance(source, pa.ipc.RecordBatchStreamReader)  # it cannot be entered midway

@@ -29,6 +29,8 @@ _DECODER = json.JSONDecoder(parse_int=Whole, parse_float=Real, parse_constant=Re
 
 @dataclass(frozen=True)
 class Objects:
+    """This reads the objects of a JSON file, however they are laid out."""
+
     lines: Lines
     by_line: bool  # or they are in an array, or indented over several lines
 
@@ -54,9 +56,7 @@ class Objects:
             yield row
 
     def place(self, chunk: Chunk, row: int) -> str:
-        numbered = enumerate(chunk.text.split("\n"), chunk.before() + 1)
-        number = [number for number, line in numbered if line.strip()][row]
-        return f"{'line' if self.by_line else 'record'} {number}"
+        return f"{'line' if self.by_line else 'record'} {chunk.line_of(row, str.strip)}"
 
     def _relined(self) -> Iterator[Chunk]:
         rest, done, closing = "", 0, None

@@ -34,6 +34,8 @@ _KINDS = {Real: "real", str: "text", bool: "boolean", list: "nested", dict: "nes
 
 @dataclass(frozen=True)
 class JsonLines:
+    """This reads JSON objects as rows, with a column for each key that any of them has."""
+
     objects: Objects
     header: Header
     schema: pa.Schema
@@ -60,7 +62,7 @@ class JsonLines:
         if set(schema.types) == {UNREAD}:
             raise InputError(f"its values are all lists or objects. {ADVICE}")
         mixed = frozenset(i for i, name in enumerate(names) if seen[name] - {"text", "gap"})
-        header = Header(tuple(map(words.tidy, names)), typed=True, mixed=mixed, omits_gaps=True)
+        header = Header.tidied(names, typed=True, mixed=mixed, omits_gaps=True)
         return cls(objects, header, schema)
 
     def sample(self) -> Batch:

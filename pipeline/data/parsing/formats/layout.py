@@ -18,6 +18,8 @@ from pipeline.settings import Reading
 
 @dataclass(frozen=True)
 class Layout:
+    """A layout says where a table starts in its text, and how its rows are written."""
+
     dialect: Dialect
     header: Header
     skip: int  # the lines before the first row
@@ -143,9 +145,8 @@ def _is_header(first: Sequence[str], columns: Sequence[Sequence[str]]) -> bool:
 
 def _is_other_than_number(name: str, values: Sequence[str]) -> bool:
     """Tell whether a name is no number but stands above some, like a month above amounts."""
-    return not (words.is_missing(name, None) or numerals.marks(name)) and any(
-        map(numerals.marks, values)
-    )
+    is_value = words.is_missing(name, None) or numerals.marks(name)
+    return not is_value and any(map(numerals.marks, values))
 
 
 def _is_scale(numeric: Sequence[tuple[str, Sequence[str]]]) -> bool:

@@ -28,6 +28,8 @@ def looks_so(file: File, reading: Reading) -> bool:
 
 @dataclass(frozen=True)
 class Libsvm:
+    """This reads a LIBSVM file, whose features have these indices."""
+
     lines: Lines
     indices: range
 
@@ -70,12 +72,12 @@ class Libsvm:
                 yield Batch(len(y[rows]), columns, partial(_place, chunk, start))
 
 
-def _parsed(chunk: Chunk) -> tuple[Any, Any]:
+def _parsed(chunk: Chunk) -> Any:
+    """Give a chunk's sparse matrix and its labels."""
     from sklearn.datasets import load_svmlight_file  # it takes a second to import
 
-    def load(text: str) -> tuple[Any, Any]:
-        x, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
-        return x, y
+    def load(text: str) -> Any:
+        return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
 
     try:
         return load(chunk.text)
@@ -92,7 +94,4 @@ def _parsed(chunk: Chunk) -> tuple[Any, Any]:
 
 
 def _place(chunk: Chunk, start: int, row: int) -> str:
-    lines = enumerate(chunk.text.split("\n"), chunk.before() + 1)
-    return (
-        f"line {[number for number, line in lines if line.partition('#')[0].strip()][start + row]}"
-    )
+    return f"line {chunk.line_of(start + row, lambda line: line.partition('#')[0].strip())}"

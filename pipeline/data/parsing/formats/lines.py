@@ -27,13 +27,22 @@ def after_last_line(text: str) -> int:
 
 @dataclass(frozen=True)
 class Chunk:
+    """A chunk is the text of some whole rows."""
+
     text: str
     before: Callable[[], int]  # how many lines of the file come before it, which is slow to find
     last: bool = False  # of the file
 
+    def line_of(self, row: int, is_row: Callable[[str], object]) -> int:
+        """Give the number in the file of the line that holds one of the chunk's rows."""
+        lines = enumerate(self.text.split("\n"), self.before() + 1)
+        return [number for number, line in lines if is_row(line)][row]
+
 
 @dataclass(frozen=True)
 class Lines:
+    """This reads the text of a file, whatever its encoding and compression."""
+
     file: File
     encoding: str
 

@@ -1,6 +1,5 @@
 """Read Parquet, in pieces of whole row groups."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from pipeline.data.parsing.formats import indexes, typed
-from pipeline.data.parsing.formats.arrow_types import ordinary
+from pipeline.data.parsing.formats import typed
+from pipeline.data.parsing.formats.arrow_types import header_of, ordinary
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
 
@@ -18,11 +17,8 @@ def opened(file: File, expected: Sequence[str]) -> TypedReader:
     with file.raw() as stream:
         parquet = _reader(stream)
         schema, metadata = parquet.schema_arrow, parquet.metadata
-    header, fields = indexes.arranged(schema, expected)
-    stored, earlier = [], Counter[str]()
-    for name in schema.names:
-        stored.append((name, earlier[name]))
-        earlier[name] += 1
+    header, fields = header_of(schema, expected)
+    stored = [(n, schema.get_all_field_indices(n).index(i)) for i, n in enumerate(schema.names)]
     sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
     slices = partial(_slices, file, [stored[field] for field in fields], sizes)
     return TypedReader(header, typed.cuts(sizes, len(fields)), slices)

@@ -17,6 +17,8 @@ _TYPES = {"whole": pa.int64(), "real": pa.float64()}
 
 @dataclass(frozen=True)
 class Partitioned:
+    """This adds to another reader's columns those that the file's folders hold."""
+
     inner: Reader
     header: Header
     keys: Mapping[int, Key]  # by position

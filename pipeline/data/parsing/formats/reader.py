@@ -6,7 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -29,6 +29,8 @@ _DAMAGE = (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipF
 
 @dataclass(frozen=True)
 class Header:
+    """A header is what a file tells of its columns, before any row is converted."""
+
     names: tuple[str, ...]
     named: bool = True  # or the names are made up
     declared: Mapping[int, str] = field(default_factory=dict)  # kinds, by position
@@ -53,6 +55,10 @@ class Header:
             object.__setattr__(self, "notes", (*self.notes, note))
 
     @classmethod
+    def tidied(cls, names: Iterable[object], **known: Any) -> "Header":
+        return cls(tuple(words.tidy(str(name)) for name in names), **known)
+
+    @classmethod
     def lacking(cls, width: int, **known: Any) -> "Header":
         check_width(width)
         return cls(tuple(f"column_{i}" for i in range(width)), named=False, **known)
@@ -60,15 +66,17 @@ class Header:
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch is some consecutive rows of a file, in the types that the file gives them."""
+
     rows: int
     columns: Mapping[int, pa.Array]  # by position in the file
     place: Callable[[int], str]  # such as "line 12"
-    empty_rows: int = (
-        0  # that had only separators or were notes below the table, and are not among `rows`
-    )
+    empty_rows: int = 0  # left out, as they had only separators or were notes below the table
 
 
 class Reader(Protocol):
+    """A reader gives one file's header, and its rows in batches."""
+
     @property
     def header(self) -> Header: ...
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from pipeline.data import words
 from pipeline.data.parsing.formats import reader, typed
 from pipeline.data.parsing.formats.reader import UNREAD, Header
 from pipeline.data.parsing.formats.typed import TypedReader
 from pipeline.data.sources.locate import File
-from pipeline.errors import InputError
+from pipeline.data.table import cut
 from pipeline.settings import Reading
 
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
@@ -22,22 +21,20 @@ _RECORD_FIELD, _COLLECTION_BRANCHES = 2, (3, 4)  # as ROOT numbers them
 
 @dataclass(frozen=True)
 class _Leaf:
+    """A leaf is the part of a tree that becomes one column."""
+
     name: str
     branch: Any
     member: str = ""  # of the branch's list of leaves
 
 
 def opened(file: File, reading: Reading) -> TypedReader:
-    if file.compression:
-        raise InputError("it is compressed. Unpack it first.")
     with _directory(file) as directory:
-        kinds = directory.classnames(cycle=False)
-        name = reader.chosen(
-            [n for n, kind in kinds.items() if kind in _TREES], reading.tree, "tree"
-        )
+        trees = [n for n, kind in directory.classnames(cycle=False).items() if kind in _TREES]
+        name = reader.chosen(trees, reading.tree, "tree")
         tree = directory[name]
         names, rows = [leaf.name for leaf in _leaves(tree)], int(tree.num_entries)
-    header = Header(tuple(map(words.tidy, names)), typed=True)
+    header = Header.tidied(names, typed=True)
     return TypedReader(header, typed.even_cuts(rows, len(names)), partial(_slices, file, name))
 
 
@@ -86,8 +83,8 @@ def _slices(
 ) -> Iterator[Sequence[pa.Array]]:
     with _directory(file) as directory:
         leaves = list(_leaves(directory[name]))
-        for start in range(0, len(rows), size):
-            yield [_column(leaves[position], rows[start : start + size]) for position in positions]
+        for run in cut(rows, size):
+            yield [_column(leaves[position], run) for position in positions]
 
 
 def _column(leaf: _Leaf, rows: range) -> pa.Array:

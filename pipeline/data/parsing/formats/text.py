@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from pipeline.data.column import Form
 from pipeline.data.parsing.formats import layout, margins
@@ -28,6 +27,8 @@ _GAPS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "Non
 
 @dataclass(frozen=True)
 class Text:
+    """This reads a file of delimited text, whose layout was judged from its first lines."""
+
     lines: Lines
     layout: Layout
     quote_stated: bool
@@ -89,24 +90,9 @@ class Text:
         numbers = {i: f for i, f in wanted.items() if f and f.kind == "number" and not f.unit}
         mark = "," if any(form.pattern == "," for form in numbers.values()) else "."
         typed = {i for i, form in numbers.items() if (form.pattern or ".") == mark}
-        kinds = {
-            str(i): pa.float64() if i in typed else pa.string() for i in range(self.layout.fields)
-        }
-        data = text.encode()
+        kinds = [pa.float64() if i in typed else pa.string() for i in range(self.layout.fields)]
         with suppress(pa.ArrowInvalid):
-            parsed = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=list(kinds)
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=dialect.delimiter, quote_char=dialect.quote or False
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=kinds, decimal_point=mark, null_values=_GAPS
-                ),
-            )
-            columns = [column.combine_chunks() for column in parsed.columns]
+            columns = dialect.columns(text, kinds, decimal_point=mark, null_values=_GAPS)
             broken = dialect.quote and dialect.quote in text and any(map(_has_line_break, columns))
             stray = any(not _blank(column).all() for column in columns[width:])
             if not (broken or stray or self._has_other_rows(columns[:width])):

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pipeline.data.column import Form
 from pipeline.data.parsing.formats import reader
 from pipeline.data.parsing.formats.reader import Batch, Header
+from pipeline.data.table import cut
 
 _SAMPLE_ROWS = 4096
 _BATCH_CELLS = 2**21
@@ -19,6 +20,8 @@ Slices = Callable[[range, Sequence[int], int], Iterator[Sequence[pa.Array]]]
 
 @dataclass(frozen=True)
 class TypedReader:
+    """This reads any file from which typed columns can be sliced by their rows."""
+
     header: Header
     cuts: Sequence[int]  # the first row of each piece, and then the number of rows
     slices: Slices
@@ -43,9 +46,8 @@ class TypedReader:
         start, positions = rows.start, list(wanted) or [0]
         for columns in self.slices(rows, positions, size) if rows else ():
             if count := len(columns[0]):
-                yield Batch(
-                    count, dict(zip(positions, columns, strict=True)), partial(self._place, start)
-                )
+                place = partial(self._place, start)
+                yield Batch(count, dict(zip(positions, columns, strict=True)), place)
             start += count
 
     def _place(self, start: int, row: int) -> str:
@@ -56,8 +58,7 @@ def held(
     columns: Sequence[pa.Array], rows: range, positions: Sequence[int], size: int
 ) -> Iterator[Sequence[pa.Array]]:
     """Give slices of columns that are in memory."""
-    for start in rows[::size]:
-        yield [columns[position][start : min(start + size, rows.stop)] for position in positions]
+    return ([columns[p][run.start : run.stop] for p in positions] for run in cut(rows, size))
 
 
 def even_cuts(rows: int, width: int) -> list[int]:

@@ -25,12 +25,16 @@ Cells = dict[int, Any]
 
 @dataclass
 class Sheet:
+    """A sheet holds the cells that are in use, and where its formulas and merged cells lie."""
+
     rows: dict[int, Cells] = field(default_factory=dict)  # by number, and none is empty
     unsaved: list[tuple[int, int]] = field(default_factory=list)  # rows and columns of formulas
     spans: list[tuple[int, range]] = field(default_factory=list)  # rows and their merged columns
 
 
 class Workbook:
+    """A workbook knows which of its sheets are visible, and reads any of them."""
+
     def __init__(self, content: bytes) -> None:
         self._source = source = ExcelReader(io.BytesIO(content), read_only=True, keep_links=False)
         source.read()
