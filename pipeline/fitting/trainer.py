@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.data import sentinels, words
+from pipeline.data import words
+from pipeline.data.wild_targets import sentinel_notes
 from pipeline.data.blocks import Blocks
 from pipeline.data.folds import Folds
 from pipeline.errors import InputError
@@ -55,7 +56,9 @@ class TrainedModel:
         problem = self.fit.raw.problem
         found = [wild.note for wild in problem.wild]
         found += [doubt for each in self.learners.values() for doubt in each.doubts()]
-        return found if from_file else [*found, *sentinels.notes(problem, from_file=False)]
+        return (
+            found if from_file else [*found, *sentinel_notes(problem, from_file=False)]
+        )
 
 
 def train(

@@ -43,7 +43,7 @@ class Predictor:
 
     @cached_property
     def few_rows(self) -> FewRows:
-        return FewRows(self.expected, self.missing, self.model.codes)
+        return FewRows(self.expected, self.missing, self.model.levels)
 
     @property
     def row_cells(self) -> int:

@@ -89,7 +89,7 @@ class RowReader:
 
     @cached_property
     def _few_rows(self) -> FewRows:
-        return FewRows(self._expected, self.missing, self.features.category_codes)
+        return FewRows(self._expected, self.missing, self.features.category_levels)
 
     @cached_property
     def _without_gaps(self) -> set[int]:
@@ -98,9 +98,9 @@ class RowReader:
     @cached_property
     def _plain(self) -> tuple[Column, ...]:
         """The columns, with the categories that have features as their levels."""
-        known = self.features[self.features.parts == "category"]
+        known = self.features.category_levels
         return tuple(
-            replace(column, levels=dict.fromkeys(known.levels[known.column == place], 1))
+            replace(column, levels=dict.fromkeys(known.get(place, ()), 1))
             for place, column in enumerate(self.columns)
         )
 

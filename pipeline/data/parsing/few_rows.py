@@ -22,7 +22,7 @@ from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 
 MOST_ROWS = 32
-_MOST_LAYOUTS, _MOST_SPELLINGS = 16, 2**16
+_MOST_LAYOUTS = 16
 _GAPS = type(None), type(pd.NA), type(pd.NaT)
 _PLAIN_TYPES = {"number": (float, int, np.float64, np.int64), "boolean": (bool,)}
 # For each column that is read: its place in the table, and in the given rows.
@@ -35,9 +35,8 @@ class FewRows:
 
     expected: Expected
     missing: Sequence[str] | None
-    codes: Mapping[int, HostArray]  # of the known categories, by their column's position
+    levels: Mapping[int, Mapping[str, float]]  # the known categories' codes, by their column
     _layouts: dict[Any, _Layout] = field(default_factory=dict)  # by the columns' names
-    _spellings: dict[tuple[int, str], float] = field(default_factory=dict)  # the codes met so far
 
     def read(self, given: Any) -> HostArray | None:
         """Read a data frame or a matrix as rows × the expected columns, or else give None."""
@@ -88,14 +87,12 @@ class FewRows:
         return None
 
     def _code(self, place: int, text: str) -> float | None:
-        if (code := self._spellings.get((place, text))) is None:
-            code = self.expected.forms[place].code(text)
-            is_name = text == words.tidy(text) and not words.is_missing(text, self.missing, True)
-            if not (is_name and code in self.codes.get(place, ())):
-                return None
-            if len(self._spellings) < _MOST_SPELLINGS:
-                self._spellings[place, text] = code
-        return code
+        known = self.levels.get(place, {})
+        if text in known:
+            return known[text]
+        code = self.expected.forms[place].code(text)
+        is_name = text == words.tidy(text) and not words.is_missing(text, self.missing, True)
+        return code if is_name and code in known.values() else None
 
     @cached_property
     def _marks(self) -> set[float]:
