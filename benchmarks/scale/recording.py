@@ -15,7 +15,7 @@ from typing import Any, cast
 from benchmarks.scale.mock_workers import Cost
 from pipeline.cluster.steps import StepRunner
 from pipeline.data.blocks import Blocks
-from pipeline.data.held_back import HeldBack
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.data.table import Table
 from pipeline.jobs.plan import FitPlan
 from pipeline.jobs.replay_plan import ReplayPlan

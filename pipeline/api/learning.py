@@ -18,15 +18,16 @@ from pipeline.api.collections import Partitions
 from pipeline.api.inputs import checked_weights
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
-from pipeline.data import repeats, row_numbers, spellings, wild_targets
 from pipeline.data.blocks import Blocks
 from pipeline.data.cache import inventory, shards
 from pipeline.data.column import Column, Form
+from pipeline.data.judging import row_numbers, spellings, wild_targets
 from pipeline.data.parsing import frames
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.problem import Problem
-from pipeline.data.sieves import UsableRows
-from pipeline.data.split import Split
+from pipeline.data.splitting import repeats
+from pipeline.data.splitting.sieves import UsableRows
+from pipeline.data.splitting.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
 from pipeline.fitting.trainer import train

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.data import resident
-from pipeline.data.arranging import arranged
 from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.problem import Problem, noise_columns
-from pipeline.data.sieves import UsableRows
 from pipeline.data.sources.catalog import Entry
-from pipeline.data.split import SPAN, Split
+from pipeline.data.splitting.arranging import arranged
+from pipeline.data.splitting.sieves import UsableRows
+from pipeline.data.splitting.split import SPAN, Split
 from pipeline.data.table import cut
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.moments import Moments

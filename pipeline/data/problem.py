@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import earlier_rows, features, target_guesses
+from pipeline.data import earlier_rows, features
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
 from pipeline.data.column import MAX_CATEGORIES, Column
 from pipeline.data.features import Features
-from pipeline.data.lottery import GroupLottery
+from pipeline.data.judging import target_guesses
+from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.data.table import Table
 from pipeline.data.words import labels
 from pipeline.errors import InputError

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import Features
-from pipeline.data.lottery import row_keys
+from pipeline.data.splitting.lottery import row_keys
 from pipeline.fitting.trainer import TrainedModel
 from pipeline.model.intervals import CHECKED_LEVEL, Intervals
 from pipeline.model.model import Model

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.data.folds import Folds
+from pipeline.data.splitting.folds import Folds
 from pipeline.errors import InputError
 from pipeline.fitting import folding, testing
 from pipeline.fitting.fold_scores import FoldScores

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import xarray as xr
 
-from pipeline.data import timeline, words
+from pipeline.data import words
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import name_of
 from pipeline.data.problem import Problem
+from pipeline.data.splitting import timeline
 from pipeline.fitting import conformal, testing
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores

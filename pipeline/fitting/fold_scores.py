@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from pipeline.data import timeline, words
-from pipeline.data.folds import Folds
+from pipeline.data import words
+from pipeline.data.splitting import timeline
+from pipeline.data.splitting.folds import Folds
 from pipeline.scoring import metrics
 
 

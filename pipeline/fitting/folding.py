@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.data.dealers import Buckets, GroupDealer, RowDealer
-from pipeline.data.folds import Folds, labels_of, period_ends
-from pipeline.data.lottery import GroupLottery
+from pipeline.data.splitting.dealers import Buckets, GroupDealer, RowDealer
+from pipeline.data.splitting.folds import Folds, labels_of, period_ends
+from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.data.blocks import Blocks, Survey
-from pipeline.data.held_back import FEWEST_ROWS, TOGETHER_SHARE, HeldBack
+from pipeline.data.splitting.held_back import FEWEST_ROWS, TOGETHER_SHARE, HeldBack
 from pipeline.numerics.arrays import HostArray, namespace, to_host
 from pipeline.system.passes import Passes
 from pipeline.terms.learner import HeldBackRows

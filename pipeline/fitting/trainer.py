@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.data import words
-from pipeline.data.wild_targets import sentinel_notes
 from pipeline.data.blocks import Blocks
-from pipeline.data.folds import Folds
+from pipeline.data.judging.wild_targets import sentinel_notes
+from pipeline.data.splitting.folds import Folds
 from pipeline.errors import InputError
 from pipeline.fitting import blend, folding, ids, surveying
 from pipeline.model.model import Fallback, Model
@@ -56,9 +56,7 @@ class TrainedModel:
         problem = self.fit.raw.problem
         found = [wild.note for wild in problem.wild]
         found += [doubt for each in self.learners.values() for doubt in each.doubts()]
-        return (
-            found if from_file else [*found, *sentinel_notes(problem, from_file=False)]
-        )
+        return found if from_file else [*found, *sentinel_notes(problem, from_file=False)]
 
 
 def train(

@@ -13,7 +13,8 @@ import xarray as xr
 from pipeline.cluster import memory
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
-from pipeline.data import remarks, wild_targets, words
+from pipeline.data import words
+from pipeline.data.judging import remarks, wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Loaded
 from pipeline.errors import JobError, OutOfMemory

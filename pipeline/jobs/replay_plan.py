@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from pipeline.cluster.steps import StepRunner
 from pipeline.cluster.workers import Workers
-from pipeline.data import timeline
 from pipeline.data.needs import Need
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
+from pipeline.data.splitting import timeline
 from pipeline.errors import InputError
 from pipeline.jobs import work
 from pipeline.replaying import chains, timing

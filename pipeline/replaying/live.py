@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import timeline, unseen
+from pipeline.data import unseen
 from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Feature, Features, offered
 from pipeline.data.parsing import frames
 from pipeline.data.problem import Problem
+from pipeline.data.splitting import timeline
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.model import learner_state

@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from pipeline.data import timeline
 from pipeline.data.features import Features
 from pipeline.data.problem import Problem
+from pipeline.data.splitting import timeline
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay

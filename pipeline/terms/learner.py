@@ -15,9 +15,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import xarray as xr
 
 from pipeline.data.blocks import Blocks, Survey
-from pipeline.data.folds import Folds
-from pipeline.data.held_back import HeldBack
 from pipeline.data.needs import Need
+from pipeline.data.splitting.folds import Folds
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.settings.kinds import TERMS

@@ -10,11 +10,11 @@ import pytest
 
 from pipeline import Data, ELMClassifier, ELMRegressor, Reading, Replay, StoredModel
 from pipeline.data.column import Column, Form
-from pipeline.data.lottery import GroupLottery
 from pipeline.data.parsing import frames, integers, matching
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Places
+from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from tests.loading import loaded

@@ -8,8 +8,8 @@ import pytest
 
 from pipeline import Data, ELMClassifier, Fit
 from pipeline.data.blocks import Blocks
-from pipeline.data.held_back import HeldBack
-from pipeline.data.repeats import copied_columns
+from pipeline.data.splitting.held_back import HeldBack
+from pipeline.data.splitting.repeats import copied_columns
 
 RECALLING = {"neurons": 300, "weights": "gaussian", "activation": "relu", "solver": "exact"}
 

@@ -9,9 +9,9 @@ import pytest
 from sklearn import metrics
 
 from pipeline import Data, Fit, InputError, Replay, StoredModel
-from pipeline.data import timeline
 from pipeline.data.blocks import Blocks
-from pipeline.data.held_back import HeldBack
+from pipeline.data.splitting import timeline
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.jobs.plan import plan
 from tests.steps import plain_fit
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from pipeline.data import row_numbers, spellings
 from pipeline.data.cache import cached, ingest, inventory
 from pipeline.data.cache.cached import EntryContents
 from pipeline.data.cache.ingest import Ingest, Ingested, Spread, here
 from pipeline.data.cache.inventory import DOWNLOADS
 from pipeline.data.column import Form
+from pipeline.data.judging import row_numbers, spellings
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.problem import target_positions
 from pipeline.data.sources import catalog, copies, fingerprints, locate, synthetic

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from pipeline.data.blocks import Examples
-from pipeline.data.folds import Folds
+from pipeline.data.splitting.folds import Folds
 from pipeline.settings import Fit
 from pipeline.settings.steps import MAX_NEURONS
 from pipeline.terms.dense import search, wild_inputs

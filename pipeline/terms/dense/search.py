@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from pipeline.data.blocks import Examples
-from pipeline.data.held_back import HeldBack
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.numerics.arrays import HostArray, namespace
 from pipeline.settings import Fit
 from pipeline.system.passes import Handle, Passes

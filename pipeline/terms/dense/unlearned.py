@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.data.held_back import HeldBack
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.numerics.arrays import Array, HostArray, library, namespace, to_host
 from pipeline.numerics.moments import Moments
 from pipeline.system.passes import Handle, Passes

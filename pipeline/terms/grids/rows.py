@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import PERIODS
-from pipeline.data.held_back import HeldBack
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.grids.algebra import bins

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pipeline import Data, Fit, InputError, Reading, Replay
-from pipeline.data import remarks
 from pipeline.data.cache import shards
+from pipeline.data.judging import remarks
 from pipeline.data.parsing.formats import lines
 from pipeline.data.sources import source
 from pipeline.errors import JobError

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-from pipeline.data.folds import Folds
+from pipeline.data.splitting.folds import Folds
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array
 from pipeline.settings import Fit

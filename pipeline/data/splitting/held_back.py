@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.data.lottery import GroupLottery
-from pipeline.data.timeline import Timeline
+from pipeline.data.splitting.lottery import GroupLottery
+from pipeline.data.splitting.timeline import Timeline
 from pipeline.numerics.arrays import Array, HostArray, to_host
 from pipeline.numerics.seeds import generator
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from pipeline.data.column import FEW
-from pipeline.data.lottery import row_keys
 from pipeline.data.problem import Problem
+from pipeline.data.splitting.lottery import row_keys
 from pipeline.data.table import Segment, Table, thinned
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator

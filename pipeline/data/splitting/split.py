@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.data.lottery import RowLottery
 from pipeline.data.sources.catalog import Entry
+from pipeline.data.splitting.lottery import RowLottery
+from pipeline.data.splitting.timeline import Timeline
 from pipeline.data.table import cut
-from pipeline.data.timeline import Timeline
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray
 from pipeline.numerics.seeds import generator

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from pipeline import Fit
 from pipeline.data.blocks import Blocks
-from pipeline.data.lottery import RowLottery
 from pipeline.data.sources import catalog
-from pipeline.data.split import Split
+from pipeline.data.splitting.lottery import RowLottery
+from pipeline.data.splitting.split import Split
 from pipeline.errors import InputError
 from tests.steps import plain_fit
 

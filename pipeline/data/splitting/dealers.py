@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.data.lottery import GroupLottery, hashed
+from pipeline.data.splitting.lottery import GroupLottery, hashed
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.data.dealers import GroupDealer, RowDealer
 from pipeline.data.problem import Problem
-from pipeline.data.split import Split
-from pipeline.data.timeline import Timeline
+from pipeline.data.splitting.dealers import GroupDealer, RowDealer
+from pipeline.data.splitting.split import Split
+from pipeline.data.splitting.timeline import Timeline
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 

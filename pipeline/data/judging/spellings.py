@@ -13,8 +13,8 @@ from decimal import Decimal
 import numpy as np
 
 from pipeline.data import words
-from pipeline.data.association import MOST_ROWS, Signals
 from pipeline.data.column import FEW, Column, Form
+from pipeline.data.judging.association import MOST_ROWS, Signals
 from pipeline.data.parsing import numerals
 from pipeline.data.table import Table, thinned
 from pipeline.errors import InputError

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.data.lottery import GroupLottery, RowLottery, row_keys
+from pipeline.data.splitting.lottery import GroupLottery, RowLottery, row_keys
 from pipeline.numerics.arrays import HostArray
 
 

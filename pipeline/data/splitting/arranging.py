@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.data import repeats, timeline
-from pipeline.data.lottery import row_keys
 from pipeline.data.problem import Problem
-from pipeline.data.sieves import CopiesOfTests, UsableRows
 from pipeline.data.sources.catalog import Entry
-from pipeline.data.split import DEFAULT_FRACTION, Split, check_sides, row_lottery
+from pipeline.data.splitting import repeats, timeline
+from pipeline.data.splitting.lottery import row_keys
+from pipeline.data.splitting.sieves import CopiesOfTests, UsableRows
+from pipeline.data.splitting.split import DEFAULT_FRACTION, Split, check_sides, row_lottery
+from pipeline.data.splitting.timeline import Timeline
 from pipeline.data.table import Table, cut
-from pipeline.data.timeline import Timeline
 from pipeline.errors import InputError
 from pipeline.settings import Fit
 

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Fit
-from pipeline.data.lottery import RowLottery
 from pipeline.data.sources import catalog
-from pipeline.data.split import Split
+from pipeline.data.splitting.lottery import RowLottery
+from pipeline.data.splitting.split import Split
 
 
 @given(st.integers(3, 5000), st.floats(0, 1), st.booleans(), st.integers(1, 6000))

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.data.association import MOST_ROWS, Signals
 from pipeline.data.column import FEW, Column
+from pipeline.data.judging.association import MOST_ROWS, Signals
 from pipeline.data.table import Table, thinned
 from pipeline.numerics.arrays import HostArray
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.data.association import MOST_ROWS
 from pipeline.data.column import FEW, MAX_CLASSES, Column
+from pipeline.data.judging.association import MOST_ROWS
 from pipeline.data.parsing import integers
 from pipeline.data.table import Table, thinned
 from pipeline.errors import InputError

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import wild_targets, words
+from pipeline.data import words
 from pipeline.data.column import FEW, Column
 from pipeline.data.features import MOST_CATEGORIES
+from pipeline.data.judging import wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
 from pipeline.errors import InputError
