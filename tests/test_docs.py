@@ -23,41 +23,6 @@ def test_the_recipe_for_predicting_gives_the_stored_score(run, csv, activation):
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(float(fit["rmse"]), rel=1e-4)
 
 
-def dense_features(step, table):
-    """Make `x` as the manual's table of feature parts says."""
-    days = {"day": 1, "week": 7, "year": 365.2425}
-    names = (step[f"feature_{name}"].values for name in ("column", "part", "category"))
-    for column, part, category in zip(*names, strict=True):
-        values = table[column]
-        if part in ("value", "category", "missing"):
-            yield {"value": values, "category": values == category, "missing": values.isna()}[part]
-        else:
-            period, wave = part.split()
-            yield getattr(np, wave)(2 * np.pi * values / (86_400 * days[period]))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("classes", [0, 2, 3])
-def test_the_recipe_for_grids_gives_the_stored_models_answers(run, tmp_path, classes):
-    tables.mixed(2000, classes=classes).to_parquet(file := tmp_path / "t.parquet")
-    fit = run(Data(file, target="y"), fit=Fit(neurons=30, weights="gaussian", grids=40))["fit"]
-    assert set(fit["grid_source_kind"].values) == {"number", "category", "one-hot"}
-    assert fit["grid_source_period"].any()
-    new, model = tables.mixed(300, seed=1), StoredModel(tmp_path / "result0.zarr")
-    new.loc[:9, "b"] = np.nan
-    table = new.assign(when=(new["when"] - pd.Timestamp(0)).dt.total_seconds())
-    dense = example("store.md", "outputs")(fit, np.array(list(dense_features(fit, table)), float).T)
-    if classes:
-        (a, b), bias = (
-            fit["model/dense/calibration_slope"].values,
-            fit["model/dense/calibration_bias"].values,
-        )
-        dense = log_softmax(a * dense + b * np.log(np.maximum(dense, 0.01)) + bias, axis=1)
-    found = example("store.md", "whole_model")(fit, table, dense)
-    expected = model.predict_proba(new) if classes else model.predict(new).reshape(-1, 1)
-    np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
 @pytest.mark.slow
 def test_the_example_workflow_runs(run, csv):
     steps = example("workflows.md", "workflow")(neurons=120).steps

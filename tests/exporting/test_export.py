@@ -8,7 +8,8 @@ import pytest
 
 from pipeline import Data, Fit, Reading, Replay, StoredModel, Sweep, export
 from pipeline.data.parsing import frames
-from pipeline.exporting import document, terms
+from pipeline.exporting import document
+from pipeline.terms.dense import onnx_form
 from pipeline.model.predictor import Predictor
 from pipeline.store import models
 from tests import shop
@@ -159,10 +160,10 @@ def test_a_replay_gives_its_last_layer_only_when_asked(stored, capsys, settings)
     assert "A replay's learner cannot be exported" in capsys.readouterr().err
     found = answers(exported(store, "--last-layer"), table)
     _, record = models.read(store, None)
-    del record.dataset.attrs["leaves"]
-    layer = Predictor.of(*record)
-    scores = layer.scores(frames.table(table, Reading(), layer.expected).held)
-    np.testing.assert_allclose(found["probabilities"], layer.probabilities(scores), atol=1e-9)
+    del record.model["learner"]
+    layer = Predictor.of(record)
+    chances = layer.model.predictions(frames.table(table, Reading(), layer.expected).held)
+    np.testing.assert_allclose(found["probabilities"], chances, atol=1e-9)
     assert np.mean(found["prediction"] == table["grade"]) > 0.65
 
 
@@ -186,7 +187,7 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_lost(stored, capsys, mo
         exported(store)
     monkeypatch.setattr(document, "_MOST_BYTES", 100)
     assert "2 GiB" in refusal(store)
-    monkeypatch.delitem(terms._ACTIVATIONS, "tanh")
+    monkeypatch.delitem(onnx_form._ACTIVATIONS, "tanh")
     assert "kind 'tanh'" in refusal(store)
     monkeypatch.setattr(export, "find_spec", lambda _: None)
     assert "[onnx]" in refusal(store)

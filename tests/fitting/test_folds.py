@@ -54,7 +54,8 @@ def fitted(problem, step):
 
 
 def hidden(result, frame):
-    blocks, design = result.training.blocks, result.training.solution.model.design
+    training = result.trained.learners["dense"].training
+    blocks, design = training.blocks, training.solution.model.design
     return design.project(blocks.scaled(frame[["a", "b"]].to_numpy()), np.eye(design.layer.width))
 
 

@@ -9,9 +9,11 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
-from pipeline.fitting import testing as scoring
+from pipeline.fitting import testing
+from pipeline.fitting.explaining import effort
 from pipeline.fitting.explaining.explanation import explain
-from pipeline.fitting.fit import fits, untested
+from pipeline.fitting.fit import fits
+from pipeline.fitting.trainer import train
 from pipeline.system.passes import InProcess
 from tests import shop
 from tests.steps import plain_fit
@@ -27,12 +29,14 @@ def stored(step, rows):
     return next(fits(InProcess(), [step], blocks(step, rows))).dataset()
 
 
-def explained(step, raw, groups, predictions=10**6):
+def explained(step, raw):
+    """Explain a fit, taking its columns in their order."""
     passes = InProcess()
-    fitted = next(untested(passes, [step], raw))
-    scaled, placed = fitted.training.blocks, passes.call("test", fitted.model)
-    sample = scoring.score(passes, scaled, placed, 4096).sample
-    return fitted, sample, explain(passes, scaled, placed, sample, groups, predictions)
+    trained = next(train(passes, [step], raw))
+    placed = passes.call("test", testing.placed, trained.model, False)
+    sample = testing.score(passes, trained.fit.targets, placed, 4096).sample
+    relevance = -np.arange(len(raw.columns))
+    return trained, sample, explain(trained.fit, trained.model, placed, sample, relevance, 0)
 
 
 @pytest.mark.parametrize(
@@ -50,15 +54,15 @@ def test_against_a_loop_over_rows(targets, classes, calibrated, loss):
     rows = np.column_stack([x, weight, 50 * x[:, 0] + x[:, 1], np.digitize(x[:, 0], [-0.5, 0.5])])
     step = plain_fit(neurons=10, precision="float64", probabilities=calibrated, inputs=[0, 1])
     raw = blocks(step, rows, targets, 2, classes)
-    fitted, sample, found = explained(step, raw, [(0,), (1,)])
-    model, scale = fitted.model(), fitted.training.blocks.target_scale
+    fitted, sample, found = explained(step, raw)
+    model, scale = fitted.model, fitted.fit.targets.target_scale
     tests = rows[raw.split.is_test(range(400)) & (weight > 0)]
     assert sorted(sample[:, 0]) == sorted(tests[:, 0])
 
     def loss_of(row):
         scores = model.scores(row[None])
         if calibrated:
-            return -model.link.log_probabilities(scores)[0, int(row[4])]
+            return -np.log(model.predictions(row[None])[0, int(row[4])])
         y = np.eye(3)[int(row[4])] if classes else row[list(targets)]
         return np.mean(((scores - y) / (scale if len(targets) > 1 else 1)) ** 2)
 
@@ -89,9 +93,10 @@ def test_a_known_effect_noise_and_a_constant():
     np.testing.assert_allclose(curve["dependence"], 3 * curve["dependence_at"], atol=0.3)
 
 
-def test_too_little_work_leaves_the_last_columns_unmeasured():
+def test_too_little_work_leaves_the_last_columns_unmeasured(monkeypatch):
+    monkeypatch.setattr(effort, "predictions", lambda *_: 400)
     rows, step = np.random.default_rng(0).standard_normal((400, 21)), plain_fit(neurons=5)
-    *_, found = explained(step, blocks(step, rows), [(i,) for i in range(20)], 400)
+    *_, found = explained(step, blocks(step, rows))
     assert found.rows == 32
     assert [np.isnan(rise).all() for rise in found.rises.values()] == [False] * 10 + [True] * 10
 
