@@ -1,4 +1,4 @@
-# The data sets that --data accepts by name. docs/data.md explains the fields.
+# The data sets that --data accepts by name. docs/reference/data.md explains the fields.
 # None of the download addresses has been tested from this project.
 
 susy:

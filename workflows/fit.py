@@ -1,4 +1,4 @@
-"""Fit any table. docs/workflows.md explains the parameters."""
+"""Fit any table. docs/reference/settings.md explains the parameters."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Replay any table in file order. docs/workflows.md explains the parameters."""
+"""Replay any table in file order. docs/reference/settings.md explains the parameters."""
 
 from collections.abc import Sequence
 

@@ -2,7 +2,9 @@
 
 python -m benchmarks.hosts [--rows 1000000 4000000 16000000]
 
-The rows are synthetic. docs/cluster.md has the method and the figures.
+Each host is a network namespace with one worker, under TLS and with the cache on S3. nftables
+counts the bytes of a whole fit of synthetic rows. SeaweedFS's `weed` must be on PATH, as from
+`micromamba create -p DIR -c conda-forge seaweedfs`. docs/performance.md has the figures.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Start a cluster as docs/cluster.md does, on a private network, with SeaweedFS for S3."""
+"""Start a cluster as docs/guides/clusters.md does, on a private network, with SeaweedFS for S3."""
 
 import itertools
 import os

@@ -1,4 +1,4 @@
-"""scikit-learn estimators over the workflows' solvers. docs/python.md explains them."""
+"""scikit-learn estimators over the workflows' solvers. docs/reference/python.md explains them."""
 
 import warnings
 from collections.abc import Callable, Mapping

@@ -74,7 +74,7 @@ class SlurmJobs:
         except (TypeError, ValueError) as error:
             cause = re.split(r"\.\s|\n", str(error))[0]
             raise InputError(
-                f"The slurm keys are not valid: {cause}. See docs/cluster.md."
+                f"The slurm keys are not valid: {cause}. See docs/reference/commands.md."
             ) from None
         with cluster:
             supervisor = JobSupervisor(

@@ -1,6 +1,6 @@
 """A workflow returns these settings, which describe a data set and named steps.
 
-docs/workflows.md explains every setting. Invalid ones fail here, before any work starts.
+docs/reference/settings.md explains every setting. Invalid ones fail here, before any work starts.
 """
 
 from pipeline.settings.defaults import is_given

@@ -22,7 +22,7 @@ _Columns = Sequence[str | int]
 class Reading:
     """These settings say how to read a table's files.
 
-    Whatever is left out is found from the first rows. docs/tables.md explains each setting.
+    Whatever is left out is found from the first rows. See docs/reference/settings.md.
     """
 
     format: str | None = None

@@ -205,5 +205,5 @@ def test_a_learner_that_diverged_answers_no_more(tmp_path):
 
 def test_the_manuals_example_runs(tmp_path):
     table = stream("classes", 100)
-    accuracy = example("online.md", "learn")(rows_of(table), tmp_path / "s.zarr")
+    accuracy = example("guides/streams.md", "learn")(rows_of(table), tmp_path / "s.zarr")
     assert pipeline.OnlineClassifier.from_store(tmp_path / "s.zarr").metrics["accuracy"] == accuracy

@@ -51,6 +51,6 @@ def test_dask_arrays_stay_lazy(tmp_path, monkeypatch):
 
 def test_the_manuals_example_learns_and_choices_are_refused():
     x, y = reference.table(400, classes=2)
-    assert example("python.md", "on_random_features")(x, y).score(x, y) > 0.8
+    assert example("guides/python.md", "on_random_features")(x, y).score(x, y) > 0.8
     with pytest.raises(InputError, match="weights=auto is chosen by a target"):
         RandomFeatures(weights="auto").fit(x)

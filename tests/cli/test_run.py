@@ -1,4 +1,4 @@
-"""The command line, as docs/command-line.md promises it."""
+"""The command line, as docs/reference/commands.md promises it."""
 
 import json
 import re

@@ -9,9 +9,9 @@ import pytest
 from pipeline import Data, Fit, Reading, Replay, StoredModel, Sweep, export
 from pipeline.data.parsing import frames
 from pipeline.exporting import document
-from pipeline.terms.dense import onnx_form
 from pipeline.model.predictor import Predictor
 from pipeline.store import models
+from pipeline.terms.dense import onnx_form
 from tests import shop
 from tests.manual import example
 from tests.steps import plain_fit
@@ -38,7 +38,7 @@ def exported(store, *options):
 
 
 def answers(session, table):
-    return example("export.md", "answers")(session, table)
+    return example("guides/export.md", "answers")(session, table)
 
 
 def assert_alike(session, model, table):

@@ -110,7 +110,7 @@ class Grids:
 
 
 class Auto(Model):
-    """As docs/streams.md describes it. Vectors have room for `size` outputs."""
+    """As docs/reference/replays.md describes it. Vectors have room for `size` outputs."""
 
     def __init__(self, h, z, drawn, classify, size):
         super().__init__(h, classify)

@@ -1,6 +1,6 @@
 """The poster's table of activation functions on SUSY's 8 measured inputs, with its own settings.
 
-The poster does not print its update rule. docs/poster.md explains the reading taken here.
+The poster does not print its update rule. docs/papers.md explains the reading taken here.
 """
 
 from typing import Any

@@ -52,7 +52,9 @@ def _users(catalog: Path) -> dict[str, Entry]:
         return {str(name): _entry(str(name), keys, catalog.parent) for name, keys in listed.items()}
     except (OSError, yaml.YAMLError, InputError, TypeError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
-        raise InputError(f"Cannot read the catalog {catalog}: {cause}. See docs/data.md.") from None
+        raise InputError(
+            f"Cannot read the catalog {catalog}: {cause}. See docs/reference/data.md."
+        ) from None
 
 
 def _entry(name: str, keys: Any, folder: Path) -> Entry:
