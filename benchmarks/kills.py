@@ -1,6 +1,10 @@
 """Kill a whole job with SIGKILL at seeded moments, and run the same command again.
 
 python -m benchmarks.kills [--kills N] [--rows N] [--save-every SECONDS]
+
+The job is workflows/susy.py on synthetic rows. All along, a reader tries to open the store, and it
+and the result must be those of an undisturbed run. Repeated work is the time that both attempts
+spent on steps, less that of the undisturbed runs on either side, since a machine's speed drifts.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """Check and time the GPU path on one card, with synthetic rows. The status is 1 unless all pass.
 
 python -m benchmarks.gpu [CHECK ...] [--out FOLDER] [--seconds N] [--rows N] [--small] [--no-tests]
+
+Each `same-` check compares the card's figures with a CPU's, in float64, and each `time-` check
+times a step's passes. `susy` runs workflows/susy.py, `syrk` times two forms of the Gram product,
+and `tests` runs the tests marked gpu. After an error, a crash or a hang, the next check goes on.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Measure us and the peers side by side on two cores.
 
-It needs Linux, git, uv, Java and 5 GB of disk.
+It needs Linux, Java and 5 GB of disk.
 
 uv run --group peers python -m benchmarks.peers [--only NAME ...] [--scale F] [--out DIR]
 

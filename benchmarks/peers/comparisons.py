@@ -6,9 +6,7 @@ from functools import partial
 
 from benchmarks.peers import elm, ingest, online, ours, scikit, streams, svd
 from benchmarks.peers.bench import Bench
-from benchmarks.peers.checkouts import RELEASE, Checkout
 from benchmarks.peers.goals import Goal, error, faster, memory, slower
-from benchmarks.peers.measure import Measurement
 from benchmarks.trees import boosters
 from benchmarks.trees.cases import LIGHTGBM, Case
 from pipeline import Data, Fit, Replay
@@ -93,34 +91,6 @@ def first_ingest(bench: Bench) -> Iterator[Goal]:
     yield slower("First ingest against pyarrow reading alone", ingested, read, 1.3)
 
 
-def against_release(bench: Bench) -> Iterator[Goal]:
-    """Rows are those of the whole synthetic table for a prediction, whatever the scale."""
-    sides, rows = Checkout.both(bench.scratch, bench.places), bench.rows(_ROWS)
-
-    def both(what: str, command: Callable[[Checkout], Measurement], runs: int) -> list[Measurement]:
-        return [bench.measure(f"{what}, {s.name}", partial(command, s), runs) for s in sides]
-
-    def goal(what: str, pair: list[Measurement], least: float, part: str = "") -> Goal:
-        now, then = (Measurement(m.details[part]) if part else m for m in pair)
-        return faster(f"{what}, against {RELEASE}", now, then, least)
-
-    # Of three runs, the median leaves out the first, which ingests and compiles.
-    small = partial(Checkout.fit, data="abalone", settings="weights=ternary")
-    yield goal("The command to fit Abalone", both("fit Abalone", small, 3), 2)
-    pair = both("predict Abalone", partial(Checkout.predict, data="abalone"), 3)
-    yield goal("The command to predict Abalone", pair, 2.5)
-    settings = f"rows={rows} test_rows={rows // 10} task=regression weights=gaussian solver="
-    for solver, what, part, least, runs in (
-        ("auto", "The step of `auto`", "seconds", 2.2, 3),
-        ("preconditioned", "A pass of `preconditioned`", "pass", 2.7, 1),
-        ("compressive", "The step of `compressive`", "seconds", 1.5, 1),
-    ):
-        large = partial(Checkout.fit, data="susy-synthetic", settings=settings + solver)
-        yield goal(what, both(solver, large, runs), least, part)
-    pair = both("predict", partial(Checkout.predict, data="susy-synthetic"), 3)
-    yield goal("The command to predict 1,000,000 rows", pair, 2)
-
-
 def against_lightgbm(bench: Bench) -> Iterator[Goal]:
     """Our layer grows until its AUC is within 0.0005 of that of LightGBM's defaults."""
     data = Data("susy-synthetic", rows=(rows := bench.rows(5_000_000)))
@@ -177,7 +147,6 @@ COMPARISONS: dict[str, Callable[[Bench], Iterator[Goal]]] = {
     "workers": two_workers,
     "rows": many_rows,
     "ingest": first_ingest,
-    "release": against_release,
     "lightgbm": against_lightgbm,
     "frontier": frontier,
 }

@@ -1,6 +1,11 @@
 """Simulate the steps of workflows/susy.py on tables of many rows, with many workers. Linux only.
 
 python -m benchmarks.scale [--rows N ...] [--workers N] [--steps NAME ...] [--recorded-rows N]
+
+The steps build their real graphs, and Dask's real scheduler runs them on mock CPU workers, on
+loopback. A task only waits for its cost, measured on a few blocks of synthetic rows, and for its
+inputs to come at 10 Gbit/s. The passes are those of a real run on fewer rows, and a larger table
+may choose others. Ingest, an object store's delays, faults, GPUs and saving progress are left out.
 """
 
 import argparse
