@@ -39,5 +39,3 @@ def test_the_recipe_for_grids_gives_the_stored_models_answers(run, tmp_path, cla
         found = softmax(np.pad(found, [(0, 0), (int(classes == 2), 0)]), axis=1)
     expected = model.predict_proba(new) if classes else model.predict(new).reshape(-1, 1)
     np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
