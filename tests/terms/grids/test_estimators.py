@@ -89,7 +89,8 @@ def test_every_category_is_used(categories, rows, most):
     effects, which = rng.normal(size=categories), rng.integers(categories, size=rows)
     x = pd.DataFrame({"customer": [f"c{n}" for n in which], "b": rng.random(rows)})
     model = regressor().fit(x, effects[which] + rng.normal(0, 0.2, rows))
-    assert rmse(model.predict(x.assign(b=0.5)), effects[which]) < most
+    stored = np.bincount(which)[which] >= 3  # rarer names are in no model
+    assert rmse(model.predict(x[stored].assign(b=0.5)), effects[which][stored]) < most
     with pytest.warns(UserWarning, match="customer=new"):
         assert abs(model.predict(x[:50].assign(customer="new"))).max() < 0.3
 
