@@ -16,7 +16,3 @@ class InputError(_Message, ValueError):
 
 class JobError(_Message, RuntimeError):
     """A job started and could not finish. A command exits with status 1."""
-
-
-class OutOfMemory(JobError):
-    """A worker ran out of memory. The runner adds the step, and settings that would help."""

@@ -13,14 +13,14 @@ from statistics import median
 from typing import Any, cast
 
 from benchmarks.scale.mock_workers import Cost
-from pipeline.cluster.steps import StepRunner
 from pipeline.data.blocks import Blocks
 from pipeline.data.splitting.held_back import HeldBack
 from pipeline.data.table import Table
 from pipeline.jobs.plan import FitPlan
 from pipeline.jobs.replay_plan import ReplayPlan
 from pipeline.replaying import chains
-from pipeline.system.passes import InProcess, Ready, fold, values
+from pipeline.system.in_process import InProcess
+from pipeline.system.passes import Ready, fold, values
 from pipeline.terms.grids.rows import BinnedBlocks
 from pipeline.terms.grids.sizes import Sizes
 from pipeline.terms.targets import ScaledTargets
@@ -61,12 +61,13 @@ class Recorder(InProcess):
 
     small: FitPlan | ReplayPlan
     large: Sequence[Any]
-    gpu: bool = False
-    seconds: dict[str, float] = field(default_factory=dict)
     _calls: list[tuple[Request, Callable[[Any], Sequence[Any]]]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        super().__init__()
+
     def scripts(self) -> list[list[Request]]:
-        self.small.run(cast(StepRunner, self))
+        self.small.run(self)
         return [
             [
                 replace(request, arguments=[_sent(each, plan) for each in arguments(plan)])
@@ -124,7 +125,7 @@ class Recorder(InProcess):
         starts: Sequence[Any],
         advance: Callable[..., Any],
         *shared: Any,
-        keep: None,
+        **_: Any,
     ) -> list[list[Any]]:
         (state,) = starts
         for rows in partitions:

@@ -27,7 +27,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit, solver_of
 from pipeline.store import schema
 from pipeline.system import storage
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from pipeline.system.redaction import printable
 
 _Encode = Callable[[HostArray], HostArray]

@@ -41,7 +41,8 @@ from pipeline.objectives.squared import Squared
 from pipeline.settings import Fit, Reading, solver_of
 from pipeline.store.model_groups import Groups
 from pipeline.store.models import ModelRecord
-from pipeline.system.passes import InProcess, Passes, fold
+from pipeline.system.in_process import InProcess
+from pipeline.system.passes import Passes, fold
 from pipeline.system.storage import Place
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.exact import Exact

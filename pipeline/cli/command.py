@@ -43,7 +43,7 @@ def status(act: Callable[[argparse.Namespace], None], options: argparse.Namespac
         act(options)
     except InputError as error:
         return _ended(2, f"Error: {error}", error)
-    except (JobError, OSError) as error:
+    except (JobError, MemoryError, OSError) as error:
         return _ended(1, f"The job failed: {error}", error)
     except KeyboardInterrupt as error:
         return _ended(1, "The job was interrupted.", error)

@@ -15,7 +15,7 @@ from distributed.client import ClosedClientError
 from distributed.comm.addressing import get_address_host
 from distributed.comm.core import CommClosedError
 
-from pipeline.cluster.frozen import Lookout
+from pipeline.cluster.heartbeats import HeartbeatMonitor
 from pipeline.errors import JobError
 from pipeline.system import console, storage
 from pipeline.system.storage import Place
@@ -46,7 +46,7 @@ class Link:
         self._probe: futures.Future[Any] | None = None
         self._probed, self._deadline = 0.0, math.inf
         self._empty_since: float | None = None
-        self._lookout = Lookout(client)
+        self._monitor = HeartbeatMonitor(client)
         self._look: futures.Future[Any] | None = None
 
     def close(self) -> None:
@@ -191,7 +191,7 @@ class Link:
         if self._look and not (self._look.cancelled() or self._look.exception()):
             for worker in self._look.result():
                 console.say(f"The worker {worker} is frozen, and was dropped. Its work is redone.")
-        self._look = self._started(self._lookout.look)
+        self._look = self._started(self._monitor.look)
 
     async def _can_work(self) -> bool:
         """Tell whether any worker is running, or is paused but still finishing its task."""

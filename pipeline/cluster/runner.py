@@ -33,7 +33,8 @@ _MANY_BLOCKS = 64  # for each lane. With a task for each, quick ones' summaries 
 _SAVED_LEVELS = 9
 _SAVED_AT_ONCE = 16  # of a tree's nodes: many workers leave a ragged edge of small ones
 # What a graph must give: a task's result, or a span's, which may have been saved.
-_Wanted = list[TaskRef | Span]
+_Results = list[TaskRef | Span]
+_Builder = Callable[[Graph], _Results]
 
 
 class Runner:
@@ -95,7 +96,7 @@ class Runner:
             before = self._foreseen(name, listed, summarise, merge, source, *shared) or before
         started = time.perf_counter()
 
-        def build(graph: Graph) -> _Wanted:
+        def build(graph: Graph) -> _Results:
             threads = self._link.threads()
             workers, seats = sorted(threads), [] if self.gpu else _seats(threads)
             arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
@@ -150,7 +151,7 @@ class Runner:
         keep: Callable[[Any], Any] | None = None,
         finish: Callable[[Any], Any] | None = None,
     ) -> list[list[Any]]:
-        def chain(graph: Graph, arguments: list[TaskRef], lane: int, start: Any) -> _Wanted:
+        def chain(graph: Graph, arguments: list[TaskRef], lane: int, start: Any) -> _Results:
             kept = [Span(-1 - lane, i, i + 1) for i in range(len(partitions))] if keep else []
             done = max((span.stop for span in graph.saved if span.lane == lane), default=0)
             done *= all(span in graph.saved for span in kept[: max(0, done - 1)])
@@ -174,7 +175,7 @@ class Runner:
                     state = graph.marked(Span(lane, 0, place + 1), link)
             return [graph.add("-finish", finish, state) if finish else state, *kept]
 
-        def build(graph: Graph) -> _Wanted:
+        def build(graph: Graph) -> _Results:
             arguments = graph.shared(shared)
             return [each for pair in enumerate(starts) for each in chain(graph, arguments, *pair)]
 
@@ -193,7 +194,7 @@ class Runner:
         Progress counts the members of the groups, and calls them `name`.
         """
 
-        def build(graph: Graph) -> _Wanted:
+        def build(graph: Graph) -> _Results:
             arguments, spans = graph.shared(shared), [Span(0, i, i + 1) for i in range(len(groups))]
             for span, group in zip(spans, groups, strict=True):
                 if span in graph.saved:
@@ -261,7 +262,7 @@ class Runner:
         return PassSaver(self._link, self._saving, f"{next(self._numbers)}-{name}", inputs, most)
 
     def _results(
-        self, name: str, inputs: list[int], build: Callable[[Graph], _Wanted], total: int, unit: str
+        self, name: str, inputs: list[int], build: _Builder, total: int, unit: str
     ) -> list[Any]:
         with timed(self.seconds, name):
             found, _ = self._followed(name, self._saver(name, inputs), build, total, unit)
@@ -269,12 +270,7 @@ class Runner:
             return [next(fetched) if isinstance(f, Future) else tasks.unpacked(f) for f in found]
 
     def _followed(
-        self,
-        name: str,
-        saver: PassSaver,
-        build: Callable[[Graph], _Wanted],
-        total: int,
-        unit: str,
+        self, name: str, saver: PassSaver, build: _Builder, total: int, unit: str
     ) -> tuple[list[Any], dict[Span, Future[Any]]]:
         """Run a graph to its end, and build it again on saved parts if a worker is lost.
 

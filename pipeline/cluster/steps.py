@@ -11,7 +11,7 @@ from pipeline.system.passes import Passes
 
 
 class StepRunner(Passes, Protocol):
-    """`Runner` does this on a cluster and `LocalRunner` in this process, with the same results."""
+    """`Runner` does this on a cluster and `InProcess` in this process, with the same results."""
 
     gpu: bool
 

@@ -14,7 +14,7 @@ from dask.tokenize import normalize_token
 from distributed import Future, get_worker
 
 from pipeline.cluster.link import Link
-from pipeline.errors import JobError, OutOfMemory
+from pipeline.errors import JobError
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, library
 from pipeline.store import packing
@@ -194,7 +194,7 @@ def _perform(runner: str, on_gpu: bool, function: Callable[..., Any], *arguments
     except MemoryError as error:
         message = str(error)
     # Raised out here, or Dask would send CuPy's error along, to a runner that may lack CuPy.
-    raise OutOfMemory(message)
+    raise MemoryError(message)
 
 
 def _report(topic: str, amount: int, _: Any, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from threadpoolctl import threadpool_limits
 
-from pipeline.cluster import forks, hardware, local, memory
+from pipeline.cluster import forks, hardware, memory
 from pipeline.cluster.steps import Saving, StepRunner
 from pipeline.data import resident
 from pipeline.data.cache import inventory, nearby
@@ -23,7 +23,7 @@ from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
 from pipeline.numerics import warm_up
-from pipeline.system import console, machine, storage
+from pipeline.system import console, in_process, machine, storage
 from pipeline.system.storage import Place
 
 if TYPE_CHECKING:
@@ -61,14 +61,14 @@ class Workers(ExitStack):
         if self._given is None and not self._link and work <= SMALL_WORK:
             if not self._pool:
                 console.say("No cluster: the job is small. For a dashboard, add --dashboard 8787.")
-                self._pool = self.enter_context(local.pool())
+                self._pool = self.enter_context(in_process.thread_pool())
         elif table.segments:
             self.check_cache(table.segments[0].shard.path)
 
     def runner(self, step: str, saving: Saving | None = None) -> StepRunner:
         """Give what runs the tasks of a step."""
         if self._pool and self.are_threads:
-            return local.LocalRunner(self._pool, step)
+            return in_process.InProcess(self._pool, step)
         from pipeline.cluster.runner import Runner
 
         return Runner(self.link, step, self.gpu, saving)
@@ -106,7 +106,7 @@ class Workers(ExitStack):
     def machines(self) -> list[dict[str, Any]]:
         """Describe each worker, or else this process."""
         if self.are_threads:
-            return [machine.description(local.threads(), machine.memory())]
+            return [machine.description(in_process.threads(), machine.memory())]
         return self._cluster_machines
 
     def in_words(self) -> str:

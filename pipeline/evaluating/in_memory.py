@@ -9,7 +9,7 @@ from pipeline.evaluating.verdict import Verdict
 from pipeline.model.predictor import Predictor
 from pipeline.settings import Reading
 from pipeline.store.models import ModelRecord
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 
 
 def evaluated(

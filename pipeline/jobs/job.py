@@ -17,7 +17,7 @@ from pipeline.data import words
 from pipeline.data.judging import remarks, wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import Loaded
-from pipeline.errors import JobError, OutOfMemory
+from pipeline.errors import JobError
 from pipeline.jobs import plan, training_rows
 from pipeline.jobs.request import Request, cells
 from pipeline.replaying import checkpoint
@@ -129,7 +129,7 @@ class Job:
         workers.everywhere(memory.forget_peak)
         try:
             result = planned.run(runner)
-        except OutOfMemory as error:
+        except MemoryError as error:
             raise JobError(
                 f"Step {name!r} ran out of memory: {str(error).rstrip('.')}. "
                 f"Lower neurons, or {planned.memory(1).cure}."

@@ -11,7 +11,7 @@ from pipeline.data.sources.catalog import Entry
 from pipeline.fitting.fit import fits
 from pipeline.settings import Fit, Sweep
 from pipeline.sweeping.sweep_result import Cell, SweepResult
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from pipeline.terms.dense.solvers.solver import Solver
 
 # A table up to this size is read once for a task, before the clock starts.

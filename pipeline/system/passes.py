@@ -1,6 +1,5 @@
 """A fit runs as passes over blocks of rows, on a cluster or inside a single task."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,10 +16,15 @@ class Handle(Protocol):
 
 
 class Source(Protocol):
-    def ahead(self, blocks: Sequence[range]) -> Iterator[range]: ...
+    """A source holds the rows that a pass reads."""
+
+    def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
+        """Yield each block in turn, and perhaps begin to read the next ones."""
 
 
 class Passes(Protocol):
+    """A fit asks these things of whatever runs its tasks, and times each call by its `name`."""
+
     seconds: dict[str, float]  # of wall time so far, by name
 
     def lanes(self) -> int:
@@ -115,39 +119,3 @@ class Ready:
 def values(arguments: Sequence[Any]) -> list[Any]:
     """Replace each handle among a task's arguments with its value."""
     return [each.value if isinstance(each, Ready) else each for each in arguments]
-
-
-class InProcess:
-    """This runs every pass in the calling process, with the results that a cluster gives."""
-
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-
-    def lanes(self) -> int:
-        return 1
-
-    def worker_memory(self) -> float:
-        return math.inf
-
-    def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
-        with timed(self.seconds, name):
-            return Ready(function(*values(arguments)))
-
-    def begin(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
-        return self.call(name, function, *arguments)
-
-    def map(
-        self, name: str, function: Callable[..., _T], items: Sequence[Any], *shared: Any
-    ) -> list[_T]:
-        return [self.call(name, function, *shared, item).result() for item in items]
-
-    def reduce(
-        self,
-        name: str,
-        blocks: Mapping[range, int],
-        summarise: Callable[..., Any],
-        merge: Callable[[Any, Any], Any],
-        source: Source | Handle,
-        *shared: Any,
-    ) -> Handle:
-        return self.call(name, fold, list(blocks), summarise, merge, source, *shared)

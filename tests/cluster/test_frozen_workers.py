@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from pipeline.cluster import frozen
+from pipeline.cluster import heartbeats
 from pipeline.cluster.launch import Cluster
 from pipeline.cluster.runner import Runner
 
@@ -18,8 +18,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def link():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frozen, "LOOK_SECONDS", 0.3)
-        patch.setattr(frozen, "SILENT_SECONDS", 1.5)
+        patch.setattr(heartbeats, "LOOK_SECONDS", 0.3)
+        patch.setattr(heartbeats, "SILENT_SECONDS", 1.5)
         with Cluster("cpu", workers=2, dashboard="0").linked() as link:
             yield link
 
@@ -56,7 +56,7 @@ def test_a_frozen_worker_is_replaced(link, tmp_path):
 
 
 def test_a_worker_whose_nanny_is_silent_too_is_dropped(link, tmp_path, monkeypatch):
-    monkeypatch.setattr(frozen, "_killed_if_still", never_answering)
+    monkeypatch.setattr(heartbeats, "_killed_if_still", never_answering)
     task = partial(freezing_once, tmp_path / "pid")
     try:
         assert Runner(link, "step", gpu=False).map("work", task, range(6)) == list(range(6))

@@ -161,10 +161,10 @@ def test_a_cluster_option_or_much_work_gets_a_cluster(unasked, no_cluster, optio
 
 
 def test_a_task_that_runs_out_of_memory_fails_the_job(unasked, monkeypatch):
-    def fold(*_):
+    def tree(*_):
         raise MemoryError("Unable to allocate 9 TiB")
 
-    monkeypatch.setattr(workers.local, "fold", fold)
+    monkeypatch.setattr(workers.in_process, "tree", tree)
     status, log = unasked()
     assert status == 1
     assert "ran out of memory: Unable to allocate 9 TiB. Lower neurons" in log

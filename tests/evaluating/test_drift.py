@@ -14,7 +14,7 @@ from pipeline.data.parsing import frames
 from pipeline.evaluating import drift, shifts
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.store.models import ModelRecord
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from tests import shop
 from tests.steps import plain_fit
 

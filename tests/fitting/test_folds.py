@@ -18,7 +18,7 @@ from pipeline.data.blocks import Blocks
 from pipeline.fitting import cross_validation
 from pipeline.fitting.fit import fits
 from pipeline.reporting import page
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from tests.steps import plain_fit
 
 SMALL = plain_fit(inputs=["a", "b"], neurons=20, precision="float64", folds=4)

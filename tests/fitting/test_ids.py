@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from pipeline import Data, ELMClassifier, Fit, StoredModel
 from pipeline.data.blocks import Blocks
 from pipeline.fitting import ids
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from tests.exporting.test_export import assert_alike, exported
 
 pytestmark = pytest.mark.filterwarnings("ignore:New to the model")

@@ -14,7 +14,7 @@ from pipeline.fitting.explaining import effort
 from pipeline.fitting.explaining.explanation import explain
 from pipeline.fitting.fit import fits
 from pipeline.fitting.trainer import train
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from tests import shop
 from tests.steps import plain_fit
 

@@ -9,13 +9,13 @@ import sys
 import s3fs
 
 from pipeline import run
-from pipeline.cluster import frozen
+from pipeline.cluster import heartbeats
 from pipeline.data.parsing.formats import reader
 from pipeline.system import retries
 
 if __name__ == "__main__":
     reader.PIECE_BYTES = 600_000
-    frozen.LOOK_SECONDS, frozen.SILENT_SECONDS = 1.0, 2.0
+    heartbeats.LOOK_SECONDS, heartbeats.SILENT_SECONDS = 1.0, 2.0
     if "--impatient" in sys.argv:
         sys.argv.remove("--impatient")
         retries.PAUSES, s3fs.S3FileSystem.retries, os.environ["AWS_MAX_ATTEMPTS"] = (), 1, "1"

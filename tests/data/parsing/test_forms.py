@@ -20,7 +20,7 @@ from pipeline.data.parsing.formats import lines, reader
 from pipeline.data.problem import Problem
 from pipeline.data.sources import source
 from pipeline.fitting.fit import fits
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from tests import loading, shop
 from tests.steps import plain_fit
 

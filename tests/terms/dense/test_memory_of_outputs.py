@@ -11,7 +11,7 @@ from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
 from pipeline.fitting.fit import fits
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from pipeline.terms.dense import footprint
 
 

@@ -20,7 +20,7 @@ from pipeline.data.needs import Need
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table
 from pipeline.fitting.fit import fits, untested
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from pipeline.terms.dense import footprint
 from tests.manual import example
 from tests.terms.grids.tables import mixed, rmse, stairs

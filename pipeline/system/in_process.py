@@ -1,23 +1,23 @@
-"""Run a small job's tasks on threads of this process. BLAS and the compiled loops free the GIL.
+"""Run tasks in this process: one after another, or on threads, as BLAS and Numba free the GIL.
 
 The tasks and their tree are those of a cluster, so the results are too. Nothing is saved within a
-step, which takes seconds.
+step.
 """
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from pipeline.errors import OutOfMemory
 from pipeline.system import console, machine
 from pipeline.system.machine import ONE_BLAS_THREAD
-from pipeline.system.passes import Handle, Ready, Source, fold, timed, tree, values
+from pipeline.system.passes import Handle, Ready, Source, timed, tree, values
 
 # More would only wait for the GIL.
 _MOST_THREADS = 8
@@ -28,7 +28,7 @@ def threads() -> int:
 
 
 @contextmanager
-def pool() -> Iterator[futures.Executor]:
+def thread_pool() -> Iterator[futures.Executor]:
     """Give threads whose tasks have one BLAS thread each, as they would on a worker."""
     before = {name: os.environ[name] for name in ONE_BLAS_THREAD if name in os.environ}
     os.environ.update(ONE_BLAS_THREAD)  # for a BLAS that is loaded later, as SciPy's may be
@@ -41,18 +41,21 @@ def pool() -> Iterator[futures.Executor]:
         os.environ.update(before)
 
 
-class LocalRunner:
-    """This carries out the passes of one step in this process. `StepRunner` has the contract."""
+class InProcess:
+    """This carries out a step's passes in this process. `StepRunner` has the contract.
+
+    With a `pool`, tasks run side by side. With a `step`, progress is shown under that name.
+    """
 
     gpu = False
 
-    def __init__(self, executor: futures.Executor, step: str) -> None:
-        self._executor, self._step, self._lanes = executor, step, threads()
+    def __init__(self, pool: futures.Executor | None = None, step: str | None = None) -> None:
+        self._pool, self._step = pool, step
         self.seconds: dict[str, float] = {}
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Handle:
         with timed(self.seconds, name):
-            return Ready(_perform(function, *arguments))
+            return Ready(function(*values(arguments)))
 
     begin = call
 
@@ -60,7 +63,7 @@ class LocalRunner:
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
     ) -> list[Any]:
         with timed(self.seconds, name):
-            return list(self._in_order(function, items, shared, len(items)))
+            return list(self._in_order(function, values(items), shared, len(items)))
 
     def reduce(
         self,
@@ -71,20 +74,18 @@ class LocalRunner:
         source: Source | Handle,
         *shared: Any,
     ) -> Handle:
-        def summary(*arguments: Any) -> Any:
-            *given, block = arguments
-            return fold([block], summarise, merge, *given)
-
         def leaf(branch: Sequence[range]) -> Any:
             made = next(summaries)
             advance(blocks[branch[0]])
             return made
 
+        given = values([source, *shared])
+        ready = given[0].ahead(list(blocks))
         with (
             self._pass(name, sum(blocks.values()), "rows") as advance,
-            closing(self._in_order(summary, blocks, (source, *shared), self._lanes)) as summaries,
+            closing(self._in_order(summarise, ready, given, self.lanes())) as summaries,
         ):
-            return Ready(tree(list(blocks), leaf, partial(_perform, merge)))
+            return Ready(tree(list(blocks), leaf, merge))
 
     def chains(
         self,
@@ -99,7 +100,7 @@ class LocalRunner:
         def link(rows: range, state: Any) -> Any:
             return advance(*values(shared), state, rows)
 
-        states, kept = starts, []
+        states, kept = values(starts), []
         with self._pass(name, len(starts) * sum(map(len, partitions)), "rows") as report:
             for rows in partitions:
                 states = list(self._in_order(link, states, [rows], len(starts)))
@@ -124,27 +125,32 @@ class LocalRunner:
     def ordered(
         self, name: str, function: Callable[..., Any], items: Iterable[Any], *shared: Any
     ) -> Iterator[Any]:
-        return self._in_order(function, items, shared, 2 * self._lanes)
+        return self._in_order(function, items, shared, 2 * self.lanes())
 
     def lanes(self) -> int:
-        return self._lanes
+        return threads() if self._pool else 1
 
     def worker_memory(self) -> float:
-        return machine.memory() / machine.cores()
+        return machine.memory() / machine.cores() if self._pool else math.inf
 
     @contextmanager
-    def _pass(self, name: str, total: int, unit: str) -> Iterator[console.Advance]:
-        with timed(self.seconds, name), console.progress(f"{self._step}: {name}", total, unit) as a:
-            yield a
+    def _pass(self, name: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+        shown = self._step and console.progress(f"{self._step}: {name}", total, unit)
+        with timed(self.seconds, name), shown or nullcontext(lambda _: None) as advance:
+            yield advance
 
     def _in_order(
         self, function: Callable[..., Any], items: Iterable[Any], shared: Sequence[Any], ahead: int
     ) -> Generator[Any, None, None]:
         """Yield function(*shared, item) for each item, and begin so many others `ahead` of it."""
+        task = partial(function, *values(shared))
+        if not self._pool:
+            yield from map(task, items)
+            return
         waiting: deque[futures.Future[Any]] = deque()
         try:
             for item in items:
-                waiting.append(self._executor.submit(_perform, function, *shared, item))
+                waiting.append(self._pool.submit(task, item))
                 if len(waiting) > ahead:
                     yield _first(waiting)
             while waiting:
@@ -157,10 +163,3 @@ class LocalRunner:
 def _first(waiting: deque[futures.Future[Any]]) -> Any:
     waiting[0].result()  # while it is still listed, in case of an interrupt
     return waiting.popleft().result()
-
-
-def _perform(function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*values(arguments))
-    except MemoryError as error:
-        raise OutOfMemory(str(error)) from None

@@ -17,12 +17,14 @@ SILENT_SECONDS = 15.0  # before a worker is suspected, and then before its nanny
 
 
 class _Beat(NamedTuple):
+    """This is the latest heartbeat of a worker."""
+
     worker: str
     heard: float  # by the scheduler's clock
 
 
-class Lookout:
-    """A lookout notes when each worker's heartbeat last changed, by this machine's clock."""
+class HeartbeatMonitor:
+    """A monitor notes when each worker's heartbeat last changed, by this machine's clock."""
 
     def __init__(self, client: Client) -> None:
         self._client: Any = client
