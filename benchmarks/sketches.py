@@ -22,7 +22,7 @@ def seconds(work: Callable[[], object]) -> float:
 def speed_up(kind: str, width: int, columns: int) -> tuple[float, bool]:
     """Dense time over structured time, as the solver runs each; and whether it picks the latter."""
     omega = sketches.draw(kind, width, columns, seed=0)
-    assert isinstance(omega, sketches.Structured)
+    assert isinstance(omega, sketches.StructuredOmega)
     # As the fused loop lays a tile out: by columns, with a gap after each.
     tile = np.random.default_rng(0).random((width, _ROWS + 64), np.float32).T[:_ROWS]
     dense, mixing = omega.dense().astype(np.float32), np.eye(columns, dtype=np.float32)

@@ -22,7 +22,7 @@ from pipeline.replaying import chains
 from pipeline.system.in_process import InProcess
 from pipeline.system.passes import Ready, fold, values
 from pipeline.terms.grids.rows import BinnedBlocks
-from pipeline.terms.grids.sizes import Sizes
+from pipeline.terms.grids.sizes import GridSizes
 from pipeline.terms.targets import ScaledTargets
 
 _TIMED_BLOCKS = 3
@@ -106,7 +106,7 @@ class Recorder(InProcess):
         def arguments(plan: FitPlan) -> Sequence[Any]:
             given = [_grown(each, plan) for each in values(shared)]
             if name == "cells":
-                sizes = cast(Sizes, Sizes.of(plan.step, plan.blocks))
+                sizes = cast(GridSizes, GridSizes.of(plan.step, plan.blocks))
                 many = given[0].runs(sizes.pass_rows)
             else:
                 many = plan.blocks.holding(test=name == "test")

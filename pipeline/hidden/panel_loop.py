@@ -81,7 +81,7 @@ _run: Any = intrinsic(prefer_literal=True)(_typed)
 
 @dataclass(frozen=True)
 class _Loop:
-    """Its methods emit code. Their arguments are indices that only the running code knows."""
+    """This emits the fused loop. Its methods take indices that only the running code knows."""
 
     builder: Any
     given: _Arguments

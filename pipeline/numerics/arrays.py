@@ -1,6 +1,7 @@
 """These functions let one implementation serve both NumPy and CuPy."""
 
 import importlib
+import operator
 import sys
 import weakref
 from typing import Any, TypeAlias
@@ -30,6 +31,11 @@ def column_sums(array: Array) -> Array:
     if not on_gpu(array):
         return array.sum(axis=0)
     return namespace(array).ascontiguousarray(array.T).sum(axis=1)
+
+
+def add_each(left: list[Any], right: list[Any]) -> list[Any]:
+    """Merge two lists of summaries, place by place."""
+    return list(map(operator.add, left, right))
 
 
 def kept_on(xp: Any, constant: Array) -> Array:

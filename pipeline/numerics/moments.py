@@ -12,6 +12,8 @@ _STEPS = 32  # in a standard deviation, for the bounds that a model stores
 
 @dataclass(frozen=True)
 class Moments:
+    """Moments are the mean, spread and range of each column, which blocks of rows can merge."""
+
     rows: int
     mean: HostArray
     squares: HostArray  # about the mean, so that a large offset costs no digits

@@ -20,7 +20,7 @@ Tensor = str
 
 @dataclass
 class Graph:
-    """A graph's nodes so far. It shares its constants and its names with those nested in it."""
+    """A graph gathers ONNX nodes. It shares its constants and names with those nested in it."""
 
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: list[onnx.TensorProto] = field(default_factory=list)

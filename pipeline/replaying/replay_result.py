@@ -31,7 +31,7 @@ from pipeline.stream.prequential import Tally
 from pipeline.stream.user_learner import UserLearner
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network
-from pipeline.terms.dense.scaling import Scaling
+from pipeline.terms.dense.input_scaling import InputScaling
 from pipeline.terms.dense.term import Dense
 
 _HARDLY_ANY_SKILL = 0.05  # Cohen's kappa
@@ -275,7 +275,7 @@ class ReplayResult:
             np.where(scaling.scale > 0, scaling.scale, 1),
         )
         network = Network(Design(layer, np.zeros(layer.width)), weights[:-1], weights[-1])
-        term = Dense(Scaling(features, np.stack(statistics)), network)
+        term = Dense(InputScaling(features, np.stack(statistics)), network)
         kind = objective.named(state.heads.objective(step) if self.problem.classes else "squared")
         model = Model({"dense": term}, kind(self.problem.outputs))
         return groups.written(model, self.columns, self.problem.output_labels)

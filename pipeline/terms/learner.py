@@ -27,7 +27,7 @@ from pipeline.terms.term import Term
 
 
 class HeldBackRows(NamedTuple):
-    """The training rows on which a fit makes every choice, before its terms learn them too."""
+    """A fit makes every choice on these training rows, before its terms learn them too."""
 
     rule: HeldBack
     rows: Handle  # to those that judge, as rows × the table's columns
@@ -35,7 +35,7 @@ class HeldBackRows(NamedTuple):
 
 @dataclass(frozen=True)
 class FitContext:
-    """All that a fit's learners share."""
+    """This holds all that the learners of one fit share."""
 
     passes: Passes
     steps: Sequence[Fit]  # each nests in the next, so that a learner may share its work among them
@@ -64,7 +64,7 @@ class FitContext:
 
 
 class Standing(Enum):
-    """How a learner stands to the others of its fit."""
+    """This says how a learner stands to the others of its fit."""
 
     ALONE = auto()  # it is the only one
     BESIDE = auto()
@@ -72,7 +72,7 @@ class Standing(Enum):
 
 
 class Cost(NamedTuple):
-    """What a learner is expected to take, before any row is read."""
+    """This estimates what a learner will take, before any row is read."""
 
     words: str  # for the line that announces the step
     passes: Sequence[str] = ()  # by the names that the log gives them
@@ -82,7 +82,7 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """What a trained learner tells of itself. All but the last two are stored with the step."""
+    """A trained learner describes itself in this. All but the last two fields are stored."""
 
     summary: str  # its term in a few words, for the HTML report
     figures: Mapping[str, float] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Report:
 
 
 class Trained(ABC):
-    """A term that is learned, apart from its share in the model."""
+    """This is a term that has been learned, and does not yet know its share in the model."""
 
     # How many versions of the term it offers. The model gets a blend of them.
     versions: int = 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.data.blocks import Blocks, Survey
+from pipeline.data.held_back import HeldBack
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.numerics.moments import Moments
@@ -16,7 +17,7 @@ from pipeline.settings import Fit
 
 @dataclass(frozen=True, kw_only=True)
 class ScaledTargets:
-    """A table's blocks, with the objective and the scale in which their targets are learned.
+    """This holds a table's blocks, with the objective and the scale of their targets.
 
     For a squared error the targets are centred, and those that are no classes are standardised.
     """
@@ -42,9 +43,8 @@ class ScaledTargets:
                 "the file is sorted by it, split at random with test_fraction."
             )
         arrays = {"class_weight": _class_weights(step, raw, shares)}
-        chosen = objective.named(step.objective(problem.class_count)).stored(
-            problem.outputs, arrays
-        )
+        kind = objective.named(step.objective(problem.class_count))
+        chosen = kind.stored(problem.outputs, arrays)
         chosen.check(survey.targets)
         weighted = problem.weight is not None
         return ScaledTargets(
@@ -89,6 +89,12 @@ class ScaledTargets:
         # A row of weight 0 may hold anything, even a value that the loss is not defined for.
         y = xp.where(weight[:, None] > 0, y, xp.asarray(self.targets.mean))
         return (y - xp.asarray(self.origin)) / xp.asarray(self.unit), weight
+
+    def sample_without(self, held_back: HeldBack, size: int, purpose: str, block: range) -> Array:
+        """Draw a block's part of a sample of `size` training rows, less those held back."""
+        raw = self.raw
+        rows, sample = raw.table_rows(block, test=False), raw.split.sample(block, size, purpose)
+        return rows[namespace(rows).asarray(sample[~held_back.of(raw, block, rows)[0][sample]])]
 
     def weighted(self, y: Array, sample_weight: Array) -> Array:
         """Scale the sample weights of rows with these targets."""

@@ -6,7 +6,9 @@ from scipy.optimize import nnls
 from scipy.special import softmax
 
 from pipeline.fitting import blend
-from pipeline.objectives.objective import Squared, loss_for
+from pipeline.objectives.logistic import Logistic
+from pipeline.objectives.softmax import Softmax
+from pipeline.objectives.squared import Squared
 
 ROWS = 20_000
 
@@ -29,7 +31,7 @@ def test_each_target_gets_its_non_negative_least_squares(unit):
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_classes_share_the_mix_that_drew_them(classes):
-    rng, loss = np.random.default_rng(0), loss_for(classes, classes=True)
+    rng, loss = np.random.default_rng(0), (Logistic if classes == 2 else Softmax)(classes)
     terms, constant = rng.normal(0, 2, (3, ROWS, loss.width)), rng.normal(size=loss.width)
     logits = np.pad(constant + 0.8 * terms[0] + 0.3 * terms[2], [(0, 0), (classes - loss.width, 0)])
     y = rng.multinomial(1, softmax(logits, axis=1))

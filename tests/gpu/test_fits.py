@@ -33,6 +33,9 @@ VARIANTS = {
 
 
 def assert_same(found, expected, tolerance):
+    assert set(found.children) == set(expected.children)
+    for name, child in expected.children.items():
+        assert_same(found[name], child, tolerance)
     assert set(found.data_vars) == set(expected.data_vars)
     for name, wanted in expected.data_vars.items():
         if "seconds" not in name and wanted.dtype.kind in "fiu":

@@ -110,11 +110,11 @@ def test_every_kind_of_input_gets_the_bins_that_the_cpu_gives(gpus):
     block = np.c_[rng.normal(0, 9, 300), rng.integers(6, size=300), np.eye(4)[np.arange(300) % 4]]
     block[::7, :2], block[1:4, 0] = np.nan, (-1e300, 0.5, 1e300)
     inputs = [
-        bins.Scale(0, 0, np.array([-3, 0.5, 4]), 0),
-        bins.Scale(0, 0, np.array([]), 1),
-        bins.Scale(1, 4, np.array([0.5, 2.5]), 2),
-        bins.Levels(1, np.array([4.0, 0, 2]), np.ones(3) / 3),
-        bins.OneHot((2, 3, 4)),
+        bins.NumberBins(0, 0, np.array([-3, 0.5, 4]), 0),
+        bins.NumberBins(0, 0, np.array([]), 1),
+        bins.NumberBins(1, 4, np.array([0.5, 2.5]), 2),
+        bins.CategoryBins(1, np.array([4.0, 0, 2]), np.ones(3) / 3),
+        bins.OneHotBins((2, 3, 4)),
     ]
     found = on_a_gpu(gpus, bins.binned, inputs, block)
     np.testing.assert_array_equal(found, bins.binned(inputs, block))
@@ -158,7 +158,7 @@ def test_a_whole_fit_and_its_predictions_agree_with_the_cpu(
     data = Data("t.csv", target="y", weight="weight" if classes == 3 else None)
     step = replace(SEARCHED, class_weights="balanced") if classes == 3 else SEARCHED
     found, expected = run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"]
-    np.testing.assert_array_equal(found["grid_cuts"], expected["grid_cuts"])
+    np.testing.assert_array_equal(found["model/grids/cuts"], expected["model/grids/cuts"])
     metric = "log_loss" if classes else "rmse"
     assert float(found[metric]) == pytest.approx(float(expected[metric]), rel=1e-4)
 
@@ -180,5 +180,5 @@ def test_the_default_in_float32_scores_as_the_cpu_does_on_groups(run, tmp_path, 
     )
     data, step = Data(path, target="y", groups="site"), Fit(neurons=30, grids=16)
     found, expected = run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"]
-    np.testing.assert_array_equal(found["grid_cuts"], expected["grid_cuts"])
+    np.testing.assert_array_equal(found["model/grids/cuts"], expected["model/grids/cuts"])
     assert float(found["rmse"]) == pytest.approx(float(expected["rmse"]), rel=0.02)

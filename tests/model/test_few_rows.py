@@ -79,11 +79,15 @@ def test_a_few_rows_find_the_same_cells():
     np.testing.assert_allclose(one_by_one, estimator.predict(new)[:50], atol=1e-9)
     predictor = estimator._state.predictor
     term, block = predictor.model.terms[-1], frames.table(new, Reading(), predictor.expected).held
-    assert {type(each) for each in term.inputs} == {bins.Scale, bins.Levels, bins.OneHot}
+    assert {type(each) for each in term.inputs} == {
+        bins.NumberBins,
+        bins.CategoryBins,
+        bins.OneHotBins,
+    }
     lots = np.random.default_rng(0).integers(10, size=block.shape)
     block = block * np.select([lots == 0, lots == 1, lots == 2], [np.nan, -1, 1e3], 1)
     for each in term.inputs:
-        if isinstance(each, bins.Scale):
+        if isinstance(each, bins.NumberBins):
             block[-5:, each.position] = np.resize(each.edges, 5)
     expected = term.cells.outputs(bins.binned(term.inputs, block), term.beta)
     found = Lookup.of(term.inputs, term.cells).outputs(block, term.beta)

@@ -41,7 +41,7 @@ def each_gamma(step: Fit, gammas: Sequence[float]) -> Iterable[Fit]:
 
 @dataclass(frozen=True, kw_only=True)
 class Neuron:
-    """A kind's module holds one of these, as `NEURON`. `Layer` defines a neuron's drive."""
+    """This describes a kind of neuron, as its module's `NEURON`. `Layer` defines the drive."""
 
     activate: Activate
     cuda: str  # the same function, as a C++ expression of `real drive`

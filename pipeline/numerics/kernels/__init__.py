@@ -21,6 +21,8 @@ def text(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
+    """A kernel is a CUDA function, with the source files and constants that it is built from."""
+
     name: str
     # They are joined, not included: CuPy's cache would not notice a change in an included file.
     parts: Sequence[str]

@@ -20,7 +20,7 @@ _PROBE_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Budget:
-    """A deadline, with the speed and the memory that the cluster was measured to have."""
+    """A budget is a deadline, with the measured speed and memory of the cluster."""
 
     deadline: float  # on the clock of time.perf_counter
     rate: float  # of one task, in operations a second

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from pipeline.data.blocks import Examples
+from pipeline.data.blocks import Blocks, Examples
 from pipeline.data.splitting.folds import Folds
 from pipeline.settings import Fit
 from pipeline.settings.steps import MAX_NEURONS
 from pipeline.terms.dense import search, wild_inputs
 from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.terms.dense.budget import Budget
-from pipeline.terms.dense.outliers import Outliers
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.dense.wild_inputs import WildInputs
 from pipeline.terms.learner import FitContext
 
 _MOST_PASSES = 40
@@ -30,16 +30,12 @@ class Choices:
     passes: int = _MOST_PASSES  # after which the preconditioned solver gives up
     reasons: tuple[str, ...] = ()
     layer_errors: Mapping[str, float] = field(default_factory=dict)
-    outliers: Outliers = field(default_factory=Outliers)
+    wild: WildInputs = field(default_factory=WildInputs)
     folds: Folds | None = None  # if the solver is to keep their summaries apart
 
     @property
     def shape(self) -> Shape:
-        raw, step = self.blocks.raw, self.step
-        features = len(raw.features)
-        width = step.neurons + step.linear * features
-        weighted = self.blocks.factors is not None
-        return Shape(raw.split.train_rows, features, raw.problem.outputs, width, weighted)
+        return shape_of(self.step, self.blocks.raw)
 
     @property
     def loo_rows(self) -> int:
@@ -66,6 +62,13 @@ class Choices:
         return chosen.because("Chose float64: in float32, rounding kept the penalty too large.")
 
 
+def shape_of(step: Fit, raw: Blocks) -> Shape:
+    """Give the size of the least-squares problem that a step poses on these blocks."""
+    features, problem = len(raw.features), raw.problem
+    width, weighted = step.neurons + step.linear * features, problem.weight is not None
+    return Shape(raw.split.train_rows, features, problem.outputs, width, weighted)
+
+
 def settle(
     fit: FitContext, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
 ) -> Choices:
@@ -73,11 +76,11 @@ def settle(
     passes, step = fit.passes, replace(fit.step, time_budget=None)  # the budget now stands for it
     # Among rows that belong together, leave-one-out error falls with any finer fit.
     free = step.solver == step.precision == "auto" and not (step.tf32 or fit.rows_go_together)
-    outliers = wild_inputs.screen(passes, blocks, pilot)
+    wild = wild_inputs.screen(passes, blocks, pilot)
     if step.scaling == "robust" or (step.scaling == "auto" and step.searches):
-        blocks = wild_inputs.tamed(passes, blocks, pilot, outliers.inputs)
-        outliers = replace(outliers, bounded=True)
-    choices = Choices(step, blocks, budget, free, outliers=outliers)
+        blocks = wild_inputs.tamed(passes, blocks, pilot, wild.inputs)
+        wild = replace(wild, bounded=True)
+    choices = Choices(step, blocks, budget, free, wild=wild)
     if step.scaling == "robust":
         choices = replace(choices, blocks=replace(blocks, warp=blocks.robust(pilot)))
     if step.searches:
@@ -100,7 +103,7 @@ def _with_layer(fit: FitContext, choices: Choices, pilot: Examples) -> Choices:
     tried = search.search(fit, step, unwarped, pilot, neurons)
     if not budget:
         tried = search.play_off(fit, unwarped, tried, step.neurons, neurons)
-    best, errors = tried[0].entrant, {str(trial.entrant): trial.error for trial in tried}
+    best, errors = tried[0].option, {str(trial.option): trial.error for trial in tried}
     blocks = replace(choices.blocks, warp=best.warp)
     chosen = replace(choices, step=best.step, blocks=blocks, layer_errors=errors)
     error = "error on held-back rows" if fit.rows_go_together else "leave-one-out error"

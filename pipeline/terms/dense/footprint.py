@@ -6,12 +6,14 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.needs import BLOCK_COPIES, Need
 from pipeline.settings import Fit
 from pipeline.terms.dense import search
-from pipeline.terms.dense.algebra import costs, missed
+from pipeline.terms.dense.algebra import missed
+from pipeline.terms.dense.choices import shape_of
 from pipeline.terms.dense.solvers import auto
 from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.dense.trained import calibration_rows
 
 # Of the outputs that are calibrated, and of the targets in the search's sample.
-_CALIBRATION_CELLS, _CALIBRATION_COPIES, _SAMPLE_COPIES = 2**22, 10, 3
+_CALIBRATION_COPIES, _SAMPLE_COPIES = 10, 3
 # Of the folds' Gram matrices: two that are merged, and their sum.
 _FOLD_COPIES = 3
 
@@ -22,8 +24,13 @@ def of_fit(step: Fit, features: int) -> Need:
     return _of_layer(replace(step, solver="compressive") if sketches else step, features)
 
 
+def _least_width(step: Fit, features: int) -> int:
+    """Count the columns of H. A time budget takes only as many neurons as there is room for."""
+    return step.neurons * (not step.time_budget) + step.linear * features
+
+
 def _of_layer(step: Fit, features: int) -> Need:
-    width = step.neurons * (not step.time_budget) + step.linear * features
+    width = _least_width(step, features)
     rank = missed.MOST_RANK if step.rank == "auto" else int(step.rank)
     columns, layers = min(width, rank + step.oversampling), 3 + 20 * (step.plasticity == "cv")
     solver = Solver.named(step.solver)
@@ -32,18 +39,16 @@ def _of_layer(step: Fit, features: int) -> Need:
 
 def with_outputs(step: Fit, raw: Blocks) -> Need:
     """Estimate the need of a fit on these blocks, where every class takes a column of its own."""
-    features, outputs, rows = len(raw.features), raw.problem.outputs, raw.split.train_rows
-    width = step.neurons * (not step.time_budget) + step.linear * features
-    shape = costs.Shape(rows, features, outputs, width)
-    weighted = raw.problem.weight is not None
-    solved = step.solver == "auto" and auto.compressed(step, replace(shape, weighted=weighted))
-    solved = solved or step
+    shape = shape_of(step, raw)
+    shape = replace(shape, width=_least_width(step, shape.features))
+    features, outputs, rows = shape.features, shape.outputs, shape.rows
+    solved = (step.solver == "auto" and auto.compressed(step, shape)) or step
     solver = Solver.named(solved.solver)
     memory = auto.likely_memory(shape) if solved.solver == "auto" else solver.memory
     # The passes take turns, so only the one that holds the most rows of targets counts.
     held = [BLOCK_COPIES * max(raw.holding(test=False).values())]
     if step.calibrates and raw.problem.classes:
-        held.append(_CALIBRATION_COPIES * min(rows, _CALIBRATION_CELLS // outputs, 2**16))
+        held.append(_CALIBRATION_COPIES * min(rows, calibration_rows(outputs)))
     if step.searches:
         held.append(_SAMPLE_COPIES * min(rows, search.most_rows(step.neurons)))
     extra = memory.of_outputs(shape) + 8 * outputs * max(held)
@@ -52,7 +57,7 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
         directions = memory.of_refining(shape, solved.refine)
         need = Need(need.matrices + directions, f"{need.cure} or refine")
     if step.folds and solver.subtracts and not step.wanted_grids:
-        grams = 8 * _FOLD_COPIES * step.folds * (width + outputs) ** 2
+        grams = 8 * _FOLD_COPIES * step.folds * (shape.width + outputs) ** 2
         need = Need(need.matrices + grams, "lower folds")
     cure = "use fewer classes or targets" if extra > need.matrices and outputs > 2 else need.cure
     return Need(need.matrices + extra, cure)

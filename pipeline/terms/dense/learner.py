@@ -13,10 +13,9 @@ from pipeline.numerics import columnwise, kernels
 from pipeline.settings import Fit, is_given
 from pipeline.terms.dense import fold_terms, footprint, reporting, search, threads
 from pipeline.terms.dense.algebra import sketches
-from pipeline.terms.dense.algebra.costs import Shape
-from pipeline.terms.dense.algebra.trials import Entrant, TrialRows
+from pipeline.terms.dense.algebra.trials import LayerOption, TrialRows, trial
 from pipeline.terms.dense.budget import Budget
-from pipeline.terms.dense.choices import settle
+from pipeline.terms.dense.choices import settle, shape_of
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.terms.dense.solvers.train import train
@@ -34,7 +33,7 @@ _STEEP = 0.02
 
 @dataclass(frozen=True)
 class DenseLearner(Learner):
-    """It does no work until it is asked for its promise, or to train."""
+    """This learns the dense term. It does no work until asked for its promise, or to train."""
 
     fit: FitContext
     blocks: ScaledBlocks
@@ -46,25 +45,21 @@ class DenseLearner(Learner):
 
     @classmethod
     def cost(cls, step: Fit, raw: Blocks) -> Cost:
-        solver, shape = Solver.named(step.solver), _shape(step, raw)
+        solver, shape = Solver.named(step.solver), shape_of(step, raw)
         rank = f" at rank {step.rank}" if "rank" in solver.reads else ""
         kind = "" if step.searches else f"{step.settled().activation} "
-        size = (
-            f"within {step.time_budget:g} s"
-            if step.time_budget
-            else f"{step.neurons:,} {kind}neurons"
-        )
+        size = f"{step.neurons:,} {kind}neurons"
+        if step.time_budget:
+            size = f"within {step.time_budget:g} s"
         loo_rows = shape.rows if step.loo_rows == "all" else int(step.loo_rows)
-        work = (
-            shape.serial() + solver.work(shape, loo_rows) + search.least_cost(shape) * step.searches
-        )
+        work = shape.serial() + solver.work(shape, loo_rows)
+        work += search.least_cost(shape) * step.searches
+        work += shape.multiplying(raw.split.test_rows, 10)
         return Cost(
             f"{step.solver} fit{rank}, {size}",
             solver.passes(step) + ["calibrate"] * step.calibrates * bool(raw.problem.classes),
             # A large decomposition sets a whole process's BLAS threads, so it needs a worker.
-            work + shape.multiplying(raw.split.test_rows, 10)
-            if step.neurons < threads.LARGE
-            else math.inf,
+            work if step.neurons < threads.LARGE else math.inf,
             footprint.with_outputs(step, raw),
         )
 
@@ -78,7 +73,7 @@ class DenseLearner(Learner):
             else:
                 panels.warm_up(activation, precision)
                 columnwise.warm_up()
-            if isinstance(omega := sketches.draw(sketch, 4, 2, 0), sketches.Structured):
+            if isinstance(omega := sketches.draw(sketch, 4, 2, 0), sketches.StructuredOmega):
                 omega.apply(tile)
                 omega.dense()
 
@@ -93,7 +88,7 @@ class DenseLearner(Learner):
     @property
     def wants_trial(self) -> bool:
         step = self.fit.step
-        costly = step.time_budget or _shape(step, self.blocks.raw).cheapest(0) > _CHEAP
+        costly = step.time_budget or shape_of(step, self.blocks.raw).cheapest(0) > _CHEAP
         return bool(costly and step.chooses_all and step.wanted_grids == "auto")
 
     def promise(self, gains: Mapping[int, float]) -> float:
@@ -105,12 +100,12 @@ class DenseLearner(Learner):
         pilot = replace(self.pilot, x=self.pilot.x[:, kept])
         weights = np.array([gains.get(column, 0) for column in blocks.raw.features.column.tolist()])
         warp = blocks.robust(pilot).times((weights / (weights.mean() or 1) + 0.01) ** 0.25)
-        entrants = [
-            Entrant(replace(step, weights=w, activation=a, time_budget=None).settled(), warp)
+        options = [
+            LayerOption(replace(step, weights=w, activation=a, time_budget=None).settled(), warp)
             for w, a in (("ternary", "sigmoid"), ("gaussian", "relu"))
         ]
         rows = search.pilot_rows(self.fit, blocks, pilot)
-        return max(self.fit.passes.map("search", _explained, entrants, rows))
+        return max(self.fit.passes.map("search", _explained, options, rows))
 
     def trained(self, standing: Standing) -> Iterator[TrainedDense]:
         fit, passes = self.fit, self.fit.passes
@@ -130,18 +125,12 @@ class DenseLearner(Learner):
             yield TrainedDense(fit, choices, training, tried, self.pilot).completed()
 
 
-def _shape(step: Fit, raw: Blocks) -> Shape:
-    features, problem = len(raw.features), raw.problem
-    width, weighted = step.neurons + step.linear * features, problem.weight is not None
-    return Shape(raw.split.train_rows, features, problem.outputs, width, weighted)
-
-
-def _explained(sample: TrialRows, entrant: Entrant) -> float:
+def _explained(sample: TrialRows, option: LayerOption) -> float:
     rows = sample.held_back if len(sample.held_back.x) else sample.learned
     weight = 1 + 0 * rows.y[:, 0] if rows.weight is None else rows.weight
     centred = rows.y - weight @ rows.y / weight.sum()
     variance = float((weight @ centred**2).mean() / weight.sum())
-    return 1 - entrant.trial(sample, _TRIAL_NEURONS).error / (variance or 1)
+    return 1 - trial(sample, _TRIAL_NEURONS, option).error / (variance or 1)
 
 
 LEARNER = DenseLearner

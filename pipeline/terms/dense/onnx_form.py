@@ -9,7 +9,7 @@ from pipeline.data.features import PERIODS, Features
 from pipeline.errors import InputError
 from pipeline.numerics.onnx_graph import DOUBLE, Graph, Tensor
 from pipeline.terms.dense.algebra.network import Network
-from pipeline.terms.dense.scaling import Scaling
+from pipeline.terms.dense.input_scaling import InputScaling
 
 _ACTIVATIONS: dict[str, Callable[[Graph, Tensor], Tensor]] = {
     "sigmoid": lambda g, drive: g("Sigmoid", drive),
@@ -20,7 +20,7 @@ _ACTIVATIONS: dict[str, Callable[[Graph, Tensor], Tensor]] = {
 }
 
 
-def outputs(g: Graph, network: Network, scaling: Scaling, block: Tensor) -> Tensor:
+def outputs(g: Graph, network: Network, scaling: InputScaling, block: Tensor) -> Tensor:
     """Map rows of the table to the outputs of a network that has no shift, as a stored one."""
     z = _standardised(g, scaling, block)
     layer, beta = network.design.layer, np.asarray(network.beta, float)
@@ -56,7 +56,7 @@ def _features(g: Graph, features: Features, block: Tensor) -> Tensor:
     return g.columns(g("Concat", *parts, axis=1), np.concatenate(places).argsort())
 
 
-def _standardised(g: Graph, scaling: Scaling, block: Tensor) -> Tensor:
+def _standardised(g: Graph, scaling: InputScaling, block: Tensor) -> Tensor:
     x, warp = _features(g, scaling.features, block), scaling.warp
     low, high, mean, scale, *given = scaling.statistics.astype(float)
     reach = given[0] if given else np.inf

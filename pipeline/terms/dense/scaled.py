@@ -14,7 +14,7 @@ from pipeline.settings import Fit
 from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.warp import Warp
-from pipeline.terms.dense.scaling import Scaling
+from pipeline.terms.dense.input_scaling import InputScaling
 from pipeline.terms.dense.term import Dense
 from pipeline.terms.targets import ScaledTargets
 
@@ -65,7 +65,7 @@ class ScaledBlocks(ScaledTargets):
         """Make the term that gives this share of a network's scores."""
         inputs, reach = self.inputs, [self.reach] if self.warp else []
         statistics = np.stack([inputs.low, inputs.high, inputs.mean, inputs.scale, *reach])
-        scaling = Scaling(self.raw.features, statistics, self.warp, self.precision)
+        scaling = InputScaling(self.raw.features, statistics, self.warp, self.precision)
         if calibration:
             return Dense(scaling, network, self.unit, self.centre, calibration, share)
         return Dense(scaling, network, share * self.unit, share * (self.centre - self.origin))

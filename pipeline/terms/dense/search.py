@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.data.blocks import Examples
 from pipeline.data.splitting.held_back import HeldBack
-from pipeline.numerics.arrays import HostArray, namespace
+from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra import trials
 from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.network import SHUFFLED_ROWS
-from pipeline.terms.dense.algebra.trials import Entrant, Trial, TrialRows
+from pipeline.terms.dense.algebra.trials import LayerOption, Trial, TrialRows
 from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.learner import FitContext
@@ -49,29 +49,29 @@ def search(
     first, *others = [name for name in warps if step.scaling in (name, "auto")]
     gammas, weighs = [g / features for g in _GAMMAS], 1 < features <= trials.MOST_FEATURES
 
-    def entrant(kind: Fit, scaling: str) -> Entrant:
-        return Entrant(replace(kind, scaling=scaling), warps[scaling])
+    def option(kind: Fit, scaling: str) -> LayerOption:
+        return LayerOption(replace(kind, scaling=scaling), warps[scaling])
 
-    def weighted(trial: Trial, rows: Handle) -> Entrant:
+    def weighted(trial: Trial, rows: Handle) -> LayerOption:
         if not weighs:
-            return trial.entrant
-        unweighted = warps[trial.entrant.step.scaling]
-        made: Entrant = passes.call("search", Trial.weighted, trial, rows, unweighted).result()
+            return trial.option
+        unweighted = warps[trial.option.step.scaling]
+        made: LayerOption = passes.call("search", Trial.weighted, trial, rows, unweighted).result()
         return made
 
-    small = _Contest(passes, pilot_rows(fit, blocks, pilot), min(neurons, _NEURONS))
-    small.enter(entrant(kind, first) for kind in trials.kinds(step, gammas[:2]))
-    small.enter(entrant(t.entrant.step, scaling) for t in small.tried[:2] for scaling in others)
+    small = _Round(passes, pilot_rows(fit, blocks, pilot), min(neurons, _NEURONS))
+    small.add(option(kind, first) for kind in trials.kinds(step, gammas[:2]))
+    small.add(option(t.option.step, scaling) for t in small.tried[:2] for scaling in others)
     best, last = small.tried[0], small
     if neurons > small.neurons:
-        last = _Contest(passes, _sampled(fit, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
+        last = _Round(passes, _sampled(fit, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
     focused = weighted(best, small.rows)
     kinds = trials.kinds(replace(step, scaling=focused.step.scaling), gammas)
-    last.enter([best.entrant, *(replace(focused, step=kind) for kind in kinds)])
-    error = next(trial.error for trial in last.tried if str(trial.entrant) == str(best.entrant))
-    while (best := last.tried[0]).error < _GAIN * error and best.entrant.weightings < _WEIGHTINGS:
+    last.add([best.option, *(replace(focused, step=kind) for kind in kinds)])
+    error = next(trial.error for trial in last.tried if str(trial.option) == str(best.option))
+    while (best := last.tried[0]).error < _GAIN * error and best.option.weightings < _WEIGHTINGS:
         error = best.error
-        last.enter([weighted(best, last.rows)])
+        last.add([weighted(best, last.rows)])
     return last.tried
 
 
@@ -82,33 +82,33 @@ def play_off(
 
     Narrow neurons must be many to cover the inputs, so a small trial does them no justice.
     """
-    size, radial = min(neurons, _PLAY_OFF_NEURONS), (t for t in tried[::-1] if t.entrant.step.gamma)
-    widths = {trial.entrant.step.gamma or 0: trial for trial in radial}  # the best of each
+    size, radial = min(neurons, _PLAY_OFF_NEURONS), (t for t in tried[::-1] if t.option.step.gamma)
+    widths = {trial.option.step.gamma or 0: trial for trial in radial}  # the best of each
     rows = min(_ROWS_FOR_A_NEURON * size, _MOST_CELLS // len(blocks.raw.features))
     if len(widths) < 2 or size < 2 * trial_neurons or min(rows, blocks.inputs.rows) < 4 * size:
         return tried
     *_, blunter, sharpest = (widths[gamma] for gamma in sorted(widths))
     if sharpest is tried[0] or sharpest.error > _DETAIL * blunter.error:
         return tried
-    contest = _Contest(fit.passes, _sampled(fit, replace(blocks, precision="float64"), rows), size)
-    sharper = replace(sharpest.entrant.step, gamma=_SHARPER * max(widths))
-    contest.enter([tried[0].entrant, replace(sharpest.entrant, step=sharper)])
-    return contest.tried
+    final = _Round(fit.passes, _sampled(fit, replace(blocks, precision="float64"), rows), size)
+    sharper = replace(sharpest.option.step, gamma=_SHARPER * max(widths))
+    final.add([tried[0].option, replace(sharpest.option, step=sharper)])
+    return final.tried
 
 
 @dataclass
-class _Contest:
-    """A contest holds trials of one size on the same rows, best first."""
+class _Round:
+    """A round holds trials of one size on the same rows, best first."""
 
     passes: Passes
     rows: Handle
     neurons: int
     tried: list[Trial] = field(default_factory=list)
 
-    def enter(self, entrants: Iterable[Entrant]) -> None:
-        known = {str(trial.entrant) for trial in self.tried}
-        new = {str(entrant): entrant for entrant in entrants if str(entrant) not in known}
-        made = self.passes.map("search", _trial, list(new.values()), self.rows, self.neurons)
+    def add(self, options: Iterable[LayerOption]) -> None:
+        known = {str(trial.option) for trial in self.tried}
+        new = {str(option): option for option in options if str(option) not in known}
+        made = self.passes.map("search", trials.trial, list(new.values()), self.rows, self.neurons)
         self.tried = sorted(self.tried + made, key=operator.attrgetter("error"))
 
 
@@ -145,9 +145,11 @@ def pilot_rows(fit: FitContext, blocks: ScaledBlocks, pilot: Examples) -> Handle
     """Give the `TrialRows` of the pilot or, where rows go together, of a sample as large."""
     if fit.rows_go_together:
         return _sampled(fit, blocks, len(pilot.x))
-    return fit.passes.begin(
-        "search", _with_judges, blocks, fit.passes.begin("search", blocks.rows, pilot), None
-    )
+    return fit.passes.begin("search", _pilot_alone, blocks, pilot)
+
+
+def _pilot_alone(blocks: ScaledBlocks, pilot: Examples) -> TrialRows:
+    return _with_judges(blocks, blocks.rows(pilot), None)
 
 
 def _sampled(fit: FitContext, blocks: ScaledBlocks, size: int) -> Handle:
@@ -158,10 +160,8 @@ def _sampled(fit: FitContext, blocks: ScaledBlocks, size: int) -> Handle:
 
 
 def _sample(blocks: ScaledBlocks, rule: HeldBack, size: int, block: range) -> Rows:
-    raw = blocks.raw
-    rows = raw.table_rows(block, test=False, sample=raw.split.sample(block, size, "search"))
-    learned = namespace(rows).asarray(~rule.of(raw, block, rows)[0])
-    return blocks.rows(raw.examples(rows[learned]).weighing())
+    rows = blocks.sample_without(rule, size, "search", block)
+    return blocks.rows(blocks.raw.examples(rows).weighing())
 
 
 def _with_judges(blocks: ScaledBlocks, learned: Rows, judges: HostArray | None) -> TrialRows:
@@ -169,7 +169,3 @@ def _with_judges(blocks: ScaledBlocks, learned: Rows, judges: HostArray | None) 
         return TrialRows(learned, learned[:0])
     some = judges[:: -(-len(judges) // trials.LEFT_OUT_ROWS)]
     return TrialRows(learned, blocks.rows(blocks.raw.examples(some)))
-
-
-def _trial(rows: TrialRows, neurons: int, entrant: Entrant) -> Trial:
-    return entrant.trial(rows, neurons)

@@ -18,7 +18,7 @@ from pipeline.terms import feature_lists
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.warp import Warp
-from pipeline.terms.dense.scaling import Scaling
+from pipeline.terms.dense.input_scaling import InputScaling
 from pipeline.terms.term import Term, values
 
 if TYPE_CHECKING:
@@ -32,12 +32,12 @@ _NEURON, _FEATURE = 40, 1000
 
 @dataclass(frozen=True)
 class Dense(Term):
-    """Its outputs are the network's, times `scale`, plus `offset`.
+    """The dense term's outputs are those of a network, times `scale`, plus `offset`.
 
     They are its scores, unless it has a calibration. Its scores are then a `share` of the logits.
     """
 
-    scaling: Scaling
+    scaling: InputScaling
     network: Network
     scale: HostArray = field(default_factory=lambda: np.ones(1))
     offset: HostArray = field(default_factory=lambda: np.zeros(1))
@@ -86,7 +86,7 @@ class Dense(Term):
     def stored(cls, group: xr.Dataset, forms: Sequence[Form]) -> Self:
         v = values(group)
         bend = np.stack([v[name] for name in _BEND]) if _BEND[0] in v else None
-        scaling = Scaling(
+        scaling = InputScaling(
             Features.bound(feature_lists.stored(group), forms),
             np.stack([v[name] for name in _STATISTICS if name in v]),
             Warp(v["input_gain"], v["input_gain"], bend) if "input_gain" in v else None,

@@ -12,7 +12,7 @@ from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.objectives.calibration import Calibration
 from pipeline.objectives.objective import scores_of
 from pipeline.system.passes import Handle
-from pipeline.terms.dense import fold_terms, reporting, unlearned
+from pipeline.terms.dense import fold_terms, held_back_outputs, reporting
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
@@ -27,7 +27,7 @@ _CALIBRATION_CELLS, _CALIBRATION_ROWS = 2**22, 2**16
 
 @dataclass(frozen=True)
 class TrainedDense(Trained):
-    """A dense layer with its output weights, and the evidence for them."""
+    """This is a dense layer with its output weights, and the evidence for them."""
 
     fit: FitContext
     choices: Choices
@@ -43,7 +43,9 @@ class TrainedDense(Trained):
         passes, held, done = self.fit.passes, self.fit.held_back, self
         blocks, solution = self.training.blocks, self.training.solution
         if held and self.fit.rows_go_together:
-            solution, outputs = unlearned.refitted(passes, blocks, solution, self.candidates, held)
+            solution, outputs = held_back_outputs.refitted(
+                passes, blocks, solution, self.candidates, held
+            )
             training = replace(self.training, solution=solution, held_back=True)
             done = replace(self, training=training, refitted=outputs)
         if not blocks.raw.problem.classes or blocks.objective.is_quadratic:
@@ -56,7 +58,7 @@ class TrainedDense(Trained):
         if not (held and np.isfinite(solution.loo_error).all()):
             return None
         given = blocks, solution, self.candidates, held.rows
-        outputs = outputs or passes.call("hold back", unlearned.left_out, *given)
+        outputs = outputs or passes.call("hold back", held_back_outputs.left_out, *given)
         return passes.begin("hold back", _offered, blocks, self.calibration, outputs)
 
     def term(self, shares: HostArray) -> Dense:
@@ -66,7 +68,7 @@ class TrainedDense(Trained):
         return reporting.report(self.fit, self.choices, self.training, self.pilot, share, brief)
 
     def doubts(self) -> Sequence[str]:
-        return list(self.training.outliers.notes(self.training.blocks.raw))
+        return list(self.choices.wild.notes(self.training.blocks.raw))
 
     def fold_terms(self, term: Term) -> Handle | None:
         if not self.training.fold_grams:
@@ -85,13 +87,17 @@ class TrainedDense(Trained):
                 "This model passes through every training row, so it has no leave-one-out outputs "
                 "to calibrate on. Use fewer neurons, or solver=exact."
             )
-        size = _CALIBRATION_ROWS // (1 if self.fit.step.probabilities else 4)
-        size = min(size, _CALIBRATION_CELLS // blocks.raw.problem.outputs)
+        size = calibration_rows(blocks.raw.problem.outputs, bool(self.fit.step.probabilities))
         winner = passes.begin("calibrate", _winner, self.candidates, solution)
         training = blocks.raw.holding(test=False)
         sample = passes.reduce("calibrate", training, _left_out, operator.add, blocks, winner, size)
         calibration: Calibration = passes.call("calibrate", _fitted, sample).result()
         return calibration
+
+
+def calibration_rows(classes: int, asked_for: bool = True) -> int:
+    """Size the calibration's sample. It is smaller if the probabilities serve only a blend."""
+    return min(_CALIBRATION_ROWS // (1 if asked_for else 4), _CALIBRATION_CELLS // classes)
 
 
 def _offered(

@@ -1,14 +1,13 @@
 """A training record says how a fit ended, and what a user should be told about that."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pipeline.settings import Fit, is_given
 from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra import mean_search
-from pipeline.terms.dense.algebra.missed import Missed
+from pipeline.terms.dense.algebra.missed import MissedPart
 from pipeline.terms.dense.algebra.selection import Solution
-from pipeline.terms.dense.outliers import Outliers
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import Solver
 
@@ -17,18 +16,17 @@ _RANK_SETTINGS = ("oversampling", "power_iterations", "rank", "refine", "sketch"
 
 @dataclass(frozen=True)
 class Training:
-    """The outcome of solving a dense layer."""
+    """This records how a solver ended: its solution, and the evidence that is reported."""
 
     step: Fit  # as it ran, with nothing left to `auto`
     blocks: ScaledBlocks
     solution: Solution
     means: mean_search.MeanSearch | None
-    missed: Missed | None = None
+    missed: MissedPart | None = None
     loo_rows: int = 0
     # After each pass of the preconditioned solver, also where the exact one then took over.
     excesses: Sequence[float] = ()
     refined: bool = False  # whether its preconditioner was made again, in float64
-    outliers: Outliers = field(default_factory=Outliers)
     abandoned: str | None = None  # the solver that gave up, if the step's took over from one
     fold_grams: Handle | None = None  # to the Gram matrix of each fold's test rows
     held_back: bool = False  # whether such rows chose the penalty, in place of leave-one-out error

@@ -9,9 +9,15 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.grids.algebra.grid import Cells, Grid
-from pipeline.terms.grids.algebra.screening import Binned, Choice, Effort, Stagewise, screen
-from pipeline.terms.grids.rows import BinnedBlocks, Samples
-from pipeline.terms.grids.sizes import Sizes
+from pipeline.terms.grids.algebra.screening import (
+    BinnedRows,
+    ChosenGrid,
+    ScreeningEffort,
+    Stagewise,
+    screen,
+)
+from pipeline.terms.grids.rows import BinnedBlocks, GridSamples
+from pipeline.terms.grids.sizes import GridSizes
 from pipeline.terms.targets import ScaledTargets
 
 _MOST_COUNTED = 4096
@@ -19,8 +25,8 @@ _FEWEST_ROWS = 2  # a cell of one row would store that row's bins and its error
 
 
 @dataclass(frozen=True, eq=False)
-class Screened:
-    """The chosen cells, with the coefficients (cells × outputs) that the screening's steps gave."""
+class ScreenedCells:
+    """These are the chosen cells, with the screening's coefficients as cells × outputs."""
 
     cells: Cells
     counts: HostArray  # of the sampled rows in each cell
@@ -30,7 +36,7 @@ class Screened:
     screenings: int = 1
 
     @classmethod
-    def average(cls, parts: Sequence["Screened"]) -> "Screened":
+    def average(cls, parts: Sequence["ScreenedCells"]) -> "ScreenedCells":
         count = sum(part.screenings for part in parts)
         return cls(
             Cells.joined([part.cells for part in parts]),
@@ -44,23 +50,26 @@ class Screened:
 
 def choose(
     passes: Passes,
-    blocks: BinnedBlocks,
+    blocks: Handle,
     samples: Handle,
-    sizes: Sizes,
+    sizes: GridSizes,
     seconds: float,
     first: int = 0,
-) -> Screened:
+) -> ScreenedCells:
     """Run a round of screenings, numbered from `first`, in about so many seconds at most."""
     efforts = sizes.efforts
     each = seconds / -(-len(efforts) // passes.lanes())
     numbered = [(i, replace(effort, seconds=each)) for i, effort in enumerate(efforts, first)]
     parts = passes.map("screen", _screened, numbered, blocks, samples, sizes)
-    return Screened.average(parts)
+    return ScreenedCells.average(parts)
 
 
 def _screened(
-    blocks: BinnedBlocks, samples: Samples, sizes: Sizes, numbered: tuple[int, Effort]
-) -> Screened:
+    blocks: BinnedBlocks,
+    samples: GridSamples,
+    sizes: GridSizes,
+    numbered: tuple[int, ScreeningEffort],
+) -> ScreenedCells:
     (number, effort), inputs, targets = numbered, blocks.inputs, blocks.targets
     seed = targets.raw.split.seed
     rng, census, held_back = generator(seed, "grids", number), samples.census, samples.held_back
@@ -73,10 +82,12 @@ def _screened(
     for choice in chosen:
         np.add.at(gains, choice.grid.cuts[:, 0], choice.gain / len(choice.grid.cuts))
     steps = (_steps(rows, targets, effort, chosen, kept) for rows in (pilot, pilot + held_back))
-    return Screened(Cells.of(grids, kept), counts, next(steps), next(steps), gains)
+    return ScreenedCells(Cells.of(grids, kept), counts, next(steps), next(steps), gains)
 
 
-def _fullest(grids: Sequence[Grid], rows: Binned, most: int) -> tuple[list[HostArray], HostArray]:
+def _fullest(
+    grids: Sequence[Grid], rows: BinnedRows, most: int
+) -> tuple[list[HostArray], HostArray]:
     """List each grid's occupied slots and their rows, without the emptiest beyond `most`."""
     sizes = np.zeros(_MOST_COUNTED + 1, int)
     for grid in grids:
@@ -92,15 +103,13 @@ def _fullest(grids: Sequence[Grid], rows: Binned, most: int) -> tuple[list[HostA
 
 
 def _steps(
-    rows: Binned,
+    rows: BinnedRows,
     targets: ScaledTargets,
-    effort: Effort,
-    chosen: Sequence[Choice],
+    effort: ScreeningEffort,
+    chosen: Sequence[ChosenGrid],
     kept: Sequence[HostArray],
 ) -> HostArray:
-    model, width = (
-        Stagewise(rows, targets.objective, targets.start, effort.rate),
-        len(targets.start),
-    )
+    model = Stagewise(rows, targets.objective, targets.start, effort.rate)
+    width = targets.objective.width
     pairs = zip(chosen, kept, strict=True)
     return np.concatenate([model.step(c.grid, c.penalty)[slots, :width] for c, slots in pairs])

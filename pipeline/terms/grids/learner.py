@@ -18,13 +18,12 @@ from pipeline.system.passes import Handle
 from pipeline.terms.grids import choosing, rows
 from pipeline.terms.grids.algebra import bins, launches, loops
 from pipeline.terms.grids.algebra.grid import Cells
-from pipeline.terms.grids.choosing import Screened
-from pipeline.terms.grids.rows import BinnedBlocks, Samples
-from pipeline.terms.grids.sizes import Sizes
-from pipeline.terms.grids.solving import CellSolver, Progress
+from pipeline.terms.grids.choosing import ScreenedCells
+from pipeline.terms.grids.rows import BinnedBlocks, GridSamples
+from pipeline.terms.grids.sizes import GridSizes
+from pipeline.terms.grids.solving import CellSolver, JudgedDescent
 from pipeline.terms.grids.term import Grids, look_work
 from pipeline.terms.learner import Cost, FitContext, Learner, Report, Standing, Trained
-from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.term import Term
 
 _MOST_ROUNDS = 4
@@ -42,8 +41,8 @@ _LOOKS = 20
 
 
 @dataclass(frozen=True)
-class Skill:
-    """How the screened grids do on the held-back rows."""
+class GridSkill:
+    """This measures how the screened grids do on the held-back rows."""
 
     explained: float  # the share of the squared error, of values or of probabilities
     noise: float  # the loss that is left, over the loss that was removed
@@ -52,14 +51,14 @@ class Skill:
 
 @dataclass(frozen=True)
 class GridLearner(Learner, Trained):
-    """Grids that are screened, and perhaps solved. It offers the one and the other as versions."""
+    """This screens grids and may then solve them. It offers both results, as two versions."""
 
     fit: FitContext
     blocks: BinnedBlocks
-    sizes: Sizes
+    sizes: GridSizes
     samples: Handle
-    screened: Screened
-    skill: Skill
+    screened: ScreenedCells
+    skill: GridSkill
     solver: CellSolver
     progress: Handle | None = None
     passes_made: int = 0
@@ -71,7 +70,7 @@ class GridLearner(Learner, Trained):
 
     @classmethod
     def cost(cls, step: Fit, raw: Blocks) -> Cost | None:
-        if not (sizes := Sizes.of(step, raw)):
+        if not (sizes := GridSizes.of(step, raw)):
             return None
         each = (
             e.steps * (e.candidates * sizes.pilot_rows + _LOOKS * sizes.rows) for e in sizes.efforts
@@ -92,7 +91,7 @@ class GridLearner(Learner, Trained):
     @classmethod
     def start(cls, fit: FitContext) -> Self | None:
         passes, raw, seconds = fit.passes, fit.raw, fit.seconds(_SCREENING)
-        if not (sizes := Sizes.of(fit.step, raw)):
+        if not (sizes := GridSizes.of(fit.step, raw)):
             return None
         positions = list(dict.fromkeys(raw.features.column.tolist()))
         positions += raw.problem.repeating_identifiers() if fit.step.inputs is None else []
@@ -103,11 +102,10 @@ class GridLearner(Learner, Trained):
             return None
         blocks = BinnedBlocks(fit.targets, inputs, held.rule)
         samples = rows.sampled(passes, blocks, held.rows, sizes)
-        screened = choosing.choose(passes, blocks, samples, sizes, seconds)
-        cells, placed = (passes.begin("screen", _same, value) for value in (screened.cells, blocks))
-        skill = passes.call(
-            "screen", _skill, fit.targets, samples, cells, screened.stepped
-        ).result()
+        placed = passes.begin("screen", _same, blocks)
+        screened = choosing.choose(passes, placed, samples, sizes, seconds)
+        cells = passes.begin("screen", _same, screened.cells)
+        skill = passes.call("screen", _skill, placed, samples, cells, screened.stepped).result()
         solver = CellSolver(passes, blocks.runs(sizes.pass_rows), placed, cells)
         return cls(fit, blocks, sizes, samples, screened, skill, solver)
 
@@ -138,7 +136,7 @@ class GridLearner(Learner, Trained):
 
     def offers(self) -> Handle:
         given = self.samples, self.solver.cells, self.screened.stepped, self.progress
-        return self.fit.passes.call("blend", _offered, self.fit.targets.start, *given)
+        return self.fit.passes.begin("blend", _offered, self.fit.targets.start, *given)
 
     def term(self, shares: HostArray) -> Grids:
         screened, targets = self.screened, self.fit.targets
@@ -177,11 +175,11 @@ class GridLearner(Learner, Trained):
             spent = time.perf_counter() - started
             if spent + spent / max(rounds, 1) > seconds:
                 break
-            given = self.blocks, self.samples, self.sizes, seconds - spent, screened.screenings
-            more = choosing.choose(passes, *given)
+            given = self.solver.blocks, self.samples, self.sizes, seconds - spent
+            more = choosing.choose(passes, *given, screened.screenings)
             if len(screened.cells) + len(more.cells) > self.sizes.most_cells:
                 break
-            screened = Screened.average([screened, more])
+            screened = ScreenedCells.average([screened, more])
         cells = passes.begin("screen", _same, screened.cells)
         return replace(self, screened=screened, solver=replace(self.solver, cells=cells))
 
@@ -198,8 +196,8 @@ def _same(value: object) -> object:
     return value
 
 
-def _skill(targets: ScaledTargets, samples: Samples, cells: Cells, beta: HostArray) -> Skill:
-    rows, objective = samples.held_back, targets.objective
+def _skill(blocks: BinnedBlocks, samples: GridSamples, cells: Cells, beta: HostArray) -> GridSkill:
+    rows, targets, objective = samples.held_back, blocks.targets, blocks.targets.objective
     scores = cells.outputs(rows.bins, beta) + targets.start
     both = scores, np.tile(targets.start, (len(rows), 1))
     left, whole = (rows.mean_loss(objective, each) for each in both)
@@ -208,11 +206,15 @@ def _skill(targets: ScaledTargets, samples: Samples, cells: Cells, beta: HostArr
     )
     curvature = float(objective.slopes(rows.y, scores, rows.weight).curvature.mean(axis=0).max())
     noise = left / max(whole - left, 1e-30)
-    return Skill(float(1 - missed / (spread or 1)), noise, max(curvature, 1e-6))
+    return GridSkill(float(1 - missed / (spread or 1)), noise, max(curvature, 1e-6))
 
 
 def _offered(
-    start: HostArray, samples: Samples, cells: Cells, stepped: HostArray, progress: Progress | None
+    start: HostArray,
+    samples: GridSamples,
+    cells: Cells,
+    stepped: HostArray,
+    progress: JudgedDescent | None,
 ) -> HostArray:
     versions = [stepped, progress.best] if progress else [stepped]
     return np.stack([cells.outputs(samples.held_back.bins, beta) + start for beta in versions])

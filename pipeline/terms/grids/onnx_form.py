@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.onnx_graph import DOUBLE, INT64, Graph, Tensor
-from pipeline.terms.grids.algebra.bins import Binning, Levels, Scale
+from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins
 from pipeline.terms.grids.algebra.grid import CIRCLE, MOST_SLOTS, Cells
 
 
@@ -31,14 +31,14 @@ def sums(
 
 def _binned(g: Graph, inputs: Sequence[Binning], block: Tensor) -> Tensor:
     """Bin rows of the table as inputs × rows."""
-    places = [place for place, each in enumerate(inputs) if isinstance(each, Scale)]
-    scales = [each for each in inputs if isinstance(each, Scale)]
+    places = [place for place, each in enumerate(inputs) if isinstance(each, NumberBins)]
+    scales = [each for each in inputs if isinstance(each, NumberBins)]
     parts = [_scaled(g, scales, block)] if scales else []
     for place, each in enumerate(inputs):
-        if isinstance(each, Scale):
+        if isinstance(each, NumberBins):
             continue
         places.append(place)
-        if isinstance(each, Levels):
+        if isinstance(each, CategoryBins):
             codes, own = each.codes.astype(np.int64), g.columns(block, [each.position])
             parts.append(g.looked_up(g.codes(own), codes, 1 + np.arange(each.count), 0))
         else:
@@ -47,7 +47,7 @@ def _binned(g: Graph, inputs: Sequence[Binning], block: Tensor) -> Tensor:
     return g("Transpose", g.columns(g("Concat", *parts, axis=1), np.argsort(places)))
 
 
-def _scaled(g: Graph, scales: Sequence[Scale], block: Tensor) -> Tensor:
+def _scaled(g: Graph, scales: Sequence[NumberBins], block: Tensor) -> Tensor:
     """Bin numbers as rows × scales, by a binary search in all their edges at once."""
     x = g.columns(block, [scale.position for scale in scales])
     if (periods := np.array([scale.period for scale in scales], float)).any():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pipeline.data.blocks import Blocks
 from pipeline.settings import Fit
-from pipeline.terms.grids.algebra.screening import Effort
+from pipeline.terms.grids.algebra.screening import ScreeningEffort
 
 # Fewer training rows leave too few to hold back, and `grids="auto"` then means none.
 FEWEST_ROWS = 500
@@ -20,8 +20,8 @@ _SMALL_PILOT = 2**15
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """The shape of a grid fit, from which its samples and its effort follow."""
+class GridSizes:
+    """This is the shape of a grid fit, from which its samples and its effort follow."""
 
     rows: int  # for training
     columns: int  # of the table
@@ -29,7 +29,7 @@ class Sizes:
     asked: int | None  # the number of grids, if the user gave it
 
     @classmethod
-    def of(cls, step: Fit, raw: Blocks) -> "Sizes | None":
+    def of(cls, step: Fit, raw: Blocks) -> "GridSizes | None":
         """Give None for a fit that gets no grids."""
         rows, columns, outputs = raw.split.train_rows, len(raw.columns), raw.problem.outputs
         if (wanted := step.wanted_grids) == "auto":
@@ -59,19 +59,21 @@ class Sizes:
         return min(max(2**13, self.rows // 4), most)
 
     @property
-    def efforts(self) -> list[Effort]:
+    def efforts(self) -> list[ScreeningEffort]:
         """One for each screening. They run side by side, and their average is better than any."""
         small, rows = self.pilot_rows <= _SMALL_PILOT, self.pilot_rows
         count, rate = (4, 0.12) if small else (2, 0.2 if rows <= 2**16 else 0.25)
         if self.asked:
             shares = [len(range(first, self.asked, count)) for first in range(count)]
             return [
-                Effort(n, _CANDIDATES, max(rate, min(1, 8 / n)), stops_early=False)
+                ScreeningEffort(n, _CANDIDATES, max(rate, min(1, 8 / n)), stops_early=False)
                 for n in shares
                 if n
             ]
         affordable = 2 * _SCREENING_WORK // (count * _CANDIDATES * rows * (3 + self.outputs // 4))
-        return [Effort(max(16, min(600 if small else 400, affordable)), _CANDIDATES, rate)] * count
+        return [
+            ScreeningEffort(max(16, min(600 if small else 400, affordable)), _CANDIDATES, rate)
+        ] * count
 
     @property
     def most_cells(self) -> int:

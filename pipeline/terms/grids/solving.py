@@ -9,9 +9,9 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray, namespace, to_host
 from pipeline.system.passes import Handle, Passes
-from pipeline.terms.grids.algebra.descent import Descent, Pass
+from pipeline.terms.grids.algebra.descent import Descent, PassSums
 from pipeline.terms.grids.algebra.grid import Cells
-from pipeline.terms.grids.rows import BinnedBlocks, Samples
+from pipeline.terms.grids.rows import BinnedBlocks, GridSamples
 
 # The passes stop after so many that did not lower the held-back rows' loss by this share.
 _PATIENCE, _PROGRESS = 3, 5e-4
@@ -19,8 +19,8 @@ _LAST_PASSES = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Progress:
-    """A descent, and the point on its way at which the held-back rows had the least loss."""
+class JudgedDescent:
+    """This holds a descent, and the point on its way where the held-back rows' loss was least."""
 
     descent: Descent
     best: HostArray
@@ -33,7 +33,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class CellSolver:
-    """The handles are of values on the workers, so that they travel only once."""
+    """This solves for the cells' coefficients. Its handles keep large values on the workers."""
 
     passes: Passes
     runs: Mapping[range, int]
@@ -43,7 +43,7 @@ class CellSolver:
     def descended(
         self, penalty: float, samples: Handle, most: int, deadline: float
     ) -> tuple[Handle, int]:
-        """Descend without the held-back rows, while they gain. Gives the `Progress` and passes."""
+        """Descend without the held-back rows, while they gain. Give its end, and its passes."""
         begin, count, started = self.passes.begin, 0, time.perf_counter()
         state = begin("cells", _start, self.blocks, self.cells, penalty)
         while count < most:
@@ -53,7 +53,9 @@ class CellSolver:
             )
             count, now = count + 1, time.perf_counter()
             late = now + (1 + _LAST_PASSES) * (now - started) / count > deadline
-            if late or (count > _PATIENCE and begin("cells", Progress.has_stalled, state).result()):
+            if late or (
+                count > _PATIENCE and begin("cells", JudgedDescent.has_stalled, state).result()
+            ):
                 break
         return state, count
 
@@ -71,54 +73,46 @@ class CellSolver:
         return self.passes.reduce("cells", self.runs, _summary, operator.add, *shared)
 
 
-def _start(blocks: BinnedBlocks, cells: Cells, penalty: float) -> Progress:
+def _start(blocks: BinnedBlocks, cells: Cells, penalty: float) -> JudgedDescent:
     objective = blocks.targets.objective
     zeros = np.zeros((len(cells), objective.width), np.float32)
-    return Progress(Descent(penalty, cells.grids, objective.is_quadratic, zeros), zeros)
+    return JudgedDescent(Descent(penalty, cells.grids, objective.is_quadratic, zeros), zeros)
 
 
-def _point(state: Progress) -> tuple[HostArray, bool]:
+def _point(state: JudgedDescent) -> tuple[HostArray, bool]:
     return state.descent.beta, state.descent.wants_curvature
 
 
 def _summary(
-    blocks: BinnedBlocks,
-    cells: Cells,
-    point: tuple[HostArray, bool],
-    everything: bool,
-    run: range,
-) -> Pass:
+    blocks: BinnedBlocks, cells: Cells, point: tuple[HostArray, bool], everything: bool, run: range
+) -> PassSums:
     rows, (beta, with_curvature) = blocks.learned(run, everything), point
-    objective = blocks.targets.objective
-    xp = namespace(rows.y)
+    xp, objective = namespace(rows.y), blocks.targets.objective
     outputs = cells.outputs(rows.bins, xp.asarray(beta)) + xp.asarray(blocks.targets.start)
     slopes = objective.slopes(rows.y, outputs, rows.weight)
-    sums = cells.sums(
-        rows.bins, xp.concatenate(slopes, axis=1) if with_curvature else slopes.descent
-    )
-    return Pass(
-        float((objective.loss(rows.y, outputs) * rows.weight).sum(dtype="float64")), to_host(sums)
-    )
+    summed = xp.concatenate(slopes, axis=1) if with_curvature else slopes.descent
+    loss = (objective.loss(rows.y, outputs) * rows.weight).sum(dtype="float64")
+    return PassSums(float(loss), to_host(cells.sums(rows.bins, summed)))
 
 
-def _after(state: Progress, found: Pass) -> Progress:
+def _after(state: JudgedDescent, found: PassSums) -> JudgedDescent:
     return replace(state, descent=state.descent.after(found))
 
 
 def _judged(
-    blocks: BinnedBlocks, cells: Cells, samples: Samples, state: Progress, found: Pass
-) -> Progress:
+    blocks: BinnedBlocks, cells: Cells, samples: GridSamples, state: JudgedDescent, found: PassSums
+) -> JudgedDescent:
     descent, held_back = state.descent.after(found), samples.held_back
     outputs = cells.outputs(held_back.bins, descent.beta) + blocks.targets.start
     loss = held_back.mean_loss(blocks.targets.objective, outputs)
     best = descent.beta if loss < min(state.losses, default=np.inf) else state.best
-    return Progress(descent, best, (*state.losses, loss))
+    return JudgedDescent(descent, best, (*state.losses, loss))
 
 
-def _restarted(state: Progress) -> Progress:
+def _restarted(state: JudgedDescent) -> JudgedDescent:
     return replace(state, descent=state.descent.restarted(state.best))
 
 
-def _lowest(state: Progress) -> HostArray:
+def _lowest(state: JudgedDescent) -> HostArray:
     assert state.descent.lowest
     return state.descent.lowest[0]

@@ -13,14 +13,14 @@ from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.unseen import KnownCategories
 from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
 from pipeline.terms.grids.algebra import bins, lookup
-from pipeline.terms.grids.algebra.bins import Binning, Levels, OneHot, Scale
+from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins, OneHotBins
 from pipeline.terms.grids.algebra.grid import Cells
 from pipeline.terms.term import Term, values
 
 if TYPE_CHECKING:
     from pipeline.numerics.onnx_graph import Graph, Tensor
 
-_KINDS = {Scale: "number", Levels: "category", OneHot: "one-hot"}
+_KINDS = {NumberBins: "number", CategoryBins: "category", OneHotBins: "one-hot"}
 
 
 def look_work(outputs: int) -> float:
@@ -30,10 +30,10 @@ def look_work(outputs: int) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Grids(Term):
-    """Its scores are the sum of the coefficients of a row's cells, times `scale`."""
+    """The grids' term scores a row by the sum of its cells' coefficients, times `scale`."""
 
     inputs: Sequence[Binning]
-    names: Mapping[int, Sequence[str]]  # of each `Levels`' categories, by position
+    names: Mapping[int, Sequence[str]]  # of each `CategoryBins`' categories, by position
     cells: Cells
     beta: Array  # cells × scores, in float32
     scale: HostArray  # of each column of beta, which keeps it within float32's range
@@ -47,7 +47,7 @@ class Grids(Term):
         used, numbers = np.unique(cells.cuts[:, 0], return_inverse=True)
         cuts = np.column_stack([numbers, cells.cuts[:, 1:]]).astype(np.uint32)
         inputs = [inputs[i] for i in used.tolist()]
-        levels = (each for each in inputs if isinstance(each, Levels))
+        levels = (each for each in inputs if isinstance(each, CategoryBins))
         names = {each.position: columns[each.position].names_of(each.codes) for each in levels}
         return cls(inputs, names, replace(cells, cuts=cuts), *arrays)
 
@@ -64,7 +64,7 @@ class Grids(Term):
         return sums * xp.asarray(self.scale) + xp.asarray(self.intercept)
 
     def variables(self, forms: Sequence[Form]) -> xr.Dataset:
-        cells, scales = self.cells, [each for each in self.inputs if isinstance(each, Scale)]
+        cells, scales = self.cells, [each for each in self.inputs if isinstance(each, NumberBins)]
         sources = [(i, s, p) for i, s in enumerate(self.inputs) for p in bins.positions(s)]
         by_source = {
             "input": np.array([i for i, _, _ in sources]),
@@ -123,7 +123,7 @@ class Grids(Term):
         return known
 
     def joined_columns(self) -> Sequence[tuple[int, ...]]:
-        return [each.positions for each in self.inputs if isinstance(each, OneHot)]
+        return [each.positions for each in self.inputs if isinstance(each, OneHotBins)]
 
     def on(self, xp: Any) -> Self:
         return replace(self, beta=kept_on(xp, self.beta))
@@ -137,8 +137,8 @@ class Grids(Term):
         return max(len(self.cells.cuts), self.cells.grids * len(self.scale))
 
     @property
-    def _categorical(self) -> list[Levels]:
-        return [each for each in self.inputs if isinstance(each, Levels)]
+    def _categorical(self) -> list[CategoryBins]:
+        return [each for each in self.inputs if isinstance(each, CategoryBins)]
 
     @cached_property
     def _lookup(self) -> lookup.Lookup:
@@ -157,15 +157,15 @@ def _inputs(
             v[f"source_{n}"][own[0]] for n in ("kind", "bins", "period", "gap")
         )
         if kind == "number":
-            yield Scale(first, float(period), v["edges"][edge:][: count - 1], int(gap))
+            yield NumberBins(first, float(period), v["edges"][edge:][: count - 1], int(gap))
             edge += count - 1
         elif kind == "category":
             names[first] = v["levels"][level:][:count].tolist()
             codes = np.array([forms[first].code(name) for name in names[first]])
-            yield Levels(first, codes, v["level_share"][level:][:count])
+            yield CategoryBins(first, codes, v["level_share"][level:][:count])
             level += count
         else:
-            yield OneHot((first, *others))
+            yield OneHotBins((first, *others))
 
 
 TERM = Grids

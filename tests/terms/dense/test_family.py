@@ -62,7 +62,7 @@ def test_a_pruned_model_is_the_refit_on_the_neurons_that_it_kept(run, csv, solve
     )
     fit = run(csv(x, y), fit=step)["fit"]
     h, goal = kept_hidden(fit, x), np.eye(classes)[y] if classes else y[:, None]
-    assert 1 < fit.sizes["neuron"] == fit["kept_neurons"] < 80
+    assert 1 < fit["model/dense"].sizes["neuron"] == fit["kept_neurons"] < 80
     assert h.shape[1] == fit["count_loo_error"].idxmin()
     assert (fit["penalty"] == 0) == (solver == "op")
     beta, intercept = reference.ridge(h[:100], goal[:100], float(fit["penalty"]))
@@ -190,7 +190,7 @@ def test_relevance_is_the_sum_by_column_and_finds_the_inputs_that_matter(run, tm
     lines = (f"{row[0]},7,{row[1]},{row[2]}\n" for row in zip(a, kind, y, strict=True))
     (tmp_path / "t.csv").write_text("a,flat,kind,y\n" + "".join(lines))
     step = plain_fit(neurons=60, weights="ternary", noise_inputs=2, test_rows=1)
-    fit = run(str(tmp_path / "t.csv"), fit=step)["fit"].dataset
+    fit = run(str(tmp_path / "t.csv"), fit=step)["fit"]
     by_feature = abs(fit["model/dense/weights"] * fit["model/dense/beta"]).sum("neuron") + abs(
         fit["model/dense/linear_beta"]
     )

@@ -6,32 +6,16 @@ import numpy as np
 import pytest
 
 from pipeline import Data, Fit
-from pipeline.data.blocks import Blocks
-from pipeline.data.column import Column
-from pipeline.data.problem import Problem
-from pipeline.data.table import Table
-from pipeline.fitting.fit import fits
-from pipeline.system.in_process import InProcess
 from pipeline.terms.dense import footprint
 from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.terms.dense.solvers import auto
 from tests import reference
+from tests.terms.in_process import blocks, fitted
 
 TRAIN = 5000
 REFINED = Fit(
     neurons=80, weights="gaussian", solver="compressive", rank=20, refine=60, test_rows=1000
 )
-
-
-def blocks(step, x, y, classes=None):
-    rows = np.column_stack([x, y])
-    table = Table(tuple(Column(f"x{i}") for i in range(rows.shape[1])), held=rows)
-    labels = classes and tuple(range(classes))
-    return Blocks.of(step, Problem(table, len(x), (x.shape[1],), None, labels), None)
-
-
-def fitted(step, *table):
-    return next(fits(InProcess(), [step], blocks(step, *table))).dataset()
 
 
 @pytest.mark.parametrize("classes", [None, 2, 5])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pipeline import Fit
+from pipeline import Fit, StoredModel
 from pipeline.terms.dense import search
 from pipeline.terms.dense.algebra.costs import Shape
 from tests import reference
@@ -19,7 +19,7 @@ def test_the_choice_is_stored_and_is_the_least_error(run, csv):
     fit = run(csv(x, y), fit=AUTO)["fit"]
     errors = fit["layer_loo_error"].to_series()
     assert errors.idxmin() in fit.attrs["reasons"][0]
-    assert errors.idxmin().startswith(fit.attrs["activation"])
+    assert errors.idxmin().startswith(fit["model/dense"].attrs["activation"])
     assert "auto" not in fit.attrs["chosen"].values()
     # Here the trials are as large as the fit, so the winner is the fit.
     assert errors.min() == pytest.approx(float(fit["loo_error"].min()), rel=0.05)
@@ -54,7 +54,7 @@ def test_irrelevant_inputs_cost_far_less_than_with_a_plain_layer(run, csv):
 
 
 @pytest.mark.slow
-def test_heavy_tails_and_outlying_test_rows(run, csv):
+def test_heavy_tails_and_outlying_test_rows(run, csv, tmp_path):
     x, y = reference.table(3000)
     x = np.sinh(3 * (x - 1000) / 10.0 ** np.arange(4))
     x[-5:] *= 1e9
@@ -62,7 +62,7 @@ def test_heavy_tails_and_outlying_test_rows(run, csv):
     tree = run(csv(x, y), auto=default, plain=PLAIN, robust=robust)
     assert tree["auto/r2"] > 0.8
     assert tree["robust/r2"] > tree["plain/r2"] + 0.2
-    outlying = reference.predict(tree["auto"], x[-20:] * [1e9, 1e9, 1, 1])
+    outlying = StoredModel(tmp_path / "result0.zarr", "auto").predict(x[-20:] * [1e9, 1e9, 1, 1])
     assert y.min() < outlying.min() < outlying.max() < y.max()
 
 
@@ -87,7 +87,7 @@ def test_a_large_fit_learns_sharp_ripples(run, csv):
     x = np.random.default_rng(0).uniform(-1, 1, (40_000, 2))
     ripples = np.sin(14 * x[:, 0]) * np.sin(14 * x[:, 1])
     fit = run(csv(x, ripples), fit=Fit(neurons=1500, precision="float32"))["fit"]
-    assert fit.attrs["gamma"] >= 9 / 2
+    assert fit["model/dense"].attrs["gamma"] >= 9 / 2
     assert fit["r2"] > 0.99
 
 
@@ -100,7 +100,7 @@ def test_a_costly_fit_has_a_larger_last_round(run, csv, monkeypatch):
     x = np.random.default_rng(0).uniform(-1, 1, (12_000, 2))
     bumps = np.sin(12 * np.hypot(x[:, 0], x[:, 1]))
     fit = run(csv(x, bumps), fit=Fit(neurons=512, precision="float32"))["fit"]
-    assert fit.attrs["gamma"] == 9 / 2  # the sharpest on offer
+    assert fit["model/dense"].attrs["gamma"] == 9 / 2  # the sharpest on offer
     assert float(fit["layer_loo_error"].min()) == pytest.approx(
         float(fit["loo_error"].min()), rel=0.3
     )

@@ -49,7 +49,7 @@ def test_the_solver_gives_one_answer_by_either_way(kind, monkeypatch):
     design = Design.centred_on(piloted_layer(Fit(neurons=50).settled(), x), x)
     answers = []
     for fast in (False, True):
-        monkeypatch.setattr(sketches.Structured, "beats_dense", fast)
+        monkeypatch.setattr(sketches.StructuredOmega, "beats_dense", fast)
         solver = Compressive.conditioned_on(design, sketches.draw(kind, 54, 20, 0), x)
         assert (solver.fast is not None) == fast
         spectrum = solver.finish(solver.factored(solver.summarise(Rows(x, np.sin(x)))))

@@ -35,7 +35,7 @@ def test_each_way_to_test_a_name_is_found(code):
 
 
 def test_no_code_outside_the_solvers_tests_a_name():
-    own = {*(PACKAGE / "fitting/solvers").glob("*.py"), PACKAGE / "settings/kinds.py"}
+    own = {*(PACKAGE / "terms/dense/solvers").glob("*.py"), PACKAGE / "settings/kinds.py"}
     found = [
         f"{file}:{line}"
         for file in set(PACKAGE.rglob("*.py")) - own

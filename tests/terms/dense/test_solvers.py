@@ -40,7 +40,9 @@ def test_the_reported_excess_is_near_the_true_one(run, csv):
     fit = run(csv(x, y), fit=replace(ITERATED, convergence=0.005, penalty=0.5))["fit"]
     h, goal = reference.hidden(fit, x[:TRAIN]), y[:TRAIN, None]
     least = penalised_error(h, goal, *reference.ridge(h, goal, 0.5), 0.5)
-    found = penalised_error(h, goal, reference.stored_beta(fit), fit["intercept"].values, 0.5)
+    found = penalised_error(
+        h, goal, reference.stored_beta(fit), reference.stored_intercept(fit), 0.5
+    )
     assert 0.5 < float(fit["excess"][-1]) / (found / least - 1) < 2
     assert fit["excess"][-1] <= 0.005 < fit["excess"][-2]
 
@@ -115,7 +117,7 @@ def test_pruned_is_ridge_regression_on_neurons_better_than_as_many_plain_ones(ru
     step = replace(PLAIN, neurons=300, solver="pruned", rank=30, linear=False, precision="float64")
     tree = run(csv(x, y), fit=step, plain=replace(step, neurons=30, solver="exact"))
     fit = tree["fit"]
-    assert fit["kept_neurons"] == fit.sizes["neuron"] == 30
+    assert fit["kept_neurons"] == fit["model/dense"].sizes["neuron"] == 30
     assert fit["rmse"] < 0.7 * tree["plain/rmse"]
     assert fit.attrs["notes"] == []
     h = reference.hidden(fit, x)[:, :30]

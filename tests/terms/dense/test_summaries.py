@@ -12,7 +12,7 @@ from pipeline.hidden.draw import piloted_layer
 from pipeline.numerics.moments import Moments
 from pipeline.scoring.scores import Ranking
 from pipeline.terms.dense.algebra import tsqr
-from pipeline.terms.dense.algebra.compressive import Compressive, Reflected
+from pipeline.terms.dense.algebra.compressive import Compressive, HouseholderSketcher
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.pinv import PseudoInverse
@@ -27,14 +27,14 @@ def solver(kind, x):
     if kind == "compressive":
         return Compressive.conditioned_on(design, OMEGA, x)
     if kind == "reflected":
-        return Reflected(solver("compressive", x))
+        return HouseholderSketcher(solver("compressive", x))
     return PseudoInverse(design) if kind == "pinv" else Exact(design)
 
 
 def solved(method, summary):
     if isinstance(method, Compressive):
         summary = method.factored(summary)
-    method = method.sketcher if isinstance(method, Reflected) else method
+    method = method.sketcher if isinstance(method, HouseholderSketcher) else method
     return np.vstack(method.finish(summary).solve(np.array([0.1])))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.terms.grids.algebra.bins import Levels, Scale
+from pipeline.terms.grids.algebra.bins import CategoryBins, NumberBins
 from pipeline.terms.grids.algebra.grid import Cells
 from pipeline.terms.grids.algebra.proposals import Proposals
 
@@ -19,11 +19,11 @@ def slots(grid, bins):
 
 
 def number(count, gaps=False):
-    return Scale(0, 0, np.arange(count - 1.0), 0 if gaps else 1)
+    return NumberBins(0, 0, np.arange(count - 1.0), 0 if gaps else 1)
 
 
 def category(count):
-    return Levels(0, np.arange(float(count)), np.ones(count) / count)
+    return CategoryBins(0, np.arange(float(count)), np.ones(count) / count)
 
 
 def random_bins(inputs, rows, rng):

@@ -5,8 +5,10 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from pipeline.objectives.objective import loss_for
-from pipeline.terms.grids.algebra.descent import Descent, Pass
+from pipeline.objectives.logistic import Logistic
+from pipeline.objectives.softmax import Softmax
+from pipeline.objectives.squared import Squared
+from pipeline.terms.grids.algebra.descent import Descent, PassSums
 from tests.terms.grids import naive
 
 PENALTY, ROWS = 3.0, 401
@@ -20,15 +22,17 @@ def problem():
     return bins, cells, matrix, rng.integers(4, size=ROWS).astype(np.float32)
 
 
-def descents(problem, loss, y, passes=60):
+def descents(problem, objective, y, passes=60):
     bins, cells, _, weight = problem
-    zeros, y = np.zeros((len(cells), loss.width), np.float32), y.astype(np.float32)
-    descent = Descent(PENALTY, cells.grids, loss.is_quadratic, zeros)
+    zeros, y = np.zeros((len(cells), objective.width), np.float32), y.astype(np.float32)
+    descent = Descent(PENALTY, cells.grids, objective.is_quadratic, zeros)
     for _ in range(passes):
         outputs = cells.outputs(bins, descent.beta)
-        slopes = loss.slopes(y, outputs, weight)
+        slopes = objective.slopes(y, outputs, weight)
         sums = cells.sums(bins, np.hstack(slopes) if descent.wants_curvature else slopes.descent)
-        descent = descent.after(Pass(float(loss.each(y, outputs) @ weight.astype(float)), sums))
+        descent = descent.after(
+            PassSums(float(objective.loss(y, outputs) @ weight.astype(float)), sums)
+        )
         yield descent
 
 
@@ -38,7 +42,7 @@ def test_the_squared_loss_gives_ridge_regression(problem, targets):
     rng = np.random.default_rng(1)
     y = matrix @ rng.normal(size=(len(cells), targets)) + rng.normal(size=(ROWS, targets))
     ridge = Ridge(PENALTY, fit_intercept=False).fit(matrix, y, weight.astype(float))
-    *_, last = descents(problem, loss_for(targets, classes=False), y)
+    *_, last = descents(problem, Squared(targets), y)
     np.testing.assert_allclose(last.lowest[0].T, np.atleast_2d(ridge.coef_), atol=0.01)
 
 
@@ -50,11 +54,11 @@ def test_the_log_losses_give_logistic_regression_and_never_rise(problem, classes
     y = rng.multinomial(1, chances)
     rival = LogisticRegression(C=1 / PENALTY, fit_intercept=False, tol=1e-10, max_iter=1000)
     rival.fit(matrix, y.argmax(axis=1), weight.astype(float))
-    way = list(descents(problem, loss_for(classes, classes=True), y))
+    way = list(descents(problem, (Logistic if classes == 2 else Softmax)(classes), y))
     np.testing.assert_allclose(way[-1].lowest[0].T, rival.coef_, atol=0.01)
     assert (np.diff([descent.lowest[1] for descent in way]) <= 0).all()
 
 
 def test_it_stays_at_zero_where_there_is_nothing_to_learn(problem):
-    *_, last = descents(problem, loss_for(1, classes=False), np.zeros((ROWS, 1)), passes=5)
+    *_, last = descents(problem, Squared(1), np.zeros((ROWS, 1)), passes=5)
     assert not last.beta.any()

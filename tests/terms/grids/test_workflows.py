@@ -9,21 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from pipeline.fitting.gridding import sharing
 from sklearn.metrics import log_loss
 
 from pipeline import Data, Fit, StoredModel, Sweep
 from pipeline.cluster.launch import Cluster
-from pipeline.data.blocks import Blocks
-from pipeline.data.column import Column
 from pipeline.data.needs import Need
-from pipeline.data.problem import Problem
-from pipeline.data.table import Table
-from pipeline.fitting.fit import fits, untested
+from pipeline.fitting.fit import fits
 from pipeline.system.in_process import InProcess
-from pipeline.terms.dense import footprint
-from tests.manual import example
+from pipeline.terms import learner
+from pipeline.terms.dense import learner as dense_learner
 from tests.terms.grids.tables import mixed, rmse, stairs
+from tests.terms.in_process import blocks, fitted, trained
 
 gridded = partial(Fit, neurons=30, weights="gaussian", grids=40)
 X, Y = stairs(2000)
@@ -41,21 +37,12 @@ def written(tmp_path):
     return written
 
 
-def blocks(step, x, y, weight=None, classes=None):
-    """Give numbers as the blocks of a fit in this process."""
-    rows, last = np.column_stack([x, y] if weight is None else [x, y, weight]), x.shape[1]
-    table = Table(tuple(Column(f"x{i}") for i in range(rows.shape[1])), held=rows)
-    position, classes = None if weight is None else last + 1, classes and tuple(range(classes))
-    return Blocks.of(step, Problem(table, len(rows), (last,), position, classes), None)
-
-
-def predicted(step, *arrays):
-    model = next(untested(InProcess(), [step], blocks(step, *arrays))).model()
-    return model.scores(NEW.to_numpy())[:, 0]
+def predicted(step, x, y, weight=None):
+    return trained(step, x, y, weight=weight).scores(NEW.to_numpy())[:, 0]
 
 
 def grids_of(step):
-    return step.to_dataset()[[n for n in step.data_vars if n.startswith(("grid_", "blend_"))]]
+    return step["model/grids"].to_dataset(inherit=False)
 
 
 @pytest.mark.parametrize("nonsense", [-50, 1e30])
@@ -65,6 +52,12 @@ def test_rows_of_weight_zero_have_no_say(nonsense):
     found = predicted(gridded(), X, np.where(weight, Y, nonsense), weight)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert rmse(found, TRUTH) < 0.35
+
+
+def test_random_rows_are_held_back_if_only_the_latest_weigh_anything():
+    weight = np.arange(len(Y)) >= 1650
+    model = trained(gridded(test_rows=200), X, Y, weight=weight)
+    assert rmse(model.scores(NEW.to_numpy()), TRUTH) < 0.8 * TRUTH.std()
 
 
 @pytest.mark.parametrize("unit", [1e-40, 1e40])
@@ -101,7 +94,7 @@ def test_every_way_to_predict_gives_what_was_tested(run, written, commands, tmp_
     table = mixed(2000, classes=classes)
     table.loc[1990:, "town"], table.loc[1980:1995, "b"] = "new", np.nan
     fit, test = run(written(table), fit=gridded(test_rows=500))["fit"], table[1500:]
-    assert fit.sizes["grid"] == 40
+    assert fit["kept_grids"] == 40
     model = pickle.loads(pickle.dumps(StoredModel(tmp_path / "result0.zarr")))
     rows = written(test[test.columns[::-1]]).source
     status, _, err = commands("predict", "result0.zarr", "--data", rows, "--out", "new.csv")
@@ -124,21 +117,21 @@ def test_the_number_of_workers_changes_no_bit(run, csv, classes):
     two = run(file, fit=step)["fit"]
     with Cluster("cpu", workers=1, dashboard="0").connected() as alone:
         xr.testing.assert_equal(grids_of(run(file, on=alone, fit=step)["fit"]), grids_of(two))
-    here = next(untested(InProcess(), [step], blocks(step, x, y, classes=classes))).blend
-    np.testing.assert_array_equal(here.gridded.beta, two["grid_beta"])
+    here = trained(step, x, y, classes).terms["grids"]
+    np.testing.assert_array_equal(here.beta, two["model/grids/beta"])
 
 
 @pytest.mark.slow
 def test_a_short_time_budget_gives_fewer_grids_and_a_sound_model(run, written):
     x, y = stairs(20_000)
     fit = run(written(x.assign(y=y)), fit=Fit(grids=10_000, time_budget=3))["fit"]
-    assert 0 < fit.sizes["grid"] < 5000
+    assert 0 < fit["kept_grids"] < 5000
     assert fit["rmse"] < 0.5
 
 
 def test_a_default_fit_with_a_time_budget_gets_grids(run, written):
     fit = run(written(X.assign(y=Y)), fit=Fit(time_budget=20))["fit"]
-    assert fit.sizes["grid"] > 0
+    assert fit["kept_grids"] > 0
     assert fit["rmse"] < 0.5
 
 
@@ -152,16 +145,19 @@ def test_a_sweep_over_grids_gives_what_each_fit_gives_alone(run, written):
     assert float(errors.sel(grids=20, neurons=5)) == pytest.approx(float(tree["alone/rmse"]), 1e-3)
 
 
-@pytest.mark.slow
-def test_grids_that_outdo_the_layer_leave_a_sound_dense_model_for_older_programs(monkeypatch):
-    monkeypatch.setattr(sharing, "_CHEAP", 0)
-    x = np.random.default_rng(0).integers(100, size=(2500, 3)).astype(float)
-    y, step = 3 * (x[:, 0] % 2) + x[:, 1] / 30, Fit(test_rows=500)
-    result = next(fits(InProcess(), [step], blocks(step, x, y))).dataset()
-    assert not result["blend_dense"].any()
-    assert result["rmse"] < 0.4
-    # The dense model has the slope, and lacks only the comb, whose deviation is 1.5.
-    assert rmse(example("store.md", "outputs")(result, x[2000:]), y[2000:]) < 1.56 < y.std()
+@pytest.mark.parametrize(
+    ("asked", "terms"), [({}, {"grids"}), ({"neurons": 20}, {"dense", "grids"})]
+)
+def test_grids_that_outdo_the_layer_leave_no_dense_term_unless_it_was_sized(
+    monkeypatch, asked, terms
+):
+    monkeypatch.setattr(dense_learner, "_CHEAP", 0)
+    x = np.random.default_rng(0).integers(100, size=(1500, 3)).astype(float)
+    fit = fitted(Fit(test_rows=300, **asked), x, 3 * (x[:, 0] % 2) + x[:, 1] / 30)
+    assert {"dense", "grids"} & set(fit["model"].children) == terms
+    assert fit["kept_neurons"] == asked.get("neurons", 0)
+    assert any("no more time on a dense" in why for why in fit.attrs["reasons"]) == (not asked)
+    assert fit["rmse"] < 0.6  # a dense layer misses the comb, whose deviation is 1.5
 
 
 @pytest.mark.slow
@@ -178,5 +174,6 @@ def test_the_projected_memory_is_above_the_peak(rows, columns, classes):
     next(fits(InProcess(), [step], raw))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    need = footprint.with_outputs(step, raw)
-    assert peak < need.total(raw.problem.table) - Need(0, "").total()
+    assert peak < sum(cost.memory.matrices for cost in learner.costs(step, raw).values()) + (
+        Need(0, "").total(raw.problem.table) - Need(0, "").total()
+    )

@@ -14,46 +14,52 @@ from pipeline.numerics.arrays import Array, HostArray, column_sums, namespace
 from pipeline.terms.dense.algebra import blas, tsqr
 from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.ridge import Spectrum
-from pipeline.terms.dense.algebra.sketches import Structured
+from pipeline.terms.dense.algebra.sketches import StructuredOmega
 
 
 @dataclass(frozen=True)
-class Sums:
+class SketchSums:
+    """These are YᵀY, YᵀA and the targets' squares, summed over some rows."""
+
     yty: Array
     yta: Array
     target_squares: Array
 
 
 @dataclass(frozen=True)
-class Sketched:
+class FactoredSketch:
+    """This holds the QR factor of the sketch Y, with QᵀA and the targets' squares."""
+
     factor: tsqr.Factor
     target_squares: Array
 
 
 @dataclass(frozen=True)
 class Compressive:
+    """This summarises blocks by a random sketch of H, and makes an SVD from their sums."""
+
     design: Design
     omega: Array  # width × (rank + oversampling), after mixing
     # The same Ω as a fast transform and the mixing that follows it, where that is quicker.
-    fast: tuple[Structured, HostArray] | None = None
+    fast: tuple[StructuredOmega, HostArray] | None = None
 
     @classmethod
     def conditioned_on(cls, design: Design, drawn: Array, pilot: Array) -> "Compressive":
-        """Mix the columns of Ω (a matrix or a Structured) to make the pilot's sketch orthonormal.
+        """Mix the columns of Ω, dense or structured, to make the pilot's sketch orthonormal.
 
         The mixing is triangular, so the first columns of HΩ keep their range, and the result is
         that of Ω itself. But Y is now well conditioned as a rule, which allows the cheap
         Cholesky QR.
         """
         xp = namespace(pilot)
-        omega = xp.asarray(drawn.dense() if isinstance(drawn, Structured) else drawn)
+        omega = xp.asarray(drawn.dense() if isinstance(drawn, StructuredOmega) else drawn)
         sketch = design.project(pilot, omega).astype("float64")
         mixing = _whitening(sketch.T @ sketch / len(pilot), 1e-12)
-        quicker = xp is np and isinstance(drawn, Structured) and drawn.beats_dense
+        quicker = xp is np and isinstance(drawn, StructuredOmega) and drawn.beats_dense
         fast = (drawn, mixing.astype(pilot.dtype)) if quicker else None
         return cls(design, (omega @ mixing).astype(pilot.dtype), fast)
 
-    def summarise(self, rows: Rows) -> Sums:
+    def summarise(self, rows: Rows) -> SketchSums:
         xp, (width, columns) = namespace(rows.x), self.omega.shape
         yty = xp.zeros((columns + 1, columns + 1))
         yta = xp.zeros((columns + 1, width + rows.y.shape[1] + 1))
@@ -63,7 +69,7 @@ class Compressive:
             yta[0] += tile[:, -1] @ tile
         yty[1:, 0] = yty[0, 1:] = yta[1:, -1]
         yty[0, 0] = yta[0, -1]
-        return Sums(yty, yta, _target_squares(rows))
+        return SketchSums(yty, yta, _target_squares(rows))
 
     def sketches(self, rows: Rows) -> Iterator[tuple[Array, Array]]:
         """Yield each tile of A with its HΩ."""
@@ -75,34 +81,34 @@ class Compressive:
                 yield tile, tile[:, : len(omega)] @ omega
 
     @staticmethod
-    def merge(left: Sums, right: Sums) -> Sums:
+    def merge(left: SketchSums, right: SketchSums) -> SketchSums:
         squares = left.target_squares + right.target_squares
-        return Sums(left.yty + right.yty, left.yta + right.yta, squares)
+        return SketchSums(left.yty + right.yty, left.yta + right.yta, squares)
 
-    def factored(self, sums: Sums) -> Sketched | None:
+    def factored(self, sums: SketchSums) -> FactoredSketch | None:
         """Give None if Y is so ill-conditioned that the pass must be made again."""
         factor = tsqr.cholesky(sums.yty, sums.yta, self.omega.dtype)
-        return Sketched(factor, sums.target_squares) if factor else None
+        return FactoredSketch(factor, sums.target_squares) if factor else None
 
-    def remixed(self, sums: Sums) -> "Compressive":
+    def remixed(self, sums: SketchSums) -> "Compressive":
         """Mix Ω again, as `conditioned_on` does, by the sums of all rows and not the pilot's."""
         dtype, rows = self.omega.dtype, max(float(sums.yty[0, 0]), 1e-300)
         mixing = _whitening(sums.yty[1:, 1:] / rows, float(np.finfo(dtype).eps))
         fast = self.fast and (self.fast[0], (self.fast[1] @ mixing).astype(dtype))
         return Compressive(self.design, (self.omega @ mixing).astype(dtype), fast)
 
-    def iterated(self, summary: Sketched, pilot: Array) -> "Compressive":
+    def iterated(self, summary: FactoredSketch, pilot: Array) -> "Compressive":
         """Make the solver for one more power iteration, whose Ω spans HᵀQ, which is Bᵀ."""
         spanned = summary.factor.qta[1:, : len(self.omega)].T
         return self.conditioned_on(self.design, namespace(pilot).linalg.qr(spanned)[0], pilot)
 
-    def only(self, summary: Sketched, columns: int) -> tuple["Compressive", Sketched]:
+    def only(self, summary: FactoredSketch, columns: int) -> tuple["Compressive", FactoredSketch]:
         """Give the solver and summary that a pass with the first columns of Ω would have."""
         factor, size = summary.factor, columns + 1
         factor = tsqr.Factor(factor.r[:size, :size], factor.qta[:size])
         return Compressive(self.design, self.omega[:, :columns]), replace(summary, factor=factor)
 
-    def finish(self, summary: Sketched, with_dual: bool = True) -> Spectrum:
+    def finish(self, summary: FactoredSketch, with_dual: bool = True) -> Spectrum:
         r, qta = summary.factor.r, summary.factor.qta
         xp, width = namespace(r), len(self.omega)
         rows, mean = float(qta[0, -1]) ** 2, qta[0, :-1] / qta[0, -1]
@@ -130,23 +136,23 @@ class Compressive:
 
 
 @dataclass(frozen=True)
-class Reflected:
+class HouseholderSketcher:
     """This summarises the same sketch by Householder's QR, which is slower and suits any Y."""
 
     sketcher: Compressive
 
-    def summarise(self, rows: Rows) -> Sketched:
+    def summarise(self, rows: Rows) -> FactoredSketch:
         xp, (width, columns) = namespace(rows.x), self.sketcher.omega.shape
         factor = tsqr.Factor(xp.zeros((0, columns + 1)), xp.zeros((0, width + rows.y.shape[1] + 1)))
         for tile, sketch in self.sketcher.sketches(rows):
             y = xp.concatenate([tile[:, -1:], sketch], axis=1)
             factor = tsqr.merge(factor, tsqr.householder(y, tile))
-        return Sketched(factor, _target_squares(rows))
+        return FactoredSketch(factor, _target_squares(rows))
 
     @staticmethod
-    def merge(left: Sketched, right: Sketched) -> Sketched:
+    def merge(left: FactoredSketch, right: FactoredSketch) -> FactoredSketch:
         factor = tsqr.merge(left.factor, right.factor)
-        return Sketched(factor, left.target_squares + right.target_squares)
+        return FactoredSketch(factor, left.target_squares + right.target_squares)
 
 
 def _whitening(covariance: Array, rounding: float) -> Array:

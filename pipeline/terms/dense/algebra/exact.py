@@ -15,6 +15,8 @@ from pipeline.terms.dense.algebra.ridge import Spectrum
 
 @dataclass(frozen=True)
 class Exact:
+    """This summarises blocks by their Gram matrix, and decomposes the sum of those."""
+
     design: Design
 
     def summarise(self, rows: Rows) -> Array:

@@ -30,6 +30,8 @@ _MOST_NEURONS = 2048
 
 @dataclass(frozen=True)
 class MeanSearch:
+    """This holds the leave-one-out error that each mean output of plasticity gave."""
+
     errors: HostArray  # for each of MEANS
 
     @property

@@ -19,7 +19,9 @@ MOST_RANK = 4096  # that rank="auto" tries
 
 
 @dataclass(frozen=True)
-class Missed:
+class MissedPart:
+    """This measures the part E of the hidden matrix H that a sketch of some rank misses."""
+
     rank: int
     estimate: float  # ‖E‖ / ‖H‖ in the Frobenius norm
     bound: float  # on ‖E‖ / ‖H‖ in the spectral norm
@@ -35,7 +37,7 @@ def probe(design: Design, spectrum: Spectrum, seed: int, rows: Rows) -> Array:
     return squares.sum(axis=0) if rows.weight is None else rows.weight @ squares
 
 
-def least_rank(spectrum: Spectrum, probed: HostArray, tolerance: float) -> Missed:
+def least_rank(spectrum: Spectrum, probed: HostArray, tolerance: float) -> MissedPart:
     """Find the smallest rank whose estimate is within the tolerance, or else the sketch's.
 
     What is cut from the sketch is known exactly, and is orthogonal to what the sketch missed.
@@ -45,4 +47,4 @@ def least_rank(spectrum: Spectrum, probed: HostArray, tolerance: float) -> Misse
     estimates = np.sqrt(squares / squares[0])
     rank = min(int((estimates > tolerance).sum()), len(cut) - 1)
     bound = math.sqrt((cut[rank] + 200 / math.pi * probed.max()) / cut[0])
-    return Missed(rank, float(estimates[rank]), bound)
+    return MissedPart(rank, float(estimates[rank]), bound)

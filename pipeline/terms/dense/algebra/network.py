@@ -17,7 +17,7 @@ _SHUFFLED_WORK = 2**26
 
 @dataclass(frozen=True)
 class Network:
-    """Outputs are (H - shift) @ beta + intercept."""
+    """A network is a layer with output weights. It gives (H - shift) @ beta + intercept."""
 
     design: Design
     beta: Array

@@ -32,7 +32,7 @@ def with_probe(rows: Rows, rng: np.random.Generator) -> Rows:
 
 @dataclass(frozen=True)
 class Refinement(Iteration):
-    """Its `sample` is the sketch, and all its rows come `with_probe`."""
+    """This iteration has a sketch as its `sample`, and all its rows come `with_probe`."""
 
     # The sketch hides small changes in the penalty, so directions for others would add little.
     spread = (1,)

@@ -21,8 +21,11 @@ _SCATTER_COST, _BUTTERFLY_COST, _PICK_COST = 80, 4, 10
 
 
 @dataclass(frozen=True)
-class Structured:
-    """Ω = D S Pᵀ: D signs the inputs and places them among P's columns; S is Hadamard's, or I."""
+class StructuredOmega:
+    """This is a test matrix Ω = D S Pᵀ that can be applied without forming it.
+
+    D signs the inputs and places them among P's columns. S is Hadamard's matrix, or I.
+    """
 
     places: HostArray
     signs: HostArray
@@ -59,7 +62,7 @@ class Structured:
         return bool(cost < 2 * width * columns)
 
 
-def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | Structured:
+def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | StructuredOmega:
     if columns >= width:
         return np.eye(width)  # nothing to compress, and a structured Ω could be singular
     rng = generator(seed, "sketch")
@@ -68,7 +71,7 @@ def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | Structur
     if kind == "sparse":
         # Each neuron goes to a few columns, with random signs.
         picks = _sparse_rows(width, columns, min(_SPARSE_SIGNS, columns), rng).sign()
-        return Structured(np.arange(width), np.ones(width), False, picks.T.tocsr())
+        return StructuredOmega(np.arange(width), np.ones(width), False, picks.T.tocsr())
     size = 2 ** (width - 1).bit_length()
     # Padding at the end would make columns j and j + size/2 nearly equal. Random places do not.
     places, signs = rng.permutation(size)[:width], rng.choice([-1.0, 1.0], width)
@@ -76,7 +79,7 @@ def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | Structur
         picks = scipy.sparse.eye_array(size, format="csr")[rng.permutation(size)[:columns]]
     else:
         picks = _sparse_rows(columns, size, min(size, math.ceil(math.log(size) ** 2)), rng)
-    return Structured(places, signs, True, picks)
+    return StructuredOmega(places, signs, True, picks)
 
 
 def _sparse_rows(

@@ -25,14 +25,16 @@ _LEAST_EFFECT = 0.003
 
 @dataclass(frozen=True)
 class TrialRows:
-    """The rows that trials learn, and any that judge them in place of leave-one-out error."""
+    """Trials learn some rows, and may be judged by others in place of leave-one-out error."""
 
     learned: Rows
     held_back: Rows
 
 
 @dataclass(frozen=True)
-class Entrant:
+class LayerOption:
+    """The search compares these: a kind of layer, with a scaling of its inputs."""
+
     step: Fit  # with no layer setting left open
     warp: Warp
     weightings: int = 0  # how often the inputs have been weighted
@@ -44,55 +46,58 @@ class Entrant:
         weighted = f", input weighting {self.weightings}" * (self.weightings > 0)
         return f"{step.activation}, {kind}{adapted}, {step.scaling} scaling{weighted}"
 
-    def trial(self, sample: TrialRows, neurons: int) -> "Trial":
-        """Fit so many neurons to `sample`, which is standardised and in float64."""
-        small = replace(
-            self.step,
-            neurons=neurons,
-            linear=self.step.linear and sample.learned.x.shape[1] <= MOST_FEATURES,
-            plasticity="random" if self.step.plasticity == "cv" else self.step.plasticity,
-        )
-        rows, held_back = (
-            replace(side, x=self.warp(side.x)).astype(small.settled().precision)
-            for side in (sample.learned, sample.held_back)
-        )
-        some = rows[:: -(-len(rows.x) // LEFT_OUT_ROWS)]
-        solver = Exact(Design.centred_on(piloted_layer(small, some.x), some.x))
-        spectrum = solver.finish(solver.summarise(rows))
-        candidate = Candidate(solver.design, spectrum, spectrum.penalties()[::2])
-        if len(held_back.x):
-            errors = candidate.error_on_new(held_back)
-        else:
-            errors = candidate.mean_error(candidate.summarise(some))
-        solution = selection.choose([candidate], [errors], pooled=True)
-        return Trial(self, solution.width_errors[0], solution.model)
-
 
 @dataclass(frozen=True)
 class Trial:
-    entrant: Entrant
+    """A trial is a small model that was fitted to one option, with its error."""
+
+    option: LayerOption
     error: float
     model: Network
 
-    def weighted(self, rows: TrialRows, unweighted: Warp) -> Entrant:
+    def weighted(self, rows: TrialRows, unweighted: Warp) -> LayerOption:
         """Weight each input by the root of its effect, so that neurons go where they matter.
 
         An input that the model misses would be turned down, and so be missed for good. The model's
         errors speak for such inputs.
         """
         sample = rows.learned
-        squares = self.model.effects(self.entrant.warp(sample.x), self.entrant.step.seed) ** 2
+        squares = self.model.effects(self.option.warp(sample.x), self.option.step.seed) ** 2
         squares = np.maximum(squares, self._unexplained(sample))
         warp = unweighted.times((squares / (squares.mean() or 1) + _LEAST_EFFECT) ** 0.25)
-        return Entrant(self.entrant.step, warp, self.entrant.weightings + 1)
+        return LayerOption(self.option.step, warp, self.option.weightings + 1)
 
     def _unexplained(self, sample: Rows) -> HostArray:
         some = sample[:: -(-len(sample.x) // LEFT_OUT_ROWS)]
-        x = self.entrant.warp(some.x).astype(self.model.design.shift.dtype)
+        x = self.option.warp(some.x).astype(self.model.design.shift.dtype)
         errors = ((self.model.on(namespace(x)).outputs(x) - some.y) ** 2).mean(axis=1)
         if some.weight is not None:
             errors = errors * some.weight
         return unexplained.squared_effects(to_host(x), to_host(errors))
+
+
+def trial(sample: TrialRows, neurons: int, option: LayerOption) -> Trial:
+    """Fit so many neurons to `sample`, which is standardised and in float64."""
+    small = replace(
+        option.step,
+        neurons=neurons,
+        linear=option.step.linear and sample.learned.x.shape[1] <= MOST_FEATURES,
+        plasticity="random" if option.step.plasticity == "cv" else option.step.plasticity,
+    )
+    rows, held_back = (
+        replace(side, x=option.warp(side.x)).astype(small.settled().precision)
+        for side in (sample.learned, sample.held_back)
+    )
+    some = rows[:: -(-len(rows.x) // LEFT_OUT_ROWS)]
+    solver = Exact(Design.centred_on(piloted_layer(small, some.x), some.x))
+    spectrum = solver.finish(solver.summarise(rows))
+    candidate = Candidate(solver.design, spectrum, spectrum.penalties()[::2])
+    if len(held_back.x):
+        errors = candidate.error_on_new(held_back)
+    else:
+        errors = candidate.mean_error(candidate.summarise(some))
+    solution = selection.choose([candidate], [errors], pooled=True)
+    return Trial(option, solution.width_errors[0], solution.model)
 
 
 def kinds(step: Fit, gammas: Sequence[float]) -> Iterator[Fit]:

@@ -9,10 +9,14 @@ from pipeline.numerics.arrays import Array, to_host
 from pipeline.settings import Fit
 from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra import missed, selection, sketches
-from pipeline.terms.dense.algebra.compressive import Compressive, Reflected, Sketched
+from pipeline.terms.dense.algebra.compressive import (
+    Compressive,
+    FactoredSketch,
+    HouseholderSketcher,
+)
 from pipeline.terms.dense.algebra.costs import Footprint
 from pipeline.terms.dense.algebra.design import Design, Rows
-from pipeline.terms.dense.algebra.missed import Missed
+from pipeline.terms.dense.algebra.missed import MissedPart
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.ridge import Spectrum
 from pipeline.terms.dense.scaled import ScaledBlocks
@@ -40,7 +44,7 @@ def _solve(problem: LeastSquares) -> Solved:
         yield tried, replace(training, missed=found)
 
 
-def _sketch_until_enough(problem: LeastSquares) -> tuple[Handle, Handle, Missed]:
+def _sketch_until_enough(problem: LeastSquares) -> tuple[Handle, Handle, MissedPart]:
     """Double the rank until the sketch misses at most `tolerance` of the hidden matrix."""
     passes, step, blocks = problem.passes, problem.choices.step, problem.choices.blocks
     rank, training = _FIRST_RANK, blocks.raw.holding(test=False)
@@ -74,8 +78,8 @@ def _factored(problem: LeastSquares, name: str, sketcher: Handle) -> tuple[Handl
         if passes.begin("decompose", bool, factored).result():
             return sketcher, factored
         sketcher = passes.call("layer", Compressive.remixed, sketcher, sums)
-    reflected = passes.call("layer", Reflected, sketcher)
-    return sketcher, all_rows(problem, name, reflected, Reflected.merge, read)
+    reflected = passes.call("layer", HouseholderSketcher, sketcher)
+    return sketcher, all_rows(problem, name, reflected, HouseholderSketcher.merge, read)
 
 
 def _sketcher(step: Fit, design: Design, pilot: Rows) -> Compressive:
@@ -84,7 +88,7 @@ def _sketcher(step: Fit, design: Design, pilot: Rows) -> Compressive:
     return Compressive.conditioned_on(design, omega, pilot.x)
 
 
-def _iterated(sketcher: Compressive, summary: Sketched, pilot: Rows) -> Compressive:
+def _iterated(sketcher: Compressive, summary: FactoredSketch, pilot: Rows) -> Compressive:
     return sketcher.iterated(summary, pilot.x)
 
 
@@ -92,12 +96,12 @@ def _probe(blocks: ScaledBlocks, design: Design, spectrum: Spectrum, block: rang
     return missed.probe(design, spectrum, blocks.raw.split.seed, blocks.training(block))
 
 
-def _least_rank(spectrum: Spectrum, probed: Array, tolerance: float) -> Missed:
+def _least_rank(spectrum: Spectrum, probed: Array, tolerance: float) -> MissedPart:
     return missed.least_rank(spectrum, to_host(probed), tolerance)
 
 
 def _spectrum(
-    found: Missed | None, step: Fit, sketcher: Compressive, summary: Sketched
+    found: MissedPart | None, step: Fit, sketcher: Compressive, summary: FactoredSketch
 ) -> Spectrum:
     # A rank that was found keeps the whole sketch as its oversampling, as it was measured so.
     rank, oversampling = (found.rank, 2**31) if found else (int(step.rank), step.oversampling)
@@ -106,7 +110,7 @@ def _spectrum(
 
 
 def _candidates(
-    found: Missed | None, step: Fit, sketcher: Compressive, summary: Sketched
+    found: MissedPart | None, step: Fit, sketcher: Compressive, summary: FactoredSketch
 ) -> list[Candidate]:
     return [selection.penalised(step, sketcher.design, _spectrum(found, step, sketcher, summary))]
 

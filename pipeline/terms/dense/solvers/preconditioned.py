@@ -3,7 +3,6 @@
 If it does not converge, the exact solver takes over, unless a time budget forbids that.
 """
 
-import operator
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,12 +12,12 @@ from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Footprint
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.exact import Exact
-from pipeline.terms.dense.algebra.preconditioned import GramProduct, Iteration
+from pipeline.terms.dense.algebra.preconditioned import Iteration
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers import exact
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
-from pipeline.terms.dense.solvers.summarise import sample_gram
+from pipeline.terms.dense.solvers.summarise import iterated, multiplied, sample_gram, weight_notes
 from pipeline.terms.dense.threads import decomposing
 from pipeline.terms.dense.training import Training
 
@@ -27,11 +26,7 @@ def _solve(problem: LeastSquares) -> Solved:
     passes, choices = problem.passes, problem.choices
     state, excesses, refined = _iterate(problem)
     if excesses[-1] <= choices.step.allowed_excess or choices.budget:
-        solved = passes.call("solve", Iteration.solution, state)
-        solution = passes.begin("solve", operator.itemgetter(1), solved).result()
-        tried = passes.begin("solve", operator.itemgetter(0), solved)
-        ended = Training(choices.step, choices.blocks, solution, problem.means)
-        yield tried, replace(ended, excesses=excesses, refined=refined, outliers=choices.outliers)
+        yield iterated(problem, passes.call("solve", Iteration.solution, state), excesses, refined)
         return
     del state  # so that the workers can free its matrices
     for tried, ended in exact.SOLVER.solve(replace(problem, choices=choices.solved_by("exact"))):
@@ -44,12 +39,11 @@ def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
     step, blocks, shape, budget = choices.step, choices.blocks, choices.shape, choices.budget
     sampler, gram = sample_gram(problem, shape.sample_rows())
     state = passes.call("decompose", decomposing, shape.width, _start, step, blocks, sampler, gram)
-    training, excesses, refined = blocks.raw.holding(test=False), [], False
+    excesses, refined = [], False
     del gram
     for _ in range(choices.passes):
-        product = passes.begin("iterate", Iteration.next_product, state)
-        multiplied = passes.reduce("iterate", training, _multiply, operator.add, blocks, product)
-        state = passes.call("iterate", Iteration.after, state, multiplied)
+        product = multiplied(problem, "iterate", state, ScaledBlocks.training)
+        state = passes.call("iterate", Iteration.after, state, product)
         excess, stuck, limited = passes.call("iterate", _progress, state).result()
         if limited and not refined and choices.may_refine():
             state, refined = _in_float64(problem, state), True
@@ -78,10 +72,6 @@ def _start(step: Fit, blocks: ScaledBlocks, sampler: Exact, gram: Array) -> Iter
     return Iteration.start(step, sampler.design, sampler.finish(gram), blocks.inputs.rows, classes)
 
 
-def _multiply(blocks: ScaledBlocks, product: GramProduct, block: range) -> Array:
-    return product.summarise(blocks.training(block))
-
-
 def _progress(state: Iteration) -> tuple[float, bool, bool]:
     return state.excess, not state.pending.shape[1], state.solution()[1].limited_by_rounding()
 
@@ -105,8 +95,8 @@ def _notes(training: Training) -> Iterator[str]:
             f"The preconditioned solver had not converged after pass {len(excesses)}: its excess "
             f"error was {excesses[-1]:.2g}, and convergence={step.allowed_excess:g}. {outcome}"
         )
-    if not training.abandoned and training.blocks.factors is not None and not step.penalty:
-        yield "With uneven weights this penalty may be too small. Compare with solver=exact."
+    if not training.abandoned:
+        yield from weight_notes(training)
 
 
 SOLVER = Solver(

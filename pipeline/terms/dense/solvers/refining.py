@@ -1,19 +1,16 @@
 """These passes follow a sketch if `refine` is set, and lead its model towards the exact one."""
 
-import operator
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from pipeline.numerics.arrays import Array, namespace
+from pipeline.numerics.arrays import namespace
 from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit
 from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Design, Rows
-from pipeline.terms.dense.algebra.preconditioned import GramProduct
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.refinement import Refinement, with_probe
 from pipeline.terms.dense.algebra.ridge import Spectrum
@@ -21,7 +18,7 @@ from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved
-from pipeline.terms.dense.solvers.summarise import Read
+from pipeline.terms.dense.solvers.summarise import Read, iterated, multiplied, weight_notes
 from pipeline.terms.dense.training import Training
 
 _NOTABLE_EXCESS = 0.001
@@ -33,21 +30,15 @@ def solve(problem: LeastSquares, sketch: Handle) -> Solved:
     """Refine the Spectrum of a sketch of the `sketched_rows`."""
     passes, choices = problem.passes, problem.choices
     step, blocks, excesses = choices.step, choices.blocks, []
-    training = blocks.raw.holding(test=False)
     state = passes.call("refine", _start, step, blocks, problem.design, sketch)
     for _ in range(step.refine):
-        product = passes.begin("refine", Refinement.next_product, state)
-        multiplied = passes.reduce("refine", training, _multiply, operator.add, blocks, product)
-        state = passes.call("refine", Refinement.after, state, multiplied)
+        product = multiplied(problem, "refine", state, _probed)
+        state = passes.call("refine", Refinement.after, state, product)
         excess, stuck = passes.call("refine", _progress, state).result()
         excesses.append(excess)
         if excess <= step.allowed_excess or stuck:
             break
-    solved = passes.call("solve", _solution, step, state)
-    solution = passes.begin("solve", operator.itemgetter(1), solved).result()
-    ended = Training(step, blocks, solution, problem.means)
-    tried = passes.begin("solve", operator.itemgetter(0), solved)
-    yield tried, replace(ended, excesses=excesses, outliers=choices.outliers)
+    yield iterated(problem, passes.call("solve", _solution, step, state), excesses)
 
 
 def sketched_rows(choices: Choices) -> Read:
@@ -74,17 +65,12 @@ def notes(training: Training) -> Iterator[str]:
             f"Refining had not converged after pass {len(excesses)}: its excess error was about "
             f"{excesses[-1]:.2g}. Raise refine or rank to come nearer the model of solver=exact."
         )
-    if training.blocks.factors is not None and not step.penalty:
-        yield "With uneven weights this penalty may be too small. Compare with solver=exact."
+    yield from weight_notes(training)
 
 
 def _start(step: Fit, blocks: ScaledBlocks, design: Design, sketch: Spectrum) -> Refinement:
     classes = blocks.raw.problem.classes is not None
     return Refinement.start(step, design, sketch, blocks.inputs.rows, classes)
-
-
-def _multiply(blocks: ScaledBlocks, product: GramProduct, block: range) -> Array:
-    return product.summarise(_probed(blocks, block))
 
 
 def _progress(state: Refinement) -> tuple[float, bool]:

@@ -37,7 +37,7 @@ def nests_by_neurons(step: Fit) -> str | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Solver:
-    """A solver's module holds one of these, as `SOLVER`."""
+    """This describes one way to solve a layer. The solver's module holds it, as `SOLVER`."""
 
     # Yields for each of the smaller steps, and then for the chosen one.
     solve: Callable[[LeastSquares], Solved]

@@ -1,10 +1,10 @@
 """Most solvers share these passes, which reduce the hidden matrix to a summary and solve from it.
 
-A summariser, such as `batch.exact.Exact`, has `summarise(rows)` and `merge(left, right)`.
+A summariser, such as `Exact`, has `summarise(rows)` and `merge(left, right)`.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,12 +12,13 @@ from typing import Any
 
 from pipeline.data.splitting.folds import Folds
 from pipeline.numerics import gpu
-from pipeline.numerics.arrays import Array
+from pipeline.numerics.arrays import Array, add_each
 from pipeline.settings import Fit
 from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.exact import Exact
+from pipeline.terms.dense.algebra.preconditioned import Iteration
 from pipeline.terms.dense.algebra.press import Candidate, Press
 from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.scaled import ScaledBlocks
@@ -42,7 +43,7 @@ def by_folds(candidates: Candidates, problem: LeastSquares, folds: Folds) -> Sol
     passes, blocks = problem.passes, problem.choices.blocks
     exact, training = passes.begin("layer", Exact, problem.design), blocks.raw.holding(test=False)
     shared = blocks, folds, exact, problem.choices.step.tf32 and blocks.raw.gpu
-    grams = passes.reduce("gram", training, _fold_grams, _add_each, *shared)
+    grams = passes.reduce("gram", training, _fold_grams, add_each, *shared)
     total = passes.call("gram", reduce, Exact.merge, grams)
     for tried, trained in best_candidates(problem, candidates, exact, total):
         yield tried, replace(trained, fold_grams=grams)
@@ -76,15 +77,35 @@ def best_candidates(
     passes, choices, blocks = problem.passes, problem.choices, problem.choices.blocks
     training, rows = blocks.raw.holding(test=False), choices.loo_rows
     classes = blocks.raw.problem.classes is not None
-    ended = partial(Training, means=problem.means, loo_rows=rows, outliers=choices.outliers)
     for step in [*problem.smaller, choices.step]:
         decompose = partial(decomposing, step.neurons, candidates)
         tried = passes.call("decompose", decompose, step, summariser, summary)
-        sums = passes.reduce("leave-one-out", training, _press, _add_each, blocks, tried, rows)
-        yield (
-            tried,
-            ended(step, blocks, passes.call("solve", _choose, tried, sums, classes).result()),
-        )
+        sums = passes.reduce("leave-one-out", training, _press, add_each, blocks, tried, rows)
+        solution = passes.call("solve", _choose, tried, sums, classes).result()
+        yield tried, Training(step, blocks, solution, problem.means, loo_rows=rows)
+
+
+def multiplied(problem: LeastSquares, name: str, state: Handle, read: Read) -> Handle:
+    """Make the pass that an `Iteration` of conjugate gradients wants next. It never uses TF32."""
+    passes, blocks = problem.passes, problem.choices.blocks
+    product, summary = passes.begin(name, Iteration.next_product, state), partial(_summary, read)
+    training = blocks.raw.holding(test=False)
+    return passes.reduce(name, training, summary, operator.add, blocks, product, False)
+
+
+def iterated(
+    problem: LeastSquares, solved: Handle, excesses: Sequence[float], refined: bool = False
+) -> tuple[Handle, Training]:
+    """Give the candidates and the outcome, from a handle to an `Iteration`'s solution."""
+    tried, found = (problem.passes.begin("solve", operator.itemgetter(i), solved) for i in (0, 1))
+    given = problem.choices.step, problem.choices.blocks, found.result(), problem.means
+    return tried, Training(*given, excesses=excesses, refined=refined)
+
+
+def weight_notes(training: Training) -> Iterator[str]:
+    """Warn where generalised cross-validation, which takes all leverages as equal, may mislead."""
+    if training.blocks.factors is not None and not training.step.penalty:
+        yield "With uneven weights this penalty may be too small. Compare with solver=exact."
 
 
 def press_in_words(training: Training, kind: str = "exact", selected: bool = False) -> str:
@@ -114,10 +135,6 @@ def _sampled(blocks: ScaledBlocks, exact: Exact, size: int, block: range) -> Arr
 def _press(blocks: ScaledBlocks, tried: list[Candidate], size: int, block: range) -> list[Press]:
     rows = blocks.rows(blocks.sampled(block, size))
     return [candidate.summarise(rows) for candidate in tried]
-
-
-def _add_each(left: list[Any], right: list[Any]) -> list[Any]:
-    return list(map(operator.add, left, right))
 
 
 def _choose(tried: list[Candidate], sums: list[Press], classes: bool) -> Solution:

@@ -16,8 +16,8 @@ _FEWEST_JOINED = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
-    """Bins the numbers in one column: bin 1 + the number of `edges` below the value."""
+class NumberBins:
+    """This bins the numbers in one column: bin 1 + the number of `edges` below the value."""
 
     position: int  # in the table
     period: float  # if not 0, the value is taken modulo this, as for the time of day
@@ -25,7 +25,7 @@ class Scale:
     gap_bin: int  # 0, or the median's bin if the sample had no gap to learn from
 
     @classmethod
-    def of(cls, sample: HostArray, position: int, period: float = 0.0) -> "Scale":
+    def of(cls, sample: HostArray, position: int, period: float = 0.0) -> "NumberBins":
         values = _values(sample, position, period)
         present = np.sort(values[~np.isnan(values)])
         distinct = np.unique(present)
@@ -55,8 +55,8 @@ class Scale:
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
-    """Bins the categories in one column: `codes[i]` is bin 1 + i, and any other is a gap."""
+class CategoryBins:
+    """This bins the categories in one column: `codes[i]` is bin 1 + i, and any other is a gap."""
 
     position: int
     codes: HostArray  # as the table holds them, the commonest first
@@ -65,7 +65,7 @@ class Levels:
     has_gaps = True
 
     @classmethod
-    def of(cls, sample: HostArray, position: int, codes: HostArray, whole: bool) -> "Levels":
+    def of(cls, sample: HostArray, position: int, codes: HostArray, whole: bool) -> "CategoryBins":
         """Order the table's `codes`. Those that a `whole` sample lacks cannot be learned."""
         bins = cls(position, codes, codes * 0)(sample)
         counts = np.bincount(bins, minlength=len(codes) + 1)[1:]
@@ -85,8 +85,8 @@ class Levels:
 
 
 @dataclass(frozen=True, eq=False)
-class OneHot:
-    """Bins adjacent 0/1 columns that never have two 1s as the one category that they spell out.
+class OneHotBins:
+    """This bins adjacent 0/1 columns that never have two 1s, as the category that they spell.
 
     The last column that is above ½ gives bin 2 + its place, and none gives bin 1.
     """
@@ -106,11 +106,11 @@ class OneHot:
         return 1 + (ones * places).max(axis=1)
 
 
-Binning = Scale | Levels | OneHot
+Binning = NumberBins | CategoryBins | OneHotBins
 
 
 def positions(binning: Binning) -> tuple[int, ...]:
-    return binning.positions if isinstance(binning, OneHot) else (binning.position,)
+    return binning.positions if isinstance(binning, OneHotBins) else (binning.position,)
 
 
 def binned(binnings: Sequence[Binning], block: Array) -> Array:
@@ -125,12 +125,12 @@ def binned(binnings: Sequence[Binning], block: Array) -> Array:
 def informative(binnings: Sequence[Binning], sample: HostArray) -> list[Binning]:
     """Leave out the inputs that are constant in the sample, and join one-hot columns."""
     kept: list[Binning] = []
-    run: list[Scale] = []
+    run: list[NumberBins] = []
     taken = np.zeros(len(sample), bool)
 
     def close_run() -> None:
         joined = len(run) >= _FEWEST_JOINED
-        kept.extend([OneHot(tuple(scale.position for scale in run))] if joined else run)
+        kept.extend([OneHotBins(tuple(scale.position for scale in run))] if joined else run)
         run.clear()
         taken[:] = False
 
@@ -139,7 +139,7 @@ def informative(binnings: Sequence[Binning], sample: HostArray) -> list[Binning]
             continue
         values = sample[:, positions(binning)[0]]
         if not (
-            isinstance(binning, Scale) and binning.count == 2 and np.isin(values, (0, 1)).all()
+            isinstance(binning, NumberBins) and binning.count == 2 and np.isin(values, (0, 1)).all()
         ):
             close_run()
             kept.append(binning)

@@ -18,20 +18,20 @@ _OVERLAP = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Pass:
-    """What a pass finds at one β, summed over its rows."""
+class PassSums:
+    """This holds the loss and its derivatives at one β, summed over the rows of a pass."""
 
     loss: float
     # Cells × outputs of minus the gradient. Where it was asked for, the curvature lies beside it.
     sums: HostArray
 
-    def __add__(self, other: "Pass") -> "Pass":
-        return Pass(self.loss + other.loss, self.sums + other.sums)
+    def __add__(self, other: "PassSums") -> "PassSums":
+        return PassSums(self.loss + other.loss, self.sums + other.sums)
 
 
 @dataclass(frozen=True, eq=False)
 class Descent:
-    """All arrays are cells × outputs, in float32."""
+    """This is the state of L-BFGS between passes. All arrays are cells × outputs, in float32."""
 
     penalty: float
     grids: int
@@ -48,7 +48,7 @@ class Descent:
     def wants_curvature(self) -> bool:
         return self.scale is None or (not self.quadratic and self.passes % _REWEIGH_EVERY == 0)
 
-    def after(self, found: Pass) -> "Descent":
+    def after(self, found: PassSums) -> "Descent":
         """Take a step from what the pass found at `beta`."""
         beta, penalty, width = self.beta, np.float32(self.penalty), self.beta.shape[1]
         objective = found.loss + self.penalty / 2 * _dot(beta, beta)

@@ -14,7 +14,7 @@ MOST_SLOTS = 2**16
 
 
 class Cut(NamedTuple):
-    """Puts bin b of one input into part ((slope · b + offset) mod 2³²) · parts // 2³².
+    """A cut puts bin b of one input into part ((slope · b + offset) mod 2³²) · parts // 2³².
 
     A small slope gives intervals, and a large one random groups. A gap, which is bin 0, goes into
     a part of its own, numbered `parts`.
@@ -28,7 +28,7 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A row's slot is (Σ part · stride mod 2³²) >> shift, over the cuts.
+    """A grid puts each row into the slot (Σ part · stride mod 2³²) >> shift, over its cuts.
 
     The strides number the combinations of parts or, where those are too many, hash them.
     """
@@ -46,7 +46,7 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Many grids, end to end, with the slots of each that have a neuron. Other slots give 0."""
+    """This holds many grids, end to end, with the slots that have a neuron. Others give 0."""
 
     cuts: HostArray
     first_cut: HostArray  # of each grid, and then the number of cuts
@@ -101,16 +101,16 @@ class Cells:
     def outputs(self, bins: Array, beta: Array) -> Array:
         """Compute H β as rows × outputs, where H is the 0/1 matrix of rows × cells."""
         if on_gpu(bins):
-            return launches.cell_outputs(bins, self._arrays(), beta)
-        outputs = loops.cell_outputs(bins, self._arrays(), self.size, loops.padded(beta))
+            return launches.cell_outputs(bins, self.arrays(), beta)
+        outputs = loops.cell_outputs(bins, self.arrays(), self.size, loops.padded(beta))
         return outputs[:, : beta.shape[1]]
 
     def sums(self, bins: Array, values: Array) -> Array:
         """Compute Hᵀ values as cells × columns, for values of rows × columns."""
         if on_gpu(bins):
-            return launches.cell_sums(bins, self._arrays(), values)
-        sums = loops.cell_sums(bins, self._arrays(), self.size, loops.padded(values))
+            return launches.cell_sums(bins, self.arrays(), values)
+        sums = loops.cell_sums(bins, self.arrays(), self.size, loops.padded(values))
         return np.ascontiguousarray(sums[:, : values.shape[1]])
 
-    def _arrays(self) -> tuple[HostArray, ...]:
+    def arrays(self) -> tuple[HostArray, ...]:
         return self.cuts, self.first_cut, self.shifts, self.slots, self.first_cell

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.compiling import jit
-from pipeline.terms.grids.algebra.bins import Binning, Levels, OneHot, Scale
+from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins, OneHotBins
 from pipeline.terms.grids.algebra.grid import CIRCLE, Cells
 
 MOST_ROWS = 32
@@ -19,7 +19,7 @@ _SCALE, _LEVELS, _ONE_HOT = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """The inputs' edges, sorted codes or positions lie end to end in `keys`."""
+    """This predicts a few rows. The inputs' edges, codes or positions lie end to end in `keys`."""
 
     # For each input: its kind, its column, its gap's bin, and where its keys start and stop.
     inputs: HostArray
@@ -33,16 +33,18 @@ class Lookup:
         fields, keys, numbers = [], [], []
         for each in binnings:
             match each:
-                case Scale():
+                case NumberBins():
                     fields.append((_SCALE, each.position, each.gap_bin))
                     keys.append(each.edges)
-                case Levels():
+                case CategoryBins():
                     fields.append((_LEVELS, each.position, 0))
                     keys.append(each.codes)
-                case OneHot():
+                case OneHotBins():
                     fields.append((_ONE_HOT, 0, 0))
                     keys.append(np.array(each.positions, float))
-            order = keys[-1].argsort() if isinstance(each, Levels) else np.arange(len(keys[-1]))
+            order = (
+                keys[-1].argsort() if isinstance(each, CategoryBins) else np.arange(len(keys[-1]))
+            )
             keys[-1] = keys[-1][order]
             numbers.append(1 + order)
         ends = np.cumsum([0, *map(len, keys)])
@@ -54,8 +56,7 @@ class Lookup:
         """Give what `Cells.outputs` does for the binned rows of a block of the table."""
         cells, rows = self.cells, np.ascontiguousarray(block, float)
         bins = _binned(rows, self.inputs, self.periods, self.keys, self.numbers)
-        grids = cells.cuts, cells.first_cut, cells.shifts, cells.slots, cells.first_cell
-        return _summed(bins, *grids, beta)
+        return _summed(bins, cells.arrays(), beta)
 
 
 @jit(nogil=True)
@@ -80,15 +81,8 @@ def _binned(
 
 
 @jit(nogil=True)
-def _summed(
-    bins: HostArray,
-    cuts: HostArray,
-    first_cut: HostArray,
-    shifts: HostArray,
-    slots: HostArray,
-    first_cell: HostArray,
-    beta: HostArray,
-) -> HostArray:
+def _summed(bins: HostArray, grids: tuple[HostArray, ...], beta: HostArray) -> HostArray:
+    cuts, first_cut, shifts, slots, first_cell = grids
     outputs = np.zeros((len(bins), beta.shape[1]), np.float32)
     for i in range(len(bins)):
         for g in range(len(shifts)):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.terms.grids.algebra.bins import Binning, Scale
+from pipeline.terms.grids.algebra.bins import Binning, NumberBins
 from pipeline.terms.grids.algebra.grid import CIRCLE, Cut, Grid
 
 _MOST_FRESH_CUTS, _MOST_CUTS = 7, 12
@@ -21,11 +21,11 @@ _BY_COUNT, _WHOLE = 0.1, 0.6
 
 
 class Proposals:
-    """A seeded source of grids, each as its list of cuts, which learns from those that win."""
+    """This draws grids from a seed, each as its list of cuts, and learns from those that win."""
 
     def __init__(self, inputs: Sequence[Binning], rows: int, most_slots: int, seed: int) -> None:
         self._counts = [each.count for each in inputs]
-        self._ordered = [isinstance(each, Scale) for each in inputs]
+        self._ordered = [isinstance(each, NumberBins) for each in inputs]
         self._gaps = [each.has_gaps for each in inputs]
         self._rows, self._random = rows, random.Random(seed)
         self._bits = min(most_slots.bit_length() - 1, rows.bit_length() + 1)

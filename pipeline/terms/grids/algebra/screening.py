@@ -21,8 +21,8 @@ _FAVOURITES, _FIRST_PARTS = 16, 8
 
 
 @dataclass(frozen=True, eq=False)
-class Binned:
-    """Rows as the grids take them. The targets and weights are float32."""
+class BinnedRows:
+    """These are rows as the grids take them. The targets and weights are float32."""
 
     bins: HostArray  # inputs × rows
     y: HostArray
@@ -32,16 +32,16 @@ class Binned:
         return len(self.y)
 
     @classmethod
-    def joined(cls, parts: Sequence["Binned"]) -> "Binned":
+    def joined(cls, parts: Sequence["BinnedRows"]) -> "BinnedRows":
         join = namespace(parts[0].y).concatenate
         y, weight = join([part.y for part in parts]), join([part.weight for part in parts])
         return cls(join([part.bins for part in parts], axis=1), y, weight)
 
-    def __add__(self, below: "Binned") -> "Binned":
-        return Binned.joined([self, below])
+    def __add__(self, below: "BinnedRows") -> "BinnedRows":
+        return BinnedRows.joined([self, below])
 
-    def __getitem__(self, rows: HostArray) -> "Binned":
-        return Binned(np.ascontiguousarray(self.bins[:, rows]), self.y[rows], self.weight[rows])
+    def __getitem__(self, rows: HostArray) -> "BinnedRows":
+        return BinnedRows(np.ascontiguousarray(self.bins[:, rows]), self.y[rows], self.weight[rows])
 
     def mean_loss(self, objective: Objective, outputs: HostArray) -> float:
         total = (objective.loss(self.y, outputs) * self.weight).sum(dtype=float)
@@ -49,8 +49,8 @@ class Binned:
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How hard a screening tries."""
+class ScreeningEffort:
+    """This says how many grids a screening tries, and how far it follows each."""
 
     steps: int  # at most
     candidates: int  # in a step
@@ -60,17 +60,19 @@ class Effort:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class ChosenGrid:
+    """This is the grid that one step of a screening chose, with its penalty."""
+
     grid: Grid
     penalty: float  # in rows
     gain: float  # the fall in the mean loss that it promised
 
 
 class Stagewise:
-    """Outputs that grow by one grid's step at a time."""
+    """This keeps the scores of some rows, which grow by one grid's step at a time."""
 
     def __init__(
-        self, learned: Binned, objective: Objective, constant: HostArray, rate: float
+        self, learned: BinnedRows, objective: Objective, constant: HostArray, rate: float
     ) -> None:
         self._rows, self._objective, self._rate = learned, objective, np.float32(rate)
         self._outputs = loops.padded(np.tile(constant, (len(learned), 1)))
@@ -103,13 +105,13 @@ class Stagewise:
 
 def screen(
     inputs: Sequence[Binning],
-    pilot: Binned,
-    held_back: Binned,
+    pilot: BinnedRows,
+    held_back: BinnedRows,
     objective: Objective,
     constant: HostArray,
-    effort: Effort,
+    effort: ScreeningEffort,
     seed: int,
-) -> list[Choice]:
+) -> list[ChosenGrid]:
     """Choose at least one grid, in the order in which their steps were taken."""
     deadline, width = time.perf_counter() + effort.seconds, objective.width
     model, most = Stagewise(pilot, objective, constant, effort.rate), most_slots(width)
@@ -117,19 +119,19 @@ def screen(
     slots = np.empty(len(pilot), np.uint32)
     table = np.zeros((most, model.terms.shape[1]), np.float32)
 
-    def tried(cuts: list[Cut]) -> tuple[float, list[Cut], Choice]:
+    def tried(cuts: list[Cut]) -> tuple[float, list[Cut], ChosenGrid]:
         grid = proposals.grid(cuts)
         loops.find_slots(pilot.bins, grid.cuts, grid.shift, slots)
         loops.add_by_slot(slots, model.terms, table)
         penalties = _PENALTIES * model.mean_curvatures.sum()
         score, place = loops.promise(table[: grid.size], width, penalties)
-        return score, cuts, Choice(grid, float(_PENALTIES[place]), score / len(pilot))
+        return score, cuts, ChosenGrid(grid, float(_PENALTIES[place]), score / len(pilot))
 
     if len(inputs) > 2 * _FAVOURITES:
         alone = [tried([proposals.even_cut(i, _FIRST_PARTS)])[0] for i in range(len(inputs))]
         proposals.favour(np.argsort(alone)[-_FAVOURITES:].tolist())
     held_outputs = loops.padded(np.tile(constant, (len(held_back), 1)))
-    chosen, losses, quarter = list[Choice](), list[float](), effort.candidates // 4
+    chosen, losses, quarter = list[ChosenGrid](), list[float](), effort.candidates // 4
     while len(chosen) < effort.steps:
         drawn = [draw() for draw in (proposals.fresh, proposals.like_a_winner) * quarter]
         best = max(map(tried, drawn), key=lambda each: each[0])

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data.splitting.held_back import HeldBack
-from pipeline.numerics.arrays import Array, HostArray, library, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray, library, to_host
 from pipeline.numerics.moments import Moments
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra import selection
@@ -72,10 +72,8 @@ def _placed(design: Design, gpu: bool) -> Exact:
 def _summary(
     blocks: ScaledBlocks, exact: Exact, held_back: HeldBack, size: int, block: range
 ) -> tuple[Array, Moments]:
-    raw = blocks.raw
-    rows, sample = raw.table_rows(block, test=False), raw.split.sample(block, size, "intervals")
-    learned = sample[~held_back.of(raw, block, rows)[0][sample]]
-    examples = raw.examples(rows[namespace(rows).asarray(learned)]).weighing()
+    rows = blocks.sample_without(held_back, size, "intervals", block)
+    examples = blocks.raw.examples(rows).weighing()
     return exact.summarise(blocks.rows(examples)), Moments.of(examples.x)
 
 

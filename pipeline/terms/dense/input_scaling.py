@@ -9,8 +9,8 @@ from pipeline.terms.dense.algebra.warp import Warp
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """It bounds and standardises each feature, and may then bend and weight it."""
+class InputScaling:
+    """This bounds and standardises each feature, and may then bend and weight it."""
 
     features: Features
     statistics: HostArray  # a row each of low, high, mean, scale and perhaps reach
