@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.data.blocks import Blocks, Survey
-from pipeline.data.held_back import HeldBack
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.numerics.moments import Moments

@@ -174,6 +174,5 @@ def test_the_projected_memory_is_above_the_peak(rows, columns, classes):
     next(fits(InProcess(), [step], raw))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < sum(cost.memory.matrices for cost in learner.costs(step, raw).values()) + (
-        Need(0, "").total(raw.problem.table) - Need(0, "").total()
-    )
+    need = Need(sum(cost.memory.matrices for cost in learner.costs(step, raw).values()), "")
+    assert peak < need.total(raw.problem.table) - Need(0, "").total()
