@@ -80,17 +80,18 @@ def test_a_file_that_is_sorted_by_class():
 
 
 @pytest.mark.parametrize(
-    ("categories", "rows", "most"),
-    [(2000, 16_000, 0.3), (2000, 2600, 0.8)],
+    ("regulars", "rows", "strangers", "most"),
+    [(2000, 16_000, 0, 0.3), (150, 1200, 1400, 0.8)],
     ids=["thousands of categories", "an identifier that repeats"],
 )
-def test_every_category_is_used(categories, rows, most):
+def test_every_category_with_several_rows_is_used(regulars, rows, strangers, most):
     rng = np.random.default_rng(0)
-    effects, which = rng.normal(size=categories), rng.integers(categories, size=rows)
-    x = pd.DataFrame({"customer": [f"c{n}" for n in which], "b": rng.random(rows)})
-    model = regressor().fit(x, effects[which] + rng.normal(0, 0.2, rows))
-    stored = np.bincount(which)[which] >= 3  # rarer names are in no model
-    assert rmse(model.predict(x[stored].assign(b=0.5)), effects[which][stored]) < most
+    which = np.r_[rng.integers(regulars, size=rows), regulars + np.arange(strangers)]
+    rng.shuffle(which)
+    effects, known = rng.normal(size=regulars + strangers)[which], np.bincount(which)[which] > 2
+    x = pd.DataFrame({"customer": [f"c{n}" for n in which], "b": rng.random(len(which))})
+    model = regressor().fit(x, effects + rng.normal(0, 0.2, len(which)))
+    assert rmse(model.predict(x[known].assign(b=0.5)), effects[known]) < most
     with pytest.warns(UserWarning, match="customer=new"):
         assert abs(model.predict(x[:50].assign(customer="new"))).max() < 0.3
 
