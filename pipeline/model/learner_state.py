@@ -11,7 +11,7 @@ from pipeline.stream.codes import TargetCodes
 from pipeline.stream.heads.bank import Bank
 from pipeline.stream.heads.online_grids import Grids
 from pipeline.stream.heads.online_ridge import Ridge
-from pipeline.stream.stream_learner import State
+from pipeline.stream.learner import State
 from pipeline.stream.timed import TimedState, learner_for
 
 

@@ -17,7 +17,7 @@ from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.settings import Replay
 from pipeline.store import leaves
 from pipeline.stream.clock import Clock
-from pipeline.stream.stream_learner import Diverged, Learner, State
+from pipeline.stream.learner import Diverged, Learner, State
 from pipeline.stream.timed import TimedLearner, learner_for
 from pipeline.terms import feature_lists
 from pipeline.terms.term import Term

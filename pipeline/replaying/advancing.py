@@ -13,16 +13,15 @@ import numpy as np
 from pipeline.data.problem import Problem
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.gpu import total_bytes
-from pipeline.replaying import continuing, new_categories
-from pipeline.replaying import serving_score as frozen
+from pipeline.replaying import continuing, frozen, new_categories
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import TargetCodes
 from pipeline.stream.cuda import device, tallies
-from pipeline.stream.input_statistics import HIGH, LOW, Extent
+from pipeline.stream.extent import HIGH, LOW, Extent
+from pipeline.stream.learner import Answers, Diverged, Learner, State
 from pipeline.stream.ledger import Ledger, RowHashes
 from pipeline.stream.prequential import Tally
-from pipeline.stream.stream_learner import Answers, Diverged, Learner, State
 from pipeline.stream.timed import learner_for
 from pipeline.stream.user_learner import UserLearner
 

@@ -15,9 +15,9 @@ from pipeline.replaying.advancing import advance, cut
 from pipeline.replaying.replay_result import ReplayResult, Run, Setup
 from pipeline.settings import Replay
 from pipeline.stream.cuda import device, tallies
+from pipeline.stream.learner import Answers, Learner
 from pipeline.stream.ledger import RowHashes
 from pipeline.stream.prequential import Tally
-from pipeline.stream.stream_learner import Answers, Learner
 from pipeline.system import console
 
 # Long enough to hide the scheduler's few milliseconds between two links of the chain.

@@ -22,7 +22,7 @@ from pipeline.store import leaves, migrations, model_groups, models, schema, zar
 from pipeline.store.leaves import Leaves
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes, TargetCodes
-from pipeline.stream.input_statistics import WILD_COUNT
+from pipeline.stream.extent import WILD_COUNT
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
 from pipeline.stream.timed import learner_for

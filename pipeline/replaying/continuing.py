@@ -13,9 +13,9 @@ from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.stream import overlap, unrecorded
+from pipeline.stream.learner import State
 from pipeline.stream.ledger import Ledger, RowHashes
 from pipeline.stream.overlap import Overlap
-from pipeline.stream.stream_learner import State
 from pipeline.stream.tile import LONGEST
 from pipeline.stream.widening import widened
 

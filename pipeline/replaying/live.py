@@ -23,9 +23,9 @@ from pipeline.replaying.live_rows import Row, RowReader
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.settings import Reading, Replay
 from pipeline.stream.clock import Clock
+from pipeline.stream.learner import Diverged, Learner
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
-from pipeline.stream.stream_learner import Diverged, Learner
 from pipeline.stream.timed import learner_for
 from pipeline.stream.widening import widened
 

@@ -13,7 +13,7 @@ from pipeline.data import unseen
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.numerics.arrays import HostArray
 from pipeline.replaying.replay_result import Run, Setup
-from pipeline.stream.stream_learner import Answers, Learner
+from pipeline.stream.learner import Answers, Learner
 from pipeline.stream.tile import LONGEST
 from pipeline.stream.timed import TimedLearner
 

@@ -17,17 +17,17 @@ from pipeline.model.model import Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.objectives import objective
 from pipeline.replaying import timing
-from pipeline.replaying.serving_score import FrozenScore
+from pipeline.replaying.frozen import FrozenScore
 from pipeline.scoring import two_classes
 from pipeline.settings import Replay
 from pipeline.store.model_groups import Groups
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes
+from pipeline.stream.extent import WILD_COUNT
 from pipeline.stream.heads.bank import Bank
-from pipeline.stream.input_statistics import WILD_COUNT
+from pipeline.stream.learner import Answers, Learner, State
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
-from pipeline.stream.stream_learner import Answers, Learner, State
 from pipeline.stream.user_learner import UserLearner
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network

@@ -28,9 +28,7 @@ def upgraded(tree: xr.DataTree) -> xr.DataTree:
 
 def upgraded_leaves(leaves: dict[str, HostArray]) -> dict[str, HostArray]:
     """Make the inputs' extent from their moments, which a learner of version 1 may have instead."""
-    from pipeline.stream.input_statistics import (
-        Extent,  # it imports Numba, which only a replay needs
-    )
+    from pipeline.stream.extent import Extent  # it imports Numba, which only a replay needs
 
     if "learner.scaling.present" not in leaves:
         return leaves

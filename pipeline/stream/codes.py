@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.input_statistics import SENSELESS, sound_span
-from pipeline.stream.row_loops import loop
+from pipeline.stream.extent import SENSELESS, sound_span
+from pipeline.stream.loops import loop
 
 # After so many targets, one is learned as lying at most this share of their range beyond them.
 _SETTLED, _REACH = 100, 0.5

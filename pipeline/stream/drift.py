@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.stream.row_loops import inlined, loop
+from pipeline.stream.loops import inlined, loop
 
 _BLOCK = 50
 # The usual loss follows this many blocks, and is trusted after this many.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.row_loops import inlined, loop
+from pipeline.stream.loops import inlined, loop
 
 # A value is wild if it lies so many ranges beyond the others. Much further out, it says nothing.
 _WILD, SENSELESS = 5.0, 100.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.row_loops import loop
+from pipeline.stream.loops import loop
 
 NEWEST = 2**16
 # Of older rows it keeps at most so many evenly spaced runs, of so many rows.

@@ -8,10 +8,10 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.drift_detector import DriftDetector
+from pipeline.stream.drift import DriftDetector
 from pipeline.stream.labels_alone import LabelRules
-from pipeline.stream.row_loops import inlined, loop
-from pipeline.stream.stream_learner import Answers
+from pipeline.stream.learner import Answers
+from pipeline.stream.loops import inlined, loop
 
 _MOST_POINTS = 1024
 LEAST_PROBABILITY = 1e-15

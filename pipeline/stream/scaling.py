@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.input_statistics import COUNT, MEAN, SQUARES, Extent
+from pipeline.stream.extent import COUNT, MEAN, SQUARES, Extent
 
 # Scaled inputs stay within this, so that one wild row cannot wreck a head.
 CLIP = 5.0

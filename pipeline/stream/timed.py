@@ -17,7 +17,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream.codes import ClassCodes, TargetCodes
 from pipeline.stream.heads.bank import Bank
-from pipeline.stream.stream_learner import Answers, Diverged, Feed, Learner, State
+from pipeline.stream.learner import Answers, Diverged, Feed, Learner, State
 from pipeline.stream.tile import LONGEST, Tile
 
 _BLANK = -1  # in place of a waiting row's position

@@ -9,11 +9,11 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream import overlap
 from pipeline.stream.codes import ClassCodes
-from pipeline.stream.input_statistics import COUNT, MEAN, SQUARES
+from pipeline.stream.extent import COUNT, MEAN, SQUARES
+from pipeline.stream.learner import State
 from pipeline.stream.ledger import Ledger, RowHashes, hashed
 from pipeline.stream.overlap import LONG_RUN
 from pipeline.stream.scaling import CLIP
-from pipeline.stream.stream_learner import State
 from pipeline.stream.tile import LONGEST
 
 

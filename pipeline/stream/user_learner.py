@@ -13,7 +13,7 @@ import numpy as np
 from pipeline.errors import JobError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.stream_learner import Answers
+from pipeline.stream.learner import Answers
 
 _Row = dict[str, float]
 

@@ -10,7 +10,7 @@ from pipeline.numerics.seeds import generator
 from pipeline.numerics.simd import padded_zeros
 from pipeline.settings import Replay
 from pipeline.stream.heads.bank import Bank
-from pipeline.stream.stream_learner import State
+from pipeline.stream.learner import State
 
 
 def widened(step: Replay, state: State, more: int) -> State:

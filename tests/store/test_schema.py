@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pipeline.stream.stream_learner import Learner
 
 from pipeline import (
     Data,
@@ -27,6 +26,7 @@ from pipeline.numerics.moments import Moments
 from pipeline.settings import described
 from pipeline.store import digests, identity, migrations, schema, zarr_tree
 from pipeline.stream.heads.bank import Bank
+from pipeline.stream.learner import Learner
 from pipeline.stream.ledger import Ledger
 from pipeline.stream.prequential import Tally
 from pipeline.terms.dense.algebra.warp import Warp

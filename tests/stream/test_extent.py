@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from pipeline.stream.input_statistics import COUNT, MEAN, SQUARES, WILD_COUNT, WILD_ROW, Extent
+
+from pipeline.stream.extent import COUNT, MEAN, SQUARES, WILD_COUNT, WILD_ROW, Extent
 
 
 def figures(values):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from pipeline.stream.stream_learner import Answers
 
 from pipeline import Replay
+from pipeline.stream.learner import Answers
 from pipeline.stream.prequential import Tally
 
 ROWS = 6000

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pipeline.stream.stream_learner import Learner
 
 from pipeline import Replay
+from pipeline.stream.learner import Learner
 from tests import reference
 
 ROWS = 1500

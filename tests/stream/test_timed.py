@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from pipeline.stream.stream_learner import Learner
 
 from pipeline import InputError, Replay
 from pipeline.stream.clock import Clock
+from pipeline.stream.learner import Learner
 from pipeline.stream.timed import TimedLearner
 from tests import reference
 

@@ -1,10 +1,10 @@
 """A learner without a ledger still knows its last rows."""
 
 import pytest
-from pipeline.stream.stream_learner import Learner
 
 from pipeline import Replay
 from pipeline.stream import unrecorded
+from pipeline.stream.learner import Learner
 from tests import reference
 
 

@@ -16,7 +16,7 @@ from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, library, to_host
 from pipeline.stream import growth
 from pipeline.stream.cuda.job_layout import JOB, KERNELS, Packed
-from pipeline.stream.stream_learner import Answers, Feed, Learner, State
+from pipeline.stream.learner import Answers, Feed, Learner, State
 from pipeline.stream.tile import LONGEST
 
 _MEMORY_SHARE = 0.5  # of what is free, for a launch

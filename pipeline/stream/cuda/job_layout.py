@@ -9,12 +9,11 @@ import numpy as np
 from pipeline.numerics import kernels
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream import row_loops as loops
-from pipeline.stream import tile
+from pipeline.stream import loops, tile
 from pipeline.stream.heads import bank, contest, online_grids, online_ridge, poster, recent
 from pipeline.stream.heads.bank import Bank
 from pipeline.stream.heads.poster import Poster
-from pipeline.stream.stream_learner import State
+from pipeline.stream.learner import State
 
 _WARPS = 8
 KERNELS = {

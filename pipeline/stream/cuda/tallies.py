@@ -12,11 +12,11 @@ import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, library, to_host
 from pipeline.numerics.kernels import Kernel
-from pipeline.stream import drift_detector as drift
+from pipeline.stream import drift
 from pipeline.stream.codes import ClassCodes
 from pipeline.stream.cuda.device import LearnerRun
+from pipeline.stream.learner import Answers
 from pipeline.stream.prequential import LEAST_PROBABILITY, OWN_COLUMNS, Tally
-from pipeline.stream.stream_learner import Answers
 
 KERNEL = Kernel("spans", ["spans"], 32, {})
 

@@ -16,7 +16,7 @@ from pipeline.stream.heads.contest import FADING, Contest
 from pipeline.stream.heads.online_grids import Grids
 from pipeline.stream.heads.online_ridge import Ridge
 from pipeline.stream.heads.recent import RecentHeads
-from pipeline.stream.row_loops import add_multiple, dot, goal, inlined, loop, softmax
+from pipeline.stream.loops import add_multiple, dot, goal, inlined, loop, softmax
 from pipeline.stream.tile import SHORT_UNTIL, Tile
 
 # The first head sees only the linear neurons: with few weights, it follows a drift soonest.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.row_loops import TINY, goal, inlined, loop
+from pipeline.stream.loops import TINY, goal, inlined, loop
 from pipeline.stream.tile import Tile
 
 FADING = 0.999

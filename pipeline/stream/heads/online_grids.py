@@ -13,7 +13,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 from pipeline.numerics.simd import prefer_wide_vectors
 from pipeline.settings import Replay
-from pipeline.stream.row_loops import goal, inlined, loop, softmax, vectorised
+from pipeline.stream.loops import goal, inlined, loop, softmax, vectorised
 from pipeline.stream.scaling import CLIP
 from pipeline.stream.tile import Tile
 

@@ -8,7 +8,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
 from pipeline.settings import Replay
 from pipeline.stream.growth import LayerChange
-from pipeline.stream.row_loops import TINY, dot, goal, inlined, loop, softmax, vectorised
+from pipeline.stream.loops import TINY, dot, goal, inlined, loop, softmax, vectorised
 from pipeline.stream.tile import Tile
 
 _NORMALISED_RATE = 0.1
