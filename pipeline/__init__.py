@@ -7,9 +7,9 @@ is internal.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pipeline.api import moved_modules
 from pipeline.errors import InputError
 from pipeline.settings import Data, Fit, Reading, Replay, Sweep, Workflow
+from pipeline.store.migrations import moved_modules
 
 if TYPE_CHECKING:
     from pipeline.api.estimators import ELMClassifier, ELMRegressor

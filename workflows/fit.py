@@ -45,6 +45,7 @@ def workflow(
     test_after: str | float | None = None,
     folds: int | None = None,
     keep_wild: bool = False,
+    loss: str = "auto",
 ) -> Workflow:
     settings = dict(locals())
     of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time")

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from dask.base import compute
 from dask.delayed import delayed
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.api import inputs, learning_state, old_pickles
+from pipeline.api import inputs
 from pipeline.api.collections import Partitions
-from pipeline.api.learning import Learned, Task, Waiting
-from pipeline.cli import command
+from pipeline.api.estimator_task import Encode, EstimatorTask
+from pipeline.api.learning import EstimatorState, FirstBatches, FittedState
 from pipeline.data import unseen, words
 from pipeline.data.column import MAX_CLASSES
 from pipeline.errors import InputError
@@ -26,16 +26,107 @@ from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit, solver_of
 from pipeline.store import schema
-from pipeline.system import storage
-from pipeline.system.in_process import InProcess
+from pipeline.store.migrations import old_pickles
+from pipeline.system.passes import InProcess
 from pipeline.system.redaction import printable
 
-_Encode = Callable[[HostArray], HostArray]
 _Finish = Callable[[Predictor, HostArray], HostArray]  # of scores
 
 
-class _Elm(BaseEstimator):  # type: ignore[misc]
-    _state: Learned | Waiting
+class _Elm(inputs.TableEstimator):
+    """The regressor and the classifier differ only in how they take their targets."""
+
+    _state: EstimatorState
+
+    def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
+        if not self.__sklearn_is_fitted__():
+            step = self._step()
+            if not solver_of(step.solver).keeps_gram:
+                raise InputError(
+                    f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
+                )
+            step = replace(step, solver="exact", grids=0)
+            return self._start(X, y, classes, weights, step, wait=True)
+        state = self._state
+        if isinstance(state, FittedState) and state.has_other_terms:
+            _warn(
+                "partial_fit goes on with the dense layer alone, and drops the grids that fit "
+                "chose. To keep them, call fit on all rows."
+            )
+        for rows, targets, own in inputs.batches(inputs.partitioned(X), y, weights):
+            rows, targets = self._checked(rows, targets, reset=False)
+            table = state.task.read(rows, self._encoder()(targets), state.columns, own)
+            sums = state.sums if isinstance(state, FittedState) else None
+            if sums and (new := unseen.names(sums.blocks.raw.features.category_levels, table)):
+                _warn(f"New since the first batches, so not told apart: {words.listed(new)}")
+            state = state.including(table)
+            _warn(*state.doubts)
+        self._state = state
+        return self
+
+    def _start(self, X: Any, y: Any, classes: Any, weights: Any, step: Fit, wait: bool) -> Self:
+        vars(self).pop("_state", None)
+        X = inputs.partitioned(X)
+        lazy = isinstance(X, Partitions)
+        first, targets, _ = next(inputs.batches(X, y, None))
+        first, targets = self._checked(first, targets, reset=True)
+        task = self._task(step, targets, _distinct(X, y) if lazy and classes is None else classes)
+        encode = self._encoder()
+        table = task.read(first, encode(targets), () if lazy else None, None if lazy else weights)
+        if lazy:
+            with task.ingested(X, y, weights, encode, table.columns) as (whole, folder):
+                self._state = FittedState.out_of_core(task, whole, folder)
+        elif wait:
+            self._state = FirstBatches.unless_enough(task, table)
+        else:
+            if weights is not None:
+                _check_weighing(task, np.asarray(table.held))
+            self._state = FittedState.of(task, table, InProcess())
+        _warn(*self._state.doubts)
+        used = self._state.predictor.inputs if isinstance(self._state, FittedState) else ()
+        unused = (column for column in self._state.columns if column.name not in used)
+        if left_out := [c.name for c in unused if c.identifier or c.kind == "ignored"]:
+            _warn(f"Left out as lists, bytes or identifiers: {words.listed(left_out)}")
+        return self
+
+    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, HostArray]:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        X, y = inputs.checked(self, X, reset), _unwrapped(y)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        check_consistent_length(X, y)
+        return X, y
+
+    def _apply(self, X: Any, finish: _Finish) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return inputs.applied(self, self._state.predictor, partial(_finished, finish), X)
+
+    def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
+        raise NotImplementedError
+
+    def _encoder(self) -> Encode:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__(), version=schema.VERSION)
+        return state | ({"_state": self._state.as_plain()} if "_state" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state := old_pickles.estimator(state))
+        if "_state" in state:
+            self._state = EstimatorState.restored(state["_state"])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+
+class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
+    """This estimator predicts one or several values. Its parameters are those of `Fit`."""
+
+    __module__ = "pipeline"  # where pickles look for it
 
     def __init__(
         self,
@@ -55,124 +146,9 @@ class _Elm(BaseEstimator):  # type: ignore[misc]
         grids: int | str | None = None,
         refine: int | None = None,
         keep_wild: bool = False,
+        loss: str = "auto",
     ) -> None:
         self._keep(locals())
-
-    def _keep(self, parameters: Mapping[str, Any]) -> None:
-        for name in parameters.keys() - {"self"}:
-            setattr(self, name, parameters[name])
-
-    def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
-        if not self.__sklearn_is_fitted__():
-            step = self._step()
-            if not solver_of(step.solver).keeps_gram:
-                raise InputError(
-                    f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
-                )
-            step = replace(step, solver="exact", grids=0)
-            return self._start(X, y, classes, weights, step, wait=True)
-        state = self._state
-        if isinstance(state, Learned) and state.has_other_terms:
-            message = (
-                "partial_fit goes on with the dense layer alone, and drops the grids that fit "
-                "chose. To keep them, call fit on all rows."
-            )
-            warnings.warn(message, stacklevel=3)
-        for rows, targets, own in inputs.batches(inputs.partitioned(X), y, weights):
-            rows, targets = self._checked(rows, targets, reset=False)
-            table = state.task.read(rows, self._encoder()(targets), state.columns, own)
-            sums = state.sums if isinstance(state, Learned) else None
-            if sums and (new := unseen.names(sums.blocks.raw.features.category_levels, table)):
-                message = f"New since the first batches, so not told apart: {words.listed(new)}"
-                warnings.warn(printable(message), stacklevel=3)
-            state = state.including(table)
-            for note in state.doubts if isinstance(state, Learned) else ():
-                warnings.warn(printable(note), stacklevel=3)
-        self._state = state
-        return self
-
-    def _start(self, X: Any, y: Any, classes: Any, weights: Any, step: Fit, wait: bool) -> Self:
-        if self.__sklearn_is_fitted__():
-            del self._state
-        X = inputs.partitioned(X)
-        lazy = isinstance(X, Partitions)
-        first, targets, _ = next(inputs.batches(X, y, None))
-        first, targets = self._checked(first, targets, reset=True)
-        task = self._task(step, targets, _distinct(X, y) if lazy and classes is None else classes)
-        if lazy:
-            columns = task.read(first, self._encoder()(targets), ()).columns
-            cache = storage.place(command.usual_cache())
-            self._state = task.learned_from(X, y, weights, self._encoder(), columns, cache)
-        else:
-            table = task.read(first, self._encoder()(targets), None, weights)
-            if weights is not None and not wait:
-                _check_weighing(task, np.asarray(table.held))
-            self._state = (
-                Waiting(task, table).settled() if wait else task.learned(table, InProcess())
-            )
-        for note in self._state.doubts if isinstance(self._state, Learned) else ():
-            warnings.warn(printable(note), stacklevel=3)
-        used = self._state.predictor.inputs if isinstance(self._state, Learned) else ()
-        unused = (column for column in self._state.columns if column.name not in used)
-        if left_out := [c.name for c in unused if c.identifier or c.kind == "ignored"]:
-            message = f"Left out as lists, bytes or identifiers: {words.listed(left_out)}"
-            warnings.warn(printable(message), stacklevel=3)
-        return self
-
-    def _step(self) -> Fit:
-        settings = self.get_params()
-        seed = settings.pop("random_state")
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        return Fit(**settings, seed=seed)
-
-    def _checked(self, X: Any, y: Any, reset: bool) -> tuple[Any, HostArray]:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        X, y = inputs.checked(self, X, reset), _unwrapped(y)
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        check_consistent_length(X, y)
-        return X, y
-
-    def _apply(self, X: Any, finish: _Finish) -> Any:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return inputs.applied(self, self._state.predictor, partial(_finished, finish), X)
-
-    def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
-        raise NotImplementedError
-
-    def _encoder(self) -> _Encode:
-        raise NotImplementedError
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__(), _version=schema.VERSION)
-        if "_state" in state:
-            state["_state"] = learning_state.as_plain(self._state)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state) if "_version" in state else old_pickles.estimator(state)
-        state.pop("_version", None)
-        if "_state" in state:
-            state["_state"] = learning_state.restored(state["_state"])
-        super().__setstate__(state)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_state")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
-
-class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
-    """An extreme learning machine for one or several targets. Its parameters are those of `Fit`."""
-
-    __module__ = "pipeline"  # where pickles look for it
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._partial_fit(X, y, (), sample_weight)
@@ -184,11 +160,11 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         predictions = self._apply(X, Predictor.predictions)
         return predictions[:, 0] if self._flat else predictions
 
-    def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
+    def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
         self._flat = y.ndim == 1
-        return Task(step, y[0].size if y.ndim > 1 else 1, None)
+        return EstimatorTask(step, y[0].size if y.ndim > 1 else 1, None)
 
-    def _encoder(self) -> _Encode:
+    def _encoder(self) -> Encode:
         return partial(check_array, ensure_2d=False, dtype=float, input_name="y")
 
     def __sklearn_tags__(self) -> Any:
@@ -198,7 +174,7 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
 
 
 class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
-    """An extreme learning machine for two or more classes. Its parameters are those of `Fit`."""
+    """This estimator tells two or more classes apart. Its parameters are those of `Fit`."""
 
     __module__ = "pipeline"  # where pickles look for it
 
@@ -247,7 +223,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         return super().score(X, _unwrapped(y), sample_weight)
 
-    def _task(self, step: Fit, y: HostArray, classes: Any) -> Task:
+    def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
         check_classification_targets(y)
         self.classes_ = np.unique(y if classes is None else _unwrapped(classes))
         if not 2 <= (count := len(self.classes_)) <= MAX_CLASSES:
@@ -257,13 +233,19 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
             step = replace(
                 step, class_weights=dict(zip(codes.tolist(), given.values(), strict=True))
             )
-        return Task(step, 1, count)
+        return EstimatorTask(step, 1, count)
 
-    def _encoder(self) -> _Encode:
+    def _encoder(self) -> Encode:
         return partial(_codes, self.classes_)
 
 
-def _check_weighing(task: Task, rows: HostArray) -> None:
+def _warn(*notes: str) -> None:
+    """Warn of each note at the line that called `fit` or `partial_fit`."""
+    for note in notes:
+        warnings.warn(printable(note), stacklevel=4)
+
+
+def _check_weighing(task: EstimatorTask, rows: HostArray) -> None:
     """Refuse weights that leave nothing to learn. They are the last column of the rows."""
     if not len(weighing := rows[rows[:, -1] > 0]):
         raise InputError("Every sample weight is zero. Give some rows more.")

@@ -1,7 +1,7 @@
 """How the estimators and the transformer check their inputs, and apply a model to them."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from dask.base import compute, is_dask_collection
 from scipy.sparse import issparse
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from pipeline.api import sparse
@@ -18,11 +19,30 @@ from pipeline.data.parsing import frames
 from pipeline.errors import InputError
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Reading
+from pipeline.settings import Fit, Reading
 from pipeline.system.redaction import printable
 
 # From a predictor and a block of its table, to the answers for those rows.
 Answer = Callable[[Predictor, HostArray], HostArray]
+
+
+class TableEstimator(BaseEstimator):  # type: ignore[misc]
+    """The estimators and the transformer take the settings of `Fit`, and tables with gaps."""
+
+    def _keep(self, parameters: Mapping[str, Any]) -> None:
+        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+
+    def _step(self) -> Fit:
+        settings = self.get_params()
+        seed = settings.pop("random_state")
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Fit(**settings, seed=seed)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
 
 
 def checked(estimator: Any, X: Any, reset: bool) -> Any:

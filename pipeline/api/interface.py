@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
-from pipeline.api import old_pickles, pickles
+from pipeline.api.pickles import RecordHolder
 from pipeline.cli import command
 from pipeline.cluster.workers import Workers
 from pipeline.data.parsing import frames
@@ -43,8 +43,8 @@ def run_workflow(
         return Attempt(workflow, places, workers, storage.place(out), overwrite).run()
 
 
-class StoredModel:
-    """The model of a step in a result store, or of the first step that has one.
+class StoredModel(RecordHolder):
+    """This is the model of a step in a result store, or of the first step that has one.
 
     It takes a pandas or Arrow table, whose columns it matches by name, or a matrix with the
     training table's columns in order, with or without the target.
@@ -54,16 +54,6 @@ class StoredModel:
 
     def __init__(self, store: _Path, step: str | None = None) -> None:
         _, self._record = models.read(storage.place(store), step)
-        self._predictor = Predictor.of(self._record)
-
-    def __getstate__(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "_predictor"}
-        return own | {"_record": pickles.of_record(self._record)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        plain = state.get("_record") or old_pickles.stored_model(state["_predictor"])
-        self._record = pickles.record(plain)
         self._predictor = Predictor.of(self._record)
 
     @property

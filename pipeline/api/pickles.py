@@ -3,75 +3,58 @@
 A pickle names no internal class, so it outlives changes to the code. The schema lists its fields.
 """
 
-from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import xarray as xr
 
-from pipeline.errors import InputError
-from pipeline.store import flat_models, leaves, models, schema
+from pipeline.model.predictor import Predictor
+from pipeline.store import model_groups, schema
+from pipeline.store.migrations import old_pickles
 from pipeline.store.model_groups import Groups
-from pipeline.store.models import ModelRecord
+from pipeline.store.models import ModelRecord, Provenance
 
 Plain = dict[str, Any]
 
 
-def of_record(record: ModelRecord) -> Plain:
-    return {
-        "version": schema.VERSION,
-        "model": of_model(record.model),
-        "dataset": _of_dataset(record.dataset),
-        "forms": [of_object(form, schema.FORM) for form in record.forms],
-        "targets": record.targets,
-        "missing": record.missing,
-    }
+class RecordHolder:
+    """A subclass predicts by the model in its `_record`, which is pickled as plain values."""
 
+    _record: ModelRecord
 
-def record(plain: Plain) -> ModelRecord:
-    check_version(plain)
-    forms = models.forms(plain["forms"])
-    about = _dataset(plain["dataset"] if plain["version"] >= 3 else plain["model"])
-    return ModelRecord(model(plain), forms, plain["targets"], plain["missing"], about)
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor.of(self._record)
+
+    def __getstate__(self) -> Plain:
+        state = {name: value for name, value in vars(self).items() if name != "_predictor"}
+        if record := state.get("_record"):
+            state["_record"] = vars(record) | {
+                "version": schema.VERSION,
+                "model": of_model(record.model),
+                "forms": [schema.taken(schema.FORM, form) for form in record.forms],
+                "dataset": record.dataset.to_dict("array"),
+                "provenance": asdict(record.provenance),
+            }
+        return state
+
+    def __setstate__(self, state: Plain) -> None:
+        vars(self).update(state := old_pickles.record_holder(state))
+        if plain := state.get("_record"):
+            self._record = ModelRecord(
+                model(plain["model"]),
+                forms=model_groups.forms(plain["forms"]),
+                targets=plain["targets"],
+                missing=plain["missing"],
+                dataset=xr.Dataset.from_dict(plain["dataset"]),
+                provenance=Provenance(**plain["provenance"]),
+            )
 
 
 def of_model(groups: Groups) -> Plain:
-    return {path: _of_dataset(group) for path, group in groups.items()}
+    return {path: group.to_dict("array") for path, group in groups.items()}
 
 
 def model(plain: Plain) -> Groups:
-    """Give the groups of the entry `model`, which was one dataset up to version 2."""
-    if plain["version"] >= 3:
-        return {path: _dataset(group) for path, group in plain["model"].items()}
-    flat = _dataset(plain["model"])
-    if "leaves" not in flat.attrs:
-        return flat_models.as_groups(flat)
-    state = flat[list({kind for _, kind, _ in flat.attrs["leaves"]})]
-    time = flat["time_column"].item() if "time_column" in flat else None
-    return leaves.serving(flat_models.as_groups(flat), state.assign_attrs(time=time))
-
-
-def _of_dataset(model: xr.Dataset) -> Plain:
-    def arrays(named: Mapping[Any, xr.DataArray]) -> Plain:
-        return {name: (array.dims, array.values) for name, array in named.items()}
-
-    return {
-        "variables": arrays(model.data_vars),
-        "coordinates": arrays(model.coords),
-        "attributes": model.attrs,
-    }
-
-
-def _dataset(plain: Plain) -> xr.Dataset:
-    return xr.Dataset(plain["variables"], plain["coordinates"], plain["attributes"])
-
-
-def of_object(value: object, entries: schema.Entries) -> Plain:
-    return {name: getattr(value, name) for name in entries}
-
-
-def check_version(plain: Plain) -> None:
-    if plain["version"] > schema.VERSION:
-        raise InputError(
-            f"This pickle has format version {plain['version']}, from a newer release, and this "
-            f"one reads up to {schema.VERSION}. Upgrade this package."
-        )
+    return {path: xr.Dataset.from_dict(group) for path, group in plain.items()}

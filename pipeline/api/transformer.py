@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.api import inputs, pickles
+from pipeline.api import inputs
 from pipeline.api.collections import Partitions
-from pipeline.api.learning import Task, all_training, dense_alone
-from pipeline.cli import command
+from pipeline.api.dense_sums import dense_alone
+from pipeline.api.estimator_task import EstimatorTask, all_training
+from pipeline.api.pickles import RecordHolder
 from pipeline.data.blocks import Blocks
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -21,8 +21,7 @@ from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.store.models import ModelRecord
-from pipeline.system import storage
-from pipeline.system.in_process import InProcess
+from pipeline.system.passes import InProcess
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.scaled import ScaledBlocks
@@ -33,7 +32,12 @@ from pipeline.terms.targets import ScaledTargets
 _CHOSEN = {"weights": "auto", "activation": "auto", "scaling": "auto", "plasticity": "cv"}
 
 
-class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class RandomFeatures(
+    RecordHolder,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    inputs.TableEstimator,  # type: ignore[misc]
+):
     """Map rows to the outputs of a dense random layer. Its parameters are those of `Fit`.
 
     Text, dates and gaps become standardised features first, as they do in a fit. With `linear`,
@@ -54,28 +58,24 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         plasticity: str | float | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.neurons, self.activation, self.weights = neurons, activation, weights
-        self.scaling, self.gamma, self.linear = scaling, gamma, linear
-        self.plasticity, self.random_state = plasticity, random_state
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure the inputs and draw the layer. `y` is not used."""
-        task, X = Task(self._step(), 1, None), inputs.partitioned(X)
+        task, X = EstimatorTask(self._step(), 1, None), inputs.partitioned(X)
         lazy = isinstance(X, Partitions)
         first = inputs.checked(self, X.parts[0].compute() if lazy else X, reset=True)
         # The blocks need a target that varies, and the rows' numbers will do.
         table = task.read(first, np.arange(len(first)), () if lazy else None)
         if lazy:
-            cache, numbers = storage.place(command.usual_cache()), np.arange(sum(X.lengths))
-            with task.ingested(X, numbers, None, np.asarray, table.columns, cache) as (whole, _):
+            numbers = np.arange(sum(X.lengths))
+            with task.ingested(X, numbers, None, np.asarray, table.columns) as (whole, _):
                 self._record = _drawn(task, whole)
         else:
             self._record = _drawn(task, table)
         self._predictor = Predictor.of(self._record)
-        neurons, features = (
-            self._record.model["dense"].sizes[name] for name in ("neuron", "feature")
-        )
-        self._n_features_out = neurons + features * self.linear
+        sizes = self._record.model["dense"].sizes
+        self._n_features_out = sizes["neuron"] + sizes["feature"] * self.linear
         return self
 
     def transform(self, X: Any) -> Any:
@@ -90,31 +90,13 @@ class RandomFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 f"{chosen[0]}={settings[chosen[0]]} is chosen by a target, and RandomFeatures has "
                 "none. Give it another value."
             )
-        seed = settings.pop("random_state")
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        return Fit(**settings, precision="float64", seed=seed).settled()
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: v for name, v in super().__getstate__().items() if name != "_predictor"}
-        return state | ({"_record": pickles.of_record(self._record)} if "_record" in state else {})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_record" in state:
-            self._record = pickles.record(state["_record"])
-            self._predictor = Predictor.of(self._record)
+        return replace(super()._step(), precision="float64").settled()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_record")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
 
-
-def _drawn(task: Task, table: Table) -> ModelRecord:
+def _drawn(task: EstimatorTask, table: Table) -> ModelRecord:
     """Describe the layer as a model whose output weights are 0."""
     if table.rows < 2:
         raise InputError("X has 1 sample. Give it at least two.")

@@ -159,7 +159,7 @@ def _of_held(function: Callable[[Any], Any], keys: list[_Key], dask_worker: Any)
 def _pack(value: Any) -> tuple[bool, bytes]:
     try:
         return True, packing.packed(value)
-    except packing.Foreign:
+    except packing.Unpackable:
         return False, cloudpickle.dumps(value)
 
 

@@ -1,7 +1,7 @@
 """A profile is a small summary of one column's training values, to compare new rows with."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,6 +94,11 @@ def variables(columns: Sequence[Column], sample: HostArray, names: Iterable[str]
         for position, column in enumerate(columns)
         if column.name in wanted
     }
+    return laid_out(made)
+
+
+def laid_out(made: Mapping[str, Profile]) -> xr.Dataset:
+    """Put the profiles of these columns end to end, as a store holds them."""
     owners = np.repeat(np.array(list(made), object), [len(p.marks) for p in made.values()])
     counts = np.vstack([np.column_stack([p.below, p.at]) for p in made.values()])
     return xr.Dataset(
@@ -107,7 +112,7 @@ def variables(columns: Sequence[Column], sample: HostArray, names: Iterable[str]
 
 
 def stored(step: xr.Dataset) -> dict[str, Profile]:
-    """Read a step's profiles, by their columns' names. An older store has none."""
+    """Read a step's profiles, by their columns' names."""
     if "profile_rows" not in step:
         return {}
     names, levels, marks, counts = (

@@ -10,7 +10,7 @@ import xarray as xr
 from pipeline.data import profile
 from pipeline.data.column import Column
 from pipeline.data.profile import Profile
-from pipeline.evaluating import older_stores, rounding, shifts
+from pipeline.evaluating import rounding, shifts
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.shifts import Shift
 from pipeline.numerics.arrays import HostArray
@@ -26,12 +26,12 @@ _MOST_NOTES = 20
 def measured(passes: Passes, record: ModelRecord, rows: NewRows) -> dict[str, dict[str, Any]]:
     """Give the `score` of each input, whether it is `flagged`, and if so the `reason`."""
     sample, found = rows.sample(passes, _COMPARED_ROWS), {}
-    profiles, scalings = profile.stored(record.dataset), older_stores.scalings(record)
+    profiles, moments = profile.stored(record.dataset), {}
+    if "profile_moments" in record.dataset:
+        moments = dict(zip(profiles, record.dataset["profile_moments"].values, strict=True))
     for form, column, values in zip(record.forms, rows.columns, sample.T, strict=False):
-        if form.name in profiles:
-            found[form.name] = shifts.worst(_shifts(profiles[form.name], column, values))
-        elif form.name in scalings:
-            found[form.name] = shifts.worst(scalings[form.name].shifts(column, values))
+        if before := profiles.get(form.name):
+            found[form.name] = shifts.worst(_shifts(before, moments.get(form.name), column, values))
     return {
         name: {"score": shift.score, "flagged": shift.flagged}
         | ({"reason": shift.reason} if shift.flagged else {})
@@ -54,14 +54,17 @@ def notes(drift: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
 
 
 def caveat(model: xr.Dataset, drift: Mapping[str, Any]) -> Iterator[str]:
-    """Say so if the model is too old for a full comparison."""
+    """Say so if the model keeps too little for a full comparison."""
     if not drift:
         yield "Drift is not measured: this model keeps no summary of its rows. Train it again."
-    elif "profile_rows" not in model:
-        yield "This store is of an older format, so drift is judged by ranges, means and shares."
+    elif "profile_moments" in model:
+        yield "This model kept no sample of rows, so drift is judged by ranges, means and shares."
 
 
-def _shifts(before: Profile, column: Column, values: HostArray) -> Iterator[Shift]:
+def _shifts(
+    before: Profile, moments: HostArray | None, column: Column, values: HostArray
+) -> Iterator[Shift]:
+    """Compare a column with its profile, which is a coarse one if it comes with `moments`."""
     yield shifts.of_gaps((before.gaps, before.gaps + before.present), values)
     present = values[~np.isnan(values)]
     if column.text:
@@ -70,6 +73,9 @@ def _shifts(before: Profile, column: Column, values: HostArray) -> Iterator[Shif
         yield from shifts.of_categories(*listed, column, values)
         yield _of_rare(before, present)
     elif len(before.marks) > 1 and before.present and len(present):
+        if moments is not None:
+            yield from shifts.of_spread(before.present, before.marks[:2], moments, present)
+            return
         slack = rounding.slack(before, present)
         # A change of units leaves zeros as they are, so a column's many zeros could hide it.
         if column.kind != "boolean":

@@ -24,7 +24,7 @@ UNCOMPARED = frozenset(
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class TargetStatistics:
     """The task, and the training targets' statistics that baselines and scales come from."""
 
     task: Task
@@ -32,7 +32,7 @@ class Yardstick:
     scale: HostArray | None
 
     @classmethod
-    def of(cls, model: xr.Dataset, whole: Score) -> "Yardstick":
+    def of(cls, model: xr.Dataset, whole: Score) -> "TargetStatistics":
         """Where the store lacks the targets' mean, take that of the new rows."""
         if isinstance(main := whole.main, ValueScore):
             task, own = Task.REGRESSION, main.weighted.mean

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipeline.data.parsing import frames
-from pipeline.evaluating.labelled import Labelled, Wanted
+from pipeline.evaluating.labelled import LabelledColumns, LabelledRows
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.verdict import Verdict
 from pipeline.model.predictor import Predictor
@@ -16,9 +16,11 @@ def evaluated(
     record: ModelRecord, predictor: Predictor, table: Any, by: str | int | None
 ) -> dict[str, Any]:
     """Give the model's entry in the command's --json, with `rows`, `drift` and `notes`."""
-    wanted = Wanted.of(record, predictor.expected, frames.header(table), by)
+    wanted = LabelledColumns.of(record, predictor.expected, frames.header(table), by)
     rows = NewRows(frames.table(table, Reading(missing=predictor.missing), wanted.expected))
-    verdict = Verdict.reached(InProcess(), [record], [Labelled.of(record, predictor, wanted, rows)])
+    verdict = Verdict.reached(
+        InProcess(), [record], [LabelledRows.of(record, predictor, wanted, rows)]
+    )
     (model,) = verdict.models
     return {
         "rows": verdict.rows,

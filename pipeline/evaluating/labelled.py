@@ -26,7 +26,7 @@ _NEVER = float(np.log(np.finfo(float).eps))
 
 
 @dataclass(frozen=True)
-class Wanted:
+class LabelledColumns:
     """The columns to read from a file: a model's inputs, and these positions among its forms."""
 
     expected: Expected
@@ -38,7 +38,7 @@ class Wanted:
     @classmethod
     def of(
         cls, record: ModelRecord, inputs: Expected, header: Header, by: str | int | None = None
-    ) -> "Wanted":
+    ) -> "LabelledColumns":
         """Add to the inputs the targets, the column `by`, and the weights and groups if given."""
         names, forms = names_in(header, inputs), list(inputs.forms)
         known = [form.name for form in forms]
@@ -62,23 +62,23 @@ class Wanted:
         elif by is not None:
             position = len(forms)
             forms.append(Form(names[place], "empty"))
-        trained = Provenance.of(record.dataset)
+        trained = record.provenance
         beside = read(trained.weight), read(trained.groups), position
         targets = [known.index(name) for name in _target_names(record)]
         return cls(replace(inputs, forms=tuple(forms)), tuple(targets), *beside)
 
 
 @dataclass(frozen=True)
-class Answers:
+class ScoredRows:
     """A model's scores for some rows, before its link, with what the rows say is true."""
 
     scores: HostArray  # rows × outputs
     y: HostArray  # rows × outputs, where a class is 0s with one 1. NaN if the row has no target
     weights: HostArray | None
 
-    def __getitem__(self, rows: HostArray) -> "Answers":
+    def __getitem__(self, rows: HostArray) -> "ScoredRows":
         weights = None if self.weights is None else self.weights[rows]
-        return Answers(self.scores[rows], self.y[rows], weights)
+        return ScoredRows(self.scores[rows], self.y[rows], weights)
 
     @property
     def usable(self) -> HostArray:
@@ -87,20 +87,20 @@ class Answers:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledRows:
     """A model, and labelled rows that were read for it."""
 
     predictor: Predictor
     rows: NewRows
-    wanted: Wanted
+    wanted: LabelledColumns
     codes: HostArray | None  # of the classes, in the order of the model's outputs
     margins: Margins | None
     long: tuple[int, ...]  # the columns whose whole numbers are told apart only by their codes
 
     @classmethod
     def of(
-        cls, record: ModelRecord, predictor: Predictor, wanted: Wanted, rows: NewRows
-    ) -> "Labelled":
+        cls, record: ModelRecord, predictor: Predictor, wanted: LabelledColumns, rows: NewRows
+    ) -> "LabelledRows":
         """Refuse rows that have no labels, or a class that the model does not know."""
         columns, codes, margins = rows.columns, None, None
         for target in (columns[position] for position in wanted.targets):
@@ -124,7 +124,7 @@ class Labelled:
         if trained.weight and self.wanted.weight is None:
             yield f"No figure is weighted, as the data lacks the weights {trained.weight!r}."
 
-    def read(self, block: range, gpu: bool) -> tuple[Answers, HostArray]:
+    def read(self, block: range, gpu: bool) -> tuple[ScoredRows, HostArray]:
         """Predict a block. Also give its rows, with a code for each long whole number."""
         rows = exact = self.rows.read(block)
         if self.long:
@@ -141,7 +141,7 @@ class Labelled:
                 f"The weight column {name!r} holds {np.nanmin(weights):g}. "
                 "Make every weight 0 or more."
             )
-        return Answers(scores, y, weights), exact
+        return ScoredRows(scores, y, weights), exact
 
 
 def code_of(column: Column, value: Any) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.evaluating import paired
-from pipeline.evaluating.labelled import Answers, Labelled
+from pipeline.evaluating.labelled import LabelledRows, ScoredRows
 from pipeline.evaluating.slices import Slices
 from pipeline.numerics.arrays import Array, HostArray
 from pipeline.objectives.objective import Objective
@@ -30,28 +30,28 @@ Parts = Sequence[Score | None]
 
 
 @dataclass(frozen=True)
-class Scores:
+class PartScores:
     """One model's scores. Those of two sets of rows add up."""
 
     whole: Parts  # of which there is one
     slices: Parts
     lots: Parts  # for a paired interval
 
-    def __add__(self, other: "Scores") -> "Scores":
+    def __add__(self, other: "PartScores") -> "PartScores":
         pairs = (self.whole, other.whole), (self.slices, other.slices), (self.lots, other.lots)
-        return Scores(*([paired.added(*both) for both in zip(*p, strict=True)] for p in pairs))
+        return PartScores(*([paired.added(*both) for both in zip(*p, strict=True)] for p in pairs))
 
 
 @dataclass(frozen=True)
 class ScorePass:
     """It scores every model on the rows that all of them can use."""
 
-    models: Sequence[Labelled]
+    models: Sequence[LabelledRows]
     means: Sequence[HostArray | None]  # of each model's training targets
     slices: Slices | None
     gpu: bool
 
-    def run(self, passes: Passes) -> list[Scores]:
+    def run(self, passes: Passes) -> list[PartScores]:
         table = self.models[0].rows.table
         cells = sum(model.predictor.row_cells for model in self.models)
         share = max(_SHORT_BLOCK, -(-table.rows // _BLOCKS))
@@ -65,7 +65,7 @@ class ScorePass:
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
         return iter(blocks)
 
-    def scored(self, block: range) -> list[Scores]:
+    def scored(self, block: range) -> list[PartScores]:
         read = [model.read(block, self.gpu) for model in self.models]
         usable = np.logical_and.reduce([answers.usable for answers, _ in read])
         rows, first = read[0][1], self.models[0]
@@ -80,11 +80,11 @@ class ScorePass:
         )
         members = [_members(np.where(usable, part, -1), count) for part, count in divisions]
         return [
-            Scores(*(self._parts(number, answers, each) for each in members))
+            PartScores(*(self._parts(number, answers, each) for each in members))
             for number, (answers, _) in enumerate(read)
         ]
 
-    def _parts(self, model: int, answers: Answers, members: Sequence[HostArray]) -> Parts:
+    def _parts(self, model: int, answers: ScoredRows, members: Sequence[HostArray]) -> Parts:
         margins, rows = self.models[model].margins, self.models[model].rows.table.rows
         if margins and rows > _MANY_ROWS and len(members) > 1:
             bits = max(_FEWEST_BITS, _BITS - len(members).bit_length())
@@ -116,7 +116,7 @@ def _members(parts: HostArray, count: int) -> list[HostArray]:
 
 def _score(
     objective: Objective,
-    answers: Answers,
+    answers: ScoredRows,
     margins: Margins | None,
     mean: HostArray | None,
     every: int | None,
@@ -136,5 +136,5 @@ def _score(
     return replace(score, main=main, ratios={**score.ratios, **errors})
 
 
-def _merged(first: Sequence[Scores], second: Sequence[Scores]) -> list[Scores]:
+def _merged(first: Sequence[PartScores], second: Sequence[PartScores]) -> list[PartScores]:
     return list(map(operator.add, first, second))

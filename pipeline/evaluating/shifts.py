@@ -6,6 +6,7 @@ Clopper-Pearson intervals, so few rows cannot raise a flag by chance. It must th
 so many rows cannot raise one by a trifle.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +15,13 @@ import numpy as np
 import scipy
 
 from pipeline.data.column import Column
+from pipeline.data.profile import ROUNDING
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.pooling import SEVERAL
 
-CHANCE = 1e-6  # that a share lies beyond one end of its interval
+_CHANCE = 1e-6  # that a share lies beyond one end of its interval
 _TOLERANCE = 0.2
+_MEAN_TOLERANCE = 0.25  # in standard deviations
 # Counts of rows, and how many they were counted among.
 Counts = tuple[Any, float]
 
@@ -75,6 +78,23 @@ def of_categories(
     ]
 
 
+def of_spread(rows: int, bounds: HostArray, moments: HostArray, values: HostArray) -> list[Shift]:
+    """Compare numbers with so many that lay within `bounds`, and had this mean and deviation.
+
+    The mean's move counts less what Bernstein's inequality allows each sample by chance.
+    """
+    (low, high), (mean, scale), surprise = bounds, moments, -math.log(_CHANCE)
+    outside = (abs(values - values.clip(low, high)) > ROUNDING * abs(bounds).max()).sum()
+    reach, sizes = max(high - mean, mean - low) / scale, (len(values), rows)
+    chance = sum(math.sqrt(2 * surprise / n) + 2 * reach * surprise / (3 * n) for n in sizes)
+    moved = max(0.0, float(abs(values.clip(low, high).mean() - mean) / scale - chance))
+    reason = f"its mean is {values.mean():.6g}, against {mean:.6g} in training"
+    return [
+        of_shares((0, rows), (outside, len(values)), lambda _: f"outside {low:.6g} to {high:.6g}"),
+        Shift(moved / _MEAN_TOLERANCE, reason),
+    ]
+
+
 def worst(shifts: Iterable[Shift]) -> Shift:
     """Give a column's largest score, with the reason of the first of its shifts that is flagged."""
     listed = list(shifts)
@@ -85,7 +105,7 @@ def worst(shifts: Iterable[Shift]) -> Shift:
 def _least(counts: HostArray, total: float) -> HostArray:
     """Give 2·asin √p, for the least share p that could have led to each count."""
     counts = np.clip(counts, 0, total)
-    share = scipy.special.betaincinv(np.maximum(counts, 1e-9), total - counts + 1, CHANCE)
+    share = scipy.special.betaincinv(np.maximum(counts, 1e-9), total - counts + 1, _CHANCE)
     return np.asarray(2 * np.arcsin(np.sqrt(np.where(counts > 0, share, 0))))
 
 

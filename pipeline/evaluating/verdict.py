@@ -9,13 +9,13 @@ import xarray as xr
 from pipeline.data import words
 from pipeline.errors import InputError
 from pipeline.evaluating import drift, figures, paired
-from pipeline.evaluating.figures import Yardstick
-from pipeline.evaluating.labelled import Labelled
-from pipeline.evaluating.score_pass import ScorePass, Scores
+from pipeline.evaluating.figures import TargetStatistics
+from pipeline.evaluating.labelled import LabelledRows
+from pipeline.evaluating.score_pass import PartScores, ScorePass
 from pipeline.evaluating.slices import Slices
 from pipeline.scoring import two_classes
 from pipeline.scoring.scores import Score
-from pipeline.store.models import ModelRecord, Provenance
+from pipeline.store.models import ModelRecord
 from pipeline.system.passes import Passes
 
 _OWN_BASELINE = (
@@ -32,24 +32,24 @@ _OTHER_POSITIVES = (
 class ModelVerdict:
     """One model's results."""
 
-    scores: Scores
+    scores: PartScores
     whole: Score
-    yardstick: Yardstick
+    statistics: TargetStatistics
     arrays: xr.Dataset
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, record: ModelRecord, labelled: Labelled, scores: Scores) -> "ModelVerdict":
+    def of(cls, record: ModelRecord, labelled: LabelledRows, scores: PartScores) -> "ModelVerdict":
         model, (whole,) = record.dataset, scores.whole
         if whole is None:
             raise InputError("No row has all of its targets and its weight. Give labelled rows.")
-        notes = [*labelled.notes(Provenance.of(model))]
+        notes = [*labelled.notes(record.provenance)]
         notes += [_OWN_BASELINE] * (figures.training(model, "mean") is None)
         arrays = figures.arrays(model, whole, labelled.margins)
-        return cls(scores, whole, Yardstick.of(model, whole), arrays, notes)
+        return cls(scores, whole, TargetStatistics.of(model, whole), arrays, notes)
 
     def figures(self) -> dict[str, float]:
-        return self.yardstick.figures(self.whole)
+        return self.statistics.figures(self.whole)
 
     @property
     def positive(self) -> Any:
@@ -63,7 +63,7 @@ class ModelVerdict:
         if slices:
             found["by"] = [
                 {"value": value, "rows": score.main.rows}
-                | figures.plain(self.yardstick.figures(score))
+                | figures.plain(self.statistics.figures(score))
                 for value, score in zip(slices.values, self.scores.slices, strict=True)
                 if score
             ]
@@ -85,7 +85,7 @@ class ModelVerdict:
         return {name: figures.plain(interval(name)) for name in names}
 
     def _without_each_lot(self) -> Iterator[dict[str, float]]:
-        return map(self.yardstick.figures, paired.leaving_out_each(self.scores.lots))
+        return map(self.statistics.figures, paired.leaving_out_each(self.scores.lots))
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Verdict:
         cls,
         passes: Passes,
         records: Sequence[ModelRecord],
-        models: Sequence[Labelled],
+        models: Sequence[LabelledRows],
         gpu: bool = False,
     ) -> "Verdict":
         first, slices = models[0], None

@@ -16,7 +16,7 @@ from pipeline.data.parsing.matching import matched, names_in
 from pipeline.data.sources import fingerprints, source, synthetic
 from pipeline.data.sources.source import Origin
 from pipeline.errors import InputError
-from pipeline.evaluating.labelled import Labelled, Wanted
+from pipeline.evaluating.labelled import LabelledColumns, LabelledRows
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.requirements import Requirement
 from pipeline.evaluating.verdict import Verdict
@@ -24,7 +24,7 @@ from pipeline.jobs import work
 from pipeline.model.predictor import Predictor
 from pipeline.scoring import metrics
 from pipeline.store import models
-from pipeline.store.models import ModelRecord, Provenance
+from pipeline.store.models import ModelRecord
 from pipeline.system import console, retries
 from pipeline.system.redaction import shown
 from pipeline.system.storage import Place
@@ -111,18 +111,18 @@ def _check(steps: Sequence[StoredStep], requirements: Sequence[Requirement]) -> 
 
 def _labelled(
     step: StoredStep, origin: Origin, by: str | None, scratch: Place, workers: Workers
-) -> tuple[Labelled, Sequence[str]]:
+) -> tuple[LabelledRows, Sequence[str]]:
     """Ingest the rows as one model reads them. Models that read them alike share the result."""
     predictor, places = step.predictor, None
     if origin.reading.missing is None:
         origin = replace(origin, reading=replace(origin.reading, missing=predictor.missing))
     header = _header(origin, predictor)
-    wanted = Wanted.of(step.record, predictor.expected, header, by)
+    wanted = LabelledColumns.of(step.record, predictor.expected, header, by)
     if origin.synthetic:
         places = tuple(place or 0 for place in matched(header, wanted.expected))
     console.say(f"Evaluating {step} on {origin.name}")
     read = source.ingested(origin, scratch, workers.spread, wanted.expected)
-    return Labelled.of(step.record, predictor, wanted, NewRows(read.table, places)), read.notes
+    return LabelledRows.of(step.record, predictor, wanted, NewRows(read.table, places)), read.notes
 
 
 def _header(origin: Origin, predictor: Predictor) -> Header:
@@ -145,7 +145,7 @@ def _seen_before(
 ) -> Iterator[str]:
     """Warn of a model that was made from this data. Only data of the same length is hashed."""
     for step in steps:
-        if (trained := Provenance.of(step.record.dataset)).data_rows == rows:
+        if (trained := step.record.provenance).data_rows == rows:
             known = replace(origin, files=fingerprints.known(origin.files, cache))
             if known.fingerprint == trained.fingerprint.partition(" ")[0]:
                 yield f"The model in {step} was trained on this data, so these figures flatter it."

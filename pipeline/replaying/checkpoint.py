@@ -18,7 +18,7 @@ from pipeline.model import learner_state
 from pipeline.replaying import continuing, timing
 from pipeline.replaying.replay_result import Run, Setup
 from pipeline.settings import Replay, described
-from pipeline.store import leaves, migrations, model_groups, models, schema, zarr_tree
+from pipeline.store import leaves, model_groups, schema, zarr_tree
 from pipeline.store.leaves import Leaves
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes, TargetCodes
@@ -79,10 +79,10 @@ class Checkpoint:
         name, data = step if step in replays else replays[0], tree.attrs["data"]
         group, settings = tree.children[name].dataset, tree.attrs["settings"]["steps"][name]
         classes = tuple(group["output"].values.tolist()) if data["classes"] else None
-        state = leaves.whole_state(tree.children[name], path)
+        state = tree.children[name].children[GROUP].to_dataset(inherit=False)
         model = model_groups.of_step(tree.children[name])
         features = feature_lists.stored(model["dense"])
-        forms = models.forms_for(model, tree.attrs["columns"])
+        forms = model_groups.forms_for(model, tree.attrs["columns"])
         heads = group["head"].values.tolist() if "head" in group.coords else []
         time = group.attrs.get("time")
         return cls(path, data["target"], classes, settings, features, forms, heads, time, state)
@@ -96,7 +96,7 @@ class Checkpoint:
         features = earlier_rows.features_as_before(problem.table, self.features, forms)
         uncased = [form.name for form in forms if form.kind == "category"]
         merged = continuing.merged_levels(features, problem, uncased + attributes.get("merged", []))
-        arrays = migrations.upgraded_leaves(leaves.unpacked(self.state))
+        arrays = leaves.unpacked(self.state)
         warm_up = int(arrays["tally.warm_up"])
         setup = Setup(step, features, warm_up, attributes["stated_range"], merged=merged)
         setup = replace(setup, notes=continuing.new_categories(setup, problem))

@@ -19,7 +19,7 @@ from pipeline.replaying.live import LiveReplay
 from pipeline.replaying.live_rows import RowReader
 from pipeline.replaying.replay_result import ReplayResult, Setup
 from pipeline.settings import Data, Reading, Replay, Workflow, described
-from pipeline.store import leaves, migrations, model_groups, schema, zarr_tree
+from pipeline.store import coarse_profiles, leaves, model_groups, schema, zarr_tree
 from pipeline.store.progress import Progress
 from pipeline.stream.ledger import Ledger
 from pipeline.system import storage
@@ -37,7 +37,7 @@ def opened(path: Place, name: str) -> LiveReplay:
     step = replace(step, start_from=None, overlap=None, partition_rows=None, predictions=False)
     columns = tuple(Column(**vars(form)) for form in stored.forms)
     features, names = Features.bound(stored.features, columns), [c.name for c in columns]
-    arrays = migrations.upgraded_leaves(leaves.unpacked(stored.state))
+    arrays = leaves.unpacked(stored.state)
     setup = Setup(step, features, int(arrays["tally.warm_up"]), stored.state.attrs["stated_range"])
     run = checkpoint.rebuilt(setup, arrays, stored.heads, stored.classes, stored.classes)
     run = replace(run, ledger=run.ledger or Ledger.after(run.tally.rows), in_place=True)
@@ -63,7 +63,10 @@ def save(live: LiveReplay, out: Place, overwrite: bool) -> None:
     result = ReplayResult(problem, run, (), None)
     step = result.dataset().assign(seconds=run.seconds)
     step.attrs |= {"peak_memory": None, "workers": "one process"}
-    groups = model_groups.with_model(STEP, step, result.model_groups() or {})
+    model = result.model_groups() or {}
+    if run.setup.step.scaling == "running":  # so its scales are statistics of the rows
+        step.update(coarse_profiles.of_scaling(model["dense"], columns, problem.rows, False))
+    groups = model_groups.with_model(STEP, step, model)
     state = checkpoint.dataset(run, problem)
     files = zarr_tree.encoded(groups | {f"{STEP}/{leaves.GROUP}": state})
     with Progress(out) as progress:

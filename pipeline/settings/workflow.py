@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from numbers import Real
 from os import PathLike, fspath
 from typing import Any
@@ -85,6 +85,10 @@ class Workflow:
         added = self.added_steps
         if not isinstance(added, list | tuple) or any(n not in [*self.steps] for n in added):
             raise refusal(self, "added_steps", "a list of names that are among the steps")
+        runs = (s.cells() if isinstance(s, Sweep) else [s] for s in self.steps.values())
+        losses = {step.loss for each in runs for step in each if isinstance(step, Fit)}
+        if self.data.task == "auto" and losses - {"auto"}:  # only a regression has a loss to name
+            object.__setattr__(self, "data", replace(self.data, task="regression"))
 
 
 def described(value: Any) -> Any:

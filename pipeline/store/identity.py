@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipeline.errors import InputError
-from pipeline.store import migrations, schema
+from pipeline.store.migrations import stores
 
 _LISTED = 6
 
@@ -27,17 +27,19 @@ def of(root: Mapping[str, Any]) -> dict[str, Any]:
 
 def differences_from_store(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
     """Compare the root attributes of a finished store, perhaps an older one, with a request's."""
-    settings = schema.filled_workflow(stored[migrations.AS_WRITTEN], asked["settings"])
-    return differences(of({**stored, "settings": settings}), of(asked))
+    settings = stores.as_understood_by(stored, asked["settings"])
+    return differences(of(stored), of({**asked, "settings": settings}))
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Put into words each way in which two runs' identities differ."""
     changed = before["fingerprint"] != now["fingerprint"]
     listed = _differences("", {**before, "fingerprint": None}, {**now, "fingerprint": None})
     return ["the data has changed"] * changed + list(listed)
 
 
 def refusal(holder: str, found: list[str]) -> InputError:
+    """Make the error for a place that holds another run, with the first of its differences."""
     more = f"; and {len(found) - _LISTED} more" * (len(found) > _LISTED)
     return InputError(
         f"{holder} that differs from this one: {'; '.join(found[:_LISTED])}{more}. "

@@ -13,11 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.store import schema
-from pipeline.store.model_groups import LEARNER, Groups
-from pipeline.system.storage import Place
 
 GROUP = "state"  # the child of a replay's group that holds them
 
@@ -26,6 +23,7 @@ _Tree = TypeVar("_Tree")
 
 
 def of(tree: object, entries: schema.Entries) -> dict[str, HostArray]:
+    """Take from a tree the leaves that these entries name."""
     return {name: np.asarray(_found(tree, name)) for name in entries}
 
 
@@ -44,7 +42,7 @@ def restored(entries: schema.Entries, leaves: Leaves, before: _Tree, now: _Tree)
             value = np.pad(leaves[name], room)
         else:
             value = leaves[name].item()
-        now = _replaced(now, _path(name), value)
+        now = _replaced(now, name.split(".")[1:], value)
     return now
 
 
@@ -60,44 +58,12 @@ def packed(leaves: Leaves) -> xr.Dataset:
 
 
 def unpacked(state: xr.Dataset) -> dict[str, HostArray]:
+    """Take apart what `packed` joined."""
     rest, leaves = {kind: state[kind].values for _, kind, _ in state.attrs["leaves"]}, {}
     for name, kind, shape in state.attrs["leaves"]:
         values, rest[kind] = np.split(rest[kind], [math.prod(shape)])
         leaves[name] = values.reshape(shape).copy()
     return leaves
-
-
-def whole_state(step: xr.DataTree, path: Place) -> xr.Dataset:
-    """Give a replay's packed state, unless it is damaged. Zarr reads a lost chunk as zeros."""
-    state = step.children[GROUP].to_dataset(inherit=False)
-    if _digest(state) != state.attrs["digest"]:
-        raise InputError(f"The learner in {path} is damaged. Start from a whole copy.")
-    return state
-
-
-def with_learner(model: Groups, store: xr.DataTree, name: str, path: Place) -> Groups:
-    """Add a replay's whole learner to its model. In version 1 the last layer was all it served."""
-    step = store.children[name]
-    if GROUP not in step.children or store.attrs["format_version"] == 1:
-        return model
-    leaves = unpacked(whole_state(step, path))
-    state = packed({n: a for n, a in leaves.items() if not n.startswith(("tally.", "ledger."))})
-    state.attrs |= {
-        "replay": schema.picked(schema.SETTINGS["Replay"], store.attrs["settings"]["steps"][name]),
-        "heads": step.dataset["head"].values.tolist() if "head" in step.coords else [],
-        # A row's time tells which labels have arrived for it.
-        "time": step.attrs["time"] if "learner.turns" in leaves else None,
-    }
-    return serving(model, state)
-
-
-def serving(model: Groups, state: xr.Dataset) -> Groups:
-    """Give the groups of a replay's model that answers by this packed learner."""
-    root, time = model[""], state.attrs["time"]
-    classes = None if root.attrs["objective"] == "squared" else root.sizes["output"]
-    learner = state.assign(input_mean=model["dense"]["input_mean"]).assign_attrs(classes=classes)
-    inputs = [*root.attrs["inputs"], *([time] if time else [])]
-    return model | {"": root.assign_attrs(inputs=inputs), LEARNER: learner}
 
 
 def _digest(state: xr.Dataset) -> str:
@@ -106,12 +72,8 @@ def _digest(state: xr.Dataset) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-def _path(leaf: str) -> list[str]:
-    return schema.RENAMED_LEAVES.get(leaf, leaf).split(".")[1:]
-
-
 def _found(tree: object, leaf: str) -> Any:
-    return reduce(getattr, _path(leaf), tree)
+    return reduce(getattr, leaf.split(".")[1:], tree)
 
 
 def _replaced(owner: Any, path: Sequence[str], value: Any) -> Any:

@@ -1,12 +1,14 @@
-"""A model is stored as a tree of groups below its step's, with a digest that shows any damage."""
+"""A model is stored as a tree of groups below its step's, and names the columns that it reads."""
 
-import hashlib
-import json
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import xarray as xr
 
-from pipeline.numerics.arrays import HostArray
+from pipeline.data import words
+from pipeline.data.column import Form
+from pipeline.store import schema
 
 # A model's groups by their paths. Its own is "", and each term's is the name of its kind.
 Groups = dict[str, xr.Dataset]
@@ -34,21 +36,16 @@ def of_step(step: xr.DataTree) -> Groups:
 
 def with_model(name: str, step: xr.Dataset, model: Groups) -> Groups:
     """Give a step's own group and its model's, by their paths in the store."""
-    return {name: step.assign_attrs(digest=digest(model))} | nested(f"{name}/{MODEL}", model)
+    return {name: step} | nested(f"{name}/{MODEL}", model)
 
 
-def digest(groups: Groups) -> str:
-    """Hash all of a model's arrays and attributes."""
-    parts = []
-    for path, group in sorted(groups.items()):
-        names = sorted(map(str, group.variables))
-        parts.append([path, group.attrs, names, of_arrays(group[name].values for name in names)])
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+def forms_for(model: Groups, columns: Sequence[Mapping[str, Any]]) -> list[Form]:
+    """Build the forms under the model's own names. A continued replay keeps its first spelling."""
+    built, own = forms(columns), list(dict.fromkeys(model[""].attrs["inputs"]))
+    names = dict(zip(words.found([form.name for form in built], own), own, strict=True))
+    return [replace(form, name=names.get(place, form.name)) for place, form in enumerate(built)]
 
 
-def of_arrays(arrays: Iterable[HostArray]) -> str:
-    hashed = hashlib.sha256()
-    for values in arrays:
-        is_float = values.dtype.kind == "f"  # and -0.0 may come back as 0.0
-        hashed.update((values + 0).tobytes() if is_float else repr(values.tolist()).encode())
-    return hashed.hexdigest()
+def forms(columns: Sequence[Mapping[str, Any]]) -> list[Form]:
+    """Build the form of each column that a store or a pickle describes."""
+    return [Form(**schema.picked(schema.FORM, column)) for column in columns]

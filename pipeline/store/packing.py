@@ -22,7 +22,7 @@ _TREE = "tree"
 _CONTAINERS: dict[str, Callable[[Any], Any]] = {"list": list, "tuple": tuple, "dict": dict}
 
 
-class Foreign(TypeError):
+class Unpackable(TypeError):
     """Only a pickle could hold it."""
 
 
@@ -91,7 +91,7 @@ def _tree(value: Any, arrays: list[HostArray], with_tables: bool = False) -> Any
     if kind.__module__.startswith("pipeline.") and is_dataclass(kind):
         parts = each(getattr(value, field.name) for field in fields(kind))
         return [f"{kind.__module__}:{kind.__name__}", parts]
-    raise Foreign(kind)
+    raise Unpackable(kind)
 
 
 def _value(tree: Any, arrays: Mapping[str, HostArray]) -> Any:
@@ -112,7 +112,7 @@ def _value(tree: Any, arrays: Mapping[str, HostArray]) -> Any:
     # A worker that has just joined may not have imported it yet.
     kind = vars(import_module(module)).get(name) if module.startswith("pipeline.") else None
     if not (isinstance(kind, type) and is_dataclass(kind)):
-        raise Foreign(tag)
+        raise Unpackable(tag)
     value = object.__new__(kind)
     for field, part in zip(fields(kind), parts, strict=True):
         object.__setattr__(value, field.name, part)

@@ -1,8 +1,8 @@
 """What a result store and a pickled estimator hold, and the format version that added each entry.
 
 Readers take their names from these tables, never from the fields of a class. To store something
-new, add a line with `Added`. To change what an entry means, raise `VERSION` and add a step to
-`migrations`. The tests fail if the code writes anything that is not listed here.
+new, add a line with `Added`. To rename an entry or change what it means, raise `VERSION` and add a
+step to `migrations`. The tests fail if the code writes anything that is not listed here.
 """
 
 from collections.abc import Mapping
@@ -19,8 +19,6 @@ class Added:
 
     version: int
     lacking: Any = None  # what a store means by lacking it
-    # Other values of a setting for which such a store counts as finished, as a new default.
-    also_finishes: tuple[Any, ...] = ()
 
 
 Entries = dict[str, Added | None]
@@ -86,15 +84,16 @@ SETTINGS: dict[str, Entries] = {
 
 # What describes a model's training rows, for comparing new ones with. No prediction needs it.
 TRAINING_ROWS: Entries = {
-    **{f"profile_{part}": Added(2) for part in ("column", "level", "value", "rows")},
+    **{f"profile_{part}": Added(2) for part in ("column", "level", "value", "rows", "moments")},
     "target_mean": Added(2),
     "target_scale": Added(2),
 }
 
 # The attributes of a replay's group `state`. Version 1 has `table_mark` where it has no ledger.
 STATE: Entries = _original("leaves stated_range table_rows digest")
-# The arrays and numbers of that group, by the part of a replay that has them. A learner that lacks
-# an added one gets that of a fresh learner. Heads lie in the order of the step's coordinate `head`.
+# The arrays and numbers of that group, by the part of a replay that has them. A name is a path of
+# attributes in the code. A learner that lacks an added one gets that of a fresh learner. Heads lie
+# in the order of the step's coordinate `head`.
 LEAVES: dict[str, Entries] = {
     "learner": {
         **_original("rows low high seen past past_labels changes", "learner."),
@@ -136,8 +135,6 @@ LEAVES: dict[str, Entries] = {
         for name in ("rows", "kept", "marks.inputs", "marks.labels", "unlabelled", "known_from")
     },
 }
-# A leaf's name is also its path of attributes in the code. If a field is renamed, give its path.
-RENAMED_LEAVES: dict[str, str] = {}
 
 # What a pickled estimator keeps beside its model and its settings, to learn from further batches.
 ESTIMATOR: dict[str, Entries] = {
@@ -156,19 +153,15 @@ ESTIMATOR: dict[str, Entries] = {
 }
 
 
-def filled(
-    entries: Entries, written: Mapping[str, Any], asked: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """Add to what was written the meaning of each added entry that it lacks.
+def filled(entries: Entries, written: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to what was written the meaning of each added entry that it lacks."""
+    lacking = {name: e.lacking for name, e in entries.items() if e and name not in written}
+    return {**written, **lacking}
 
-    A lacking setting gets its value in `asked` instead, if the store counts as finished for that.
-    """
-    whole = dict(written)
-    for name, added in entries.items():
-        if added and name not in whole:
-            wanted = (asked or {}).get(name, added.lacking)
-            whole[name] = wanted if wanted in added.also_finishes else added.lacking
-    return whole
+
+def taken(entries: Entries, value: object) -> dict[str, Any]:
+    """Give the attribute of an object that each entry names."""
+    return {name: getattr(value, name) for name in entries}
 
 
 def picked(entries: Entries, written: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,26 +173,3 @@ def picked(entries: Entries, written: Mapping[str, Any]) -> dict[str, Any]:
 def hashed(entries: Entries, written: Mapping[str, Any]) -> list[Any]:
     """List the values that a digest covers. Adding an entry changes no older store's list."""
     return [written.get(name) for name, added in entries.items() if not added or name in written]
-
-
-def required(entries: Entries) -> set[str]:
-    return {name for name, added in entries.items() if not added}
-
-
-def filled_workflow(
-    written: Mapping[str, Any], asked: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """Apply `filled` to every level of a workflow's settings."""
-    data, steps = (asked["data"], asked["steps"]) if asked else ({}, {})
-    reading = filled(SETTINGS["Reading"], written["data"]["reading"], data.get("reading"))
-    return filled(SETTINGS["Workflow"], written, asked) | {
-        "data": filled(SETTINGS["Data"], written["data"], data) | {"reading": reading},
-        "steps": {n: _filled_step(s, steps.get(n, {})) for n, s in written["steps"].items()},
-    }
-
-
-def _filled_step(written: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
-    if "step" in written:
-        inner = _filled_step(written["step"], asked.get("step", {}))
-        return filled(SETTINGS["Sweep"], written, asked) | {"step": inner}
-    return filled(SETTINGS["Replay" if "learner" in written else "Fit"], written, asked)

@@ -17,7 +17,8 @@ from zarr.buffer.cpu import Buffer
 from zarr.storage import MemoryStore
 
 from pipeline.errors import InputError
-from pipeline.store import migrations, schema
+from pipeline.store import schema
+from pipeline.store.migrations import stores
 from pipeline.store.schema import FORMAT
 from pipeline.system import storage
 from pipeline.system.storage import ZARR_MARK, Place
@@ -96,7 +97,7 @@ def read(path: Place, setting: str) -> xr.DataTree:
     groups = {name: content for name, content in found.items() if _ZARR_FILE.fullmatch(name)}
     with suppress(OSError, ValueError, KeyError, TypeError, RuntimeError):
         if _is_whole(json.loads(found[ZARR_MARK]), groups):
-            return migrations.upgraded(opened(groups | {ZARR_MARK: found[ZARR_MARK]}))
+            return stores.upgraded(opened(groups | {ZARR_MARK: found[ZARR_MARK]}))
     raise _damage(path, setting)
 
 
@@ -147,7 +148,7 @@ def _is_whole(node: Mapping[str, Any], groups: Files) -> bool:
     root, of_groups = node["attributes"], _groups_checksum(groups)
     if root["checksum"] != of_groups:
         return bool(root["checksum"] == _checksum(node, of_groups))
-    return migrations.has_outline(root, {name.partition("/")[0] for name in groups})
+    return stores.has_outline(root, {name.partition("/")[0] for name in groups})
 
 
 def _checksum(node: Mapping[str, Any], of_groups: str) -> str:

@@ -100,7 +100,7 @@ def test_saved_progress_builds_only_our_own_dataclasses(tmp_path):
     for tag in "os:system", "pipeline.store.packing:Table.read", "pipeline.system.lease:Lease":
         tree = np.frombuffer(json.dumps([tag, []]).encode(), "u1")
         np.savez(tmp_path / "part.npz", tree=tree)
-        with pytest.raises(packing.Foreign):
+        with pytest.raises(packing.Unpackable):
             packing.unpacked((tmp_path / "part.npz").read_bytes())
 
 

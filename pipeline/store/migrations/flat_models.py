@@ -1,15 +1,11 @@
 """Up to format version 2, a model's variables lay among its step's. Turn those into its groups."""
 
-import hashlib
-import json
 from fnmatch import fnmatchcase
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pipeline.store import model_groups
 from pipeline.store.model_groups import Groups
 
 _FEATURES = "feature", "feature_column", "feature_part", "feature_category"
@@ -23,16 +19,6 @@ _OBJECTIVES = {
     "logistic": "one_against_rest",
     "softmax": "softmax",
 }
-
-
-def is_whole(step: xr.Dataset, version: int) -> bool:
-    """Compare a model with its digest. That of version 1 may be of its arrays alone."""
-    names = sorted([*_names(step, _ALL), "output"])
-    arrays = model_groups.of_arrays(step[name].values for name in names)
-    attributes = (step.attrs.get(name) for name in _ATTRIBUTES)
-    formula = [float(value) if isinstance(value, Real) else value for value in attributes]
-    whole = hashlib.sha256(json.dumps([arrays, *formula]).encode()).hexdigest()
-    return step.attrs["digest"] in (whole, arrays if version == 1 else None)
 
 
 def without_model(step: xr.Dataset) -> xr.Dataset:

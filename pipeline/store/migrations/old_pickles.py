@@ -3,38 +3,76 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from pipeline.data.features import name_of
-from pipeline.store import migrations
+from pipeline.errors import InputError
+from pipeline.store import coarse_profiles, model_groups, models, schema
+from pipeline.store.migrations import flat_models, stores
 
 _Plain = dict[str, Any]
-_REGRESSOR = {"keep_wild": False}  # the parameters that a classifier lacks
+_REGRESSOR = {"keep_wild": False, "loss": "auto"}  # the parameters that a classifier lacks
 
 
-def stored_model(predictor: object) -> _Plain:
-    old = _attributes(predictor)
-    return {
-        "version": 2,
-        "model": _model(old),
-        "forms": old["expected"]["forms"],
-        "targets": old["expected"]["targets"],
-        "missing": old["missing"],
-    }
+def record_holder(attributes: _Plain) -> _Plain:
+    """Give the attributes of a `StoredModel` or of `RandomFeatures`."""
+    attributes = dict(attributes)
+    if old := _attributes(attributes.pop("_predictor", None)):  # version 1 had no record
+        model = {"version": 2, "model": _model(old), "missing": old["missing"]}
+        attributes["_record"] = old["expected"] | model
+    if not (plain := attributes.get("_record")) or _is_current(plain):
+        return attributes
+    flat = _dataset(plain["model"])
+    known, about = dict(flat.attrs.get("provenance", {})), models.training_rows(flat)
+    method, scaling, rows = (known.pop(name, None) for name in ("method", "scaling", "rows"))
+    if "profile_rows" not in about and (method == "fit" or scaling == "running"):
+        forms = model_groups.forms(plain["forms"])
+        about.update(coarse_profiles.of_scaling(flat, forms, rows, method == "fit"))
+    now = {"model": _groups(flat), "dataset": about.to_dict("array"), "provenance": known}
+    return attributes | {"_record": plain | now}
 
 
-def estimator(state: _Plain) -> _Plain:
-    """Convert the attributes of an estimator from before pickles had a `_version`."""
-    added = {"grids": None, "refine": None} | ({} if "class_weights" in state else _REGRESSOR)
-    state = added | state | migrations.sizes_left_out(state)
-    if not isinstance(state.get("_state", {}), dict):
-        state["_state"] = _learning(state["_state"])
-    return state
+def estimator(attributes: _Plain) -> _Plain:
+    """Give an estimator's attributes. Those from before version 3 have no `version`."""
+    if "version" in attributes and _is_current(attributes):
+        return {name: value for name, value in attributes.items() if name != "version"}
+    added = {"grids": None, "refine": None} | ({} if "class_weights" in attributes else _REGRESSOR)
+    attributes = added | attributes | stores.sizes_left_out(attributes)
+    if state := attributes.get("_state"):
+        plain = state if isinstance(state, dict) else _learning(state)
+        attributes["_state"] = plain | {
+            "model": plain["model"] and _groups(_dataset(plain["model"]))
+        }
+    return attributes
+
+
+def _is_current(plain: _Plain) -> bool:
+    if plain["version"] > schema.VERSION:
+        raise InputError(
+            f"This pickle has format version {plain['version']}, from a newer release, and this "
+            f"one reads up to {schema.VERSION}. Upgrade this package."
+        )
+    return bool(plain["version"] == schema.VERSION)
+
+
+def _dataset(model: _Plain) -> xr.Dataset:
+    return xr.Dataset(model["variables"], model["coordinates"], model["attributes"])
+
+
+def _groups(flat: xr.Dataset) -> _Plain:
+    """Describe the groups of a model that was one dataset, with a replay's learner among it."""
+    groups = flat_models.as_groups(flat)
+    if "leaves" in flat.attrs:
+        state = flat[list({kind for _, kind, _ in flat.attrs["leaves"]})]
+        time = flat["time_column"].item() if "time_column" in flat else None
+        groups = models.with_learner(groups, state.assign_attrs(time=time))
+    return {path: group.to_dict("array") for path, group in groups.items()}
 
 
 def _learning(state: object) -> _Plain:
     old = _attributes(state)
     predictor = old.get("first") or old.get("predictor")
-    plain = {"version": 2, **old["task"], "model": predictor and _model(predictor)}
+    plain = {**old["task"], "model": predictor and _model(predictor)}
     if "table" in old:
         return plain | {"columns": old["table"]["columns"], "rows": old["table"]["held"]}
     blocks, design = old["blocks"], old["solver"]["design"]
