@@ -7,7 +7,6 @@ import numpy as np
 
 from pipeline.api import wild_batches
 from pipeline.api.estimator_task import all_training, unweighted, weight_position
-from pipeline.api.pickles import Plain
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import Features
 from pipeline.data.problem import Problem
@@ -22,7 +21,7 @@ from pipeline.objectives.objective import Objective
 from pipeline.objectives.squared import Squared
 from pipeline.settings import Fit, solver_of
 from pipeline.store.model_groups import Groups
-from pipeline.store.schema import ESTIMATOR, picked, taken
+from pipeline.store.schema import ESTIMATOR, Plain, picked, taken
 from pipeline.system.passes import Passes, fold
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Design

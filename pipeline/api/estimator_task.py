@@ -14,13 +14,13 @@ from dask.delayed import delayed
 from pipeline.api.collections import Partitions
 from pipeline.api.inputs import checked_weights
 from pipeline.cli import command
-from pipeline.data import spellings
 from pipeline.data.cache import inventory, shards
 from pipeline.data.column import Column, Form
+from pipeline.data.judging import spellings
 from pipeline.data.parsing import frames
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.problem import Problem
-from pipeline.data.split import Split
+from pipeline.data.splitting.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray

@@ -15,7 +15,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.api import inputs
+from pipeline.api import inputs, old_estimators
 from pipeline.api.collections import Partitions
 from pipeline.api.estimator_task import Encode, EstimatorTask
 from pipeline.api.learning import EstimatorState, FirstBatches, FittedState
@@ -26,8 +26,7 @@ from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit, solver_of
 from pipeline.store import schema
-from pipeline.store.migrations import old_pickles
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from pipeline.system.redaction import printable
 
 _Finish = Callable[[Predictor, HostArray], HostArray]  # of scores
@@ -115,7 +114,7 @@ class _Elm(inputs.TableEstimator):
         return state | ({"_state": self._state.as_plain()} if "_state" in state else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state := old_pickles.estimator(state))
+        super().__setstate__(state := old_estimators.upgraded(state))
         if "_state" in state:
             self._state = EstimatorState.restored(state["_state"])
 

@@ -19,14 +19,14 @@ from pipeline.api.estimator_task import (
     weight_position,
     weighted,
 )
-from pipeline.api.pickles import Plain
 from pipeline.cli import command
 from pipeline.cluster.runner import Runner
 from pipeline.cluster.workers import Workers
-from pipeline.data import repeats, row_numbers, wild_targets
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
-from pipeline.data.sieves import UsableRows
+from pipeline.data.judging import row_numbers, wild_targets
+from pipeline.data.splitting import repeats
+from pipeline.data.splitting.sieves import UsableRows
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.fitting.trainer import train
@@ -35,9 +35,10 @@ from pipeline.model.predictor import Predictor
 from pipeline.settings import Fit, described
 from pipeline.store.model_groups import Groups
 from pipeline.store.models import ModelRecord
-from pipeline.store.schema import ESTIMATOR, SETTINGS, picked, taken
+from pipeline.store.schema import ESTIMATOR, SETTINGS, Plain, picked, taken
 from pipeline.system import storage
-from pipeline.system.passes import InProcess, Passes
+from pipeline.system.in_process import InProcess
+from pipeline.system.passes import Passes
 from pipeline.system.storage import Place
 from pipeline.terms.dense.trained import TrainedDense
 

@@ -5,7 +5,6 @@ A pickle names no internal class, so it outlives changes to the code. The schema
 
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
 
 import xarray as xr
 
@@ -14,8 +13,7 @@ from pipeline.store import model_groups, schema
 from pipeline.store.migrations import old_pickles
 from pipeline.store.model_groups import Groups
 from pipeline.store.models import ModelRecord, Provenance
-
-Plain = dict[str, Any]
+from pipeline.store.schema import Plain
 
 
 class RecordHolder:

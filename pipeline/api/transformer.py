@@ -21,7 +21,7 @@ from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.store.models import ModelRecord
-from pipeline.system.passes import InProcess
+from pipeline.system.in_process import InProcess
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.scaled import ScaledBlocks

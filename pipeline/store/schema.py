@@ -22,6 +22,7 @@ class Added:
 
 
 Entries = dict[str, Added | None]
+Plain = dict[str, Any]  # of built-in types and arrays alone, as a pickle holds them
 
 
 def _original(names: str, prefix: str = "") -> Entries:

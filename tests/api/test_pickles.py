@@ -58,6 +58,6 @@ def test_a_copy_of_a_stored_model_needs_no_store(tmp_path, step):
 
 def test_a_pickle_from_a_newer_release_is_refused():
     state = ELMRegressor(3).fit(*rows(50, 0)).__getstate__()
-    state["_state"]["version"] += 1
+    state["version"] += 1
     with pytest.raises(InputError, match="newer release"):
         ELMRegressor().__setstate__(state)
