@@ -17,7 +17,7 @@ from pipeline.numerics.arrays import HostArray
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"])
 # North America, sodium, a province, a hypothesis.
 GAPS_OR_NAMES = frozenset(["NA", "Na", "na", "Nan", "NAN", "Null", "null", "NULL"])
-_NO_NUMBER = MISSING | {"none", "nat", "-", "--", "–", "—", "."}
+_NO_NUMBER = MISSING | {"none", "nat", "-", "--", "–", "—", ".", '=""'}
 # What a spreadsheet shows, in any language, for a formula that fails or a cell that is too narrow.
 _ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/. ]*[!?]|##+|#(nv|n/[db]|н/д)|err:\d+")
 _LONG_FRACTION = re.compile(r"-?\d{1,7}\.\d{8,}")

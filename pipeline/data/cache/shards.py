@@ -2,6 +2,7 @@
 
 Zarr's own writer holds a whole shard in memory and must know its shape first. This one streams.
 A read is one request for a range of bytes, which matters on an object store.
+Arrow IPC would not do: it has no checksums, and does not tell where a batch lies in its file.
 """
 
 import json

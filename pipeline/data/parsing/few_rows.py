@@ -80,9 +80,8 @@ class FewRows:
         if form.text and own in (str, int):
             return self._code(place, str(value))
         if form.kind == "date" and isinstance(value, datetime):
-            in_utc = value.tzinfo and not value.utcoffset()
-            may_be_hours_off = not in_utc and form.clock == ("local" if value.tzinfo else "offset")
-            if not (may_be_hours_off or getattr(value, "nanosecond", 0)):
+            clock = "offset" * bool(value.utcoffset()) if value.tzinfo else "local"
+            if {clock, form.clock} != {"local", "offset"} and not getattr(value, "nanosecond", 0):
                 seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
                 return None if seconds in self._marks else seconds
         return None

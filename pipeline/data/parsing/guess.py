@@ -154,9 +154,8 @@ def _by_words(counts: Counter[str], numbers: Mapping[str, str]) -> str:
         return "boolean"
     others = [count for word, count in counts.items() if word not in numbers]
     like_doors = sum(others) >= max(3, counts.total() / 20)  # 2, 4, 5more
-    padded = (
-        any(len(word) > 1 and word[0] == "0" for word in counts) and "".join(counts).isdecimal()
-    )
+    bare = list(map(numerals.unwrapped, counts))
+    padded = any(len(word) > 1 and word[0] == "0" for word in bare) and "".join(bare).isdecimal()
     codes = len(counts) <= FEW and (like_doors or padded)
     return "category" if codes or len(others) > min(len(numbers), _STRAY_WORDS) else "number"
 

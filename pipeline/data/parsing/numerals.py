@@ -31,6 +31,11 @@ _TO_ASCII = {ord("−"): ord("-")} | {0xFEE0 + ord(plain): ord(plain) for plain 
 _TO_PLAIN = {m: str.maketrans(m, "." * len(m), gaps) for m, gaps in _SEPARATORS.items()}
 
 
+def unwrapped(word: str) -> str:
+    """Take a cell out of the formula ="43", in which exports for Excel keep its digits as text."""
+    return word[2:-1] if word.startswith('="') and word.endswith('"') else word
+
+
 def unit_of(word: str, named: str = "") -> str:
     """Find a number's unit as it is written. One with a name counts only if one is `named`."""
     if named and not _SIGN.fullmatch(named) and (found := _NAMED.fullmatch(word)):
@@ -68,7 +73,7 @@ def _unit_key(unit: str) -> str:
 
 def parse(word: str, mark: str, unit: str = "") -> float | None:
     """Read a number with this decimal mark. While that is "", points are read but not commas."""
-    word, scale = word if word.isascii() else word.translate(_TO_ASCII), 1
+    word, scale = unwrapped(word if word.isascii() else word.translate(_TO_ASCII)), 1
     if unit and (written := unit_of(word, unit)):
         before, _, after = (part.strip() for part in word.partition(written))
         inside = after not in ("", ")", "-") and before not in ("", "+", "-", "(")
@@ -89,7 +94,7 @@ def parse(word: str, mark: str, unit: str = "") -> float | None:
 
 def whole(word: str, mark: str) -> int | None:
     """Read every digit of a whole number that `parse` accepts, unless it has an exponent."""
-    plain = _WHOLE.fullmatch(word.translate(_TO_ASCII).translate(_TO_PLAIN[mark]))
+    plain = _WHOLE.fullmatch(unwrapped(word).translate(_TO_ASCII).translate(_TO_PLAIN[mark]))
     return int(plain[1]) if plain else None
 
 

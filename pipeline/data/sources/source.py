@@ -11,7 +11,7 @@ from pipeline.data.cache.cached import EntryContents
 from pipeline.data.cache.ingest import Ingest, Ingested, Spread, here
 from pipeline.data.cache.inventory import DOWNLOADS
 from pipeline.data.column import Form
-from pipeline.data.judging import row_numbers, spellings
+from pipeline.data.judging import row_numbers, spellings, target_copies
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.problem import target_positions
 from pipeline.data.sources import catalog, copies, fingerprints, locate, synthetic
@@ -107,12 +107,14 @@ class Source:
         beside = [read.table.position(name, role) for role, name in named if name is not None]
         regressed = targets if data.task == "regression" or targets[1:] else ()
         table = spellings.with_numbers(read.table, [*beside, *regressed], reread)
+        notes, test = list(read.notes), None
         if earlier:
             table = spellings.as_before(table, earlier, reread)
         else:
             table = spellings.settled(table, targets, reread)
+            table, ignored = target_copies.left_out(table, targets)
+            notes += ignored
         table = row_numbers.left_out(table.judged(), targets, beside)
-        notes, test = list(read.notes), None
         if self.test:
             expected = Expected.like(table.columns, "the training data", others_allowed=True)
             tested = self._cached(self.test, spread, expected)

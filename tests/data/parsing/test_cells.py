@@ -81,3 +81,10 @@ def test_local_times_are_not_compared_with_ones_that_have_an_offset(spell):
             read(now, like=read(before))
     utc = spell(times.tz_localize("UTC"))
     assert read(utc, like=read(local)).held.tolist() == read(local).held.tolist()
+
+
+def test_cells_that_are_wrapped_for_excel_are_read_as_bare_ones(load):
+    rows = "".join(f'="{amount}",="0{i % 3}",{i % 7}\n' for i, amount in enumerate(AMOUNTS))
+    table = load('size,zone,y\n="",="01",2\n' + rows).table
+    assert [column.kind for column in table.columns] == ["number", "category", "number"]
+    np.testing.assert_equal(table.read(range(61))[:, 0], [np.nan, *AMOUNTS])

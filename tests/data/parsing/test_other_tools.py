@@ -292,3 +292,13 @@ def test_split_branches_and_leaf_lists_are_columns_and_old_roots_count_in_floats
         "track.mass": [0, 0.25, 0.5],
         "track.charge": [0, -1, -2],
     }
+
+
+@pytest.mark.parametrize(
+    ("first", "rows"),
+    [('{"meta": {"rows": 9}}', 9), ('{"made": "today", "version": 2}', 9), ('{"depth": 1}', 10)],
+)
+def test_json_lines_may_start_with_an_object_that_describes_them(load, first, rows):
+    lines = [first, *(f'{{"depth": {i}, "flow": {i / 4}}}' for i in range(9))]
+    table = load("\n".join(lines), "t.jsonl").table
+    assert (table.names, table.rows) == (["depth", "flow"], rows)

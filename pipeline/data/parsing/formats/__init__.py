@@ -34,7 +34,7 @@ def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader
         "csv": lambda: text.Text.opened(file, reading, expected),
         "arff": lambda: arff.Arff.opened(file, reading),
         "libsvm": lambda: libsvm.Libsvm.opened(file, reading),
-        "jsonl": lambda: jsonl.JsonLines.opened(file, reading),
+        "jsonl": lambda: jsonl.JsonLines.opened(file, reading, expected),
         "parquet": lambda: parquet.opened(file, expected),
         "feather": lambda: feather.opened(file, expected),
         "excel": lambda: excel.opened(file, reading, expected),

@@ -1,18 +1,22 @@
 """Read the objects of a JSON file as chunks with one on each line, however the file sets them."""
 
+import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from pipeline.data import words
 from pipeline.data.parsing.formats import lines
 from pipeline.data.parsing.formats.lines import Chunk, Lines
 from pipeline.errors import InputError
 
 ADVICE = "Write one object a line, or an array of objects, as to_json(orient='records') does."
+# So many rows must follow an object, before it can be told from them.
+_FEWEST_ROWS, _JUDGED_ROWS = 5, 200
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -33,6 +37,7 @@ class Objects:
 
     lines: Lines
     by_line: bool  # or they are in an array, or indented over several lines
+    skip: int = 0  # the lines before the first row
 
     @classmethod
     def of(cls, source: Lines) -> "Objects":
@@ -40,11 +45,26 @@ class Objects:
         first = start.partition("\n")[0].rstrip()
         return cls(source, not (first.startswith("[") or first.endswith(("{", ","))))
 
+    def without_metadata(self, expected: Sequence[str]) -> "Objects":
+        """Skip a first line that has no key of the rows below it, nor any that is `expected`.
+
+        Those rows must all share a key. Otherwise the first could be a sparse row like them.
+        """
+        if not self.by_line:
+            return self
+        chunk = Chunk("".join(self.lines.first()), int)
+        judged = itertools.islice(self.parsed(chunk), _JUDGED_ROWS)
+        first, *rows = [set(map(words.tidy, row)) for row in judged] or [set[str]()]
+        is_table = len(rows) >= _FEWEST_ROWS and set.intersection(*rows)
+        if not is_table or first & set(expected).union(*rows):
+            return self
+        return replace(self, skip=chunk.line_of(0, str.strip))
+
     def pieces(self) -> list[range | None]:
         return self.lines.pieces() if self.by_line else [None]
 
     def chunks(self, piece: range | None) -> Iterator[Chunk]:
-        return self.lines.chunks(piece) if self.by_line else self._relined()
+        return self.lines.chunks(piece, self.skip) if self.by_line else self._relined()
 
     def parsed(self, chunk: Chunk) -> Iterator[dict[str, Any]]:
         for number, line in enumerate(filter(str.strip, chunk.text.split("\n"))):

@@ -41,9 +41,9 @@ class JsonLines:
     schema: pa.Schema
 
     @classmethod
-    def opened(cls, file: File, reading: Reading) -> "JsonLines":
+    def opened(cls, file: File, reading: Reading, expected: Sequence[str]) -> "JsonLines":
         """Scan the whole file, since only that tells which keys there are, and what they hold."""
-        objects = Objects.of(Lines(file, reading.encoding))
+        objects = Objects.of(Lines(file, reading.encoding)).without_metadata(expected)
         seen: dict[str, set[str]] = defaultdict(set)
         fullest: list[str] = []
         for chunk in objects.chunks(None):
@@ -62,7 +62,8 @@ class JsonLines:
         if set(schema.types) == {UNREAD}:
             raise InputError(f"its values are all lists or objects. {ADVICE}")
         mixed = frozenset(i for i, name in enumerate(names) if seen[name] - {"text", "gap"})
-        header = Header.tidied(names, typed=True, mixed=mixed, omits_gaps=True)
+        notes = (f"Skipped line {objects.skip}, whose keys no row has.",) * bool(objects.skip)
+        header = Header.tidied(names, notes=notes, typed=True, mixed=mixed, omits_gaps=True)
         return cls(objects, header, schema)
 
     def sample(self) -> Batch:
