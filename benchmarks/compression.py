@@ -15,7 +15,8 @@ from pathlib import Path
 from benchmarks.peers import ours
 from benchmarks.peers.measure import Measurement, measured, take_two_cores
 from pipeline import Data, Fit
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 
 _SPARSE = Fit(activation="relu", weights="ternary", precision="float32", test_fraction=0.2)
 _RADIAL = replace(_SPARSE, activation="rbf", weights="gaussian", gamma=1.0)

@@ -17,7 +17,8 @@ from distributed import Client
 from pipeline import run_workflow
 from pipeline.cli import workflow_file
 from pipeline.cluster.launch import Cluster
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 
 _WORKFLOW = Path(__file__).parents[1] / "workflows" / "susy.py"
 

@@ -16,7 +16,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from pipeline import Data
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 
 _WRITERS = {"csv": pyarrow.csv.write_csv, "parquet": pyarrow.parquet.write_table}
 

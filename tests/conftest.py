@@ -15,7 +15,7 @@ from pipeline import Data, Workflow, run_workflow
 from pipeline.cluster import saving
 from pipeline.cluster.launch import Cluster
 from pipeline.cluster.workers import Workers
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from pipeline.jobs.attempt import Attempt
 from tests import skips
 

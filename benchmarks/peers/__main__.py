@@ -20,7 +20,7 @@ from benchmarks.peers.bench import Bench
 from benchmarks.peers.comparisons import COMPARISONS
 from benchmarks.peers.measure import take_two_cores
 from benchmarks.peers.report import Result, markdown
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 
 _LIBRARIES = ("capymoa", "dask", "hpelm", "lightgbm", "numpy", "pyarrow", "river", "scikit-learn")
 

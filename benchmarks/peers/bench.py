@@ -10,7 +10,8 @@ from benchmarks.peers import ours
 from benchmarks.peers.inputs import Split
 from benchmarks.peers.measure import Measurement, measured
 from pipeline import Data, Fit, Replay
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 from pipeline.data.table import Table
 from pipeline.system import console
 

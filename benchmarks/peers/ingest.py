@@ -12,7 +12,8 @@ import pyarrow.csv
 from benchmarks.peers.measure import Measurement
 from pipeline import Data
 from pipeline.data.sources import synthetic
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 
 _REPEATS = 20
 

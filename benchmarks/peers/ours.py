@@ -9,7 +9,8 @@ from benchmarks.susy import machine_rate
 from pipeline import Data, Fit, Replay, Workflow
 from pipeline.cluster.launch import Cluster
 from pipeline.cluster.workers import Workers
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 from pipeline.jobs.attempt import Attempt
 
 

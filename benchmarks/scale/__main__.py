@@ -21,7 +21,8 @@ from benchmarks.scale.recording import Recorder, Request, repeated
 from pipeline import Data
 from pipeline.cli import workflow_file
 from pipeline.data.problem import Problem
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 from pipeline.data.table import Table
 from pipeline.jobs import plan
 

@@ -22,7 +22,7 @@ from benchmarks.trees.default_fit import DefaultFit
 from benchmarks.trees.results import BUDGETED, OURS, Results
 from pipeline.cluster.launch import Cluster
 from pipeline.cluster.workers import Workers
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 
 
 def main() -> int:

@@ -12,7 +12,8 @@ from sklearn.model_selection import train_test_split
 from benchmarks.peers.measure import Measurement
 from benchmarks.trees.cases import CATBOOST, LIGHTGBM, STRONGER, Case
 from pipeline.data.problem import Problem
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 from pipeline.data.splitting import split as splits
 from pipeline.numerics.arrays import HostArray
 

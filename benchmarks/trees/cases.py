@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 from sklearn.datasets import load_digits
 
 from pipeline import Data, Fit
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 
 LIGHTGBM, STRONGER, CATBOOST = PEERS = "lightgbm", "stronger", "catboost"
 PARTS = "tables", "others", "covertype", "susy", "rows"

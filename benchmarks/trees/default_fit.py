@@ -7,7 +7,8 @@ from pathlib import Path
 from benchmarks.peers.measure import Measurement
 from pipeline import Data, Fit, Workflow
 from pipeline.cluster.workers import Workers
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 from pipeline.jobs.attempt import Attempt
 
 

@@ -12,7 +12,7 @@ from pipeline.api.pickles import RecordHolder
 from pipeline.cli import command
 from pipeline.cluster.workers import Workers
 from pipeline.data.parsing import frames
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from pipeline.errors import InputError
 from pipeline.evaluating import in_memory
 from pipeline.jobs.attempt import Attempt

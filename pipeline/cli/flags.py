@@ -13,7 +13,7 @@ from pipeline.settings.reading import KINDS
 
 if TYPE_CHECKING:
     from pipeline.cluster.launch import Cluster
-    from pipeline.data.sources.source import Places
+    from pipeline.data.sources.places import Places
 
 
 def add_cache(add: Callable[..., Any]) -> None:
@@ -85,7 +85,7 @@ def reading(options: argparse.Namespace) -> Reading:
 
 
 def places(options: argparse.Namespace) -> "Places":
-    from pipeline.data.sources.source import Places
+    from pipeline.data.sources.places import Places
 
     return Places.named(options.cache_dir, options.data_dir, options.offline, options.catalog)
 

@@ -11,7 +11,7 @@ BLOCK_COPIES = 5
 
 
 class Need(NamedTuple):
-    """The memory for a step's own arrays, and how a user can lower it."""
+    """A need is the memory for a step's own arrays, and how a user can lower it."""
 
     matrices: int  # bytes, which a GPU worker holds on its card
     cure: str  # what else than fewer neurons would lower them

@@ -26,7 +26,7 @@ _FEW_ROWS = 32  # for these, a set is quicker than NumPy
 
 @dataclass(frozen=True)
 class KnownCategories:
-    """The categories of one column that have a feature, and their shares of the training rows."""
+    """These are one column's categories that have a feature, and their shares of the rows."""
 
     position: int  # in the table
     codes: HostArray

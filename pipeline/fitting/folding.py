@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.data.splitting.dealers import Buckets, GroupDealer, RowDealer
+from pipeline.data.splitting.dealers import GroupBuckets, GroupDealer, RowDealer
 from pipeline.data.splitting.folds import Folds, labels_of, period_ends
 from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.errors import InputError
@@ -46,7 +46,7 @@ def by_ids(passes: Passes, raw: Blocks, position: int) -> Blocks:
 
 def _group_dealer(passes: Passes, raw: Blocks, folds: int) -> GroupDealer:
     problem, training = raw.problem, raw.holding(test=False)
-    buckets = Buckets(GroupLottery(problem.grouping, raw.split.seed), problem.class_count or 1)
+    buckets = GroupBuckets(GroupLottery(problem.grouping, raw.split.seed), problem.class_count or 1)
     found = passes.reduce("folds", training, _bucket_counts, operator.add, raw, buckets)
     return GroupDealer.of(folds, buckets, found.result())
 
@@ -63,7 +63,7 @@ def _class_counts(raw: Blocks, block: range) -> dict[int, HostArray]:
     return {block.start: np.bincount(labels, minlength=raw.problem.outputs)}
 
 
-def _bucket_counts(raw: Blocks, buckets: Buckets, block: range) -> HostArray:
+def _bucket_counts(raw: Blocks, buckets: GroupBuckets, block: range) -> HostArray:
     rows = raw.table_rows(block, test=False)
     return buckets.counts(rows, labels_of(raw.problem, rows))
 

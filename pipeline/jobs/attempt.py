@@ -10,7 +10,7 @@ import xarray as xr
 from pipeline.cluster.steps import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from pipeline.errors import InputError, JobError
 from pipeline.jobs.job import Job
 from pipeline.jobs.request import Request

@@ -16,7 +16,7 @@ from pipeline.cluster.workers import Workers
 from pipeline.data import words
 from pipeline.data.judging import remarks, wild_targets
 from pipeline.data.problem import Problem
-from pipeline.data.sources.source import Loaded
+from pipeline.data.sources.source import LoadedSource
 from pipeline.errors import JobError
 from pipeline.jobs import plan, training_rows
 from pipeline.jobs.request import Request, cells
@@ -39,7 +39,7 @@ class Job:
 
     request: Request
     workers: Workers
-    loaded: Loaded
+    loaded: LoadedSource
     problem: Problem
     plans: Mapping[str, plan.Plan]
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.cache.ingest import Spread
-from pipeline.data.parsing.carried import Carried
+from pipeline.data.parsing.carried import CarriedColumns
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.parsing.matching import matched
 from pipeline.data.sources import source
@@ -47,7 +47,7 @@ class Predictions:
 
     predictor: Predictor
     table: Table
-    carried: Carried | None
+    carried: CarriedColumns | None
 
     @classmethod
     @contextmanager
@@ -60,7 +60,7 @@ class Predictions:
         """
         if origin.reading.missing is None:
             origin = replace(origin, reading=replace(origin.reading, missing=predictor.missing))
-        carried = Carried(origin, predictor.expected, keep) if keep else None
+        carried = CarriedColumns(origin, predictor.expected, keep) if keep else None
         with inventory.in_use(cache), inventory.scratch(cache) as scratch:
             read = source.ingested(origin, scratch, spread, predictor.expected)
             table = read.table

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.settings import Replay, Step, Sweep, Workflow, described
 from pipeline.store.signature import signature

@@ -13,7 +13,7 @@ from pipeline.data.column import Column, Form
 from pipeline.data.parsing import frames, integers, matching
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.problem import Problem
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.data.table import Table
 from pipeline.errors import InputError

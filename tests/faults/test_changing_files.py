@@ -8,7 +8,7 @@ import pytest
 
 from pipeline import InputError, Reading
 from pipeline.data.column import Form
-from pipeline.data.parsing.carried import Carried
+from pipeline.data.parsing.carried import CarriedColumns
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.sources import locate
 from pipeline.data.sources.source import Origin
@@ -33,8 +33,8 @@ def test_any_change_is_noticed(tmp_path, monkeypatch, change, name, stamp):
     if stamp == "stays":  # as within one tick of a coarse clock
         monkeypatch.setattr(locate.File, "check_unchanged", lambda _: None)
     given = Origin("t", files, Reading()), Expected((Form("x"),), "it", others_allowed=True), ["id"]
-    assert Carried(*given).take(6)["id"].to_pylist() == ["10", "11", "12"] * 2
-    carried = Carried(*given)
+    assert CarriedColumns(*given).take(6)["id"].to_pylist() == ["10", "11", "12"] * 2
+    carried = CarriedColumns(*given)
     before = (tmp_path / name).stat()
     (tmp_path / name).write_text(CHANGES[change])
     os.utime(tmp_path / name, ns=(before.st_atime_ns, before.st_mtime_ns + 10**9))

@@ -14,7 +14,8 @@ from pipeline.cluster import runner, saving, tasks
 from pipeline.cluster.link import Link
 from pipeline.cluster.steps import Saving
 from pipeline.data import resident
-from pipeline.data.sources.source import Places, Source
+from pipeline.data.sources.places import Places
+from pipeline.data.sources.source import Source
 from pipeline.data.table import Segment
 from pipeline.store import packing
 from pipeline.store.progress import Span

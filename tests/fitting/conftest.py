@@ -4,7 +4,7 @@ import pytest
 
 from pipeline import Data
 from pipeline.data.problem import Problem
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from tests import loading
 
 

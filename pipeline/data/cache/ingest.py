@@ -36,7 +36,7 @@ def here(function: Callable[[Any], Any], items: Sequence[Any], _: File) -> Itera
 
 
 @dataclass(frozen=True)
-class Ingested:
+class IngestedTable:
     """This is a table in the cache, with the entries that hold it and notes on its reading."""
 
     table: Table
@@ -44,7 +44,7 @@ class Ingested:
     notes: Sequence[str] = ()
 
 
-def generated(name: str, rows: int, folder: Place) -> Ingested:
+def generated(name: str, rows: int, folder: Place) -> IngestedTable:
     def write(path: Place) -> EntryContents:
         columns = synthetic.columns(name)
         with console.progress("generate synthetic data", rows) as advance:
@@ -55,7 +55,7 @@ def generated(name: str, rows: int, folder: Place) -> Ingested:
     contents = cached.opened(entry) or cached.filled(
         entry, lambda: cached.piece(entry, 0, write, name)
     )
-    return Ingested(contents.table(), [entry.name])
+    return IngestedTable(contents.table(), [entry.name])
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Ingest:
     spread: Spread = here
     check: Callable[[File, EntryContents], None] | None = None  # before a file's entry is kept
 
-    def files(self, files: Sequence[File], expected: Expected | None = None) -> Ingested:
+    def files(self, files: Sequence[File], expected: Expected | None = None) -> IngestedTable:
         """Ingest each file as its own entry, so that a growing folder costs only its new files."""
         scouted: list[tuple[Place, EntryContents]] = []
         sparse = {self.reading.format or file.format for file in files} == {"libsvm"}
@@ -88,7 +88,7 @@ class Ingest:
                 f"Rows skipped, as they are notes or have separators but no values: {empty:,}."
             )
         whole = table.joined([contents.table() for _, contents in parts])
-        return Ingested(whole, [entry.name for entry, _ in scouted + parts], notes)
+        return IngestedTable(whole, [entry.name for entry, _ in scouted + parts], notes)
 
     def _entries(
         self, files: Sequence[File], expected: Expected | None

@@ -20,8 +20,8 @@ _CHANCE = 1e-4
 
 
 @dataclass(frozen=True)
-class Signals:
-    """Some columns as numbers: their values, and what a linear fit on the others leaves of them."""
+class ColumnSignals:
+    """Signals are some columns as numbers, and what a linear fit on the others leaves of them."""
 
     values: HostArray  # rows × signals
 
@@ -32,7 +32,7 @@ class Signals:
         rows: HostArray,
         tested: Sequence[int],
         others: Sequence[int],
-    ) -> "Signals":
+    ) -> "ColumnSignals":
         """Make the signals of the `tested` columns, with the `others` accounted for."""
 
         def joined(positions: Sequence[int]) -> HostArray:

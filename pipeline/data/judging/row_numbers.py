@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data.column import FEW, Column
-from pipeline.data.judging.association import MOST_ROWS, Signals
+from pipeline.data.judging.association import MOST_ROWS, ColumnSignals
 from pipeline.data.table import Table, thinned
 from pipeline.numerics.arrays import HostArray
 
@@ -38,7 +38,7 @@ def left_out(table: Table, targets: Sequence[int], kept: Collection[int] = ()) -
         if (
             any(map(_COUNTER.fullmatch, columns[position].name_words))
             or any(_is_sorted(ordered[:, other]) for other in others)
-            or not Signals.of(columns, ordered, targets, others).have_a_course()
+            or not ColumnSignals.of(columns, ordered, targets, others).have_a_course()
         ):
             columns[position] = replace(columns[position], identifier=True)
     return replace(table, columns=tuple(columns))

@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline.data import words
 from pipeline.data.column import FEW, Column, Form
-from pipeline.data.judging.association import MOST_ROWS, Signals
+from pipeline.data.judging.association import MOST_ROWS, ColumnSignals
 from pipeline.data.parsing import numerals
 from pipeline.data.table import Table, thinned
 from pipeline.errors import InputError
@@ -52,7 +52,9 @@ def settled(table: Table, targets: Sequence[int], reread: Reread) -> Table:
         is_target = position in targets
         tested = [p for p in table.filled if p != position] if is_target else targets
         # A target is left out of its own fit: a gap in it would show in what the fit leaves.
-        signals = Signals.of(table.columns, merged, tested, tested if is_target else table.filled)
+        signals = ColumnSignals.of(
+            table.columns, merged, tested, tested if is_target else table.filled
+        )
         rows = _SpelledSample(tried.columns[position], spelled[:, position], signals, is_target)
         numeric = first[position].kind == "number"
         kept = [word for group in groups for word in rows.apart(group, numeric)]
@@ -124,7 +126,7 @@ class _SpelledSample:
 
     column: Column
     codes: HostArray
-    signals: Signals
+    signals: ColumnSignals
     is_target: bool
 
     def apart(self, group: Sequence[str], numeric: bool) -> Iterator[str]:

@@ -14,7 +14,7 @@ from pipeline.data.sources.source import Origin
 from pipeline.errors import InputError
 
 
-class Carried:
+class CarriedColumns:
     """This reads the kept columns from the files again, since the cache holds no text.
 
     Make it before they are first read. It refuses a file that changes from then on.

@@ -11,7 +11,7 @@ from functools import partial
 from pipeline.data.cache import cached
 from pipeline.data.parsing.formats.reader import explained
 from pipeline.data.sources.locate import File
-from pipeline.data.sources.partitions import Key
+from pipeline.data.sources.partitions import PartitionKey
 from pipeline.errors import InputError
 from pipeline.system import console, retries, storage
 from pipeline.system.storage import Place
@@ -48,7 +48,7 @@ def _with_keys(file: File) -> File:
     return replace(file, fingerprint=file.fingerprint + _spelled(file.all_keys + file.keys))
 
 
-def _spelled(keys: Sequence[Key]) -> str:
+def _spelled(keys: Sequence[PartitionKey]) -> str:
     return "".join(" " + json.dumps([key.name, key.value, key.kind]) for key in keys)
 
 

@@ -17,7 +17,7 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from pipeline.data.sources import listing, partitions
-from pipeline.data.sources.partitions import Key
+from pipeline.data.sources.partitions import PartitionKey
 from pipeline.errors import InputError, JobError
 from pipeline.system import retries, storage
 from pipeline.system.redaction import shown
@@ -46,7 +46,7 @@ class File:
     stamp: str  # of all that its file system tells of its version
     settled: bool  # whether any later change will alter the stamp
     fingerprint: str = ""
-    keys: tuple[Key, ...] = ()  # in the names of its folders, below where the search began
+    keys: tuple[PartitionKey, ...] = ()  # in the names of its folders, below where the search began
 
     @classmethod
     def of(cls, fs: AbstractFileSystem, path: str, name: str) -> "File":
@@ -85,7 +85,7 @@ class File:
         return "zarr" if self.is_zarr else listing.SUFFIXES.get(listing.suffix(self.path))
 
     @property
-    def all_keys(self) -> tuple[Key, ...]:
+    def all_keys(self) -> tuple[PartitionKey, ...]:
         """Give the keys of every folder in the file's path, each judged by this one value."""
         return partitions.keys([self.path])[0]
 

@@ -22,7 +22,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Key:
+class PartitionKey:
     """A key is a column that has one value for a whole file."""
 
     name: str
@@ -34,7 +34,7 @@ def is_key(folder: str) -> bool:
     return bool(_FOLDER.fullmatch(folder))
 
 
-def keys(paths: Sequence[str]) -> list[tuple[Key, ...]]:
+def keys(paths: Sequence[str]) -> list[tuple[PartitionKey, ...]]:
     """Find the keys in the folders of each path. A key has the same kind in all of them."""
     found = [_values(path) for path in paths]
     seen = defaultdict(set)
@@ -42,7 +42,7 @@ def keys(paths: Sequence[str]) -> list[tuple[Key, ...]]:
         for name, value in values.items():
             seen[name].add(value)
     kinds = {name: _kind(filter(None, values)) for name, values in seen.items()}
-    return [tuple(Key(name, each[name], kinds[name]) for name in each) for each in found]
+    return [tuple(PartitionKey(name, each[name], kinds[name]) for name in each) for each in found]
 
 
 def _values(path: str) -> dict[str, str | None]:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from pipeline.data.cache import cached, ingest, inventory
 from pipeline.data.cache.cached import EntryContents
-from pipeline.data.cache.ingest import Ingest, Ingested, Spread, here
+from pipeline.data.cache.ingest import Ingest, IngestedTable, Spread, here
 from pipeline.data.cache.inventory import DOWNLOADS
 from pipeline.data.column import Form
 from pipeline.data.judging import row_numbers, spellings, target_copies
@@ -24,8 +24,6 @@ from pipeline.settings import Data, Reading
 from pipeline.system import storage
 from pipeline.system.redaction import shown
 from pipeline.system.storage import Place
-
-__all__ = ["Loaded", "Origin", "Places", "Source", "ingested", "located"]
 
 _SYNTHETIC_BYTES_PER_ROW = 80
 _WEB = ("http://", "https://")
@@ -94,7 +92,7 @@ class Source:
             data, target=entry.target, task=entry.task if data.task == "auto" else data.task
         )
 
-    def loaded(self, spread: Spread = here, earlier: Sequence[Form] = ()) -> "Loaded":
+    def loaded(self, spread: Spread = here, earlier: Sequence[Form] = ()) -> "LoadedSource":
         """Ingest the data. `earlier` are the columns of the stored learners that will go on."""
         read, data = self._cached(self.origin, spread, None), self.with_defaults(self.data)
 
@@ -120,9 +118,9 @@ class Source:
             tested = self._cached(self.test, spread, expected)
             test = tested.table
             notes += [f"test_data: {note}" for note in tested.notes if note not in notes]
-        return Loaded(table, notes, test)
+        return LoadedSource(table, notes, test)
 
-    def _cached(self, origin: Origin, spread: Spread, expected: Expected | None) -> Ingested:
+    def _cached(self, origin: Origin, spread: Spread, expected: Expected | None) -> IngestedTable:
         read, root = ingested(origin, self.cache, spread, expected), self.cache
         parts = [f"{cached.TABLES}/{name}" for name in read.entries]
         downloads = storage.system(root / DOWNLOADS)[1] + "/"
@@ -136,7 +134,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedSource:
     """This is a source once ingested: its table, notes on the reading, and any test table."""
 
     table: Table
@@ -172,7 +170,7 @@ def located(source: object, reading: Reading, places: Places) -> Origin:
 
 def ingested(
     origin: Origin, folder: Place, spread: Spread = here, expected: Expected | None = None
-) -> Ingested:
+) -> IngestedTable:
     if origin.synthetic:
         return _generated(origin.name, origin.rows, folder)
     entry = origin.entry
@@ -198,7 +196,7 @@ def _check_shape(entry: Entry, file: File, contents: EntryContents) -> None:
         )
 
 
-def _generated(name: str, rows: int, folder: Place) -> Ingested:
+def _generated(name: str, rows: int, folder: Place) -> IngestedTable:
     if isinstance(folder, Path):
         disk = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists()))
         if (needed := rows * _SYNTHETIC_BYTES_PER_ROW) > disk.total:

@@ -51,7 +51,7 @@ class RowDealer:
 
 
 @dataclass(frozen=True)
-class Buckets:
+class GroupBuckets:
     """Groups are hashed into buckets, so that memory does not grow with their number."""
 
     lottery: GroupLottery
@@ -76,11 +76,11 @@ class GroupDealer:
     Those with the largest share of any class go first, which spreads the rare classes.
     """
 
-    buckets: Buckets
+    buckets: GroupBuckets
     folds: HostArray  # of each bucket
 
     @classmethod
-    def of(cls, folds: int, buckets: Buckets, counts: HostArray) -> "GroupDealer":
+    def of(cls, folds: int, buckets: GroupBuckets, counts: HostArray) -> "GroupDealer":
         if (filled := int(counts.any(axis=1).sum())) < folds:
             raise InputError(
                 f"folds={folds} needs as many groups, and the training rows have {filled}. "

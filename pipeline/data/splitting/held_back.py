@@ -18,7 +18,7 @@ _MOST_LATEST = 0.75
 
 @dataclass(frozen=True)
 class HeldBack:
-    """Picks training rows that stand to the others as the test rows do.
+    """This picks training rows that stand to the others as the test rows do.
 
     Those are whole groups, or the latest rows, or random ones. Otherwise a model that only recalls
     a row's neighbours would look better here than in the test.

@@ -12,7 +12,7 @@ import zarr
 from pipeline import Data, cache
 from pipeline.data.cache import inventory, shards
 from pipeline.data.sources import fingerprints, locate
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from pipeline.errors import JobError
 from pipeline.system import lease
 from tests import loading

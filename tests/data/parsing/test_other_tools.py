@@ -161,7 +161,7 @@ def test_a_bad_arff_row_is_named(tmp_path, row, message):
 def test_plain_arff_rows_are_read_as_the_grammar_reads_them(tmp_path, monkeypatch):
     path = written(tmp_path / "t.arff", ARFF + "a b, B ,?,1\n\n,b, ? , 2e3\n")
     quick = read(path)
-    monkeypatch.setattr(arff.Arff, "_quickly", lambda *_: None)
+    monkeypatch.setattr(arff.ArffReader, "_quickly", lambda *_: None)
     assert quick == read(path)
     assert quick["it's"] == ["a b", None]
 

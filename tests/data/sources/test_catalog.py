@@ -12,7 +12,7 @@ import pytest
 from pipeline import Data, InputError
 from pipeline.data.problem import Problem
 from pipeline.data.sources import catalog, source, synthetic
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from tests import loading
 
 CONTENT = gzip.compress(b"0,1.5\n1,2.5\n0,3.5\n", mtime=0)

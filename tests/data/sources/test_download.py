@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from pipeline import Data, InputError
-from pipeline.data.sources.source import Places
+from pipeline.data.sources.places import Places
 from pipeline.errors import JobError
 from pipeline.system import retries, storage
 from tests import loading

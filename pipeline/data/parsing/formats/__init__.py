@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from pipeline.data.parsing.formats import (
     arff,
-    arrays,
     excel,
     feather,
     jsonl,
     libsvm,
+    npy_and_zarr,
     parquet,
     root,
     text,
@@ -31,16 +31,16 @@ def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader
     if file.compression and kind in ("feather", "root", "npy"):
         raise InputError("it is compressed. Unpack it first.")
     readers: dict[str, Callable[[], Reader]] = {
-        "csv": lambda: text.Text.opened(file, reading, expected),
-        "arff": lambda: arff.Arff.opened(file, reading),
-        "libsvm": lambda: libsvm.Libsvm.opened(file, reading),
-        "jsonl": lambda: jsonl.JsonLines.opened(file, reading, expected),
+        "csv": lambda: text.CsvReader.opened(file, reading, expected),
+        "arff": lambda: arff.ArffReader.opened(file, reading),
+        "libsvm": lambda: libsvm.LibsvmReader.opened(file, reading),
+        "jsonl": lambda: jsonl.JsonReader.opened(file, reading, expected),
         "parquet": lambda: parquet.opened(file, expected),
         "feather": lambda: feather.opened(file, expected),
         "excel": lambda: excel.opened(file, reading, expected),
         "root": lambda: root.opened(file, reading),
-        "npy": lambda: arrays.npy(file),
-        "zarr": lambda: arrays.from_zarr(file),
+        "npy": lambda: npy_and_zarr.npy(file),
+        "zarr": lambda: npy_and_zarr.from_zarr(file),
     }
     return with_folders(readers[kind](), file, expected)
 

@@ -29,7 +29,7 @@ _Place = Callable[[int], str]
 
 
 @dataclass(frozen=True)
-class Arff:
+class ArffReader:
     """This reads an ARFF file, whose attributes declare the kinds of its columns."""
 
     lines: Lines
@@ -38,7 +38,7 @@ class Arff:
     reading: Reading
 
     @classmethod
-    def opened(cls, file: File, reading: Reading) -> "Arff":
+    def opened(cls, file: File, reading: Reading) -> "ArffReader":
         lines, attributes = Lines(file, reading.encoding), list[Attribute]()
         text = (line for chunk in lines.chunks(None) for line in chunk.text[:-1].split("\n"))
         for number, line in enumerate(map(str.strip, text), 1):

@@ -20,19 +20,21 @@ _FEWEST_ROWS, _JUDGED_ROWS = 5, 200
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-class Whole(str):
+class WholeNumeral(str):
     """Numbers stay text, so that they keep every digit. This one has no fraction."""
 
 
-class Real(str):
+class RealNumeral(str):
     """This number has a fraction or an exponent."""
 
 
-_DECODER = json.JSONDecoder(parse_int=Whole, parse_float=Real, parse_constant=Real)
+_DECODER = json.JSONDecoder(
+    parse_int=WholeNumeral, parse_float=RealNumeral, parse_constant=RealNumeral
+)
 
 
 @dataclass(frozen=True)
-class Objects:
+class JsonObjects:
     """This reads the objects of a JSON file, however they are laid out."""
 
     lines: Lines
@@ -40,12 +42,12 @@ class Objects:
     skip: int = 0  # the lines before the first row
 
     @classmethod
-    def of(cls, source: Lines) -> "Objects":
+    def of(cls, source: Lines) -> "JsonObjects":
         start = next(source.parts())[0].lstrip()
         first = start.partition("\n")[0].rstrip()
         return cls(source, not (first.startswith("[") or first.endswith(("{", ","))))
 
-    def without_metadata(self, expected: Sequence[str]) -> "Objects":
+    def without_metadata(self, expected: Sequence[str]) -> "JsonObjects":
         """Skip a first line that has no key of the rows below it, nor any that is `expected`.
 
         Those rows must all share a key. Otherwise the first could be a sparse row like them.

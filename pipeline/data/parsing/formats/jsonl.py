@@ -18,7 +18,12 @@ import pyarrow.json
 
 from pipeline.data import words
 from pipeline.data.column import MAX_COLUMNS, Form
-from pipeline.data.parsing.formats.json_objects import ADVICE, Objects, Real, Whole
+from pipeline.data.parsing.formats.json_objects import (
+    ADVICE,
+    JsonObjects,
+    RealNumeral,
+    WholeNumeral,
+)
 from pipeline.data.parsing.formats.lines import Chunk, Lines
 from pipeline.data.parsing.formats.reader import UNREAD, Batch, Header
 from pipeline.data.sources.locate import File
@@ -29,21 +34,21 @@ _SAMPLE_ROWS = 4096
 _BATCH_CELLS = 2**23
 _TOO_MANY_KEYS = f"its objects have too many different keys. Keep at most {MAX_COLUMNS:,}."
 _START = re.compile(r'\s*\[?\s*\{\s*"[^"]*"\s*:')
-_KINDS = {Real: "real", str: "text", bool: "boolean", list: "nested", dict: "nested"}
+_KINDS = {RealNumeral: "real", str: "text", bool: "boolean", list: "nested", dict: "nested"}
 
 
 @dataclass(frozen=True)
-class JsonLines:
+class JsonReader:
     """This reads JSON objects as rows, with a column for each key that any of them has."""
 
-    objects: Objects
+    objects: JsonObjects
     header: Header
     schema: pa.Schema
 
     @classmethod
-    def opened(cls, file: File, reading: Reading, expected: Sequence[str]) -> "JsonLines":
+    def opened(cls, file: File, reading: Reading, expected: Sequence[str]) -> "JsonReader":
         """Scan the whole file, since only that tells which keys there are, and what they hold."""
-        objects = Objects.of(Lines(file, reading.encoding)).without_metadata(expected)
+        objects = JsonObjects.of(Lines(file, reading.encoding)).without_metadata(expected)
         seen: dict[str, set[str]] = defaultdict(set)
         fullest: list[str] = []
         for chunk in objects.chunks(None):
@@ -121,7 +126,7 @@ def _lines_before(chunk: Chunk, more: int) -> int:
 
 
 def _kind(value: Any) -> str:
-    if type(value) is not Whole:
+    if type(value) is not WholeNumeral:
         return _KINDS.get(type(value), "gap")
     size = abs(float(value))
     return "whole" if size < 2**53 else "long" if size < 2**63 else "huge"

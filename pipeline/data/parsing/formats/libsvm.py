@@ -27,14 +27,14 @@ def looks_so(file: File, reading: Reading) -> bool:
 
 
 @dataclass(frozen=True)
-class Libsvm:
+class LibsvmReader:
     """This reads a LIBSVM file, whose features have these indices."""
 
     lines: Lines
     indices: range
 
     @classmethod
-    def opened(cls, file: File, reading: Reading) -> "Libsvm":
+    def opened(cls, file: File, reading: Reading) -> "LibsvmReader":
         """Scan the whole file, since only that tells how many features there are."""
         lines, low, high = Lines(file, reading.encoding), 1, 0
         for chunk in lines.chunks(None):

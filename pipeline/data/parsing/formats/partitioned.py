@@ -10,18 +10,18 @@ from pipeline.data import words
 from pipeline.data.column import Form
 from pipeline.data.parsing.formats.reader import Batch, Header, Reader
 from pipeline.data.sources.locate import File
-from pipeline.data.sources.partitions import Key
+from pipeline.data.sources.partitions import PartitionKey
 
 _TYPES = {"whole": pa.int64(), "real": pa.float64()}
 
 
 @dataclass(frozen=True)
-class Partitioned:
+class PartitionedReader:
     """This adds to another reader's columns those that the file's folders hold."""
 
     inner: Reader
     header: Header
-    keys: Mapping[int, Key]  # by position
+    keys: Mapping[int, PartitionKey]  # by position
 
     def sample(self) -> Batch:
         return self._with_keys(self.inner.sample(), self.keys)
@@ -53,10 +53,10 @@ def with_folders(inner: Reader, file: File, expected: Sequence[str]) -> Reader:
         return inner
     names = (*header.names, *(key.name for key in new))
     wider = replace(header, names=names, added=header.added + len(new))
-    return Partitioned(inner, wider, dict(enumerate(new, len(header.names))))
+    return PartitionedReader(inner, wider, dict(enumerate(new, len(header.names))))
 
 
-def _repeated(key: Key, rows: int) -> pa.Array:
+def _repeated(key: PartitionKey, rows: int) -> pa.Array:
     value = pa.scalar(key.value, pa.string()).cast(_TYPES.get(key.kind, pa.string()))
     column = pa.repeat(value, rows)
     return column.dictionary_encode() if key.kind == "level" else column

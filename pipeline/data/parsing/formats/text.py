@@ -26,7 +26,7 @@ _GAPS = ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "Non
 
 
 @dataclass(frozen=True)
-class Text:
+class CsvReader:
     """This reads a file of delimited text, whose layout was judged from its first lines."""
 
     lines: Lines
@@ -34,7 +34,7 @@ class Text:
     quote_stated: bool
 
     @classmethod
-    def opened(cls, file: File, reading: Reading, expected: Sequence[str]) -> "Text":
+    def opened(cls, file: File, reading: Reading, expected: Sequence[str]) -> "CsvReader":
         lines = Lines(file, reading.encoding)
         found = layout.of_csv(lines.first(reading.skip_lines or 0), reading, expected)
         return cls(lines, found, reading.quote is not None)
