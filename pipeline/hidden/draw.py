@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.hidden import plasticity, weights
 from pipeline.hidden.layer import Layer
 from pipeline.hidden.neurons import rbf
-from pipeline.hidden.neurons.neuron import Neuron
+from pipeline.hidden.neurons.neuron import Drives, Neuron
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.pooling import stand_ins
 from pipeline.numerics.seeds import generator
@@ -22,23 +22,23 @@ _CLOSE = 1e-3
 def blind_layer(step: Step, inputs: int) -> Layer:
     """Draw a layer without seeing any data, as a stream must."""
     if own := Neuron.named(step.activation).blind:
-        return own(step, inputs)
+        return _layer(step, own(step, inputs))
     directions = getattr(weights, step.weights)(inputs, step.neurons, generator(step.seed, "layer"))
     bias = generator(step.seed, "bias").standard_normal(step.neurons)
-    return Layer(step.activation, directions, bias, 0.0, np.arange(inputs * step.linear))
+    return _layer(step, Drives(directions, bias))
 
 
 def rbf_over(step: Replay, low: HostArray, high: HostArray) -> Layer:
     """Spread RBF centres evenly over a range, less `inset` of it at each edge."""
     rng, span = generator(step.seed, "layer"), high - low
     shares = rng.uniform(step.inset, 1 - step.inset, (step.neurons, len(low)))
-    return rbf.around(step, low + shares * span, float(span @ span) / 12 or 1)
+    return _layer(step, rbf.around(step, low + shares * span, float(span @ span) / 12 or 1))
 
 
 def piloted_layer(step: Fit, pilot: Array) -> Layer:
     """Draw a layer that a sample of training rows shapes, through centres, pairs or plasticity."""
     if own := Neuron.named(step.activation).piloted:
-        return own(step, pilot)
+        return _layer(step, own(step, pilot))
     xp, rng = namespace(pilot), generator(step.seed, "adaptation")
     if step.weights == "pairs":
         points = stand_ins(to_host(pilot), 2 * step.neurons, rng)
@@ -64,6 +64,10 @@ def layers_with_means(step: Fit, pilot: Array, means: Sequence[float]) -> list[L
         replace(layer, weights=layer.weights * slope, bias=bias + offset)
         for slope, bias in zip(*map(to_host, adapted), strict=True)
     ]
+
+
+def _layer(step: Step, drives: Drives) -> Layer:
+    return Layer(step.activation, *drives, np.arange(len(drives.weights) * step.linear))
 
 
 def _between(step: Fit, pairs: HostArray) -> Layer:

@@ -44,6 +44,14 @@ class Layer:
             self, weights=self.weights[:, neurons], bias=self.bias[neurons], linear=linear
         )
 
+    def evaluate_with_means(self, z: HostArray, out: HostArray) -> None:
+        """Write H for [rows | their running means]. The mean's drive is the drives' mean."""
+        assert self.kind.with_running_mean
+        (rows, means), weights = np.hsplit(z, 2), self.weights.astype(z.dtype)
+        drives = rows @ weights + self.bias, means @ weights + self.bias
+        out[:, : len(self.bias)] = self.kind.with_running_mean(*drives)
+        out[:, len(self.bias) : self.width] = rows[:, self.linear]
+
     def evaluator(
         self, like: HostArray, shift: HostArray | None = None
     ) -> Callable[[HostArray, HostArray], None]:

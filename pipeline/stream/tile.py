@@ -1,7 +1,6 @@
 """A tile gives the heads a few rows of the hidden layer, and the labels that arrive."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -56,7 +55,7 @@ class Hidden:
         self._layer, self._buffer = layer, padded_zeros(rows, layer.width + 1, dtype)
         self._tail = np.eye(1, self._buffer.shape[1] - layer.width, dtype=dtype)
         own = layer.kind.with_running_mean
-        self._evaluate = partial(own, layer) if own else layer.evaluator(self._buffer)
+        self._evaluate = layer.evaluate_with_means if own else layer.evaluator(self._buffer)
 
     def __call__(self, z: HostArray) -> HostArray:
         hidden = self._buffer[: len(z)]

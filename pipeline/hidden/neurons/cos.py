@@ -6,18 +6,17 @@ the Gaussian kernel exp(-gamma ‖x - y‖²).
 
 import numpy as np
 
-from pipeline.hidden.layer import Layer
-from pipeline.hidden.neurons.neuron import Neuron, each_gamma, elementwise
+from pipeline.hidden.neurons.neuron import Drives, Neuron, each_gamma, elementwise
 from pipeline.numerics.seeds import generator
 from pipeline.settings import Step
 
 
-def _draw(step: Step, inputs: int) -> Layer:
+def _draw(step: Step, inputs: int) -> Drives:
     gamma = step.gamma or 1 / inputs  # as for RBF neurons
     normal = generator(step.seed, "layer").standard_normal((step.neurons, inputs)).T
     phases = generator(step.seed, "bias").uniform(0, 2 * np.pi, step.neurons)
     # The frequencies hold the bandwidth, so the drive has no term in ‖x‖².
-    return Layer("cos", np.sqrt(2 * gamma) * normal, phases, 0.0, np.arange(inputs * step.linear))
+    return Drives(np.sqrt(2 * gamma) * normal, phases)
 
 
 NEURON = Neuron(

@@ -4,17 +4,24 @@ import functools
 import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.numerics.arrays import Array, HostArray
 from pipeline.settings import Fit, Step, neuron_of
 
 if TYPE_CHECKING:
-    from pipeline.hidden.layer import Layer
     from pipeline.numerics.vectors import Vector
 
 # In place, this turns a tile of drives (rows × columns) into outputs, plus each column's offset.
 Activate = Callable[[HostArray, HostArray], None]
+
+
+class Drives(NamedTuple):
+    """These are the drawn parameters of a layer, whose neurons `Layer` defines."""
+
+    weights: HostArray  # inputs × neurons
+    bias: HostArray
+    gamma: float = 0.0
 
 
 def elementwise(function: Callable[..., object]) -> Activate:
@@ -50,13 +57,13 @@ class Neuron:
     # The layers that the search compares for this kind, from a step and the bandwidths on offer.
     variants: Callable[[Fit, Sequence[float]], Iterable[Fit]] = each_scheme
     # These replace the usual drawing: for a count of inputs, and from a sample of training rows.
-    blind: Callable[[Step, int], "Layer"] | None = None
-    piloted: Callable[[Fit, Array], "Layer"] | None = None
+    blind: Callable[[Step, int], Drives] | None = None
+    piloted: Callable[[Fit, Array], Drives] | None = None
     # Whether the size of an input's weights says how much the input matters.
     weights_show_relevance: bool = True
-    # A kind that also sees the mean of a stream so far writes [rows | means] to `out` with this.
-    # Its `cuda` finds the drive of the mean in `*held`.
-    with_running_mean: Callable[["Layer", HostArray, HostArray], None] | None = None
+    # A kind that also sees the mean of a stream so far gives its outputs with this, from the drives
+    # of the rows and of the means. Its `cuda` finds the drive of the mean in `*held`.
+    with_running_mean: Callable[[HostArray, HostArray], HostArray] | None = None
 
     @staticmethod
     @functools.cache

@@ -1,32 +1,29 @@
 """A radial basis neuron gives exp(-gamma ‖x - c‖²), for a centre c."""
 
-import numpy as np
-
 from pipeline.hidden import exponential
-from pipeline.hidden.layer import Layer
-from pipeline.hidden.neurons.neuron import Neuron, each_gamma
+from pipeline.hidden.neurons.neuron import Drives, Neuron, each_gamma
 from pipeline.numerics.arrays import Array, HostArray, to_host
 from pipeline.numerics.pooling import stand_ins
 from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit, Step
 
 
-def around(step: Step, centres: HostArray, variance: float | None = None) -> Layer:
-    """Make the layer with these centres (neurons × inputs), by expanding the square.
+def around(step: Step, centres: HostArray, variance: float | None = None) -> Drives:
+    """Give the neurons with these centres (neurons × inputs), by expanding the square.
 
     Squared distances grow with `variance`, the total over the inputs, so gamma falls with it.
     """
     inputs = centres.shape[1]
     gamma = step.gamma or 1 / (variance or inputs)
     bias = -gamma * (centres**2).sum(axis=1)
-    return Layer("rbf", 2 * gamma * centres.T, bias, gamma, np.arange(inputs * step.linear))
+    return Drives(2 * gamma * centres.T, bias, gamma)
 
 
-def _at_random(step: Step, inputs: int) -> Layer:
+def _at_random(step: Step, inputs: int) -> Drives:
     return around(step, generator(step.seed, "layer").standard_normal((step.neurons, inputs)))
 
 
-def _among_rows(step: Fit, pilot: Array) -> Layer:
+def _among_rows(step: Fit, pilot: Array) -> Drives:
     return around(step, stand_ins(to_host(pilot), step.neurons, generator(step.seed, "adaptation")))
 
 

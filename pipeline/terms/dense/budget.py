@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import library
-from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Shape
-from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Footprint, Shape
 from pipeline.terms.learner import FitContext
 
 _FEWEST_NEURONS = 16
@@ -54,7 +53,7 @@ class Budget:
     def neurons(self, shape: Shape, with_linear: bool, loo_rows: int) -> tuple[int, str]:
         """Give the most neurons that the budget allows, and what kept them from being more."""
         linear, seconds = shape.features * with_linear, _PLANNED * self.left()
-        exact = Solver.named("exact").memory
+        exact = Footprint()  # the exact solver's
         limits: dict[str, Callable[[Shape], bool]] = {
             "more would outnumber the training rows": lambda s: s.width - linear > s.rows,
             "more would not fit in a worker's memory": lambda s: (

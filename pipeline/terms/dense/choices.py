@@ -1,4 +1,4 @@
-"""Settle what a fit left to `auto`: the layer, the size and the solver, each with a reason."""
+"""Settle what a fit left to `auto`: the scaling, the layer and the size, each with a reason."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,6 @@ from pipeline.terms.dense import search, wild_inputs
 from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.terms.dense.budget import Budget
 from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.terms.dense.wild_inputs import WildInputs
 from pipeline.terms.learner import FitContext
 
@@ -72,7 +71,7 @@ def shape_of(step: Fit, raw: Blocks) -> Shape:
 def settle(
     fit: FitContext, blocks: ScaledBlocks, pilot: Examples, budget: Budget | None
 ) -> Choices:
-    """Choose the scaling, the layer, the size and the solver, in that order."""
+    """Choose the scaling, the layer and the size, in that order. The solver settles the rest."""
     passes, step = fit.passes, replace(fit.step, time_budget=None)  # the budget now stands for it
     # Among rows that belong together, leave-one-out error falls with any finer fit.
     free = step.solver == step.precision == "auto" and not (step.tf32 or fit.rows_go_together)
@@ -85,10 +84,7 @@ def settle(
         choices = replace(choices, blocks=replace(blocks, warp=blocks.robust(pilot)))
     if step.searches:
         choices = _with_layer(fit, choices, pilot)
-    if budget:
-        choices = _with_size(choices, budget)
-    choices = Solver.named(step.solver).settle(choices)
-    return replace(choices, step=choices.step.settled())
+    return _with_size(choices, budget) if budget else choices
 
 
 def _with_layer(fit: FitContext, choices: Choices, pilot: Examples) -> Choices:

@@ -110,6 +110,8 @@ class DenseLearner(Learner):
     def trained(self, standing: Standing) -> Iterator[TrainedDense]:
         fit, passes = self.fit, self.fit.passes
         choices = settle(fit, self.blocks, self.pilot, Budget.measured(fit))
+        choices = Solver.named(fit.step.solver).settle(choices)
+        choices = replace(choices, step=choices.step.settled())
         if standing is Standing.ALONE and fold_terms.may_subtract(fit, choices):
             choices = replace(choices, folds=fit.folds)
         smaller = [step.settled() for step in fit.steps[:-1]]

@@ -8,14 +8,18 @@ import xarray as xr
 from pipeline.data.blocks import Examples
 from pipeline.data.words import labels
 from pipeline.numerics.arrays import HostArray
+from pipeline.settings import is_given
 from pipeline.terms.dense.algebra import mean_search
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.terms.dense.training import Training
 from pipeline.terms.learner import FitContext, Report
 
 _CHOSEN = "solver precision neurons activation weights plasticity gamma scaling"
+_RANK_SETTINGS = "oversampling power_iterations rank refine sketch tolerance"
+_HELD_BACK = "none: the errors are on held-back rows, as the rows belong together"
 _MOST_SHUFFLED = 512  # features
 # Each function gives None for a fit without that figure.
 FIGURES: dict[str, Callable[[Training], float | None]] = {
@@ -39,6 +43,7 @@ def report(
 ) -> Report:
     """Gather all that is stored of the training, for a term with this share in its model."""
     step, columns = training.step, training.blocks.raw.features.column
+    solver = Solver.named(step.solver)
     figures = {name: v for name, figure in FIGURES.items() if (v := figure(training)) is not None}
     by_column = {
         name: np.bincount(columns, values, len(fit.raw.columns))
@@ -49,7 +54,7 @@ def report(
         dict(_curves(choices, training))
         | {n: ("column", v[offered]) for n, v in by_column.items()},
         {"column": labels([fit.raw.columns[position].name for position in offered])},
-        {"leave_one_out": training.cross_validation},
+        {"leave_one_out": _HELD_BACK if training.held_back else solver.validation(training)},
     )
     summary = f"{figures['kept_neurons']:,} {step.activation} neurons by the {step.solver} solver"
     return Report(
@@ -58,10 +63,27 @@ def report(
         variables,
         {name: getattr(step, name) for name in _CHOSEN.split()},
         choices.reasons,
-        list(training.notes(used=share > 0)),
+        list(_notes(training, used=share > 0)),
         dict(enumerate(by_column["relevance"])),
         choices.shape.cheapest(0),
     )
+
+
+def _notes(training: Training, used: bool) -> Iterator[str]:
+    """Yield the notes. How the solver fared matters only if the model `used` its result."""
+    step, read = training.step, Solver.named(training.step.solver).reads
+    given = [name for name in _RANK_SETTINGS.split() if is_given(getattr(step, name))]
+    if unused := [name for name in given if name not in read]:
+        yield f"solver={step.solver} ignores {', '.join(unused)}. Set solver=compressive."
+    if not used:
+        return
+    yield from Solver.named(training.abandoned or step.solver).notes(training)
+    if training.solution.limited_by_rounding():
+        cure = "Set precision=float64" if step.precision == "float32" else "Use solver=pinv"
+        yield (
+            f"The penalty is as small as {step.precision} rounding allows, and the error was "
+            f"still falling. {cure} to see if that limits this model."
+        )
 
 
 def _relevance(

@@ -3,19 +3,16 @@
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from pipeline.settings import Fit, solver_of
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra.costs import Footprint, Shape
 from pipeline.terms.dense.algebra.mean_search import MeanSearch
-
-if TYPE_CHECKING:
-    from pipeline.terms.dense.choices import Choices
-    from pipeline.terms.dense.training import Training
+from pipeline.terms.dense.choices import Choices
+from pipeline.terms.dense.training import Training
 
 # For each step, a handle to the list of candidate models that were compared, and the outcome.
-Solved = Iterator[tuple[Handle, "Training"]]
+Solved = Iterator[tuple[Handle, Training]]
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class LeastSquares:
     """This is the problem that a solver is given: a drawn layer, and the rows to fit it to."""
 
     passes: Passes
-    choices: "Choices"
+    choices: Choices
     design: Handle  # to a Design
     pilot: Handle  # to a sample of the training Rows
     means: MeanSearch | None  # how plasticity=cv chose its mean
@@ -44,7 +41,7 @@ class Solver:
     # The names of its passes over the rows, for a dry run.
     passes: Callable[[Fit], list[str]]
     # How its leave-one-out error was found, in words for the store.
-    validation: Callable[["Training"], str]
+    validation: Callable[[Training], str]
     # Its likely operations beside the serial ones, given the rows for the leave-one-out error.
     work: Callable[[Shape, int], float] = Shape.exact
     memory: Footprint = field(default_factory=Footprint)
@@ -56,8 +53,8 @@ class Solver:
     # Whether it can give the Gram matrix of each fold, from which the folds' models follow.
     subtracts: bool = False
     # Once the size of the problem is known, it may hand the fit to another solver.
-    settle: Callable[["Choices"], "Choices"] = lambda choices: choices
-    notes: Callable[["Training"], Iterable[str]] = lambda _: ()
+    settle: Callable[[Choices], Choices] = lambda choices: choices
+    notes: Callable[[Training], Iterable[str]] = lambda _: ()
 
     @staticmethod
     def named(name: str) -> "Solver":
