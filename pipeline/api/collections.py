@@ -14,7 +14,7 @@ from pipeline.numerics.arrays import HostArray
 
 @dataclass(frozen=True)
 class Partitions:
-    """The blocks of rows of a Dask array or data frame, each still to be computed."""
+    """These are the blocks of rows of a Dask array or data frame, each still to be computed."""
 
     parts: Sequence[Any]  # delayed, and none of them empty
     lengths: tuple[int, ...]

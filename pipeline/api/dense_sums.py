@@ -19,7 +19,8 @@ from pipeline.numerics.moments import Moments
 from pipeline.objectives.indicators import Indicators
 from pipeline.objectives.objective import Objective
 from pipeline.objectives.squared import Squared
-from pipeline.settings import Fit, solver_of
+from pipeline.settings import Fit
+from pipeline.settings.kinds import SOLVERS
 from pipeline.store.model_groups import Groups
 from pipeline.store.schema import ESTIMATOR, Plain, picked, taken
 from pipeline.system.passes import Passes, fold
@@ -47,7 +48,7 @@ class DenseSums:
     def of(cls, passes: Passes, dense: TrainedDense, objective: Objective) -> "DenseSums":
         """Keep the sums of a layer that was trained for this objective, and none of its rows."""
         training, gram = dense.training, None
-        if solver_of(training.step.solver).keeps_gram:
+        if SOLVERS[training.step.solver].keeps_gram:
             gram = passes.call("solve", _gram, dense.candidates).result()
         problem, weights = training.blocks.raw.problem, getattr(objective, "class_weights", None)
         blocks = replace(training.blocks, objective=_least_squares(problem, weights))

@@ -24,7 +24,8 @@ from pipeline.data.column import MAX_CLASSES
 from pipeline.errors import InputError
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Fit, solver_of
+from pipeline.settings import Fit
+from pipeline.settings.kinds import SOLVERS
 from pipeline.store import schema
 from pipeline.system.in_process import InProcess
 from pipeline.system.redaction import printable
@@ -40,7 +41,7 @@ class _Elm(inputs.TableEstimator):
     def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
         if not self.__sklearn_is_fitted__():
             step = self._step()
-            if not solver_of(step.solver).keeps_gram:
+            if not SOLVERS[step.solver].keeps_gram:
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )

@@ -28,6 +28,8 @@ _SETTINGS = [each.name for each in fields(Replay) if each.name not in _OF_RUNS]
 
 
 class _OnlineLearner:
+    """The regressor and the classifier differ only in the answers that they give."""
+
     _classifies: ClassVar[bool]
     _supervised = True  # River asks
     _like: tuple[Table, bool] | None = None  # as `_schema` gives it
@@ -155,7 +157,7 @@ class _OnlineLearner:
 
 
 class OnlineRegressor(_OnlineLearner):
-    """A replay's learner for values, with River's methods for one row and for many."""
+    """This is a replay's learner for values, with River's methods for one row and for many."""
 
     __module__ = "pipeline"
     _classifies = False
@@ -165,7 +167,7 @@ class OnlineRegressor(_OnlineLearner):
 
 
 class OnlineClassifier(_OnlineLearner):
-    """A replay's learner for classes, with River's methods for one row and for many."""
+    """This is a replay's learner for classes, with River's methods for one row and for many."""
 
     __module__ = "pipeline"
     _classifies = _multiclass = True

@@ -25,7 +25,7 @@ UNCOMPARED = frozenset(
 
 @dataclass(frozen=True)
 class TargetStatistics:
-    """The task, and the training targets' statistics that baselines and scales come from."""
+    """Baselines and scales come from these statistics of a model's training targets."""
 
     task: Task
     mean: HostArray

@@ -27,7 +27,7 @@ _NEVER = float(np.log(np.finfo(float).eps))
 
 @dataclass(frozen=True)
 class LabelledColumns:
-    """The columns to read from a file: a model's inputs, and these positions among its forms."""
+    """These are the columns to read for a model: its inputs, and these places among its forms."""
 
     expected: Expected
     targets: tuple[int, ...]
@@ -70,7 +70,7 @@ class LabelledColumns:
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """A model's scores for some rows, before its link, with what the rows say is true."""
+    """These are a model's scores for some rows, before its link, with what the rows say is true."""
 
     scores: HostArray  # rows × outputs
     y: HostArray  # rows × outputs, where a class is 0s with one 1. NaN if the row has no target
@@ -88,7 +88,7 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """A model, and labelled rows that were read for it."""
+    """These are labelled rows, with the model for which they were read."""
 
     predictor: Predictor
     rows: NewRows

@@ -18,7 +18,7 @@ _MOST_TASKS = 64
 
 @dataclass(frozen=True)
 class NewRows:
-    """A table whose columns are put in the order of a model's forms as it is read."""
+    """This is a table whose columns are put in the order of a model's forms as it is read."""
 
     table: Table
     places: tuple[int, ...] | None = None  # of each form in the table, if it has another order

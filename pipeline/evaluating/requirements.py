@@ -15,6 +15,8 @@ _FORM = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?
 
 @dataclass(frozen=True)
 class Requirement:
+    """A requirement is met if its figure stands to its bound as its sign says."""
+
     figure: str
     sign: str
     bound: str  # as the user wrote it

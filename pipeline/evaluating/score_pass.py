@@ -31,7 +31,7 @@ Parts = Sequence[Score | None]
 
 @dataclass(frozen=True)
 class PartScores:
-    """One model's scores. Those of two sets of rows add up."""
+    """These are one model's scores on each part of the rows. Those of two sets of rows add up."""
 
     whole: Parts  # of which there is one
     slices: Parts
@@ -44,7 +44,7 @@ class PartScores:
 
 @dataclass(frozen=True)
 class ScorePass:
-    """It scores every model on the rows that all of them can use."""
+    """This pass scores every model on the rows that all of them can use."""
 
     models: Sequence[LabelledRows]
     means: Sequence[HostArray | None]  # of each model's training targets
@@ -99,6 +99,8 @@ class ScorePass:
 
 @dataclass(frozen=True)
 class _RoundedMargins(Margins):
+    """These margins are rounded, so that their histograms have fewer bins."""
+
     bits: int  # that are significant
 
     def of(self, scores: Array) -> Array:

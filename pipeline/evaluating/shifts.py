@@ -28,7 +28,7 @@ Counts = tuple[Any, float]
 
 @dataclass(frozen=True)
 class Shift:
-    """A change in a column. Its score is in tolerances, and is 0 if chance can explain it."""
+    """A shift is a change in a column. Its score is in tolerances, and 0 if chance explains it."""
 
     score: float = 0.0
     reason: str = ""

@@ -15,7 +15,7 @@ _MOST_CELLS = 2**22  # in the confusion matrices of all the slices together
 
 @dataclass(frozen=True)
 class Slices:
-    """A column's values in sorted order. The last, None, stands for a gap."""
+    """The slices are a column's values, in sorted order. The last, None, stands for a gap."""
 
     name: str
     position: int

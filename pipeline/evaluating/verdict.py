@@ -30,7 +30,7 @@ _OTHER_POSITIVES = (
 
 @dataclass(frozen=True)
 class ModelVerdict:
-    """One model's results."""
+    """This is all that was found about one model."""
 
     scores: PartScores
     whole: Score
@@ -90,7 +90,7 @@ class ModelVerdict:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The results of each model, and the drift from the first one's training rows."""
+    """A verdict has each model's results, and the drift from the first one's training rows."""
 
     models: Sequence[ModelVerdict]
     slices: Slices | None

@@ -4,7 +4,7 @@ docs/reference/settings.md explains every setting. Invalid ones fail here, befor
 """
 
 from pipeline.settings.defaults import is_given
-from pipeline.settings.kinds import neuron_of, solver_of
+from pipeline.settings.kinds import neuron_of
 from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay
 from pipeline.settings.steps import Fit, Step
@@ -24,5 +24,4 @@ __all__ = [
     "described",
     "is_given",
     "neuron_of",
-    "solver_of",
 ]

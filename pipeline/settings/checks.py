@@ -1,6 +1,7 @@
 """Each of these functions checks one field of a frozen dataclass.
 
-They also turn NumPy's numbers into Python's, which survive the trip into the store's JSON.
+A number may be None if that is its default. They also turn NumPy's numbers into Python's, which
+survive the trip into the store's JSON.
 """
 
 import math
@@ -23,7 +24,7 @@ def one_of(settings: object, name: str, *choices: object) -> None:
 def whole(settings: object, name: str, least: int, most: int = 2**63 - 1, word: str = "") -> None:
     """Require a whole number within bounds, or else the text `word`."""
     value = getattr(settings, name)
-    if word and value == word:
+    if _is_left_out(settings, name) or (word and value == word):
         return
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise refusal(settings, name, f"a whole number, {least} or more{word and ', or '}{word}")
@@ -38,6 +39,8 @@ def is_between(value: object, low: float, high: float) -> bool:
 
 
 def between(settings: object, name: str, low: float, high: float, expected: str = "") -> None:
+    if _is_left_out(settings, name):
+        return
     if not is_between(value := getattr(settings, name), low, high):
         upper = f" and below {high}" if high < math.inf else ""
         raise refusal(settings, name, expected or f"a number above {low}{upper}")
@@ -51,3 +54,7 @@ def columns(settings: object, name: str) -> None:
     if not listed or not value or not all(isinstance(v, str | Integral) for v in value):
         raise refusal(settings, name, 'a list of column names or positions, such as ["age", 3]')
     object.__setattr__(settings, name, tuple(v if isinstance(v, str) else int(v) for v in value))
+
+
+def _is_left_out(settings: object, name: str) -> bool:
+    return getattr(settings, name) is None and getattr(type(settings), name) is None

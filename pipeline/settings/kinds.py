@@ -83,8 +83,3 @@ def neuron_of(name: str) -> NeuronEntry:
     if name not in NEURONS:
         raise InputError(f"This release has no {name} neurons. Use the one that made the model.")
     return NEURONS[name]
-
-
-def solver_of(name: str) -> SolverEntry:
-    """Look up a solver that a `Fit` has accepted."""
-    return SOLVERS[name]

@@ -47,8 +47,7 @@ class Reading:
         one_of(self, "header", None, True, False)
         one_of(self, "decimal", None, ".", ",")
         one_of(self, "quote", None, '"', "'", "")
-        if self.skip_lines is not None:
-            whole(self, "skip_lines", 0)
+        whole(self, "skip_lines", 0)
         if self.date_format is not None and "%" not in str(self.date_format):
             raise refusal(self, "date_format", "a format such as %d/%m/%Y")
         self._check_text()

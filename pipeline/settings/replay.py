@@ -52,11 +52,8 @@ class Replay(Step):
             raise refusal(self, "delay", "a number of rows, or a duration such as 90s, 6h or 2d")
         whole(self, "window", 1, MAX_WINDOW)
         between(self, "fading", 0, 1)
-        if self.partition_rows is not None:
-            whole(self, "partition_rows", 1)
-        one_of(self, "predictions", True, False)
-        if self.overlap is not None:
-            whole(self, "overlap", 0)
+        whole(self, "partition_rows", 1)
+        whole(self, "overlap", 0)
         if self.overlap and not self.start_from:
             raise InputError(
                 "overlap counts rows that a stored learner has learned. "
@@ -95,8 +92,7 @@ class Replay(Step):
         return self.is_ours and (self.scaling == "range" or unscaled_centres)
 
     def _check_layer(self) -> None:
-        if self.max_neurons is not None:
-            whole(self, "max_neurons", max(self.neurons, 1), MAX_BUDGET)
+        whole(self, "max_neurons", max(self.neurons, 1), MAX_BUDGET)
         one_of(self, "scaling", "running", "range", "none")
         if self.inset != 0:
             between(self, "inset", 0, 0.5, "0 or more, and below 0.5")
@@ -105,8 +101,7 @@ class Replay(Step):
                     "inset is for RBF centres that are spread over the inputs' range. "
                     "Set activation=rbf and scaling=range or none, or leave it out."
                 )
-        if self.warm_up is not None:
-            whole(self, "warm_up", 2 * self.needs_range)
+        whole(self, "warm_up", 2 * self.needs_range)
 
     def _check_learner(self) -> None:
         learner = self.learner
@@ -115,7 +110,6 @@ class Replay(Step):
             expected = "auto, poster, or an object with predict_one and learn_one"
             if not self.is_ours or learner not in ("auto", "poster"):
                 raise refusal(self, "learner", expected)
-        one_of(self, "recent_labels", True, False)
         if isinstance(self.start_from, PathLike):
             object.__setattr__(self, "start_from", fspath(self.start_from))
         if not isinstance(self.start_from, str | None) or self.start_from == "":
@@ -129,8 +123,7 @@ class Replay(Step):
     def _check_descent(self) -> None:
         one_of(self, "loss", None, "cross_entropy", "squared")
         one_of(self, "update", "classical", "decay")
-        if self.rate is not None:
-            between(self, "rate", 0, math.inf)
+        between(self, "rate", 0, math.inf)
         if self.momentum not in (None, 0):
             between(self, "momentum", 0, math.nextafter(1, 2), "from 0 to 1")
         given = [name for name in ("loss", "rate", "momentum") if getattr(self, name) is not None]

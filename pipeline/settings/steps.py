@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from pipeline.errors import InputError
 from pipeline.settings.checks import between, columns, is_between, one_of, refusal, whole
 from pipeline.settings.defaults import Default, DefaultFloat, DefaultInt, DefaultText, is_given
-from pipeline.settings.kinds import NEURONS, OBJECTIVES, SOLVERS, solver_of
+from pipeline.settings.kinds import NEURONS, OBJECTIVES, SOLVERS
 
 MAX_NEURONS = 1_000_000
 MAX_GRIDS = 10_000
@@ -43,7 +43,8 @@ class Step:
     def __post_init__(self) -> None:
         if self.inputs is not None:
             columns(self, "inputs")
-        one_of(self, "linear", True, False)
+        for name in (each.name for each in fields(self) if isinstance(each.default, bool)):
+            one_of(self, name, True, False)
         whole(self, "neurons", 0 if self.linear else 1, MAX_NEURONS)
         one_of(self, "activation", *self._ACTIVATIONS)
         one_of(self, "weights", *self._WEIGHTS)
@@ -114,12 +115,9 @@ class Fit(Step):
         self._check_solver()
         self._check_budget()
         self._check_classes()
-        if self.grids is not None:
-            whole(self, "grids", 0, MAX_GRIDS, word="auto")
+        whole(self, "grids", 0, MAX_GRIDS, word="auto")
         whole(self, "noise_inputs", 0, 10_000)
-        one_of(self, "tf32", True, False)
         one_of(self, "loss", "auto", *(name for name, offered in OBJECTIVES.items() if offered))
-        one_of(self, "keep_wild", True, False)
         if self.tf32 and self.precision == "float64":
             raise InputError("tf32 rounds float32 products. Leave out tf32, or precision.")
         self._check_split()
@@ -188,14 +186,11 @@ class Fit(Step):
         return replace(self, **open_, neurons=int(self.neurons), time_budget=None)
 
     def _check_split(self) -> None:
-        if self.folds is not None:
-            whole(self, "folds", 2, MAX_FOLDS)
-            if self.time_budget:
-                raise InputError("time_budget cannot plan for folds. Leave out one of them.")
-        if self.test_fraction is not None:
-            between(self, "test_fraction", 0, 1)
-        if self.test_rows is not None:
-            whole(self, "test_rows", 1)
+        whole(self, "folds", 2, MAX_FOLDS)
+        if self.folds and self.time_budget:
+            raise InputError("time_budget cannot plan for folds. Leave out one of them.")
+        between(self, "test_fraction", 0, 1)
+        whole(self, "test_rows", 1)
         if isinstance(self.test_after, date) or type(self.test_after).__name__ == "datetime64":
             object.__setattr__(self, "test_after", str(self.test_after))
         if isinstance(self.test_after, Integral):  # it may be a year, or a date such as 20250630
@@ -224,9 +219,8 @@ class Fit(Step):
 
     def _check_solver(self) -> None:
         one_of(self, "solver", *SOLVERS)
-        solver = solver_of(self.solver)
-        if self.convergence is not None:
-            between(self, "convergence", 0, 1)
+        solver = SOLVERS[self.solver]
+        between(self, "convergence", 0, 1)
         one_of(self, "sketch", "gaussian", "fjlt", "srht", "sparse")
         whole(self, "rank", 1, word="auto")
         if solver.needs_rank and self.rank == "auto":
@@ -258,7 +252,6 @@ class Fit(Step):
             )
 
     def _check_classes(self) -> None:
-        one_of(self, "probabilities", True, False)
         given = self.class_weights
         if isinstance(given, Mapping) and all(is_between(w, 0, math.inf) for w in given.values()):
             object.__setattr__(self, "class_weights", {str(c): float(w) for c, w in given.items()})

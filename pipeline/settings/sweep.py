@@ -79,6 +79,11 @@ class Sweep:
             step = replace(self.step, **{k: v for change in point for k, v in change.items()})
             yield from (replace(step, seed=step.seed + r) for r in range(self.repetitions))
 
+    def values_of(self, setting: str) -> list[Any]:
+        """List what a setting is in `step`, and wherever an axis sets it."""
+        changes = [vars(self.step), *itertools.chain(*self._changes())]
+        return [change[setting] for change in changes if setting in change]
+
     def _check_quoted(self) -> None:
         sets = self.quoted.values() if isinstance(self.quoted, Mapping) else [None]
         if not all(

@@ -18,7 +18,7 @@ from pipeline.system.redaction import shown
 
 @dataclass(frozen=True)
 class Data:
-    """A catalog name, or a file, folder, glob or URL, and what to learn from it."""
+    """These settings name a catalog entry, file, folder, glob or URL, and what to learn from it."""
 
     source: str | PathLike[str] | None = None
     _: KW_ONLY
@@ -52,8 +52,7 @@ class Data:
         if not isinstance(self.reading, Reading):
             raise refusal(self, "reading", "a Reading, such as Reading(header=False)")
         one_of(self, "task", "auto", "classification", "regression")
-        if self.rows is not None:
-            whole(self, "rows", 1)
+        whole(self, "rows", 1)
 
 
 @dataclass(frozen=True)
@@ -85,10 +84,15 @@ class Workflow:
         added = self.added_steps
         if not isinstance(added, list | tuple) or any(n not in [*self.steps] for n in added):
             raise refusal(self, "added_steps", "a list of names that are among the steps")
-        runs = (s.cells() if isinstance(s, Sweep) else [s] for s in self.steps.values())
-        losses = {step.loss for each in runs for step in each if isinstance(step, Fit)}
-        if self.data.task == "auto" and losses - {"auto"}:  # only a regression has a loss to name
+        if self.data.task == "auto" and any(map(_names_loss, self.steps.values())):
             object.__setattr__(self, "data", replace(self.data, task="regression"))
+
+
+def _names_loss(step: Fit | Replay | Sweep) -> bool:
+    """Say whether a step has a fit with a named loss, which makes the task a regression."""
+    if isinstance(step, Sweep):
+        return isinstance(step.step, Fit) and set(step.values_of("loss")) != {"auto"}
+    return isinstance(step, Fit) and step.loss != "auto"
 
 
 def described(value: Any) -> Any:

@@ -23,10 +23,11 @@ _CONTAINERS: dict[str, Callable[[Any], Any]] = {"list": list, "tuple": tuple, "d
 
 
 class Unpackable(TypeError):
-    """Only a pickle could hold it."""
+    """A value is of a type that only a pickle could hold."""
 
 
 def packed(value: Any) -> bytes:
+    """Turn a value into bytes, or raise `Unpackable`."""
     arrays: list[HostArray] = []
     tree, buffer = json.dumps(_tree(value, arrays)), io.BytesIO()
     np.savez(buffer, *arrays, allow_pickle=False, **{_TREE: np.frombuffer(tree.encode(), "u1")})
@@ -34,13 +35,13 @@ def packed(value: Any) -> bytes:
 
 
 def unpacked(content: bytes) -> Any:
-    """An array that was on a GPU goes back to one."""
+    """Make the value again. An array that was on a GPU goes back to one."""
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
         return _value(json.loads(arrays[_TREE].tobytes()), arrays)
 
 
 def digest(value: Any) -> str:
-    """Of every bit. A table counts as its number of rows, since a run has only one."""
+    """Hash every bit of a value. A table counts as its number of rows, since a run has only one."""
     arrays: list[HostArray] = []
     hashed = hashlib.sha256(json.dumps(_tree(value, arrays, with_tables=True)).encode())
     for array in arrays:
@@ -58,7 +59,7 @@ def zipped(files: Mapping[str, bytes]) -> bytes:
 
 
 def unzipped(content: bytes | None) -> dict[str, bytes] | None:
-    """None unless it is whole: every checksum holds, and no name leads out of its folder."""
+    """Give a zip's files, or None if a checksum fails or a name leads out of its folder."""
     try:
         with zipfile.ZipFile(io.BytesIO(content or b"")) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}

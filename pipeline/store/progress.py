@@ -22,7 +22,7 @@ _SPENT = "seconds"
 
 
 class Span(NamedTuple):
-    """Finished work, such as blocks `start` to `stop` merged. It replaces the spans inside it."""
+    """A span is finished work, such as blocks `start` to `stop` merged. It replaces those in it."""
 
     lane: int
     start: int
@@ -30,6 +30,8 @@ class Span(NamedTuple):
 
 
 class Progress(ExitStack):
+    """This is the progress folder of the store `out`. Leaving the context gives up its lock."""
+
     def __init__(self, out: Place) -> None:
         super().__init__()
         self.out, self.folder = out, zarr_tree.progress_folder(out)
@@ -115,6 +117,8 @@ class Progress(ExitStack):
 
 
 class SavedStep:
+    """This is what a progress folder keeps of one step: all of it, or parts of its passes."""
+
     def __init__(self, progress: Progress, name: str) -> None:
         self._progress = progress
         self._whole, self._folder = (progress.folder / part / name for part in (_STEPS, _PASSES))

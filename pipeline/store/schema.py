@@ -15,7 +15,7 @@ VERSION = 3
 
 @dataclass(frozen=True)
 class Added:
-    """An entry that older stores may lack. In the tables, None marks one that every store has."""
+    """This marks an entry that older stores may lack. In the tables, None marks any other."""
 
     version: int
     lacking: Any = None  # what a store means by lacking it

@@ -21,7 +21,7 @@ def signature(learners: object) -> str:
 
 
 class _Describer(pickle.Pickler):
-    """Its output is only ever hashed. Unlike a pickle by value, it is the same in every process."""
+    """This pickler's output is only hashed. Unlike a pickle by value, no process changes it."""
 
     def persistent_id(self, value: Any) -> Any:
         return repr(sorted(map(repr, value))) if isinstance(value, set | frozenset) else None

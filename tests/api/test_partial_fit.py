@@ -18,9 +18,7 @@ def test_partial_fit_with_a_layer_is_ridge_regression_on_all_batches(first, acti
     settings = {"activation": activation, "weights": "gaussian", "solver": "exact"}
     estimator = ELMRegressor(30, penalty=0.5, precision="float64", **settings)
     getattr(estimator, first)(x[:5000], y[:5000])
-    layer = estimator._state.predictor.model.terms[
-        0
-    ].network.design.layer  # later batches must keep it
+    layer = estimator._state.predictor.model.terms["dense"].network.design.layer  # which must stay
     for rows in np.array_split(np.arange(5000, 9000), 3):
         estimator.partial_fit(x[rows], y[rows])
     z = (x - x[:5000].mean(axis=0)) / x[:5000].std(axis=0)

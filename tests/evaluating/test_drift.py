@@ -1,6 +1,7 @@
 """Rows from the training rows' source raise no flag, and a column that moved is named alone."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from pipeline.data import profile
 from pipeline.data.parsing import frames
 from pipeline.evaluating import drift, shifts
 from pipeline.evaluating.new_rows import NewRows
+from pipeline.store import coarse_profiles
 from pipeline.store.models import ModelRecord
 from pipeline.system.in_process import InProcess
 from tests import shop
@@ -46,7 +48,7 @@ def flagged(found):
 def comparer(training):
     table = frames.table(training, Reading())
     stored = profile.variables(table.columns, table.held, table.names)
-    record = ModelRecord(stored, [column.form for column in table.columns], (), None)
+    record = ModelRecord({}, [column.form for column in table.columns], dataset=stored)
     return lambda new: drift.measured(InProcess(), record, NewRows(frames.table(new, Reading())))
 
 
@@ -185,16 +187,16 @@ def test_predict_names_the_columns_that_moved_without_labels(trained, commands):
 )
 def test_a_store_without_profiles_is_compared_by_its_scaling(trained, step):
     model = trained(varied(3000, 0).drop(columns="code"), step)
-    dataset = model._record.dataset
-    lacking = [name for name in dataset if name.startswith(("profile_", "target_"))]
-    model._record = model._record._replace(dataset=dataset.drop_vars(lacking))
+    record, is_fit = model._record, isinstance(step, Fit)
+    coarse = coarse_profiles.of_scaling(record.model["dense"], record.forms, 2400, is_fit)
+    model._record = replace(record, dataset=coarse.assign_coords(output=record.dataset["output"]))
     for rows in 1, 5, 100, 20_000:
         assert flagged(model.evaluate(varied(rows, 2))["drift"]) == []
     new = varied(2000, 1)
     for name, change, _ in (CHANGES[i] for i in (0, 1, 5, 6, 7, 8, 9, 10, 11)):
         found = model.evaluate(new.assign(**{name: change(new[name])}))
         assert flagged(found["drift"]) == [name]
-    assert "older format" in found["notes"][0]
+    assert "no sample of rows" in found["notes"][0]
 
 
 @pytest.mark.slow

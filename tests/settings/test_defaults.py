@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline import ELMRegressor, Fit, InputError, Sweep
+from pipeline import Data, ELMRegressor, Fit, InputError, Replay, Sweep, Workflow
 from pipeline.cli import workflow_file
 from pipeline.settings import described
 from pipeline.terms.dense.algebra.costs import Shape
@@ -57,6 +57,27 @@ def test_a_default_that_is_given_and_ignored_is_noted(run, csv):
 
 def test_an_older_pickle_means_left_out_by_a_default():
     state = ELMRegressor(1000, rank=50, refine=0).__getstate__()
-    del state["_version"]
+    del state["version"]
     (old := ELMRegressor()).__setstate__(state)
     assert (old.neurons, old.rank, old.refine) == (None, 50, None)
+
+
+def test_only_a_number_whose_default_is_none_may_be_none():
+    assert Fit(folds=None, penalty=None) == Fit()
+    for name, value in ("seed", None), ("noise_inputs", None), ("keep_wild", "yes"), ("folds", 1):
+        with pytest.raises(InputError, match=f"{name} cannot be"):
+            Fit(**{name: value})
+
+
+def test_naming_a_fits_loss_makes_the_task_a_regression(run, csv):
+    def task(step):
+        return Workflow(Data(), {"it": step}).data.task
+
+    assert task(Fit()) == task(Replay(learner="poster", loss="squared")) == "auto"
+    assert task(Sweep(Fit(), {"loss": ["auto", "squared"]})) == "regression"
+    assert workflow_file.load(Path("fit"), ["loss=squared"]).data.task == "regression"
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    step = Fit(neurons=3, weights="gaussian", solver="exact", loss="squared")
+    assert "rmse" in run(csv(x, (x[:, 0] > 0) * 1), it=step)["it"]
+    with pytest.raises(InputError, match="loss cannot be 'hinge'"):
+        ELMRegressor(loss="hinge").fit(x, x[:, 0])

@@ -26,12 +26,17 @@ def values_in(content):
 def test_a_fit_and_its_export_hold_no_row_and_no_value(run, tmp_path):
     TABLE.to_parquet(tmp_path / "t.parquet")
     step = Fit(neurons=60, activation="rbf", weights="gaussian", scaling="robust", grids=4)
-    fit = run(Data(tmp_path / "t.parquet"), it=step)["it"].to_dataset()
-    assert {"grid_edges", "dependence_at", "interval_knots", "sample_target"} <= set(fit)
-    v = {name: array.values for name, array in fit.items() if array.dtype.kind == "f"}
-    v["medians"] = v["bend_centre"] * v["input_scale"] + v["input_mean"]
-    for name, values in v.items():
-        assert not np.isclose(values.reshape(-1, 1), VALUES, 1e-12, 0).any(), name
+    tree = run(Data(tmp_path / "t.parquet"), it=step)["it"]
+    arrays = {
+        f"{node.name}/{n}": a.values for node in tree.subtree for n, a in node.data_vars.items()
+    }
+    assert {"grids/edges", "it/dependence_at", "intervals/knots", "it/sample_target"} <= set(arrays)
+    fit = tree["model/dense"]
+    v = {name: array.values for name, array in fit.data_vars.items()}
+    arrays["medians"] = v["bend_centre"] * v["input_scale"] + v["input_mean"]
+    for name, values in arrays.items():
+        if values.dtype.kind == "f":
+            assert not np.isclose(values.reshape(-1, 1), VALUES, 1e-12, 0).any(), name
     z = ((X - v["input_mean"]) / v["input_scale"] - v["bend_centre"]) / v["bend_width"]
     z = (np.arcsinh(z) - v["bend_mean"]) * v["input_gain"]
     assert 0.1 < cdist(v["weights"].T / (2 * fit.attrs["gamma"]), z).min() < 1
@@ -39,9 +44,11 @@ def test_a_fit_and_its_export_hold_no_row_and_no_value(run, tmp_path):
     assert not values_in(document.exported(record).SerializeToString())
 
 
-def test_a_pickled_estimator_holds_no_value_but_the_range_of_its_target():
-    model = ELMRegressor(10, weights="gaussian", solver="exact").fit(X, TABLE["y"])
-    assert values_in(pickle.dumps(model)) == 2
+@pytest.mark.parametrize(("weights", "ranges"), [("auto", 1), ("gaussian", 6)])
+def test_a_pickled_estimator_holds_no_value_but_the_ends_of_ranges(weights, ranges):
+    """These are the target's, and with the papers' weights also the five inputs'."""
+    model = ELMRegressor(10, weights=weights, solver="exact").fit(X, TABLE["y"])
+    assert values_in(pickle.dumps(model)) == 2 * ranges
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The schema lists all that the code writes, and older stores mean what they meant."""
 
 import json
+import pickle
 import shutil
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
@@ -10,11 +11,11 @@ import pytest
 
 from pipeline import (
     Data,
-    ELMClassifier,
     Fit,
     InputError,
     Reading,
     Replay,
+    StoredModel,
     Sweep,
     Workflow,
     run_workflow,
@@ -24,7 +25,7 @@ from pipeline.hidden.layer import Layer
 from pipeline.model import learner_state
 from pipeline.numerics.moments import Moments
 from pipeline.settings import described
-from pipeline.store import digests, identity, migrations, schema, zarr_tree
+from pipeline.store import identity, schema, zarr_tree
 from pipeline.stream.heads.bank import Bank
 from pipeline.stream.learner import Learner
 from pipeline.stream.ledger import Ledger
@@ -55,15 +56,11 @@ def test_each_field_of_a_stored_class_is_listed(kind, entries):
     assert {field.name for field in fields(kind)} == set(entries)
 
 
-def test_an_older_replay_goes_on_under_the_default_settings():
-    for name, added in schema.SETTINGS["Replay"].items():
-        assert not added or (added.lacking, added.also_finishes) == (getattr(Replay(), name), ())
-
-
-def test_an_older_fit_is_finished_under_the_default_settings():
-    for default in Fit(), Reading(), Data(), Sweep(Fit(), {}):
+def test_a_setting_that_an_older_store_lacks_means_its_default():
+    """So an older replay goes on, and an older fit is finished, under today's defaults."""
+    for default in Fit(), Replay(), Reading(), Data(), Sweep(Fit(), {}):
         for name, added in schema.SETTINGS[type(default).__name__].items():
-            assert not added or described(default)[name] in (added.lacking, *added.also_finishes)
+            assert not added or getattr(default, name) == added.lacking
 
 
 def leaves(path, value):
@@ -84,7 +81,7 @@ def test_each_leaf_of_a_learner_is_listed(step, classes):
     parts = {"learner": state, "tally": Tally.empty(step, classes, 0), "ledger": Ledger.after(0)}
     found = {leaf for name, part in parts.items() for leaf in leaves(name, part)}
     listed = learner_state.entries(state) | schema.LEAVES["tally"] | schema.LEAVES["ledger"]
-    assert found == {schema.RENAMED_LEAVES.get(leaf, leaf) for leaf in listed}
+    assert found == set(listed)
 
 
 def test_all_that_a_run_writes_at_the_root_and_in_a_state_is_listed(run):
@@ -94,15 +91,6 @@ def test_all_that_a_run_writes_at_the_root_and_in_a_state_is_listed(run):
     assert set(tree.attrs["columns"][0]) == set(schema.COLUMN)
     assert set(tree.attrs["settings"]) == set(schema.SETTINGS["Workflow"])
     assert set(tree["replay/state"].attrs) == set(schema.STATE)
-
-
-def test_each_variable_of_a_model_is_listed():
-    x = np.random.default_rng(0).standard_cauchy((300, 3)).clip(-20, 20)
-    estimator = ELMClassifier(5, scaling="robust", probabilities=True).fit(x, x[:, 0] > 0)
-    model = estimator._state.model
-    assert {"bend_width", "calibration_slope"} < set(model.data_vars)
-    assert [name for name in model.data_vars if not schema.is_model_variable(name)] == []
-    assert set(model.attrs) <= set(schema.MODEL_ATTRIBUTES)
 
 
 def test_reading_fills_in_what_an_older_store_lacks(old):
@@ -115,30 +103,26 @@ def test_reading_fills_in_what_an_older_store_lacks(old):
     assert set(root["settings"]["steps"]["sweep"]["step"]) == set(schema.SETTINGS["Fit"])
 
 
-def test_added_entries_change_no_older_digest_and_are_covered_in_newer_ones(old, monkeypatch):
-    monkeypatch.setitem(schema.MODEL_VARIABLES, "extra_*", schema.Added(2))
-    monkeypatch.setitem(schema.MODEL_ATTRIBUTES, "extra", schema.Added(2))
-    step = zarr_tree.read(old, "it")["fit"].to_dataset()
-    assert digests.model_is_whole(step)
-    assert not digests.model_is_whole(step.assign(extra_beta=1.0))
-    assert not digests.model_is_whole(step.assign_attrs(extra="yes"))
-
-
 @pytest.mark.parametrize(
-    ("written", "asked", "finished"),
-    [(None, "auto", True), (None, "off", True), (None, "on", False), ("off", "auto", False)],
+    ("version", "asked", "finished"),
+    [(1, None, True), (2, None, True), (2, 1000, True), (2, 999, False), (3, 1000, False)],
 )
-@pytest.mark.parametrize("step", ["fit", "sweep"])
-def test_a_store_is_finished_for_the_default_of_a_setting_that_it_lacks(
-    old, monkeypatch, step, written, asked, finished
-):
-    monkeypatch.setitem(schema.SETTINGS["Fit"], "extra", schema.Added(2, "off", ("auto",)))
-    stored = zarr_tree.read(old, "it").attrs
+def test_up_to_version_2_a_size_that_equals_its_default_was_left_out(old, version, asked, finished):
+    stored = zarr_tree.read(old, "it").attrs | {"format_version": version}
+    stored["settings"]["steps"]["fit"] = described(Fit())
     request = json.loads(json.dumps(stored))
-    for settings, value in (stored[migrations.AS_WRITTEN], written), (request["settings"], asked):
-        if value:
-            settings["steps"][step].get("step", settings["steps"][step])["extra"] = value
+    request["settings"]["steps"]["fit"] = described(Fit(neurons=asked))
     assert (identity.differences_from_store(stored, request) == []) == finished
+
+
+def test_a_store_of_version_1_measures_drift_by_its_scaling(old):
+    rows = np.random.default_rng(0).uniform(0, 10, (500, 4))
+    rows[:, 3] = rows[:, 0] + rows[:, 1] > 8
+    for step in "fit", "replay":
+        model = pickle.loads(pickle.dumps(StoredModel(old, step)))
+        for factor in 1, 10:
+            drift = model.evaluate(rows * [1, factor, 1, 1])["drift"].values()
+            assert [column["flagged"] for column in drift] == [False, factor > 1, False]
 
 
 def test_a_store_is_finished_without_a_step_that_its_workflow_declares_as_added(again):

@@ -80,9 +80,8 @@ def test_a_newer_version_is_refused(example, commands):
 
 
 def test_a_pickle_in_a_store_is_never_loaded(example, trap):
-    (example / "fit/beta/zarr.json").write_text(
-        json.dumps(pickled_array(example / "fit/beta", trap))
-    )
+    beta = min((example / "fit").rglob("beta"))
+    (beta / "zarr.json").write_text(json.dumps(pickled_array(beta, trap)))
     with pytest.raises(InputError, match="damaged"):
         StoredModel(example)
 

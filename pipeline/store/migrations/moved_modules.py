@@ -27,6 +27,8 @@ _MODULES = {
 
 
 class _Importer:
+    """This import hook serves the modules in `_MODULES`."""
+
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name not in _MODULES:
             return None

@@ -4,7 +4,8 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from pipeline.settings import Fit, solver_of
+from pipeline.settings import Fit
+from pipeline.settings.kinds import SOLVERS
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra.costs import Footprint, Shape
 from pipeline.terms.dense.algebra.mean_search import MeanSearch
@@ -59,5 +60,5 @@ class Solver:
     @staticmethod
     def named(name: str) -> "Solver":
         """Load the record of a solver that `settings/kinds.py` lists."""
-        solver: Solver = importlib.import_module(f"{__package__}.{solver_of(name).module}").SOLVER
+        solver: Solver = importlib.import_module(f"{__package__}.{SOLVERS[name].module}").SOLVER
         return solver
