@@ -9,12 +9,11 @@ from pipeline.cluster.workers import Workers
 from pipeline.data.needs import Need
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
-from pipeline.data.splitting import timeline
 from pipeline.errors import InputError
 from pipeline.jobs import work
 from pipeline.replaying import chains, timing
 from pipeline.replaying.checkpoint import Checkpoint
-from pipeline.replaying.replay_result import ReplayResult, Run, Setup
+from pipeline.replaying.replay_result import ReplayResult, ReplayRun, ReplaySetup
 from pipeline.settings import Replay, Sweep
 from pipeline.stream import growth
 from pipeline.stream.heads import online_grids, recent
@@ -29,16 +28,16 @@ _WARM_UP = 1000
 class ReplayPlan:
     """This plans one replay, which starts afresh or goes on from an `earlier` run."""
 
-    setup: Setup
+    setup: ReplaySetup
     problem: Problem
-    earlier: Run | None
+    earlier: ReplayRun | None
 
     @classmethod
     def of(
         cls, step: Replay, problem: Problem, entry: Entry | None, stored: Checkpoint | None
     ) -> "ReplayPlan":
         _check(step, problem)
-        timeline.refuse_disorder(problem)
+        timing.refuse_disorder(problem)
         if stored:
             earlier = stored.resumed(step, problem)
             return cls(earlier.setup, problem, earlier)
@@ -85,7 +84,7 @@ class ReplaySweepPlan:
 
     step: Sweep
     problem: Problem
-    setups: Sequence[Setup]
+    setups: Sequence[ReplaySetup]
 
     @classmethod
     def of(cls, step: Sweep, problem: Problem, entry: Entry | None) -> "ReplaySweepPlan":
@@ -93,7 +92,7 @@ class ReplaySweepPlan:
         for cell in step.cells():
             _check(cell, problem)
             setups.append(_setup(cell, problem, entry))
-        timeline.refuse_disorder(problem)
+        timing.refuse_disorder(problem)
         return cls(step, problem, setups)
 
     def __str__(self) -> str:
@@ -137,7 +136,7 @@ def _check(step: Replay, problem: Problem) -> None:
         )
 
 
-def _setup(step: Replay, problem: Problem, entry: Entry | None) -> Setup:
+def _setup(step: Replay, problem: Problem, entry: Entry | None) -> ReplaySetup:
     features, rows = problem.features(step.inputs), problem.rows
     stated = entry.range if entry and step.needs_range and step.warm_up is None else None
     usual = _WARM_UP if step.needs_range and not stated else 0
@@ -151,10 +150,10 @@ def _setup(step: Replay, problem: Problem, entry: Entry | None) -> Setup:
         raise InputError(
             f"A warm-up of {warm_up:,} rows leaves none of {rows:,} to score. Lower warm_up."
         )
-    return Setup(step, features, warm_up, stated)
+    return ReplaySetup(step, features, warm_up, stated)
 
 
-def _memory(setup: Setup, problem: Problem) -> int:
+def _memory(setup: ReplaySetup, problem: Problem) -> int:
     """Project a replay's bytes. A task holds about three copies of the learner's state."""
     step, features, outputs = setup.step, len(setup.features), problem.outputs
     width = step.budget + features
@@ -167,14 +166,14 @@ def _memory(setup: Setup, problem: Problem) -> int:
     return 3 * 8 * cells
 
 
-def _work(setup: Setup, problem: Problem) -> float:
+def _work(setup: ReplaySetup, problem: Problem) -> float:
     if not setup.step.is_ours:  # a user's learner may take any time
         return math.inf
     features, rows = len(setup.features), problem.rows - setup.first_row
     return work.of_replaying(rows, features, setup.step.budget + features, problem.outputs)
 
 
-def _compile(workers: Workers, setups: Sequence[Setup], problem: Problem) -> None:
+def _compile(workers: Workers, setups: Sequence[ReplaySetup], problem: Problem) -> None:
     """Compile the learners' loops on every worker, before any step is timed."""
     steps = {
         Replay(neurons=1, activation=step.activation, precision=step.precision, learner=learner)

@@ -17,8 +17,8 @@ from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.settings import Replay
 from pipeline.store import leaves
 from pipeline.stream.clock import Clock
-from pipeline.stream.learner import Diverged, Learner, State
-from pipeline.stream.timed import TimedLearner, learner_for
+from pipeline.stream.stream_learner import Diverged, LearnerState, StreamLearner
+from pipeline.stream.timed import learner_for
 from pipeline.terms import feature_lists
 from pipeline.terms.term import Term
 
@@ -35,8 +35,8 @@ class ServedLearner(Term):
 
     features: Features
     categories: Sequence[KnownCategories]
-    learner: Learner
-    state: State
+    learner: StreamLearner
+    state: LearnerState
     clock: Clock
     time: int | None  # the position of that column, if the delay is a duration
     group: xr.Dataset = field(default_factory=xr.Dataset)  # if it was read from one
@@ -86,13 +86,10 @@ class ServedLearner(Term):
         return np.asarray(unseen.averaged(self._asked, block, self.categories))
 
     def _asked(self, block: HostArray) -> HostArray:
-        learner, x = self.learner, np.asarray(self.features.of(block))
+        seconds = self.learner.step.duration
+        due = None if seconds is None else self.clock.due_if_next(block[:, self.time], seconds)
         try:
-            if isinstance(learner, TimedLearner):
-                due = self.clock.due_if_next(block[:, self.time], learner.step.duration or 0)
-                answers = learner.ask(self.state, x, due)
-            else:
-                answers = learner.ask(self.state, x)
+            answers = self.learner.ask(self.state, np.asarray(self.features.of(block)), due)
         except Diverged:
             raise InputError(
                 "A row lies so far from those that were learned that its prediction runs away. "

@@ -11,13 +11,14 @@ import numpy as np
 
 from pipeline.cluster.steps import StepRunner
 from pipeline.data.problem import Problem
-from pipeline.replaying.advancing import advance, cut
-from pipeline.replaying.replay_result import ReplayResult, Run, Setup
+from pipeline.data.table import cut
+from pipeline.replaying.advancing import advance
+from pipeline.replaying.replay_result import ReplayResult, ReplayRun, ReplaySetup
 from pipeline.settings import Replay
 from pipeline.stream.cuda import device, tallies
-from pipeline.stream.learner import Answers, Learner
 from pipeline.stream.ledger import RowHashes
-from pipeline.stream.prequential import Tally
+from pipeline.stream.prequential import ScoreTally
+from pipeline.stream.stream_learner import RowAnswers, StreamLearner
 from pipeline.system import console
 
 # Long enough to hide the scheduler's few milliseconds between two links of the chain.
@@ -28,7 +29,9 @@ _PARTITION_WORK = 2**29
 _T = TypeVar("_T")
 
 
-def replay(runner: StepRunner, setup: Setup, problem: Problem, earlier: Run | None) -> ReplayResult:
+def replay(
+    runner: StepRunner, setup: ReplaySetup, problem: Problem, earlier: ReplayRun | None
+) -> ReplayResult:
     """Replay the table's new rows with one learner, afresh or from an `earlier` run."""
     partitions = _partitions([[setup]], problem, runner.gpu)
     if runner.gpu and setup.step.duration is not None:
@@ -43,7 +46,10 @@ def replay(runner: StepRunner, setup: Setup, problem: Problem, earlier: Run | No
 
 
 def sweep(
-    runner: StepRunner, setups: Sequence[Setup], problem: Problem, finish: Callable[[Run], _T]
+    runner: StepRunner,
+    setups: Sequence[ReplaySetup],
+    problem: Problem,
+    finish: Callable[[ReplayRun], _T],
 ) -> list[_T]:
     """Run many replays on one chain for each worker, and give `finish` of each.
 
@@ -65,24 +71,26 @@ def sweep(
 def compile_loops(steps: Sequence[Replay], classes: int | None, gpu: bool) -> None:
     """Replay two rows, so that a step's time is not that of the compiler."""
     for step in steps:
-        learner, y = Learner(step, classes), np.arange(2.0)
+        learner, y = StreamLearner(step, classes), np.arange(2.0)
         RowHashes.of(np.eye(2), y)
         start = learner.start(np.zeros(2), np.ones(2)), np.eye(2)
         lessons = device.advance([(learner, *start)], y) if gpu else []
-        _, answers = lessons[0].close() if gpu else learner.advance(*start, y)
-        (tally := Tally.empty(step, classes, 0)).including(y, answers, step.fading)
+        answers = lessons[0].close() if gpu else learner.advance(*start, y)
+        (tally := ScoreTally.empty(step, classes, 0)).including(y, answers, step.fading)
         tallies.including([tally] * len(lessons), lessons, y)
 
 
-def _answers(runs: Sequence[Run]) -> Sequence[Answers]:
+def _answers(runs: Sequence[ReplayRun]) -> Sequence[RowAnswers]:
     return runs[0].answers
 
 
-def _each(finish: Callable[[Run], _T], runs: Sequence[Run]) -> list[_T]:
+def _each(finish: Callable[[ReplayRun], _T], runs: Sequence[ReplayRun]) -> list[_T]:
     return [finish(run) for run in runs]
 
 
-def _partitions(chains: Sequence[Sequence[Setup]], problem: Problem, gpu: bool) -> list[range]:
+def _partitions(
+    chains: Sequence[Sequence[ReplaySetup]], problem: Problem, gpu: bool
+) -> list[range]:
     """Cut the table's new rows into partitions.
 
     By default they are whole chunks of the cache, as a part of one takes as long to read.

@@ -1,6 +1,5 @@
-"""A replay's whole state as arrays in its store, from which a later run goes on."""
+"""Store a replay's whole state as arrays, and rebuild the run from them to go on."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,30 +10,30 @@ import xarray as xr
 from pipeline.data import earlier_rows, words
 from pipeline.data.classes import Classes
 from pipeline.data.column import Form
-from pipeline.data.features import Feature
+from pipeline.data.features import Feature, Features
 from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.model import learner_state
 from pipeline.replaying import continuing, timing
-from pipeline.replaying.replay_result import Run, Setup
+from pipeline.replaying.replay_result import ReplayRun, ReplaySetup
 from pipeline.settings import Replay, described
 from pipeline.store import leaves, model_groups, schema, zarr_tree
 from pipeline.store.leaves import Leaves
+from pipeline.store.migrations.first_ledger import LastRows
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes, TargetCodes
-from pipeline.stream.extent import WILD_COUNT
-from pipeline.stream.ledger import Ledger
-from pipeline.stream.prequential import Tally
+from pipeline.stream.input_statistics import WILD_COUNT
+from pipeline.stream.ledger import RowHashes, RowLedger
+from pipeline.stream.prequential import ScoreTally
 from pipeline.stream.timed import learner_for
 from pipeline.system.storage import Place
 from pipeline.terms import feature_lists
 
 GROUP = leaves.GROUP
 _FREE = ("start_from", "partition_rows", "predictions", "overlap")  # from night to night
-_MARKED_ROWS = 256
 
 
-def leaves_of(run: Run) -> Leaves:
+def leaves_of(run: ReplayRun) -> Leaves:
     """Take a run apart, as `rebuilt` takes it."""
     found = leaves.of(run.state, learner_state.entries(run.state))
     for name, part in {"tally": run.tally, "ledger": run.ledger, "clock": run.clock}.items():
@@ -42,8 +41,7 @@ def leaves_of(run: Run) -> Leaves:
     return found
 
 
-def dataset(run: Run, problem: Problem) -> xr.Dataset:
-    assert run.ledger is not None
+def dataset(run: ReplayRun, problem: Problem) -> xr.Dataset:
     state = leaves.packed(leaves_of(run))
     state.attrs |= {"stated_range": run.setup.stated_range, "table_rows": problem.rows}
     if merged := [problem.table.names[position] for position in run.setup.merged]:
@@ -53,6 +51,8 @@ def dataset(run: Run, problem: Problem) -> xr.Dataset:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint is a stored replay, with all that a later run needs to go on from it."""
+
     path: Place
     target: str
     classes: tuple[Any, ...] | None
@@ -87,31 +87,50 @@ class Checkpoint:
         time = group.attrs.get("time")
         return cls(path, data["target"], classes, settings, features, forms, heads, time, state)
 
-    def resumed(self, step: Replay, problem: Problem) -> Run:
+    def run(self, step: Replay, features: Features, classes: Classes) -> ReplayRun:
+        """Rebuild the run as it ended, for these classes, which have the stored ones among them."""
+        arrays = leaves.unpacked(self.state)
+        setup = ReplaySetup(
+            step, features, int(arrays["tally.warm_up"]), self.state.attrs["stated_range"]
+        )
+        return rebuilt(setup, arrays, self.heads, self.classes, classes)
+
+    def resumed(self, step: Replay, problem: Problem) -> ReplayRun:
         """Rebuild the run, to go on with `problem`, which has the stored classes and new ones."""
         self._check(step, problem)
-        attributes = self.state.attrs
         sources = {source for source, *_ in self.features}
         forms = [form for form in self.forms if form.name in sources]
         features = earlier_rows.features_as_before(problem.table, self.features, forms)
         uncased = [form.name for form in forms if form.kind == "category"]
-        merged = continuing.merged_levels(features, problem, uncased + attributes.get("merged", []))
-        arrays = leaves.unpacked(self.state)
-        warm_up = int(arrays["tally.warm_up"])
-        setup = Setup(step, features, warm_up, attributes["stated_range"], merged=merged)
-        setup = replace(setup, notes=continuing.new_categories(setup, problem))
-        run, grown_from = rebuilt(setup, arrays, self.heads, self.classes, problem.classes), 0
+        uncased += self.state.attrs.get("merged", [])
+        run = self.run(step, features, problem.classes)
+        setup = replace(run.setup, merged=continuing.merged_levels(features, problem, uncased))
+        run = replace(run, setup=replace(setup, notes=continuing.new_categories(setup, problem)))
         run.state.scaling.extent.columns[:, WILD_COUNT] = 0  # each night names its own
         if isinstance(run.state.codes, TargetCodes):
             run.state.codes.wild[:] = 0
-        if not run.ledger and problem.table.rows >= (used := attributes["table_rows"]):
-            same = _mark(problem, setup, used) == attributes["table_mark"]
-            grown_from = min(used, problem.rows) * same
-        run = continuing.past_overlap(run, problem, grown_from, str(self.path))
+        run = self._past_overlap(run, problem)
         run = replace(run, clock=self._clock(run, problem))
         return continuing.with_average_category(continuing.with_gaps(run, problem))
 
-    def _clock(self, run: Run, problem: Problem) -> Clock | None:
+    def _past_overlap(self, run: ReplayRun, problem: Problem) -> ReplayRun:
+        setup, learned = run.setup, run.setup.step.overlap
+        if (learned or 0) > min(problem.rows, run.tally.rows):
+            raise InputError(
+                f"overlap is {learned:,}, but the table has {problem.rows:,} rows, and "
+                f"{run.tally.rows:,} were learned. Lower it."
+            )
+        blocks = (block for _, block in problem.table.chunks(problem.rows))
+        table = RowHashes.joined(
+            *(continuing.marks(problem, setup.features, b, problem.labels(b)) for b in blocks)
+        )
+        if not len(run.ledger.kept):
+            known = setup.step, run.state, run.tally, setup.features, setup.merged
+            ledger, learned = LastRows(*known, problem).first_ledger(table, self.state.attrs)
+            run = replace(run, ledger=ledger)
+        return continuing.past_overlap(run, table, learned, str(self.path))
+
+    def _clock(self, run: ReplayRun, problem: Problem) -> Clock | None:
         """Go on with the stored times, if these rows have the same column of them."""
         names = problem.table.names
         if self.time and problem.time is not None and words.find(names, self.time) == problem.time:
@@ -138,12 +157,12 @@ class Checkpoint:
 
 
 def rebuilt(
-    setup: Setup, arrays: Leaves, heads: Sequence[str], known: Classes, classes: Classes
-) -> Run:
+    setup: ReplaySetup, arrays: Leaves, heads: Sequence[str], known: Classes, classes: Classes
+) -> ReplayRun:
     """Rebuild a run from its leaves. Its classes were `known`, and may now be more."""
     step, counts = setup.step, [len(each) if each else None for each in (known, classes)]
     state = learner_state.restored(step, arrays, heads, *counts)
-    fresh = (Tally.empty(step, count, setup.warm_up) for count in counts)
+    fresh = (ScoreTally.empty(step, count, setup.warm_up) for count in counts)
     tally = leaves.restored(schema.LEAVES["tally"], arrays, *fresh)
     if known and classes and isinstance(state.codes, ClassCodes):
         order = [*known, *(label for label in classes if label not in known)]
@@ -151,19 +170,6 @@ def rebuilt(
         state.codes.order = positions[state.codes.order]
         tally.renumber(positions)
     clock = learner_state.clock(arrays) if "clock.rows" in arrays else None
-    run = Run(setup, learner_for(step, counts[1]), state, tally, clock=clock)
-    if "ledger.rows" not in arrays:
-        return run
-    blank = Ledger.after(0)
-    return replace(run, ledger=leaves.restored(schema.LEAVES["ledger"], arrays, blank, blank))
-
-
-def _mark(problem: Problem, setup: Setup, rows: int) -> str:
-    """Hash the ends of a table, which is all that a store without a ledger has of it."""
-    digest, classes = hashlib.sha256(), np.array(problem.classes or (), object)
-    for part in (range(rows)[:_MARKED_ROWS], range(rows)[-_MARKED_ROWS:]):
-        block = setup.as_learned(problem.table.read(part))
-        labels = problem.labels(block).tolist()
-        named = [classes[int(y)] if len(classes) and y == y else y for y in labels]
-        digest.update(setup.features.of(block).tobytes() + repr(named).encode())
-    return digest.hexdigest()
+    blank = RowLedger.after(tally.rows)
+    ledger = leaves.restored(schema.LEAVES["ledger"], arrays, blank, blank)
+    return ReplayRun(setup, learner_for(step, counts[1]), state, tally, ledger=ledger, clock=clock)

@@ -12,22 +12,18 @@ from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Feature, Features, offered
 from pipeline.data.parsing import frames
 from pipeline.data.problem import Problem
-from pipeline.data.splitting import timeline
-from pipeline.data.table import Table
+from pipeline.data.table import Table, cut
 from pipeline.errors import InputError
 from pipeline.model import learner_state
 from pipeline.model.served import ServedLearner
 from pipeline.numerics.arrays import HostArray
-from pipeline.replaying import advancing, checkpoint, continuing, live_rows
+from pipeline.replaying import advancing, checkpoint, continuing, live_rows, timing
 from pipeline.replaying.live_rows import Row, RowReader
-from pipeline.replaying.replay_result import Run, Setup
+from pipeline.replaying.replay_result import ReplayRun, ReplaySetup
 from pipeline.settings import Reading, Replay
 from pipeline.stream.clock import Clock
-from pipeline.stream.learner import Diverged, Learner
-from pipeline.stream.ledger import Ledger
-from pipeline.stream.prequential import Tally
-from pipeline.stream.timed import learner_for
-from pipeline.stream.widening import widened
+from pipeline.stream.stream_learner import Diverged, StreamLearner
+from pipeline.stream.widening import widen
 
 # Entering rows in the ledger costs as much for one as for so many.
 _UNRECORDED = 4096
@@ -37,7 +33,7 @@ _UNRECORDED = 4096
 class LiveReplay:
     """This is a replay in one process, which changes its learner in place."""
 
-    run: Run
+    run: ReplayRun
     reader: RowReader
     classes: list[Any] | None  # in the order of the learner's outputs, which may have spare ones
     takes_new_columns: bool = False
@@ -62,14 +58,11 @@ class LiveReplay:
         if at is not None and (at == place or columns[at].kind not in kinds):
             raise InputError(f"{time!r} cannot be the time. Choose a column of dates.")
         features = Problem(table, 0, (place,), None, None).features(step.inputs)
-        setup, outputs = Setup(step, features, step.warm_up or 0), 2 if classify else None
-        learner, tally = learner_for(step, outputs), Tally.empty(step, outputs, setup.warm_up)
-        state = learner.start(np.zeros(len(features)), np.zeros(len(features)))
-        clock = None if at is None else Clock()
-        run = Run(setup, learner, state, tally, ledger=Ledger.after(0), clock=clock, in_place=True)
-        return cls(
-            run, RowReader(table.columns, place, features, at, None), [] if classify else None
-        )
+        setup, edge = ReplaySetup(step, features, step.warm_up or 0), np.zeros(len(features))
+        # A classifier starts with two outputs, before it knows their classes.
+        run = ReplayRun.start(setup, (0, 1) if classify else None, at is not None, edge, edge)
+        reader = RowReader(table.columns, place, features, at, None)
+        return cls(run, reader, [] if classify else None)
 
     def answers(self, given: Any) -> tuple[HostArray, list[str]]:
         """Answer each row as if it came next, and list the categories that are new.
@@ -78,7 +71,7 @@ class LiveReplay:
         """
         self.check_sound()
         run, reader = self.run, self.reader
-        assert isinstance(run.learner, Learner)
+        assert isinstance(run.learner, StreamLearner)
         if run.setup.step.duration is None and reader.time is not None:
             reader = reader.without_time
         table, features = reader.read(given), reader.features
@@ -126,7 +119,6 @@ class LiveReplay:
         block, y = np.concatenate([table.held for table in tables]), np.concatenate(labels)
         problem = Problem(tables[0], len(y), (self.reader.target,), None, self.labels())
         marks = continuing.marks(problem, self.reader.features, block, y)
-        assert self.run.ledger
         self.run, self.unrecorded = replace(self.run, ledger=self.run.ledger.including(marks)), []
 
     def labels(self) -> tuple[Any, ...] | None:
@@ -136,11 +128,10 @@ class LiveReplay:
         whole = all(type(c) in (int, float) and c == int(c) for c in self.classes)
         return tuple(map(int, self.classes) if whole else self.classes)
 
-    def rebuilt(self, known: Sequence[Any], classes: Sequence[Any]) -> Run:
+    def rebuilt(self, known: Sequence[Any], classes: Sequence[Any]) -> ReplayRun:
         """Copy the run, whose outputs stand for the `known` classes, for more or reordered ones."""
         stored = checkpoint.leaves_of(self.run), learner_state.head_names(self.run.state)
-        run = checkpoint.rebuilt(self.run.setup, *stored, tuple(known), tuple(classes))
-        return replace(run, in_place=True)
+        return checkpoint.rebuilt(self.run.setup, *stored, tuple(known), tuple(classes))
 
     def check_sound(self) -> None:
         """Refuse to go on after a divergence, which has spoilt the learner."""
@@ -148,13 +139,11 @@ class LiveReplay:
             raise Diverged(self.run.diverged_at)
 
     def _advance(self, block: HostArray, y: HostArray) -> None:
-        setup, time = self.run.setup, self.reader.time
-        for rows in advancing.cut(range(len(y)), max(1, 2**22 // len(setup.features))):
+        setup = self.run.setup
+        for rows in cut(range(len(y)), max(1, advancing.READ_CELLS // len(setup.features))):
             some = slice(rows.start, rows.stop)
-            inputs: dict[object, HostArray] = {setup.step.inputs: setup.inputs(block[some])}
-            if time is not None:
-                inputs[advancing.TIMES] = block[some, time]
-            (self.run,) = advancing.learn_all([self.run], inputs, y[some], gpu=False)
+            batch = advancing.RowBatch.of([setup], block[some], y[some], self.reader.time)
+            (self.run,) = advancing.learn_all([self.run], batch, gpu=False)
             self.check_sound()
 
     def _check_times(self, table: Table) -> None:
@@ -163,14 +152,11 @@ class LiveReplay:
         column, times = self.reader.columns[time], np.asarray(table.held)[:, time]
         if self.run.setup.step.duration is not None and np.isnan(times).any():
             raise InputError(f"A row has no {column.name!r}, so its label is never due. Fill it.")
-        reached = np.fmax.accumulate(np.append(self.run.clock.latest, times))
-        if len(early := np.flatnonzero(times < reached[1:])):
-            row = early[0]
-            raise InputError(
-                f"In row {self.run.tally.rows + row + 1:,} of the stream, {column.name!r} goes "
-                f"back from {timeline.written(column, reached[row])} to "
-                f"{timeline.written(column, times[row])}. Give the rows in time order."
-            )
+        message = (
+            "In row {row:,} of the stream, {name!r} goes back from {latest} to {time}. "
+            "Give the rows in time order."
+        )
+        timing.in_order(column, self.run.clock.latest, times, self.run.tally.rows, message)
 
     def _take_classes(self, classes: list[Any] | None) -> None:
         outputs = len(self.run.tally.arrived)
@@ -181,10 +167,9 @@ class LiveReplay:
     def _take_features(self, reader: RowReader) -> None:
         setup = self.run.setup
         if more := len(reader.features) - len(setup.features):
-            state = widened(setup.step, self.run.state, more)
-            state.heads.align()
+            widen(setup.step, self.run.state, more)
             setup = replace(setup, features=reader.features)
-            self.run, self.reader = replace(self.run, setup=setup, state=state), reader
+            self.run, self.reader = replace(self.run, setup=setup), reader
 
 
 def schema_of(given: Any) -> Table:

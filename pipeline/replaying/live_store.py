@@ -17,11 +17,10 @@ from pipeline.replaying import checkpoint, live_rows
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.replaying.live import LiveReplay
 from pipeline.replaying.live_rows import RowReader
-from pipeline.replaying.replay_result import ReplayResult, Setup
+from pipeline.replaying.replay_result import ReplayResult
 from pipeline.settings import Data, Reading, Replay, Workflow, described
 from pipeline.store import coarse_profiles, leaves, model_groups, schema, zarr_tree
 from pipeline.store.progress import Progress
-from pipeline.stream.ledger import Ledger
 from pipeline.system import storage
 from pipeline.system.storage import Place
 
@@ -37,10 +36,7 @@ def opened(path: Place, name: str) -> LiveReplay:
     step = replace(step, start_from=None, overlap=None, partition_rows=None, predictions=False)
     columns = tuple(Column(**vars(form)) for form in stored.forms)
     features, names = Features.bound(stored.features, columns), [c.name for c in columns]
-    arrays = leaves.unpacked(stored.state)
-    setup = Setup(step, features, int(arrays["tally.warm_up"]), stored.state.attrs["stated_range"])
-    run = checkpoint.rebuilt(setup, arrays, stored.heads, stored.classes, stored.classes)
-    run = replace(run, ledger=run.ledger or Ledger.after(run.tally.rows), in_place=True)
+    run = stored.run(step, features, stored.classes)
     time = names.index(stored.time) if stored.time else None
     missing = tree.attrs["settings"]["data"]["reading"]["missing"]
     reader = RowReader(columns, names.index(stored.target), features, time, missing)

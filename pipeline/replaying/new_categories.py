@@ -12,8 +12,8 @@ import numpy as np
 from pipeline.data import unseen
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.numerics.arrays import HostArray
-from pipeline.replaying.replay_result import Run, Setup
-from pipeline.stream.learner import Answers, Learner
+from pipeline.replaying.replay_result import ReplayRun, ReplaySetup
+from pipeline.stream.stream_learner import Due, RowAnswers, StreamLearner
 from pipeline.stream.tile import LONGEST
 from pipeline.stream.timed import TimedLearner
 
@@ -35,7 +35,7 @@ class _TextColumn:
         gaps = (x[:, self.missing] > 0.5).any(axis=1)
         return np.asarray(~known & ~(gaps & self.knows_gaps))
 
-    def was_new(self, run: Run, z: HostArray) -> HostArray:
+    def was_new(self, run: ReplayRun, z: HostArray) -> HostArray:
         """Tell the same of rows that the learner has scaled."""
         scaling = run.state.scaling
         if run.setup.step.scaling != "running":
@@ -44,11 +44,11 @@ class _TextColumn:
         return np.asarray((z[:, self.categories] == 0).all(axis=1) | gaps & (not self.knows_gaps))
 
 
-def unfamiliar_rows(run: Run, x: HostArray, y: HostArray) -> list[int]:
+def unfamiliar_rows(run: ReplayRun, x: HostArray, y: HostArray) -> list[int]:
     """List the rows of a batch with a new category of which too few labels have arrived."""
     if not (columns := [c for c in _text_columns(run.setup) if c.is_new(x).any()]):
         return []
-    assert isinstance(run.learner, Learner)
+    assert isinstance(run.learner, StreamLearner)
     if isinstance(run.learner, TimedLearner):  # its past is not laid out by rows
         return [int(row) for row in np.flatnonzero(np.any([c.is_new(x) for c in columns], axis=0))]
     feed = run.learner.feed(run.state, x, y)
@@ -60,10 +60,10 @@ def unfamiliar_rows(run: Run, x: HostArray, y: HostArray) -> list[int]:
     return [int(row) for row in np.flatnonzero(found)]
 
 
-def average_answer(run: Run, row: HostArray, due: HostArray | None) -> Answers:
-    """Average the answers for a row (1, features) over the known categories, by their shares."""
+def learned(run: ReplayRun, row: HostArray, y: HostArray, due: Due) -> RowAnswers:
+    """Learn a row (1, features), but answer with the average over the known categories."""
     learner, average = run.learner, run.setup.average
-    assert isinstance(learner, Learner)
+    assert isinstance(learner, StreamLearner)
     assert average is not None
     means = np.where(np.isnan(average), run.state.scaling.offset, average)
     columns = [column for column in _text_columns(run.setup) if column.is_new(row)[0]]
@@ -75,18 +75,18 @@ def average_answer(run: Run, row: HostArray, due: HostArray | None) -> Answers:
 
     def outputs(chosen: HostArray) -> HostArray:
         x = _with_categories(row, columns, chosen)
-        if isinstance(learner, TimedLearner) and due is not None:
-            answers = learner.ask(run.state, x, due.repeat(len(x)))
-        else:
-            answers = learner.ask(run.state, x)
+        answers = learner.ask(run.state, x, None if due is None else due.repeat(len(x)))
         if answers.probabilities is None:
             return answers.predictions[:, None]
         return np.column_stack([answers.predictions, answers.probabilities])
 
     mean = np.asarray(unseen.averaged(outputs, np.full((1, len(columns)), np.nan), known))
+    learner.advance(run.state, row, y, due)
     if not learner.classes:
-        return Answers(mean[:, 0], None)
-    return Answers(np.where(np.isnan(mean[:, 0]), np.nan, mean[:, 1:].argmax(axis=1)), mean[:, 1:])
+        return RowAnswers(mean[:, 0], None)
+    return RowAnswers(
+        np.where(np.isnan(mean[:, 0]), np.nan, mean[:, 1:].argmax(axis=1)), mean[:, 1:]
+    )
 
 
 def _with_categories(
@@ -100,7 +100,7 @@ def _with_categories(
     return x
 
 
-def _text_columns(setup: Setup) -> list[_TextColumn]:
+def _text_columns(setup: ReplaySetup) -> list[_TextColumn]:
     """List the columns in which a category can be new, which only a continued replay has."""
     if setup.average is None:
         return []

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pipeline.data import words
+from pipeline.data.classes import Classes
 from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.problem import Problem
@@ -17,18 +18,19 @@ from pipeline.model.model import Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.objectives import objective
 from pipeline.replaying import timing
-from pipeline.replaying.frozen import FrozenScore
+from pipeline.replaying.serving_score import ServingScore
 from pipeline.scoring import two_classes
 from pipeline.settings import Replay
 from pipeline.store.model_groups import Groups
 from pipeline.stream.clock import Clock
 from pipeline.stream.codes import ClassCodes
-from pipeline.stream.extent import WILD_COUNT
-from pipeline.stream.heads.bank import Bank
-from pipeline.stream.learner import Answers, Learner, State
-from pipeline.stream.ledger import Ledger
-from pipeline.stream.prequential import Tally
-from pipeline.stream.user_learner import UserLearner
+from pipeline.stream.heads.bank import HeadBank
+from pipeline.stream.input_statistics import WILD_COUNT
+from pipeline.stream.ledger import RowLedger
+from pipeline.stream.prequential import ScoreTally
+from pipeline.stream.stream_learner import Due, LearnerState, RowAnswers, StreamLearner
+from pipeline.stream.timed import learner_for
+from pipeline.stream.user_learner import UserLearner, UserLearnerState
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.input_scaling import InputScaling
@@ -41,8 +43,8 @@ _LEANING, _TELLING_ROWS = 1.25, 300
 
 
 @dataclass(frozen=True)
-class Setup:
-    """What is settled before a replay's first row: its settings, features and starting place."""
+class ReplaySetup:
+    """This is what is settled before a replay's first row: its settings, features and start."""
 
     step: Replay
     features: Features
@@ -56,6 +58,11 @@ class Setup:
     first_gaps: Sequence[str] = ()  # the columns that had no gap in earlier runs
     # For each column whose declared levels the learner merged, the code that each stands for.
     merged: Recoding = field(default_factory=dict)
+
+    def named(self, columns: Sequence[Column]) -> list[Column]:
+        """Give a table's columns the spelling of their names that the learner first knew."""
+        names = dict(zip(self.features.column.tolist(), self.features.sources, strict=True))
+        return [replace(column, name=names.get(i, column.name)) for i, column in enumerate(columns)]
 
     def as_learned(self, block: HostArray) -> HostArray:
         """Give these rows with their declared levels merged, where the learner merged them."""
@@ -77,27 +84,44 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Run:
-    """A replay in progress: its learner's state and its scores after the rows seen so far."""
+class ReplayRun:
+    """This is a replay under way: its learner's state, which changes in place, and its scores."""
 
-    setup: Setup
-    learner: Learner | UserLearner
+    setup: ReplaySetup
+    learner: StreamLearner | UserLearner
     state: Any
-    tally: Tally
-    answers: Sequence[Answers] = ()  # in the last partition, if they are wanted
+    tally: ScoreTally
+    answers: Sequence[RowAnswers] = ()  # in the last partition, if they are wanted
     seconds: float = 0.0
     diverged_at: int | None = None
-    ledger: Ledger | None = None  # if it will be stored
-    frozen: FrozenScore = field(default_factory=FrozenScore)
+    ledger: RowLedger = field(
+        default_factory=lambda: RowLedger.after(0)
+    )  # kept if it will be stored
+    as_served: ServingScore = field(default_factory=ServingScore)
     clock: Clock | None = None  # if the rows have times
-    in_place: bool = False  # whether nothing else needs the state, so that it is not copied
 
-    def due(self, times: HostArray | None) -> HostArray | None:
+    @classmethod
+    def start(
+        cls, setup: ReplaySetup, classes: Classes, timed: bool, low: HostArray, high: HostArray
+    ) -> "ReplayRun":
+        """Start a replay of inputs that range from low to high, each (features,)."""
+        step, count, clock = (
+            setup.step,
+            len(classes) if classes else None,
+            Clock() if timed else None,
+        )
+        tally = ScoreTally.empty(step, count, setup.warm_up)
+        if not step.is_ours:
+            user_learner = UserLearner(step, list(setup.features.names), classes)
+            return cls(setup, user_learner, UserLearnerState(), tally, clock=clock)
+        learner = learner_for(step, count)
+        return cls(setup, learner, learner.start(low, high), tally, clock=clock)
+
+    def due(self, times: HostArray) -> Due:
         """Count the labels that arrive before each of the next rows, if the delay is a duration."""
         if (seconds := self.setup.step.duration) is None:
             return None
         assert self.clock
-        assert times is not None
         return self.clock.due(times, seconds)
 
     def figures(self) -> dict[str, float]:
@@ -108,15 +132,15 @@ class Run:
             "warm_up_rows": tally.warm_up,
             "drifts": len(tally.drifts.found),
         }
-        figures |= self.frozen.figures(tally.classify)
-        if isinstance(state, State):
+        figures |= self.as_served.figures(tally.classify)
+        if isinstance(state, LearnerState):
             figures["kept_neurons"] = len(state.layer.bias)
-            if isinstance(state.heads, Bank):
+            if isinstance(state.heads, HeadBank):
                 figures["led_by_recent_labels"] = state.heads.recent_share()
         return figures
 
     @staticmethod
-    def figure_names(tally: Tally) -> list[str]:
+    def figure_names(tally: ScoreTally) -> list[str]:
         """List the single numbers that a replay with such a tally may have."""
         counts = ("scored_rows", "warm_up_rows", "drifts", "kept_neurons", "led_by_recent_labels")
         return [*tally.metrics(), *counts]
@@ -145,7 +169,7 @@ class Run:
 
     def _leaning_note(self) -> Iterator[str]:
         figures = self.figures()
-        if self.frozen.rows < _TELLING_ROWS:
+        if self.as_served.rows < _TELLING_ROWS:
             return
         name, best = ("accuracy", 1) if self.tally.classify else ("rmse", 0)
         usual, frozen = figures[name], figures[f"frozen_{name}"]
@@ -161,12 +185,12 @@ class Run:
 
 @dataclass(frozen=True)
 class ReplayResult:
-    """A finished replay, with its answer for each row if those were kept."""
+    """This is a finished replay, with its answer for each row if those were kept."""
 
     problem: Problem
-    run: Run
-    answers: Sequence[Answers]
-    earlier: Tally | None  # where the replay started from a stored one
+    run: ReplayRun
+    answers: Sequence[RowAnswers]
+    earlier: ScoreTally | None  # where the replay started from a stored one
 
     def dataset(self) -> xr.Dataset:
         """Build the replay's group in the store."""
@@ -177,8 +201,8 @@ class ReplayResult:
         dataset.update({name: ("rows_seen", curve) for name, curve in curves.items()})
         dataset["drift_row"] = ("drift", tally.drifts.found[:, 0].astype(int))
         dataset["recovery_rows"] = ("drift", tally.drifts.found[:, 1])
-        if run.clock:
-            dataset = timing.dated(dataset, run.clock, self.problem, run.setup.features)
+        if run.clock and self.problem.time is not None:
+            dataset = timing.dated(dataset, run.clock, self.columns[self.problem.time])
         if tally.classify:
             dataset["confusion"] = two_classes.confusion(
                 tally.confusion, self.problem.output_labels
@@ -187,8 +211,8 @@ class ReplayResult:
             dataset.update(tally.since(self.earlier))
         if self.answers:
             dataset.update(self._answers())
-        if isinstance(run.state, State):
-            dataset = self._learner(run.state).assign(dataset).assign_attrs(dataset.attrs)
+        if isinstance(run.state, LearnerState):
+            dataset.update(self._learner(run.state))
         source = "catalog" if setup.stated_range else "warm-up"
         return dataset.assign_attrs(
             self.problem.named_positive,
@@ -201,7 +225,7 @@ class ReplayResult:
     def _wild_values(self) -> Iterator[str]:
         """Name the first wild value of each column, counting the table's rows from 1."""
         state, setup, rows = self.run.state, self.run.setup, self.problem.rows
-        if not isinstance(state, State):
+        if not isinstance(state, LearnerState):
             return
         found = [
             (name, count, rows - (state.rows - 1 - row), value, "left out of the scale")
@@ -237,14 +261,15 @@ class ReplayResult:
             dataset["probability"] = (("row", "output"), shares)
         return dataset
 
-    def _learner(self, state: State) -> xr.Dataset:
+    def _learner(self, state: LearnerState) -> xr.Dataset:
         step, dataset = self.run.setup.step, xr.Dataset()
-        if isinstance(state.heads, Bank):
+        if isinstance(state.heads, HeadBank):
             heads = {"head": words.labels(state.heads.names())}
             dataset["lead_share"] = xr.DataArray(state.heads.lead_shares(), heads)
         if step.needs_range:
-            dataset.update({"range_low": ("feature", state.low)})
-            dataset.update({"range_high": ("feature", state.high)})
+            features = {"feature": self.run.setup.features.names}
+            dataset["range_low"] = xr.DataArray(state.low, features)
+            dataset["range_high"] = xr.DataArray(state.high, features)
         if step.max_neurons:
             rows, added, pruned = state.changes.T
             dataset["added_neurons"] = xr.DataArray(added, {"change_row": rows})
@@ -253,7 +278,7 @@ class ReplayResult:
 
     def model_groups(self) -> Groups | None:
         """Write our learner's network after the last row as a fit's model is written."""
-        if not isinstance(state := self.run.state, State):
+        if not isinstance(state := self.run.state, LearnerState):
             return None
         step, features = self.run.setup.step, self.run.setup.features
         layer, scaling, codes = state.layer, state.scaling, state.codes
@@ -282,9 +307,4 @@ class ReplayResult:
 
     @property
     def columns(self) -> list[Column]:
-        """The table's columns. A continued replay keeps the first spelling of their names."""
-        features = self.run.setup.features
-        names = dict(zip(features.column.tolist(), features.sources, strict=True))
-        return [
-            replace(c, name=names.get(i, c.name)) for i, c in enumerate(self.problem.table.columns)
-        ]
+        return self.run.setup.named(self.problem.table.columns)

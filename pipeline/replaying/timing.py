@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from pipeline.data.features import Features
+from pipeline.data.column import Column
 from pipeline.data.problem import Problem
 from pipeline.data.splitting import timeline
 from pipeline.errors import InputError
@@ -40,25 +40,47 @@ def check_duration(step: Replay, problem: Problem) -> None:
         )
 
 
+def refuse_disorder(problem: Problem) -> None:
+    """Refuse rows that go back in time, as a replay of them would learn from the future."""
+    message = (
+        "A replay takes the rows in the file's order, but in row {row:,} {name!r} goes back from "
+        "{latest} to {time}. Sort the file by it, or leave out time."
+    )
+    if problem.time is None:
+        return
+    column, latest = problem.table.columns[problem.time], np.nan
+    for rows in problem.table.spans(problem.rows):
+        latest = in_order(column, latest, _times(problem, rows), rows.start, message)
+
+
 def check_follows(clock: Clock, problem: Problem, first_row: int) -> None:
     """Refuse new rows that start before the last one that a stored learner has learned."""
+    message = (
+        "The stored learner has learned rows up to {latest}, but in row {row:,} {name!r} goes "
+        "back to {time}. Remove the earlier rows."
+    )
     assert problem.time is not None
-    column, rows = problem.table.columns[problem.time], range(first_row, problem.rows)
-    times = _times(problem, rows[: problem.table.chunk_rows])
-    if len(early := np.flatnonzero(times < clock.latest)):
+    times = _times(problem, range(first_row, problem.rows)[: problem.table.chunk_rows])
+    in_order(problem.table.columns[problem.time], clock.latest, times, first_row, message)
+
+
+def in_order(column: Column, latest: float, times: HostArray, before: int, message: str) -> float:
+    """Give the latest time after these, or raise `message` for the first that goes back.
+
+    The rows come after `before` others, which reached the time `latest`.
+    """
+    reached = np.fmax.accumulate(np.append(latest, times))
+    if len(early := np.flatnonzero(times < reached[1:])):
+        row = early[0]
+        was, now = (timeline.written(column, each[row]) for each in (reached, times))
         raise InputError(
-            f"The stored learner has learned rows up to {timeline.written(column, clock.latest)}, "
-            f"but in row {first_row + early[0] + 1:,} {column.name!r} goes back to "
-            f"{timeline.written(column, times[early[0]])}. Remove the earlier rows."
+            message.format(row=before + row + 1, name=column.name, latest=was, time=now)
         )
+    return float(reached[-1])
 
 
-def dated(dataset: xr.Dataset, clock: Clock, problem: Problem, features: Features) -> xr.Dataset:
+def dated(dataset: xr.Dataset, clock: Clock, column: Column) -> xr.Dataset:
     """Add the times of a replay's curves and drifts to its group."""
-    assert problem.time is not None
-    column = problem.table.columns[problem.time]
-    # As an input, it has the name that the learner first knew it by.
-    name = next(iter(features.sources[features.column == problem.time]), column.name)
 
     def times(rows: HostArray) -> HostArray:
         found = clock.at(rows)
@@ -66,7 +88,7 @@ def dated(dataset: xr.Dataset, clock: Clock, problem: Problem, features: Feature
 
     dataset = dataset.assign(drift_time=("drift", times(dataset["drift_row"].values)))
     seen = "rows_seen", times(dataset["rows_seen"].values - 1)
-    return dataset.assign_coords(time_seen=seen).assign_attrs(time=name)
+    return dataset.assign_coords(time_seen=seen).assign_attrs(time=column.name)
 
 
 def _times(problem: Problem, rows: range) -> HostArray:

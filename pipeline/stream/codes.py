@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.extent import SENSELESS, sound_span
-from pipeline.stream.loops import loop
+from pipeline.stream.row_loops import loop
+from pipeline.stream.wild_values import SENSELESS, bounded, is_beyond, sound_span
 
 # After so many targets, one is learned as lying at most this share of their range beyond them.
 _SETTLED, _REACH = 100, 0.5
@@ -99,11 +99,10 @@ def _tamed(codes: HostArray, y: HostArray, record: HostArray, wild: HostArray) -
         wild[1] += wild[0] > 0
         if np.isnan(codes[i]):
             continue
-        reach = _REACH * (high - low)
-        if count >= _SETTLED and reach > 0:
-            if max(low - codes[i], codes[i] - high) > SENSELESS * (high - low):
+        if count >= _SETTLED and high > low:
+            if is_beyond(codes[i], low, high, SENSELESS):
                 wild[0], wild[2] = wild[0] + 1, wild[2] if wild[0] else y[i]
-            codes[i] = min(max(codes[i], low - reach), high + reach)
+            codes[i] = bounded(codes[i], low, high, _REACH)
         count, low, high = count + 1, min(low, codes[i]), max(high, codes[i])
     record[0], record[1], record[2] = count, low, high
     return codes

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.hidden.layer import Layer
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import padded_zeros
-from pipeline.stream.tile import Hidden
+from pipeline.stream.tile import HiddenBuffer
 
 WINDOW = 8192
 _FIRST_REVIEW = 256
@@ -70,7 +70,7 @@ def review(
         return None
     weights = np.hstack([layer.weights, candidates.weights])
     both = replace(layer, weights=weights, bias=np.concatenate([layer.bias, candidates.bias]))
-    h = Hidden(both, len(z), z.dtype)(z)[:, : both.width + 1].astype(np.float64)
+    h = HiddenBuffer(both, len(z), z.dtype)(z)[:, : both.width + 1].astype(np.float64)
     gram, cross = h.T @ h, h.T @ y
     if not np.isfinite(gram).all():
         return None  # the heads report it

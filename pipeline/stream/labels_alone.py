@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.loops import TINY, goal, inlined, loop
+from pipeline.stream.row_loops import TINY, goal, inlined, loop
 
 LONGEST_PERIOD = 512
 _PERIOD_FADING, _PERIOD_REVIEW = 0.999, 16

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.loops import loop
+from pipeline.stream.row_loops import loop
 
 NEWEST = 2**16
 # Of older rows it keeps at most so many evenly spaced runs, of so many rows.
@@ -43,7 +43,7 @@ class RowHashes:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class RowLedger:
     """A ledger has hashes of the newest rows and of a sample of older ones.
 
     It also knows which rows still lack a label.
@@ -56,12 +56,12 @@ class Ledger:
     known_from: int  # of earlier rows, it is not known which had a label
 
     @classmethod
-    def after(cls, rows: int) -> "Ledger":
+    def after(cls, rows: int) -> "RowLedger":
         """Start the record after so many rows, of which nothing is known."""
         none, no_marks = np.zeros(0, np.int64), np.zeros(0, np.uint64)
         return cls(rows, none, RowHashes(no_marks, no_marks), none, rows)
 
-    def including(self, marks: RowHashes) -> "Ledger":
+    def including(self, marks: RowHashes) -> "RowLedger":
         """Append the hashes of newly learned rows, and thin out the old ones."""
         rows = self.rows + len(marks)
         kept = np.concatenate([self.kept, np.arange(self.rows, rows)])
@@ -77,7 +77,7 @@ class Ledger:
         """Tell which of these rows of the stream are still without a label."""
         return np.asarray(self.unlabelled.searchsorted(rows, "right") % 2 == 1)
 
-    def labelled(self, rows: HostArray, labels: HostArray) -> "Ledger":
+    def labelled(self, rows: HostArray, labels: HostArray) -> "RowLedger":
         """Enter the marks of labels that these rows awaited."""
         _, here, given = np.intersect1d(self.kept, rows, return_indices=True)
         marks = RowHashes(self.marks.inputs, self.marks.labels.copy())
@@ -89,7 +89,7 @@ class Ledger:
         known = np.isin(rows, self.kept)
         return known, self.kept.searchsorted(rows[known])
 
-    def _flipped(self, edges: HostArray) -> "Ledger":
+    def _flipped(self, edges: HostArray) -> "RowLedger":
         edges = np.setxor1d(self.unlabelled, edges, assume_unique=True)
         lost, spans = np.split(edges, [max(0, len(edges) - 2 * _MOST_SPANS)])
         return replace(self, unlabelled=spans, known_from=int(lost.max(initial=self.known_from)))

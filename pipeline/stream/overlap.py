@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.ledger import RUN_ROWS, Ledger, RowHashes
+from pipeline.stream.ledger import RUN_ROWS, RowHashes, RowLedger
 
 _CONVINCING_BITS = 10
 # So many equal rows in a row are not put down to chance, however usual they are.
@@ -31,7 +31,7 @@ class Overlap:
         return len(self.places)
 
 
-def untold(reason: str) -> InputError:
+def ambiguous(reason: str) -> InputError:
     """Make the error for a table whose new rows cannot be told from its learned ones."""
     return InputError(
         f"It cannot be told which rows are new: {reason}. Give only new rows, oldest first, with "
@@ -39,13 +39,19 @@ def untold(reason: str) -> InputError:
     )
 
 
-def stated(ledger: Ledger, table: RowHashes, rows: int) -> Overlap:
+def stated(ledger: RowLedger, table: RowHashes, rows: int) -> Overlap:
     """Take the table's first so many rows for the last that were learned."""
     return _checked(ledger, table, np.arange(ledger.rows - rows, ledger.rows))
 
 
-def found(ledger: Ledger, table: RowHashes) -> Overlap:
+def found(ledger: RowLedger, table: RowHashes) -> Overlap:
     """Find which rows at the table's start were learned, and refuse if that is ambiguous."""
+    if not len(ledger.kept):
+        note = (
+            "The stored learner has a record of only its last rows, and the table does not hold "
+            "them. So all its rows are taken as new: if some are not, remove them."
+        )
+        return Overlap(ledger.kept, (note,))
     matches = _exact_matches(ledger, table)
     serious = [m for m in matches if m.bits >= _CONVINCING_BITS or m.rows >= LONG_RUN]
     if serious:
@@ -53,7 +59,7 @@ def found(ledger: Ledger, table: RowHashes) -> Overlap:
         rival = max((match.bits for match in serious[1:]), default=0)
         grown = best.start == 0 and best.rows == ledger.rows
         if not grown and best.bits < rival + _CONVINCING_BITS:
-            raise untold(
+            raise ambiguous(
                 f"the first {best.rows:,} equal learned rows, but these rows repeat themselves"
             )
         overlap = Overlap(best.start + np.arange(best.rows))
@@ -68,7 +74,7 @@ def found(ledger: Ledger, table: RowHashes) -> Overlap:
     return Overlap(overlap.places, tuple(notes))
 
 
-def shared_rows(ledger: Ledger, table: RowHashes) -> tuple[HostArray, HostArray]:
+def shared_rows(ledger: RowLedger, table: RowHashes) -> tuple[HostArray, HostArray]:
     """Find runs of inputs that occur once in both, and are too unusual for that to be chance.
 
     Returns their rows in the table, in rising order, and their places in the ledger's marks.
@@ -97,7 +103,7 @@ class _Match:
     bits: float
 
 
-def _exact_matches(ledger: Ledger, table: RowHashes) -> list[_Match]:
+def _exact_matches(ledger: RowLedger, table: RowHashes) -> list[_Match]:
     """List the ways in which the table fits on the stream, the most convincing first."""
     old, matches = ledger.marks, []
     of_inputs, of_rows = _surprise(old.inputs), _surprise(old.inputs + old.labels)
@@ -114,7 +120,7 @@ def _exact_matches(ledger: Ledger, table: RowHashes) -> list[_Match]:
     return sorted(matches, key=lambda match: (-match.bits, match.start))
 
 
-def _candidates(ledger: Ledger, table: RowHashes) -> HostArray:
+def _candidates(ledger: RowLedger, table: RowHashes) -> HostArray:
     """List rows of the stream where the table may start, by its first rows and the last learned."""
     old, kept = ledger.marks, ledger.kept
     ends = np.flatnonzero(table[: ledger.rows].agree(old[-1:]))
@@ -130,7 +136,7 @@ def _candidates(ledger: Ledger, table: RowHashes) -> HostArray:
     return np.union1d(starts[:_MOST_CANDIDATES], starts[-LONG_RUN:])
 
 
-def _edited(ledger: Ledger, table: RowHashes) -> Overlap:
+def _edited(ledger: RowLedger, table: RowHashes) -> Overlap:
     """Find an overlap in which rows have been changed, removed or put in."""
     rows, marked = shared_rows(ledger, table)
     none = Overlap(np.zeros(0, np.int64))
@@ -153,11 +159,13 @@ def _edited(ledger: Ledger, table: RowHashes) -> Overlap:
     if not leads and len(rows) < LONG_RUN:
         return none
     if not leads or (np.diff(marked) <= 0).any():
-        raise untold(f"{len(rows):,} rows were learned, but lie in another order or after others")
+        raise ambiguous(
+            f"{len(rows):,} rows were learned, but lie in another order or after others"
+        )
     if same_labels < 0.8 and len(rows) >= LONG_RUN:
-        raise untold(f"{len(rows):,} rows have learned inputs, but many have other labels")
+        raise ambiguous(f"{len(rows):,} rows have learned inputs, but many have other labels")
     if not same[-1]:
-        raise untold(
+        raise ambiguous(
             f"row {rows[-1] + 1:,} was learned, but the last rows learned after it have been "
             "changed or removed"
         )
@@ -167,7 +175,7 @@ def _edited(ledger: Ledger, table: RowHashes) -> Overlap:
     return _checked(ledger, table, places, removed=int(np.diff(shifts).clip(0).sum()))
 
 
-def _checked(ledger: Ledger, table: RowHashes, places: HostArray, removed: int = 0) -> Overlap:
+def _checked(ledger: RowLedger, table: RowHashes, places: HostArray, removed: int = 0) -> Overlap:
     known, at = ledger.find(places)
     rows = np.flatnonzero(known)
     changed = rows[~table[rows].agree(ledger.marks[at])]
@@ -181,7 +189,7 @@ def _checked(ledger: Ledger, table: RowHashes, places: HostArray, removed: int =
     return Overlap(places, tuple(notes))
 
 
-def _repeats(ledger: Ledger, new: RowHashes) -> Iterator[str]:
+def _repeats(ledger: RowLedger, new: RowHashes) -> Iterator[str]:
     """Remark on new rows that equal learned ones far more often than those equal each other."""
     old = ledger.marks.inputs + ledger.marks.labels
     counts, rows = _counts(old), new.inputs + new.labels
@@ -190,7 +198,7 @@ def _repeats(ledger: Ledger, new: RowHashes) -> Iterator[str]:
     # Good and Turing: a row equals one seen once as often as rows have been seen twice.
     excess = repeated - 3 * len(new) * (counts == 2).mean() - 3 * (counts > 1).any()
     if excess >= max(LONG_RUN / 4, min(len(new), len(old)) / 3):
-        raise untold(f"{repeated:,} rows were learned, but lie in another order or after others")
+        raise ambiguous(f"{repeated:,} rows were learned, but lie in another order or after others")
     if excess > 0:
         yield f"{repeated:,} rows equal learned ones, but lie among new rows, and count as new."
 

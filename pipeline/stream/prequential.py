@@ -8,10 +8,10 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.drift import DriftDetector
+from pipeline.stream.drift_detector import DriftDetector, watch
 from pipeline.stream.labels_alone import LabelRules
-from pipeline.stream.learner import Answers
-from pipeline.stream.loops import inlined, loop
+from pipeline.stream.row_loops import inlined, loop
+from pipeline.stream.stream_learner import RowAnswers
 
 _MOST_POINTS = 1024
 LEAST_PROBABILITY = 1e-15
@@ -25,7 +25,7 @@ _TELLING_ROWS, _CLEAR_GAIN = 1000, 0.02
 
 
 @dataclass
-class Tally:
+class ScoreTally:
     """A tally holds the running sums from which a replay's metrics and curves follow.
 
     A row is scored if it has a label and a prediction, and some other label has arrived.
@@ -49,7 +49,7 @@ class Tally:
     rules: LabelRules
 
     @classmethod
-    def empty(cls, step: Replay, classes: int | None, warm_up: int) -> "Tally":
+    def empty(cls, step: Replay, classes: int | None, warm_up: int) -> "ScoreTally":
         return cls(
             rows=0,
             warm_up=warm_up,
@@ -75,43 +75,29 @@ class Tally:
         return int(self.sums[0, 0])
 
     def including(
-        self, y: HostArray, answers: Answers, fading: float, due: HostArray | None = None
-    ) -> "Tally":
+        self, y: HostArray, answers: RowAnswers, fading: float, due: HostArray | None = None
+    ) -> "ScoreTally":
         """Return the tally after a further batch, with labels y (rows,) and these answers.
 
         Under a delay in time, `due` (rows,) counts the labels that have arrived before each row.
         """
         tally, losses = self.with_losses(y, answers, fading, due)
         scored = np.flatnonzero(~np.isnan(losses))
-        tally.drifts.include(self.rows + scored, losses[scored], classify=self.classify)
+        watch([tally.drifts], self.rows + scored, losses[None, scored], classify=self.classify)
         return tally
 
     def with_losses(
-        self, y: HostArray, answers: Answers, fading: float, due: HostArray | None = None
-    ) -> tuple["Tally", HostArray]:
+        self, y: HostArray, answers: RowAnswers, fading: float, due: HostArray | None = None
+    ) -> tuple["ScoreTally", HostArray]:
         """Do as `including` does, but for drifts. Also give each row's loss, or NaN if unscored."""
         due = np.arange(len(y) + 1) if due is None else np.append(due, due[-1])
         tally, labels, losses = deepcopy(self), np.concatenate([self.waiting, y]), y * np.nan
         shares = np.zeros((len(y), 1)) if answers.probabilities is None else answers.probabilities
-        tally.stride = _tally(
-            labels,
-            due,
-            labels[len(self.waiting) :],
-            answers.predictions,
-            shares,
-            self.rows,
-            self.warm_up,
-            self.stride,
-            fading,
-            tally.baselines,
-            tally.arrived,
-            tally.confusion,
-            tally.extra,
-            tally.sums,
-            tally.window,
-            tally.points,
-            losses,
-        )
+        rows = labels, due, labels[len(self.waiting) :], answers.predictions, shares
+        place = self.rows, self.warm_up, self.stride
+        counts = tally.baselines, tally.arrived, tally.confusion, tally.extra
+        spans = tally.sums, tally.window, tally.points
+        tally.stride = _tally(*rows, *place, fading, *counts, *spans, losses)
         tally.rules.include(labels, due, ~np.isnan(losses))
         tally.rows, tally.waiting = self.rows + len(y), labels[due[-1] :].copy()
         return tally, losses
@@ -150,7 +136,7 @@ class Tally:
         own, alone = self.sums[0, 4], self._labels_alone_loss()
         return bool(self.scored >= _TELLING_ROWS and own >= (1 - _CLEAR_GAIN) * alone)
 
-    def since(self, earlier: "Tally") -> dict[str, float]:
+    def since(self, earlier: "ScoreTally") -> dict[str, float]:
         """Compute the `new_` figures, which cover only the rows after an earlier tally."""
         still_count = earlier.warm_up == self.warm_up  # unless a wild label voided them
         named = self._named(self.sums[0] - earlier.sums[0] * still_count, "new_")

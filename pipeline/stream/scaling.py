@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.extent import COUNT, MEAN, SQUARES, Extent
+from pipeline.stream.input_statistics import COUNT, MEAN, SQUARES, InputStatistics
 
 # Scaled inputs stay within this, so that one wild row cannot wreck a head.
 CLIP = 5.0
@@ -22,7 +22,7 @@ class Scaling:
     offset: HostArray
     scale: HostArray
     total: HostArray  # of the scaled rows
-    extent: Extent
+    extent: InputStatistics
 
     @classmethod
     def start(cls, step: Replay, low: HostArray, high: HostArray) -> "Scaling":
@@ -31,7 +31,7 @@ class Scaling:
             offset, scale = low.copy(), np.where(high > low, high - low, 1.0)
         elif step.needs_range:
             offset = (low + high) / 2  # it changes no distance, and keeps digits in the squares
-        return cls(offset, scale, np.zeros(len(low)), Extent.start(len(low)))
+        return cls(offset, scale, np.zeros(len(low)), InputStatistics.start(len(low)))
 
     def advance(self, step: Replay, x: HostArray, before: int) -> HostArray:
         """Scale x (rows, inputs), which comes after `before` rows. A gap becomes 0.
@@ -62,7 +62,7 @@ class Scaling:
         Inputs are scaled apart from each other, so the rows can lie side by side as one wide row.
         """
         each = np.tile(np.arange(x.shape[1]), len(x))
-        extent = Extent(self.extent.columns[each], self.extent.early[each])
+        extent = InputStatistics(self.extent.columns[each], self.extent.early[each])
         wide = Scaling(self.offset[each], self.scale[each], self.total[each], extent)
         parts = 2 if Neuron.named(step.activation).with_running_mean else 1
         return np.hstack([*wide.advance(step, x.reshape(1, -1), before).reshape(parts, *x.shape)])
@@ -74,7 +74,7 @@ class Scaling:
             np.append(self.offset, zeros),
             np.append(self.scale, zeros + 1),
             np.append(self.total, zeros),
-            self.extent + Extent.of_moments(zeros + rows, zeros, zeros),
+            self.extent + InputStatistics.of_moments(zeros + rows, zeros, zeros),
         )
 
     def bounds(self, step: Replay) -> tuple[HostArray, HostArray]:

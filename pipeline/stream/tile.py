@@ -1,4 +1,4 @@
-"""A tile gives the heads a few rows of the hidden layer, and the labels that arrive."""
+"""Make the hidden layer a few rows at a time, so that the heads find them in the cache."""
 
 from dataclasses import dataclass
 
@@ -24,9 +24,10 @@ def usual_rows(width: int) -> int:
 
 @dataclass(slots=True)
 class Tile:
-    """Row i of `asked` is predicted. Then labels[i], unless NaN, arrives for row i of `taught`.
+    """A tile holds a few rows of the hidden layer, and the labels that arrive between them.
 
-    Only the rows in `fresh` are new: a run of rows may start or end inside a tile.
+    Row i of `asked` is predicted. Then labels[i], unless NaN, arrives for row i of `taught`. Only
+    the rows in `fresh` are new: a run of rows may start or end inside a tile.
     """
 
     first: int  # the row of the stream at which the tile starts
@@ -40,12 +41,16 @@ class Tile:
     # How many outputs take part before each label, and after the last.
     seen: HostArray
 
+    def fresh_rows(self, origin: int) -> slice:
+        """Give the places of the new rows, counted from this row of the stream."""
+        return slice(self.first - origin + self.fresh.start, self.first - origin + self.fresh.stop)
+
     @property
     def fresh_labels(self) -> tuple[HostArray, HostArray]:
         return self.labels[self.fresh], self.seen[self.fresh.start : self.fresh.stop + 1]
 
 
-class Hidden:
+class HiddenBuffer:
     """This makes [H | 1 | 0] for up to `rows` rows at a time, in a buffer that it uses again.
 
     For a kind with a running mean, each row of inputs is followed by the mean of the rows so far.

@@ -7,7 +7,6 @@ are the rows of a replay whose delay is a number.
 """
 
 from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,52 +14,44 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.codes import ClassCodes, TargetCodes
-from pipeline.stream.heads.bank import Bank
-from pipeline.stream.learner import Answers, Diverged, Feed, Learner, State
+from pipeline.stream.codes import TargetCodes
+from pipeline.stream.heads.bank import HeadBank
+from pipeline.stream.stream_learner import Diverged, Due, LearnerState, RowAnswers, StreamLearner
 from pipeline.stream.tile import LONGEST, Tile
 
 _BLANK = -1  # in place of a waiting row's position
 
 
 @dataclass
-class TimedState(State):
-    """`past` has what the last turns taught, and then the rows that are `waiting` for their labels.
+class TimedState(LearnerState):
+    """This is the state of a learner whose delay is a duration.
 
-    A contest's `pending` has the opinions on those rows, in their order.
+    `past` has what the last turns taught, and then the rows that are `waiting` for their labels. A
+    contest's `pending` has the opinions on those rows, in their order.
     """
 
     turns: int = 0
     waiting: int = 0
 
 
-def learner_for(step: Replay, classes: int | None) -> Learner:
+def learner_for(step: Replay, classes: int | None) -> StreamLearner:
     """Make the built-in learner for this step's kind of delay."""
-    return (Learner if step.duration is None else TimedLearner)(step, classes)
+    return (StreamLearner if step.duration is None else TimedLearner)(step, classes)
 
 
 @dataclass(frozen=True)
-class TimedLearner(Learner):
-    """Its methods take `due` (rows,): how many labels have arrived before each row, oldest first.
-
-    Without it, none arrives.
-    """
+class TimedLearner(StreamLearner):
+    """This learner takes the labels that are `due` before each row. Without that, none arrives."""
 
     def start(self, low: HostArray, high: HostArray) -> TimedState:
         state = TimedState(**vars(super().start(low, high)))
         _keep_opinions(state, _opinions(state)[:0])
         return state
 
-    def advance(
-        self, state: State, x: HostArray, y: HostArray, due: HostArray | None = None
-    ) -> tuple[State, Answers]:
-        state = _copied(state)
-        return state, self.advance_in_place(state, x, y, due)
-
     @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
-    def advance_in_place(
-        self, state: State, x: HostArray, y: HostArray, due: HostArray | None = None
-    ) -> Answers:
+    def advance(
+        self, state: LearnerState, x: HostArray, y: HostArray, due: Due = None
+    ) -> RowAnswers:
         assert isinstance(state, TimedState)
         due, first = np.zeros(len(x), int) if due is None else due, state.waiting - 1
         z = state.scaling.advance(self.step, x, state.rows)
@@ -72,16 +63,17 @@ class TimedLearner(Learner):
         closed = self._take(state, asked, taught)
         newest = self._answer(state, z[-1:])
         pairs = zip(closed, newest, strict=True)
-        return _decoded(state, *(np.concatenate([a[asked > first], b]) for a, b in pairs))
+        return RowAnswers.decoded(state, *(np.concatenate([a[asked > first], b]) for a, b in pairs))
 
     @np.errstate(over="ignore", invalid="ignore")
-    def ask(self, state: State, x: HostArray, due: HostArray | None = None) -> Answers:
+    def ask(self, state: LearnerState, x: HostArray, due: Due = None) -> RowAnswers:
         """Predict each row as if it came next, after so many of the waiting labels."""
+        assert isinstance(state, TimedState)
         due, arrived = np.zeros(len(x), int) if due is None else due, 0
-        guesses, outputs = np.full(len(x), np.nan), np.zeros((len(x), self.classes or 1))
+        guesses, outputs = self._unanswered(len(x))
         for count in np.unique(due).tolist():
             if not arrived:
-                later = _copied(state)
+                later = state.copy()
             closing = _BLANK if arrived else later.waiting - 1
             if later.waiting:
                 self._take(later, *_turns(np.array([closing]), np.array([count - arrived])))
@@ -89,19 +81,18 @@ class TimedLearner(Learner):
             for some in np.split(rows, range(LONGEST, len(rows), LONGEST)):
                 z = state.scaling.ask(self.step, x[some], state.rows)
                 guesses[some], outputs[some] = self._answer(later, z)
-        return _decoded(state, guesses, outputs)
+        return RowAnswers.decoded(state, guesses, outputs)
 
-    def catch_up(self, state: State, x: HostArray, y: HostArray) -> State:
+    def catch_up(self, state: LearnerState, x: HostArray, y: HostArray) -> None:
         """Learn labels that came late, at once. They pass those that are waiting."""
-        later, rows = _copied(state), np.arange(len(x))
-        z = deepcopy(state.scaling).advance(self.step, x, state.rows)
-        _join(later, 0, z, later.codes.encode(y))
-        self._take(later, rows, rows)
-        if isinstance(later.heads, Bank) and isinstance(state.heads, Bank):
-            later.heads.contest.led = state.heads.contest.led
-        return later
+        assert isinstance(state, TimedState)
+        before, rows = state.copy(), np.arange(len(x))
+        _join(state, 0, before.scaling.advance(self.step, x, state.rows), state.codes.encode(y))
+        self._take(state, rows, rows)
+        if isinstance(state.heads, HeadBank) and isinstance(before.heads, HeadBank):
+            state.heads.contest.led = before.heads.contest.led
 
-    def restarted(self, state: State, codes: TargetCodes) -> State:
+    def restarted(self, state: LearnerState, codes: TargetCodes) -> LearnerState:
         fresh = super().restarted(state, codes)
         assert isinstance(state, TimedState)
         assert isinstance(fresh, TimedState)
@@ -120,15 +111,15 @@ class TimedLearner(Learner):
     ) -> tuple[HostArray, HostArray]:
         """Take turns, whose rows are positions among the waiting ones, and give their answers."""
         kept, turns, first = len(state.past) - state.waiting, len(asked), state.turns
-        z, labels, opinions = state.past[kept:], state.past_labels[kept:], _opinions(state)
-        rows, opinions = _with_blank(z, 0), _with_blank(opinions, 0)
-        questions = self._feed(state, rows[asked], np.full(turns, np.nan))
-        lessons = self._feed(state, rows[taught], _with_blank(labels, np.nan)[taught])
-        guesses, outputs = np.full(turns, np.nan), np.zeros((turns, self.classes or 1))
+        rows, opinions = _with_blank(state.past[kept:], 0), _with_blank(_opinions(state), 0)
+        labels = _with_blank(state.past_labels[kept:], np.nan)
+        guesses, outputs = self._unanswered(turns)
+        questions = self._laid_out(state, kept, first, rows[asked], guesses)
+        lessons = self._laid_out(state, kept, first, rows[taught], labels[taught])
         reached = state.rows - state.waiting + 1 + np.maximum.accumulate(asked)
         for ask, tile in zip(*(self._tiles(state, f) for f in (questions, lessons)), strict=True):
             tile = replace(tile, asked=ask.asked, asked_inputs=ask.asked_inputs)
-            now = slice(*(tile.first - first + end for end in (tile.fresh.start, tile.fresh.stop)))
+            now = tile.fresh_rows(first)
             self._teach(state, tile, asked[now], taught[now], opinions, guesses[now], outputs[now])
             if (lost := np.isinf(guesses[now])).any():
                 raise Diverged(int(reached[now][lost.argmax()]))
@@ -136,15 +127,15 @@ class TimedLearner(Learner):
             self.reach(state, lessons, first + now.stop)
             state.changes[reviews:, 0] = reached[now.stop - 1]
         arrived, history = np.count_nonzero(taught != _BLANK), slice(turns, turns + kept)
-        state.past = np.concatenate([lessons.z[history], z[arrived:]])
-        state.past_labels = np.concatenate([lessons.labels[history], labels[arrived:]])
+        state.past = np.concatenate([lessons.z[history], rows[arrived:_BLANK]])
+        state.past_labels = np.concatenate([lessons.labels[history], labels[arrived:_BLANK]])
         _keep_opinions(state, opinions[arrived:_BLANK])
         state.turns, state.waiting = first + turns, state.waiting - int(arrived)
         return guesses, outputs
 
     def _teach(
         self,
-        state: State,
+        state: LearnerState,
         tile: Tile,
         asked: HostArray,
         taught: HostArray,
@@ -157,7 +148,7 @@ class TimedLearner(Learner):
         A contest writes a turn's opinions into a ring, and judges those in the ring's next place.
         So each place is first filled with the opinions on the row whose label is to arrive.
         """
-        if not isinstance(state.heads, Bank):
+        if not isinstance(state.heads, HeadBank):
             state.heads.advance(self._delayed, tile, guesses, outputs)
             return
         for part in _parts(asked, taught):
@@ -173,27 +164,16 @@ class TimedLearner(Learner):
 
     def _answer(self, state: TimedState, z: HostArray) -> tuple[HostArray, HostArray]:
         """Answer scaled rows as the next turn would, and change nothing."""
-        guesses, outputs = np.full(len(z), np.nan), np.zeros((len(z), self.classes or 1))
-        opinions = _opinions(state)
+        guesses, outputs = self._unanswered(len(z))
+        opinions, kept = _opinions(state), len(state.past) - state.waiting
         _keep_opinions(state, np.zeros((1, *opinions.shape[1:])))
-        for tile in self._tiles(state, self._feed(state, z, guesses)):
-            start = tile.first - state.turns
-            rows = slice(start + tile.fresh.start, start + tile.fresh.stop)
+        for tile in self._tiles(state, self._laid_out(state, kept, state.turns, z, guesses)):
+            rows = tile.fresh_rows(state.turns)
             state.heads.ask(self._delayed, tile, guesses[rows], outputs[rows])
         _keep_opinions(state, opinions)
         if np.isinf(guesses).any():
             raise Diverged(state.rows)
         return guesses, outputs
-
-    def _feed(self, state: TimedState, z: HostArray, labels: HostArray) -> Feed:
-        """Lay out the next turns' scaled rows and label codes, after those of the last turns."""
-        kept, blank = len(state.past) - state.waiting, np.zeros((LONGEST, z.shape[1]))
-        turns = range(state.turns, state.turns + len(z))
-        z = np.concatenate([state.past[:kept], z, blank], dtype=self.step.precision)
-        labels = np.concatenate([state.past_labels[:kept], labels, np.full(LONGEST, np.nan)])
-        arrived = np.nan_to_num(labels + 1 if self.classes else labels * 0 + 1).astype(np.int64)
-        seen = np.maximum(np.maximum.accumulate(np.append(0, arrived)), state.seen)
-        return Feed(turns, kept - state.turns, z, labels, seen, state.scaling, state.codes)
 
 
 def _turns(rows: HostArray, arriving: HostArray) -> tuple[HostArray, HostArray]:
@@ -230,25 +210,13 @@ def _join(state: TimedState, place: int, z: HostArray, labels: HostArray) -> Non
 def _opinions(state: TimedState) -> HostArray:
     """Give the opinions (waiting, rivals, outputs). The poster has no rivals."""
     heads = state.heads
-    return heads.contest.pending if isinstance(heads, Bank) else np.zeros((state.waiting, 0, 0))
+    return heads.contest.pending if isinstance(heads, HeadBank) else np.zeros((state.waiting, 0, 0))
 
 
-def _keep_opinions(state: State, opinions: HostArray) -> None:
-    if isinstance(state.heads, Bank):
+def _keep_opinions(state: LearnerState, opinions: HostArray) -> None:
+    if isinstance(state.heads, HeadBank):
         state.heads.contest.pending = opinions
 
 
 def _with_blank(rows: HostArray, value: float) -> HostArray:
     return np.concatenate([rows, np.full((1, *rows.shape[1:]), value, rows.dtype)])
-
-
-def _copied(state: State) -> TimedState:
-    assert isinstance(state, TimedState)
-    state = deepcopy(state)
-    state.heads.align()
-    return state
-
-
-def _decoded(state: State, guesses: HostArray, outputs: HostArray) -> Answers:
-    shares = state.codes.by_class(outputs) if isinstance(state.codes, ClassCodes) else None
-    return Answers(state.codes.decode(guesses), shares)

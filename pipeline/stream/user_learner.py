@@ -5,15 +5,15 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from pipeline.errors import JobError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream.learner import Answers
+from pipeline.stream.stream_learner import Due, RowAnswers
 
 _Row = dict[str, float]
 
@@ -22,35 +22,29 @@ _Row = dict[str, float]
 class UserLearnerState:
     """This holds a user's model, and the rows whose labels have yet to arrive."""
 
-    rows: int
-    model: Any
-    waiting: deque[tuple[_Row, float]]
+    rows: int = 0
+    model: Any = None
+    waiting: deque[tuple[_Row, float]] = field(default_factory=deque)
+
+    def copy(self) -> Self:
+        return deepcopy(self)
 
 
 @dataclass(frozen=True)
 class UserLearner:
-    """This adapter gives a user's River-style learner the interface of `Learner`."""
+    """This adapter gives a user's River-style learner the interface of `StreamLearner`."""
 
     step: Replay
     features: Sequence[str]
     classes: Sequence[Any] | None
 
-    def start(self) -> UserLearnerState:
-        return UserLearnerState(0, None, deque())
-
-    def advance(
-        self, state: UserLearnerState, x: HostArray, y: HostArray, due: HostArray | None = None
-    ) -> tuple[UserLearnerState, Answers]:
-        """Predict and then learn each row of x (rows, features), with labels y (rows,).
-
-        Under a delay in time, `due` (rows,) counts the labels that have arrived before each row.
-        """
+    def advance(self, state: UserLearnerState, x: HostArray, y: HostArray, due: Due) -> RowAnswers:
+        """Predict and then learn each row of x (rows, features), with labels y (rows,)."""
         arriving = np.zeros(len(x), int) if due is None else np.diff(due, prepend=0)
         positions = {label: position for position, label in enumerate(self.classes or ())}
         predictions = np.full(len(x), np.nan)
         shares = np.full((len(x), len(positions)), np.nan)
         try:
-            state = deepcopy(state)  # a task that is run again needs its input intact
             if state.model is None:
                 state.model = self._model()
             for i, label in enumerate(y.tolist()):
@@ -73,11 +67,12 @@ class UserLearner:
                 f"The learner {self.step.learner_name} failed at row {state.rows + 1:,}: "
                 f"{type(error).__name__}: {error}. Correct it, or check that it suits the task."
             ) from None
-        return state, Answers(predictions, shares if positions else None)
+        return RowAnswers(predictions, shares if positions else None)
 
     def _model(self) -> Any:
+        """Copy the user's model, or the one that their function makes, as each task will."""
         given: Any = self.step.learner
-        return deepcopy(given) if hasattr(given, "learn_one") else given(self.step.seed)
+        return deepcopy(given if hasattr(given, "learn_one") else given(self.step.seed))
 
     def _teach(self, model: Any, row: _Row, label: float) -> None:
         if not np.isnan(label):

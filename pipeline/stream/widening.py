@@ -1,25 +1,24 @@
 """Give a learner further inputs, which were 0 in every row that it has learned."""
 
-from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
-from pipeline.numerics.simd import padded_zeros
+from pipeline.numerics.simd import aligned, padded_zeros
 from pipeline.settings import Replay
-from pipeline.stream.heads.bank import Bank
-from pipeline.stream.learner import State
+from pipeline.stream.heads.bank import HeadBank
+from pipeline.stream.stream_learner import LearnerState
 
 
-def widened(step: Replay, state: State, more: int) -> State:
+def widen(step: Replay, state: LearnerState, more: int) -> None:
     """Append inputs that range from 0 to 1. The state is as if they had always been there.
 
     The neurons take them through random weights like their others. An input of 0 adds nothing to
     a drive, so all that the heads have learned still holds.
     """
-    state, zeros = deepcopy(state), np.zeros(more)
+    zeros = np.zeros(more)
     layer, heads, inputs, linear = state.layer, state.heads, len(state.low), more * step.linear
     size = np.sqrt((layer.weights**2).sum() / max(layer.weights.size, 1))
     drawn = generator(step.seed, "widening", inputs).normal(0, size, (more, len(layer.bias)))
@@ -43,12 +42,11 @@ def widened(step: Replay, state: State, more: int) -> State:
         return wider.reshape(*weights.shape[:-1], -1)
 
     heads.weights = padded(heads.weights)
-    if not isinstance(heads, Bank):
+    if not isinstance(heads, HeadBank):
         heads.velocity = padded(heads.velocity)
-        return state
+        return
     if ridge := heads.ridge:
         ridge.gram = spaced(spaced(ridge.gram), 0)
         ridge.cross, ridge.weights = spaced(ridge.cross), spaced(ridge.weights)
     if heads.recent:
-        heads.recent.inputs = np.pad(heads.recent.inputs, [(0, more), (0, 0)])
-    return state
+        heads.recent.inputs = aligned(np.pad(heads.recent.inputs, [(0, more), (0, 0)]))

@@ -15,9 +15,9 @@ from pipeline.data.problem import Problem
 from pipeline.errors import InputError
 from pipeline.fitting.fit_result import FitResult
 from pipeline.numerics.arrays import HostArray
-from pipeline.replaying.replay_result import Run
+from pipeline.replaying.replay_result import ReplayRun
 from pipeline.settings import Replay, Sweep
-from pipeline.stream.prequential import Tally
+from pipeline.stream.prequential import ScoreTally
 
 # A sweep stores these figures under other names, since the settings so named may be its axes.
 _RENAMED = {"rank": "fitted_rank", "penalty": "fitted_penalty"}
@@ -45,8 +45,8 @@ def check_names(sweep: Sweep, problem: Problem) -> None:
 def _names(sweep: Sweep, problem: Problem) -> tuple[list[str], str, list[str]]:
     """List the sweep's possible figures, its one further dimension, and the arrays along that."""
     if isinstance(sweep.step, Replay):
-        tally = Tally.empty(sweep.step, problem.class_count, 0)
-        figures = [*Run.figure_names(tally), "replay_seconds", "diverged_at"]
+        tally = ScoreTally.empty(sweep.step, problem.class_count, 0)
+        figures = [*ReplayRun.figure_names(tally), "replay_seconds", "diverged_at"]
         return figures, "rows_seen", list(tally.curves()[1])
     names = FitResult.figure_names(problem, any(cell.folds for cell in sweep.cells()))
     figures = [_RENAMED.get(name, name) for name in names]
@@ -70,7 +70,7 @@ class Cell:
         return cls(figures, list(result.notes()), result.relevance())
 
     @classmethod
-    def of_replay(cls, run: Run) -> "Cell":
+    def of_replay(cls, run: ReplayRun) -> "Cell":
         figures = run.figures() | {"replay_seconds": run.seconds, "diverged_at": math.nan}
         if run.diverged_at:
             note = "The learner diverged and is not scored. diverged_at gives the row."

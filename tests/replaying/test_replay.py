@@ -6,7 +6,7 @@ from river import dummy, evaluate, linear_model, metrics, naive_bayes, preproces
 
 from pipeline import Data, InputError, Replay
 from pipeline.errors import JobError
-from pipeline.stream.heads.online_grids import Grids
+from pipeline.stream.heads.online_grids import GridHead
 from tests import reference
 from tests.manual import example
 from tests.stream import reference as naive
@@ -50,7 +50,7 @@ def test_the_default_learner_is_the_naive_one(run, csv, classes, delay):
     y[3000:] = np.nanmin(y) + np.nanmax(y) - y[3000:]  # so that the ridge head must forget
     step = Replay(neurons=9, delay=delay, precision="float64", predictions=True)
     stored, z = run(csv(x, y), replay=step)["replay"], naive.standardised(x)
-    grids = Grids.start(step, x.shape[1], 1)
+    grids = GridHead.start(step, x.shape[1], 1)
     drawn = grids.sources, grids.slopes, grids.offsets
     model = naive.Auto(naive.hidden(z, stored), z, drawn, bool(classes), classes or 1)
     np.testing.assert_allclose(stored["prediction"], naive.replayed(model, y, delay), rtol=1e-6)

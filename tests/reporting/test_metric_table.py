@@ -7,7 +7,7 @@ from pipeline.errors import InputError
 from pipeline.reporting import page, summary
 from pipeline.scoring import metrics
 from pipeline.scoring.metrics import Metric, Task, View
-from pipeline.stream.prequential import Tally
+from pipeline.stream.prequential import ScoreTally
 from tests import shop
 from tests.steps import plain_fit
 
@@ -75,7 +75,7 @@ def test_names_are_distinct_and_every_named_baseline_is_computed():
     assert len(set(names)) == len(names)
     computed = {name for task in Task for name in metrics.names_for_fits(task)}
     computed |= {
-        name for classes in (None, 2) for name in Tally.empty(Replay(), classes, 0).metrics()
+        name for classes in (None, 2) for name in ScoreTally.empty(Replay(), classes, 0).metrics()
     }
     named = {b for m in metrics.METRICS for b in m.baselines.values() if isinstance(b, str)}
     assert named <= computed

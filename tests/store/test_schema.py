@@ -26,10 +26,10 @@ from pipeline.model import learner_state
 from pipeline.numerics.moments import Moments
 from pipeline.settings import described
 from pipeline.store import identity, schema, zarr_tree
-from pipeline.stream.heads.bank import Bank
-from pipeline.stream.learner import Learner
-from pipeline.stream.ledger import Ledger
-from pipeline.stream.prequential import Tally
+from pipeline.stream.heads.bank import HeadBank
+from pipeline.stream.ledger import RowLedger
+from pipeline.stream.prequential import ScoreTally
+from pipeline.stream.stream_learner import StreamLearner
 from pipeline.terms.dense.algebra.warp import Warp
 from tests.stored.workflow import workflow
 
@@ -77,8 +77,12 @@ def leaves(path, value):
     [Replay(), Replay(learner="poster"), Replay(neurons=2000, recent_labels=False)],
 )
 def test_each_leaf_of_a_learner_is_listed(step, classes):
-    state = Learner(step, classes).start(np.zeros(2), np.ones(2))
-    parts = {"learner": state, "tally": Tally.empty(step, classes, 0), "ledger": Ledger.after(0)}
+    state = StreamLearner(step, classes).start(np.zeros(2), np.ones(2))
+    parts = {
+        "learner": state,
+        "tally": ScoreTally.empty(step, classes, 0),
+        "ledger": RowLedger.after(0),
+    }
     found = {leaf for name, part in parts.items() for leaf in leaves(name, part)}
     listed = learner_state.entries(state) | schema.LEAVES["tally"] | schema.LEAVES["ledger"]
     assert found == set(listed)
@@ -138,7 +142,7 @@ def test_a_store_is_finished_without_a_step_that_its_workflow_declares_as_added(
 
 
 def test_heads_in_another_order_are_refused(old, run, monkeypatch):
-    names = Bank.names
-    monkeypatch.setattr(Bank, "names", lambda bank: names(bank)[::-1])
+    names = HeadBank.names
+    monkeypatch.setattr(HeadBank, "names", lambda bank: names(bank)[::-1])
     with pytest.raises(InputError, match="has the heads linear"):
         run(Data("sea", rows=600), replay=Replay(neurons=8, start_from=old))

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 from pipeline import Replay
-from pipeline.stream.learner import Answers
-from pipeline.stream.prequential import Tally
+from pipeline.stream.prequential import ScoreTally
+from pipeline.stream.stream_learner import RowAnswers
 
 ROWS = 6000
 
 
 def tallied(y, classes, delay=0, guesses=None, cuts=()):
-    tally, y = Tally.empty(Replay(delay=delay), classes, 0), y.astype(float)
+    tally, y = ScoreTally.empty(Replay(delay=delay), classes, 0), y.astype(float)
     guesses = np.zeros(len(y)) if guesses is None else guesses.astype(float)
     for labels, given in zip(np.split(y, cuts), np.split(guesses, cuts), strict=True):
         shares = np.ones((len(labels), classes)) if classes else None
-        tally = tally.including(labels, Answers(given, shares), 0.999)
+        tally = tally.including(labels, RowAnswers(given, shares), 0.999)
     return tally
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline import InputError
 from pipeline.stream import ledger, overlap
-from pipeline.stream.ledger import Ledger, RowHashes
+from pipeline.stream.ledger import RowHashes, RowLedger
 
 
 def stream(rows, values=None):
@@ -18,7 +18,7 @@ def marks(rows):
 
 
 def found(learned, table):
-    return overlap.found(Ledger.after(0).including(marks(learned)), marks(table))
+    return overlap.found(RowLedger.after(0).including(marks(learned)), marks(table))
 
 
 @pytest.mark.parametrize("values", [None, 2, 10])
@@ -64,7 +64,7 @@ def test_a_long_stream_has_a_small_ledger_that_knows_every_missing_label():
     rows = stream(400_000)
     learned = rows[:399_000].copy()
     learned[1000::5000, -1] = np.nan
-    record = Ledger.after(0).including(marks(learned[:99])).including(marks(learned[99:]))
+    record = RowLedger.after(0).including(marks(learned[:99])).including(marks(learned[99:]))
     assert len(record.kept) <= 1.5 * ledger.NEWEST
     places = overlap.found(record, marks(rows[777:])).places
     late = places[record.awaits(places)]

@@ -8,7 +8,7 @@ import pytest
 
 from pipeline import InputError, Replay
 from pipeline.stream.clock import Clock
-from pipeline.stream.learner import Learner
+from pipeline.stream.stream_learner import StreamLearner
 from pipeline.stream.timed import TimedLearner
 from tests import reference
 
@@ -37,7 +37,7 @@ def replayed(step, classes, x, y, times, cuts=()):
     state = learner.start(*EDGES)
     for start, stop in pairwise([0, *cuts, len(x)]):
         due = clock.due(times[start:stop], step.duration)
-        state, answers = learner.advance(state, x[start:stop], y[start:stop], due)
+        answers = learner.advance(state, x[start:stop], y[start:stop], due)
         clock = clock.including(times[start:stop], due, np.array([stop - 1]))
         parts.append(answers.probabilities if classes else answers.predictions)
     return np.concatenate(parts), state, clock
@@ -50,8 +50,8 @@ def replayed(step, classes, x, y, times, cuts=()):
 )
 def test_with_even_times_it_is_a_delay_in_rows(classes, rows, settings):
     (x, y), step = stream(1400, classes), Replay(neurons=9, delay=rows, **settings)
-    learner, times = Learner(step, classes), 1.7e9 + np.arange(1400) / 10
-    _, answers = learner.advance(learner.start(*EDGES), x, y)
+    learner, times = StreamLearner(step, classes), 1.7e9 + np.arange(1400) / 10
+    answers = learner.advance(learner.start(*EDGES), x, y)
     found, *_ = replayed(replace(step, delay=f"{rows}00ms"), classes, x, y, times)
     np.testing.assert_array_equal(found, answers.probabilities if classes else answers.predictions)
 

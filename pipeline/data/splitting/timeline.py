@@ -82,24 +82,6 @@ def written(column: Column, time: float) -> str:
     return text.removesuffix(".000000").removesuffix("T00:00:00")
 
 
-def refuse_disorder(problem: Problem) -> None:
-    """Refuse rows that go back in time, as a replay of them would learn from the future."""
-    if problem.time is None:
-        return
-    table, latest = problem.table, -math.inf
-    for start, block in table.chunks(problem.rows):
-        times = block[:, problem.time]
-        reached = np.fmax.accumulate(np.r_[latest, times])
-        if len(early := np.flatnonzero(times < reached[1:])):
-            column, row = table.columns[problem.time], int(early[0])
-            raise InputError(
-                f"A replay takes the rows in the file's order, but in row {start + row + 1:,} "
-                f"{column.name!r} goes back from {written(column, reached[row])} to "
-                f"{written(column, times[row])}. Sort the file by it, or leave out time."
-            )
-        latest = reached[-1]
-
-
 def order_notes(problem: Problem, what: str) -> Iterator[str]:
     """Warn that `what` was drawn at random, if a column of times rises or falls along the table."""
     table = problem.table

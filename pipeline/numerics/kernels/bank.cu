@@ -1,4 +1,4 @@
-// The default learner, as in stream/bank.py. Within a tile the heads do not depend on each other,
+// The default learner, as in stream/heads/bank.py. Within a tile the heads are independent,
 // so each gradient head has a warp, as do the recent labels and the grids, and the ridge head has
 // the rest.
 
@@ -73,7 +73,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) bank(const Job* jobs) {
     const State state(job);
     const bool has_ridge = job.has_ridge, has_recent = job.heads > job.plain_heads;
     for (Int start = 0, stop; start < job.rows; start = stop) {
-        const Int size = job.first + start < SHORT_UNTIL ? SHORTEST_TILE : job.tile_rows;
+        const Int size = job.first + start < SHORT_UNTIL ? SHORTEST : job.tile_rows;
         const Int tile_end = start + size - (job.first + start) % size;
         stop = tile_end < job.rows ? tile_end : job.rows;
         for (Int i = threadIdx.x; i < (stop - start) * job.heads * job.outputs; i += THREADS)

@@ -1,4 +1,4 @@
-// Blends, and the choice of the head that answers, as in stream/contest.py. One warp runs them.
+// Blends, and the choice of who answers, as in stream/heads/contest.py. One warp runs them.
 
 __device__ double mean_opinion(const Job& job, const double* given, int output) {
     double total = 0;

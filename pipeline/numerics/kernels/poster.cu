@@ -1,4 +1,4 @@
-// The poster's learner, as in stream/poster.py. A block is one warp.
+// The poster's learner, as in stream/heads/poster.py. A block is one warp.
 
 // Softmax gradients sum to zero, so of two classes only the second needs training.
 __device__ bool is_paired(const Job& job, int count) { return count == 2 && !job.squared; }

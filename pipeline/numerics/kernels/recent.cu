@@ -1,17 +1,17 @@
-// The heads that answer from recent labels, as in stream/recent.py. One warp runs them.
+// The heads that answer from recent labels, as in stream/heads/recent.py. One warp runs them.
 
 // A lane measures, and later searches, the same places of the ring.
 __device__ void measure(const Job& job, const real* ring, const real* row, real* distances) {
-    real sums[RING_ROWS / 32] = {};
+    real sums[ROWS / 32] = {};
     for (Int j = 0; j < job.inputs; j++) {
 #pragma unroll
-        for (int i = 0; i < RING_ROWS / 32; i++) {
-            const real gap = ring[j * RING_ROWS + LANE + 32 * i] - row[j];
+        for (int i = 0; i < ROWS / 32; i++) {
+            const real gap = ring[j * ROWS + LANE + 32 * i] - row[j];
             sums[i] += gap * gap;
         }
     }
 #pragma unroll
-    for (int i = 0; i < RING_ROWS / 32; i++) distances[LANE + 32 * i] = sums[i];
+    for (int i = 0; i < ROWS / 32; i++) distances[LANE + 32 * i] = sums[i];
 }
 
 struct Neighbour {
@@ -27,13 +27,13 @@ struct Neighbour {
 // The nearest row that is left, which is then struck out. Of two as near, the newer.
 __device__ Neighbour take_nearest(real* distances, Int count) {
     Neighbour best = {real(INFINITE), 0};
-    for (int place = LANE; place < RING_ROWS && place < count; place += 32)
-        best.keep_nearer({distances[place], int((count - 1 - place) & (RING_ROWS - 1))});
+    for (int place = LANE; place < ROWS && place < count; place += 32)
+        best.keep_nearer({distances[place], int((count - 1 - place) & (ROWS - 1))});
     for (int gap = 16; gap; gap /= 2) {
         const real distance = __shfl_xor_sync(ALL_LANES, best.distance, gap);
         best.keep_nearer({distance, __shfl_xor_sync(ALL_LANES, best.age, gap)});
     }
-    const int place = (count - 1 - best.age) & (RING_ROWS - 1);
+    const int place = (count - 1 - best.age) & (ROWS - 1);
     if (place % 32 == LANE) distances[place] = INFINITE;
     return best;
 }
@@ -65,8 +65,8 @@ __device__ void recall(const Job& job, const State& state, Int start, Int stop) 
     const bool classify = outputs > 1;
     Int count = *state[job.ring_count];
     for (Int i = start; i < stop; i++) {
-        const double last = ring_labels[(count - 1) & (RING_ROWS - 1)], label = job.labels[i];
-        const double before = ring_labels[(count > 2 ? count - 2 : 0) % RING_ROWS];
+        const double last = ring_labels[(count - 1) & (ROWS - 1)], label = job.labels[i];
+        const double before = ring_labels[(count > 2 ? count - 2 : 0) % ROWS];
         double* successors = state[job.successors] + (classify ? Int(last) * outputs : 0);
         double* given = state[job.opinions] + ((i - start) * job.heads + job.plain_heads) * outputs;
         if (count) {
@@ -76,7 +76,7 @@ __device__ void recall(const Job& job, const State& state, Int start, Int stop) 
                 const Neighbour near = take_nearest(distances, count);
                 if (rank == 0) least = near.distance;
                 closeness[rank] = (least + TOUCHING) / (near.distance + TOUCHING);
-                labels[rank] = ring_labels[(count - 1 - near.age) % RING_ROWS];
+                labels[rank] = ring_labels[(count - 1 - near.age) % ROWS];
             }
             if (LANE < 2) vote(job, closeness, labels, LANE, given + LANE * outputs);
             for (int k = LANE; k < job.seen[i]; k += 32) {
@@ -93,8 +93,8 @@ __device__ void recall(const Job& job, const State& state, Int start, Int stop) 
             if (classify && count) successors[k] = fade(successors[k], wanted, SUCCESSOR_FADING);
         }
         for (Int j = LANE; j < job.inputs; j += 32)
-            ring[j * RING_ROWS + count % RING_ROWS] = job.taught_inputs[i * job.input_stride + j];
-        if (LANE == 0) ring_labels[count % RING_ROWS] = label;
+            ring[j * ROWS + count % ROWS] = job.taught_inputs[i * job.input_stride + j];
+        if (LANE == 0) ring_labels[count % ROWS] = label;
         count++;
         __syncwarp();
     }

@@ -1,4 +1,4 @@
-// The ridge head, as in stream/ridge.py. The whole block learns a tile, and solves.
+// The ridge head, as in stream/heads/online_ridge.py. The whole block learns a tile, and solves.
 
 constexpr int WARPS = THREADS / 32;
 constexpr int PATCH = 4;  // rows of hidden values are padded to a multiple of this

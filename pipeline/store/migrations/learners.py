@@ -11,10 +11,10 @@ def upgraded(state: xr.Dataset, version: int) -> xr.Dataset:
         return state
     found = leaves.unpacked(state)
     if "learner.scaling.present" in found:  # the inputs' moments, in place of their extent
-        from pipeline.stream.extent import Extent  # it imports Numba, which only a replay needs
+        from pipeline.stream.input_statistics import InputStatistics  # late, as it needs Numba
 
         moments = (found[f"learner.scaling.{name}"] for name in ("present", "offset", "squares"))
-        extent = Extent.of_moments(*moments)
+        extent = InputStatistics.of_moments(*moments)
         found["learner.scaling.extent.columns"] = extent.columns
         found["learner.scaling.extent.early"] = extent.early
     packed = leaves.packed(found)

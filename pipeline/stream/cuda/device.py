@@ -6,7 +6,6 @@ where the hidden rows would no longer fit on the device. Neither changes a resul
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,31 +14,30 @@ from pipeline.hidden import fused
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, library, to_host
 from pipeline.stream import growth
-from pipeline.stream.cuda.job_layout import JOB, KERNELS, Packed
-from pipeline.stream.learner import Answers, Feed, Learner, State
+from pipeline.stream.cuda.job_layout import JOB, KERNELS, PackedHeads
+from pipeline.stream.stream_learner import LearnerState, RowAnswers, ScaledRows, StreamLearner
 from pipeline.stream.tile import LONGEST
 
 _MEMORY_SHARE = 0.5  # of what is free, for a launch
 
 
 @dataclass
-class LearnerRun:
+class DeviceRun:
     """This holds one learner's state while the GPU takes it over a run of rows.
 
     Its answers stay on the device, as codes.
     """
 
-    learner: Learner
-    state: State
-    feed: Feed
+    learner: StreamLearner
+    state: LearnerState
+    feed: ScaledRows
     guesses: Array
     shares: Array
     diverged: bool = False
 
-    def close(self) -> tuple[State, Answers]:
-        """Fetch the answers, and return or raise what `Learner.advance` would."""
-        answers = to_host(self.guesses), to_host(self.shares)
-        return self.state, self.learner.close(self.state, self.feed, *answers)
+    def close(self) -> RowAnswers:
+        """Fetch the answers, and return or raise what `StreamLearner.advance` would."""
+        return self.learner.close(self.state, self.feed, *map(to_host, (self.guesses, self.shares)))
 
     def hidden_key(self) -> Hashable:
         """Learners with the same key have the same hidden rows."""
@@ -49,29 +47,31 @@ class LearnerRun:
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
-def advance(learners: Sequence[tuple[Learner, State, HostArray]], y: HostArray) -> list[LearnerRun]:
-    """Advance each (learner, state, inputs). All must be at the same row of the same stream."""
-    feeds: dict[Hashable, Feed] = {}
+def advance(
+    learners: Sequence[tuple[StreamLearner, LearnerState, HostArray]], y: HostArray
+) -> list[DeviceRun]:
+    """Advance each (learner, state, inputs) in place. All must be at the same row of one stream."""
+    feeds: dict[Hashable, ScaledRows] = {}
     xp, runs, launches = library(True), [], defaultdict(list)
     for learner, state, x in learners:
         step, key = learner.step, _feed_key(learner, state)
         if key not in feeds:
             feeds[key] = learner.feed(state, x, y)
         answers = xp.zeros(len(y)), xp.zeros((len(y), learner.classes or 1))
-        runs.append(LearnerRun(learner, deepcopy(state), feeds[key], *answers))
+        runs.append(DeviceRun(learner, state, feeds[key], *answers))
         launches[step.learner, step.precision].append(runs[-1])
     for alike in launches.values():
         _teach(alike)
     return runs
 
 
-def _feed_key(learner: Learner, state: State) -> Hashable:
+def _feed_key(learner: StreamLearner, state: LearnerState) -> Hashable:
     step = learner.step
     scaled = step.scaling, step.needs_range, state.low.tobytes(), state.high.tobytes()
     return step.inputs, step.precision, step.lag, state.past.shape, scaled
 
 
-def _teach(runs: list[LearnerRun]) -> None:
+def _teach(runs: list[DeviceRun]) -> None:
     whole = runs[0].feed.rows
     row = whole.start
     while row < whole.stop and runs:
@@ -85,7 +85,7 @@ def _teach(runs: list[LearnerRun]) -> None:
         row = stop
 
 
-def _rows_that_fit(runs: Sequence[LearnerRun]) -> int:
+def _rows_that_fit(runs: Sequence[DeviceRun]) -> int:
     row_bytes = 9 * len(runs)  # to look for divergence
     for run in {run.hidden_key(): run for run in runs}.values():
         z, copies = run.feed.z, 2 if run.learner.step.lag else 1
@@ -93,15 +93,15 @@ def _rows_that_fit(runs: Sequence[LearnerRun]) -> int:
     return max(LONGEST, int(_MEMORY_SHARE * gpu.free_bytes() / row_bytes) - LONGEST)
 
 
-def _launch(runs: Sequence[LearnerRun], rows: range) -> None:
+def _launch(runs: Sequence[DeviceRun], rows: range) -> None:
     """Take the learners over these rows, and mark those that diverge."""
     xp, step, shared_bytes = library(True), runs[0].learner.step, gpu.shared_bytes()
-    packs = [Packed.of(run.learner.step, run.state, shared_bytes) for run in runs]
+    packs = [PackedHeads.of(run.learner.step, run.state, shared_bytes) for run in runs]
     states = xp.asarray(np.concatenate([pack.data for pack in packs]))
     starts = np.cumsum([0, *(len(pack.data) for pack in packs)]).tolist()
     first = rows.start - runs[0].feed.rows.start
     guesses = [run.guesses[first : first + len(rows)] for run in runs]
-    inputs, jobs = _Inputs(rows), []
+    inputs, jobs = _DeviceInputs(rows), []
     for i, (run, pack) in enumerate(zip(runs, packs, strict=True)):
         own = {"guesses": guesses[i], "shares": run.shares[first:], "state": states[starts[i] :]}
         job = pack.job | {"first": rows.start, "rows": len(rows)}
@@ -116,15 +116,15 @@ def _launch(runs: Sequence[LearnerRun], rows: range) -> None:
         run.diverged = bool(diverged[i])
 
 
-class _Inputs:
+class _DeviceInputs:
     """This uploads what a launch reads and keeps it alive. Learners share what they can."""
 
     def __init__(self, rows: range) -> None:
         self._rows = rows
-        self._fed: dict[Feed, dict[str, Array]] = {}
+        self._fed: dict[ScaledRows, dict[str, Array]] = {}
         self._hidden: dict[Hashable, dict[str, Array]] = {}
 
-    def of(self, run: LearnerRun) -> dict[str, Array]:
+    def of(self, run: DeviceRun) -> dict[str, Array]:
         """Give a learner's arrays by their names in the Job. A tile of rows precedes each view."""
         feed, lag, key = run.feed, run.learner.step.lag, run.hidden_key()
         if feed not in self._fed:
@@ -136,7 +136,7 @@ class _Inputs:
             self._hidden[key] = {"taught": taught, "asked": asked}
         return {name: array[LONGEST:] for name, array in (fed | self._hidden[key]).items()}
 
-    def _upload(self, feed: Feed, lag: int) -> dict[str, Array]:
+    def _upload(self, feed: ScaledRows, lag: int) -> dict[str, Array]:
         xp = library(True)
         start, stop = feed.origin + self._rows.start - LONGEST, feed.origin + self._rows.stop
         taught = xp.asarray(feed.z[start - lag : stop - lag])
@@ -148,7 +148,7 @@ class _Inputs:
         }
 
 
-def _hidden(state: State, z: Array) -> Array:
+def _hidden(state: LearnerState, z: Array) -> Array:
     hidden = library(True).empty((len(z), state.heads.weights.shape[-1]), z.dtype)
     fused.evaluator(state.layer, hidden)(z, hidden)
     return hidden

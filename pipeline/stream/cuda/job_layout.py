@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -9,58 +10,28 @@ import numpy as np
 from pipeline.numerics import kernels
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
-from pipeline.stream import loops, tile
+from pipeline.stream import tile
 from pipeline.stream.heads import bank, contest, online_grids, online_ridge, poster, recent
-from pipeline.stream.heads.bank import Bank
-from pipeline.stream.heads.poster import Poster
-from pipeline.stream.learner import State
+from pipeline.stream.heads.bank import HeadBank
+from pipeline.stream.heads.poster import PosterHead
+from pipeline.stream.stream_learner import LearnerState
 
 _WARPS = 8
+
+
+def _constants(*modules: ModuleType) -> dict[str, float]:
+    """Collect the public numbers of the CPU's loops, which their CUDA twins use by those names."""
+    named = (item for module in modules for item in vars(module).items())
+    return {name: value for name, value in named if name[0] != "_" and type(value) in (int, float)}
+
+
 KERNELS = {
-    "poster": kernels.Kernel(
-        "poster", ["job", "warp", "poster"], 32, {"TINY": loops.TINY, "ASTRAY": poster.ASTRAY}
-    ),
+    "poster": kernels.Kernel("poster", ["job", "warp", "poster"], 32, _constants(poster)),
     "auto": kernels.Kernel(
         "bank",
         ["job", "warp", "recent", "online_grids", "contest", "ridge", "bank"],
         32 * _WARPS,
-        {
-            "TINY": loops.TINY,
-            "GRADIENT": bank.GRADIENT,
-            "SETTLED": bank.SETTLED,
-            "TRAILING": bank.TRAILING,
-            "SHEDDING": bank.SHEDDING,
-            "HOPELESS": bank.HOPELESS,
-            "RESTING": bank.RESTING,
-            "FADING": contest.FADING,
-            "BLEND_PENALTY": contest.PENALTY,
-            "DOUBT": contest.DOUBT,
-            "RING_ROWS": recent.ROWS,
-            "NEIGHBOURS": recent.NEIGHBOURS,
-            "TOUCHING": recent.TOUCHING,
-            "LABEL_FADING": recent.LABEL_FADING,
-            "SUCCESSOR_FADING": recent.SUCCESSOR_FADING,
-            "RIDGE_FADING": online_ridge.FADING,
-            "RIDGE_PENALTY": online_ridge.PENALTY,
-            "STALE": online_ridge.STALE,
-            "MOST_NOISE": online_ridge.MOST_NOISE,
-            "LEAST_PENALTY": online_ridge.LEAST_PENALTY,
-            "GRIDS": online_grids.GRIDS,
-            "SLOT_BITS": online_grids.SLOT_BITS,
-            "MIXER": online_grids.MIXER,
-            "MOST_CUT": online_grids.MOST_CUT,
-            "CLASS_RATE": online_grids.CLASS_RATE,
-            "SETTLED_ROW": online_grids.SETTLED_ROW,
-            "SLOWING": online_grids.SLOWING,
-            "LEAST_PACE": online_grids.LEAST_PACE,
-            "GAIN_RATE": online_grids.GAIN_RATE,
-            "GAIN_FADING": online_grids.GAIN_FADING,
-            "LEAST_GAIN": online_grids.LEAST_GAIN,
-            "MOST_GAIN": online_grids.MOST_GAIN,
-            "LEAST_POWER": online_grids.LEAST_POWER,
-            "SHORT_UNTIL": tile.SHORT_UNTIL,
-            "SHORTEST_TILE": tile.SHORTEST,
-        },
+        _constants(bank, contest, recent, online_ridge, online_grids, tile),
     ),
 }
 _STRUCT = kernels.text("job").partition("struct Job {")[2].partition("};")[0]
@@ -81,17 +52,21 @@ _Parts = dict[str, _Field | HostArray]
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedHeads:
+    """This is one learner's heads as bytes, with its Job and the way back into its state."""
+
     job: dict[str, float]
     data: HostArray
     _places: list[tuple[_Field, slice, np.dtype[Any]]]
 
     @classmethod
-    def of(cls, step: Replay, state: State, shared_bytes: int) -> "Packed":
+    def of(cls, step: Replay, state: LearnerState, shared_bytes: int) -> "PackedHeads":
         """Pack a learner's state, with the parts that fit in `shared_bytes` first."""
         heads, dtypes = state.heads, {"At<real>": step.precision, "At<double>": "f8"}
         settings, parts = (
-            _bank(step, heads, len(state.low)) if isinstance(heads, Bank) else _poster(step, heads)
+            _bank(step, heads, len(state.low))
+            if isinstance(heads, HeadBank)
+            else _poster(step, heads)
         )
         job = settings | {
             "lag": step.lag,
@@ -127,7 +102,7 @@ class Packed:
             setattr(field.owner, field.name, value)
 
 
-def _poster(step: Replay, heads: Poster) -> tuple[dict[str, float], _Parts]:
+def _poster(step: Replay, heads: PosterHead) -> tuple[dict[str, float], _Parts]:
     (rate, normalised), (kept_weight, kept_velocity) = poster.rule(step)
     settings = {
         "rate": rate,
@@ -140,7 +115,7 @@ def _poster(step: Replay, heads: Poster) -> tuple[dict[str, float], _Parts]:
     return settings, parts | _fields(heads, "weights", "velocity", "largest_target")
 
 
-def _bank(step: Replay, heads: Bank, inputs: int) -> tuple[dict[str, float], _Parts]:
+def _bank(step: Replay, heads: HeadBank, inputs: int) -> tuple[dict[str, float], _Parts]:
     blends, outputs = heads.contest.blends, heads.weights.shape[1]
     rows = tile.usual_rows(step.budget + inputs)
     parts: _Parts = {"scores": np.zeros((_WARPS, outputs)), "rates": np.array(heads.rates)}

@@ -12,17 +12,19 @@ import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, library, to_host
 from pipeline.numerics.kernels import Kernel
-from pipeline.stream import drift
+from pipeline.stream import drift_detector
 from pipeline.stream.codes import ClassCodes
-from pipeline.stream.cuda.device import LearnerRun
-from pipeline.stream.learner import Answers
-from pipeline.stream.prequential import LEAST_PROBABILITY, OWN_COLUMNS, Tally
+from pipeline.stream.cuda.device import DeviceRun
+from pipeline.stream.prequential import LEAST_PROBABILITY, OWN_COLUMNS, ScoreTally
+from pipeline.stream.stream_learner import RowAnswers
 
 KERNEL = Kernel("spans", ["spans"], 32, {})
 
 
-def including(tallies: Sequence[Tally], runs: Sequence[LearnerRun], y: HostArray) -> list[Tally]:
-    """Do as `Tally.including` does, for each tally and the answers of its run to these labels."""
+def including(
+    tallies: Sequence[ScoreTally], runs: Sequence[DeviceRun], y: HostArray
+) -> list[ScoreTally]:
+    """Do as `ScoreTally.including` does, for each tally and its run's answers to these labels."""
     groups, after = defaultdict(list), list(tallies)
     for place, (tally, run) in enumerate(zip(tallies, runs, strict=True)):
         step = run.learner.step
@@ -34,10 +36,12 @@ def including(tallies: Sequence[Tally], runs: Sequence[LearnerRun], y: HostArray
     return after
 
 
-def _alike(tallies: Sequence[Tally], runs: Sequence[LearnerRun], y: HostArray) -> list[Tally]:
+def _alike(
+    tallies: Sequence[ScoreTally], runs: Sequence[DeviceRun], y: HostArray
+) -> list[ScoreTally]:
     """Tally learners that score the same rows, with the same window and fading."""
     xp, first, fading = library(True), tallies[0], runs[0].learner.step.fading
-    blank = Answers(np.zeros(len(y)), np.ones((len(y), len(first.arrived))))
+    blank = RowAnswers(np.zeros(len(y)), np.ones((len(y), len(first.arrived))))
     shared, blank_losses = first.with_losses(y, blank, fading)
     scored = np.flatnonzero(~np.isnan(blank_losses))
     after = [_on_labels_of(shared, tally) for tally in tallies]
@@ -56,11 +60,12 @@ def _alike(tallies: Sequence[Tally], runs: Sequence[LearnerRun], y: HostArray) -
     for tally, own, ring in zip(after, sums, rings, strict=True):
         tally.points[points - 1, :, OWN_COLUMNS], tally.sums[:, OWN_COLUMNS] = own[:-1], own[-1]
         tally.window[:, OWN_COLUMNS] = np.column_stack([ring, ring**2])
-    drift.watch([t.drifts for t in after], first.rows + scored, losses, classify=first.classify)
+    detectors = [tally.drifts for tally in after]
+    drift_detector.watch(detectors, first.rows + scored, losses, classify=first.classify)
     return after
 
 
-def _on_labels_of(shared: Tally, own: Tally) -> Tally:
+def _on_labels_of(shared: ScoreTally, own: ScoreTally) -> ScoreTally:
     """Copy the tally that has seen the new labels, with a learner's own sums from before them."""
     points, thinning = shared.points.copy(), shared.stride // own.stride
     kept = own.points[thinning - 1 :: thinning, :, OWN_COLUMNS]
@@ -76,7 +81,7 @@ def _on_labels_of(shared: Tally, own: Tally) -> Tally:
     )
 
 
-def _add_confusion(tallies: Sequence[Tally], truth: Array, guesses: Array) -> None:
+def _add_confusion(tallies: Sequence[ScoreTally], truth: Array, guesses: Array) -> None:
     """Count the pairs of true classes (rows,) and guessed ones (learners, rows)."""
     xp, count, classes = library(True), len(tallies), len(tallies[0].confusion)
     cells = (xp.arange(count)[:, None] * classes + truth) * classes + guesses
@@ -85,7 +90,9 @@ def _add_confusion(tallies: Sequence[Tally], truth: Array, guesses: Array) -> No
         tally.confusion += own
 
 
-def _add_log_losses(tallies: Sequence[Tally], runs: Sequence[LearnerRun], rows: HostArray) -> None:
+def _add_log_losses(
+    tallies: Sequence[ScoreTally], runs: Sequence[DeviceRun], rows: HostArray
+) -> None:
     xp, feed = library(True), runs[0].feed
     codes = feed.labels[feed.origin + feed.rows.start + rows].astype(np.int64)
     places = xp.asarray(rows * len(tallies[0].confusion) + codes)
@@ -96,7 +103,7 @@ def _add_log_losses(tallies: Sequence[Tally], runs: Sequence[LearnerRun], rows: 
 
 
 def _running_sums(
-    tallies: Sequence[Tally], losses: Array, ends: HostArray, fading: float
+    tallies: Sequence[ScoreTally], losses: Array, ends: HostArray, fading: float
 ) -> tuple[HostArray, HostArray]:
     """Give each learner's own `sums` after so many of its new losses, and then its window's ring.
 

@@ -12,11 +12,11 @@ from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
 from pipeline.settings import Replay
 from pipeline.stream.growth import LayerChange
 from pipeline.stream.heads import online_grids, recent
-from pipeline.stream.heads.contest import FADING, Contest
-from pipeline.stream.heads.online_grids import Grids
-from pipeline.stream.heads.online_ridge import Ridge
+from pipeline.stream.heads.contest import FADING, HeadContest
+from pipeline.stream.heads.online_grids import GridHead
+from pipeline.stream.heads.online_ridge import RidgeHead
 from pipeline.stream.heads.recent import RecentHeads
-from pipeline.stream.loops import add_multiple, dot, goal, inlined, loop, softmax
+from pipeline.stream.row_loops import add_multiple, dot, goal, inlined, loop, softmax
 from pipeline.stream.tile import SHORT_UNTIL, Tile
 
 # The first head sees only the linear neurons: with few weights, it follows a drift soonest.
@@ -37,22 +37,24 @@ HOPELESS, RESTING = 1.2, 8
 
 
 @dataclass
-class Bank:
+class HeadBank:
     """A bank holds all the heads of the default learner, and the contest between them."""
 
     weights: HostArray  # gradient heads × outputs × columns of [H | 1 | 0]
-    ridge: Ridge | None
-    grids: Grids | None
+    ridge: RidgeHead | None
+    grids: GridHead | None
     recent: RecentHeads | None
-    contest: Contest
+    contest: HeadContest
 
     @classmethod
-    def start(cls, step: Replay, inputs: int, width: int, outputs: int) -> "Bank":
+    def start(cls, step: Replay, inputs: int, width: int, outputs: int) -> "HeadBank":
         weights = padded_zeros(GRADIENT * outputs, width + 1, step.precision)
         widest = width - step.neurons + step.budget
-        ridge = Ridge.start(width + 1, outputs, step.precision) if widest <= WIDEST_RIDGE else None
+        ridge = (
+            RidgeHead.start(width + 1, outputs, step.precision) if widest <= WIDEST_RIDGE else None
+        )
         memory = RecentHeads.start(inputs, outputs, step.precision) if step.recent_labels else None
-        grids = Grids.start(step, inputs, outputs) if online_grids.size(step, outputs) else None
+        grids = GridHead.start(step, inputs, outputs) if online_grids.size(step, outputs) else None
         return cls.of(step, weights.reshape(GRADIENT, outputs, -1), ridge, grids, memory)
 
     @classmethod
@@ -60,14 +62,16 @@ class Bank:
         cls,
         step: Replay,
         weights: HostArray,
-        ridge: Ridge | None,
-        grids: Grids | None,
+        ridge: RidgeHead | None,
+        grids: GridHead | None,
         memory: RecentHeads | None,
-    ) -> "Bank":
+    ) -> "HeadBank":
         """Start a contest between these heads."""
         plain = GRADIENT + bool(ridge) + bool(grids)
         blends = [plain, plain + len(recent.NAMES)] if memory else [plain]
-        return cls(weights, ridge, grids, memory, Contest.start(blends, weights.shape[1], step.lag))
+        return cls(
+            weights, ridge, grids, memory, HeadContest.start(blends, weights.shape[1], step.lag)
+        )
 
     def names(self) -> list[str]:
         """Name the heads and then the blends, in the order that the contest has them."""
@@ -148,7 +152,7 @@ class Bank:
         *gradient, ridge, grids = self.contest.losses[: GRADIENT + 2]
         return bool(ridge > max(HOPELESS * min(gradient), grids))
 
-    def _ridge_fading(self, ridge: Ridge) -> float | None:
+    def _ridge_fading(self, ridge: RidgeHead) -> float | None:
         """Choose a faster fading for the ridge head while it does badly, or else None."""
         losses, rows = self.contest.losses, self.contest.faded_rows
         if ridge.rows > 2 * rows and losses[GRADIENT] > TRAILING * rows * ridge.usual_loss:

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.loops import TINY, goal, inlined, loop
+from pipeline.stream.row_loops import TINY, goal, inlined, loop
 from pipeline.stream.tile import Tile
 
 FADING = 0.999
 # A blend's ridge penalty, in rows' worth of its own loss.
-PENALTY = 10.0
+BLEND_PENALTY = 10.0
 # The probability that is spread over all classes seen, so that none is ruled out.
 DOUBT = 0.005
 
 
 @dataclass
-class Contest:
+class HeadContest:
     """A contest keeps each head's faded loss, and learns blends of their opinions.
 
     Blend b is the mean opinion of the first blends[0] heads, plus a least-squares combination of
@@ -35,7 +35,7 @@ class Contest:
     faded_rows: float = 0.0
 
     @classmethod
-    def start(cls, blends: Sequence[int], outputs: int, lag: int) -> "Contest":
+    def start(cls, blends: Sequence[int], outputs: int, lag: int) -> "HeadContest":
         heads, rivals = blends[-1], blends[-1] + len(blends)
         return cls(
             blends=np.array(blends),
@@ -51,21 +51,10 @@ class Contest:
         self, tile: Tile, opinions: HostArray, guesses: HostArray, outputs: HostArray
     ) -> None:
         """Answer from opinions (rows, heads, outputs), and learn from the tile's labels."""
-        self.faded_rows = _compete(
-            opinions,
-            tile.first + tile.fresh.start,
-            *tile.fresh_labels,
-            self.blends,
-            self.pending,
-            self.gram,
-            self.cross,
-            self.weights,
-            self.losses,
-            self.led,
-            self.faded_rows,
-            guesses,
-            outputs,
-        )
+        rows = opinions, tile.first + tile.fresh.start, *tile.fresh_labels
+        blending = self.blends, self.pending, self.gram, self.cross, self.weights
+        standings = self.losses, self.led, self.faded_rows
+        self.faded_rows = _compete(*rows, *blending, *standings, guesses, outputs)
 
     def ask(self, tile: Tile, opinions: HostArray, guesses: HostArray, outputs: HostArray) -> None:
         """Answer a tile that brings no labels, and keep no record of it."""
@@ -122,7 +111,8 @@ def _compete(
                 for other in range(heads):
                     gram[head, other] += gaps[head] * gaps[other]
         for b in range(len(blends)):
-            _relax(gram, cross, PENALTY * losses[heads + b] / rows + TINY, weights[b], blends[b])
+            penalty = BLEND_PENALTY * losses[heads + b] / rows + TINY
+            _relax(gram, cross, penalty, weights[b], blends[b])
     return rows
 
 

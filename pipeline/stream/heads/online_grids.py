@@ -13,7 +13,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 from pipeline.numerics.simd import prefer_wide_vectors
 from pipeline.settings import Replay
-from pipeline.stream.loops import goal, inlined, loop, softmax, vectorised
+from pipeline.stream.row_loops import goal, inlined, loop, softmax, vectorised
 from pipeline.stream.scaling import CLIP
 from pipeline.stream.tile import Tile
 
@@ -40,8 +40,8 @@ def size(step: Replay, outputs: int) -> int:
 
 
 @dataclass
-class Grids:
-    """A row's scores are the sum, over the grids, of the grid's gain times its cell's weights."""
+class GridHead:
+    """This head scores a row by the sum, over the grids, of the gain times its cell's weights."""
 
     # Each is grids × MOST_CUT. An interval is ⌊slope · z[source] + offset⌋. A slope of 0 ends them.
     sources: HostArray
@@ -52,7 +52,7 @@ class Grids:
     powers: HostArray  # for each gain, the faded sum of its squared gradients
 
     @classmethod
-    def start(cls, step: Replay, inputs: int, outputs: int) -> "Grids":
+    def start(cls, step: Replay, inputs: int, outputs: int) -> "GridHead":
         random, shape = generator(step.seed, "online grids"), (GRIDS, MOST_CUT)
         sources, slopes = np.zeros(shape, np.int64), np.zeros(shape, step.precision)
         cuts = min(inputs, MOST_CUT)

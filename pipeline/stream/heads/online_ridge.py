@@ -9,18 +9,18 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.stream.growth import LayerChange, goals
 from pipeline.stream.tile import Tile
 
-FADING = 1 - 2**-17
+RIDGE_FADING = 1 - 2**-17
 # It is solved again once this share of its rows is new.
 STALE = 1 / 16
 # The penalty is this times the neurons' total variance, times the ratio of noise to signal.
-PENALTY = 0.1
+RIDGE_PENALTY = 0.1
 MOST_NOISE = 0.9
 # Relative to the diagonal. It covers the rounding of float32 tiles.
 LEAST_PENALTY = 1e-5
 
 
 @dataclass
-class Ridge:
+class RidgeHead:
     """The ridge head keeps faded sums over the columns of [H | 1], and its last solution."""
 
     gram: HostArray
@@ -32,7 +32,7 @@ class Ridge:
     new_rows: int = 0
 
     @classmethod
-    def start(cls, columns: int, outputs: int, precision: str) -> "Ridge":
+    def start(cls, columns: int, outputs: int, precision: str) -> "RidgeHead":
         cross = np.zeros((outputs, columns))
         return cls(np.zeros((columns, columns)), cross, cross.astype(precision))
 
@@ -57,7 +57,7 @@ class Ridge:
         y = goals(tile.labels[labelled], count, classify=len(self.cross) > 1)
         errors = y.copy()
         errors[:, : self.solved_outputs] -= self._outputs(h)
-        kept = (fading or FADING) ** len(h)
+        kept = (fading or RIDGE_FADING) ** len(h)
         self.gram *= kept
         self.gram += h.T @ h
         self.cross *= kept
@@ -92,7 +92,7 @@ class Ridge:
         variance = max(diagonal.sum() - gram[-1] @ gram[-1] / rows, 0) / rows
         spread = self.squared_goal - (cross[:, -1] ** 2).sum() / rows
         noise = min(self.squared_error / spread, MOST_NOISE) if spread > 0 else MOST_NOISE
-        penalty = PENALTY * variance * noise / (1 - noise) + LEAST_PENALTY * (diagonal + 1)
+        penalty = RIDGE_PENALTY * variance * noise / (1 - noise) + LEAST_PENALTY * (diagonal + 1)
         penalty[-1] = 0
         system = gram.copy()
         np.fill_diagonal(system, diagonal + penalty)

@@ -8,7 +8,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
 from pipeline.settings import Replay
 from pipeline.stream.growth import LayerChange
-from pipeline.stream.loops import TINY, dot, goal, inlined, loop, softmax, vectorised
+from pipeline.stream.row_loops import TINY, dot, goal, inlined, loop, softmax, vectorised
 from pipeline.stream.tile import Tile
 
 _NORMALISED_RATE = 0.1
@@ -18,32 +18,23 @@ ASTRAY = 1e3
 
 
 @dataclass
-class Poster:
-    """The poster's learner has this single head, with the same methods as a Bank."""
+class PosterHead:
+    """The poster's learner has this single head, with the same methods as a HeadBank."""
 
     weights: HostArray  # outputs × columns of [H | 1 | 0]
     velocity: HostArray
     largest_target: float = 1.0
 
     @classmethod
-    def start(cls, step: Replay, width: int, outputs: int) -> "Poster":
+    def start(cls, step: Replay, width: int, outputs: int) -> "PosterHead":
         weights = padded_zeros(outputs, width + 1, step.precision)
         return cls(weights, aligned(weights))
 
     def advance(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
-        self.largest_target = _test_then_train(
-            tile.asked[tile.fresh],
-            tile.taught[tile.fresh],
-            *tile.fresh_labels,
-            step.lag > 0,
-            self.weights,
-            self.velocity,
-            *rule(step),
-            step.loss == "squared",
-            self.largest_target,
-            guesses,
-            outputs,
-        )
+        rows = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels, step.lag > 0
+        descent = self.weights, self.velocity, *rule(step), step.loss == "squared"
+        largest = self.largest_target
+        self.largest_target = _test_then_train(*rows, *descent, largest, guesses, outputs)
 
     def ask(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
         self.advance(step, tile, guesses, outputs)  # without labels, that changes nothing

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import padded_zeros, prefer_wide_vectors
 from pipeline.stream.heads.distances import OVERRUN, TOGETHER, measure
-from pipeline.stream.loops import TINY, goal, inlined, loop
+from pipeline.stream.row_loops import TINY, goal, inlined, loop
 from pipeline.stream.tile import Tile
 
 NAMES = ("near rows", "nearest rows", "last label", "recent labels", "next in turn")

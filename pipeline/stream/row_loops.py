@@ -1,4 +1,4 @@
-"""The compiled row-by-row loops share these decorators and small steps."""
+"""Compile the learners' row-by-row loops, and give the small steps that they share."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.data.table import Table
+from pipeline.data.table import Table, cut
 from pipeline.numerics.arrays import HostArray
 
 # The stretches are the last so many tenths of a run. One alone would depend on its last labels.
@@ -19,16 +19,16 @@ _SAMPLED, _READS = 4096, 8
 
 
 @dataclass(frozen=True)
-class FrozenScore:
+class ServingScore:
     """These are sums over the rows that a learner answered without the labels before them."""
 
     rows: int = 0
     loss: float = 0.0  # the wrong classes, or the squared errors
 
-    def including(self, y: HostArray, predictions: HostArray, classify: bool) -> "FrozenScore":
+    def including(self, y: HostArray, predictions: HostArray, classify: bool) -> "ServingScore":
         errors = (predictions - y)[~np.isnan(predictions + y)]
         loss = np.count_nonzero(errors) if classify else (errors**2).sum()
-        return FrozenScore(self.rows + len(errors), self.loss + float(loss))
+        return ServingScore(self.rows + len(errors), self.loss + float(loss))
 
     def figures(self, classify: bool) -> dict[str, float]:
         if not self.rows:
@@ -47,9 +47,8 @@ def stretches(rows: range) -> dict[int, range]:
 
 def sample(table: Table, stretch: range) -> HostArray:
     """Read rows (rows, columns) that are spread over a stretch."""
-    starts = stretch[:: table.chunk_rows]
-    starts = starts[:: math.ceil(len(starts) / _READS)]
-    spans = [range(start, min(start + table.chunk_rows, stretch.stop)) for start in starts]
+    spans = cut(stretch, table.chunk_rows)
+    spans = spans[:: math.ceil(len(spans) / _READS)]
     every = math.ceil(sum(map(len, spans)) / _SAMPLED)
     while math.gcd(every, 210) > 1:  # or it might keep step with the hours or the weekdays
         every += 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from pipeline.numerics.seeds import generator
 from pipeline.settings import Replay
 from pipeline.stream import growth
 from pipeline.stream.codes import ClassCodes, TargetCodes
-from pipeline.stream.heads.bank import Bank
-from pipeline.stream.heads.poster import Poster
+from pipeline.stream.heads.bank import HeadBank
+from pipeline.stream.heads.poster import PosterHead
 from pipeline.stream.scaling import Scaling
-from pipeline.stream.tile import LONGEST, SHORT_UNTIL, SHORTEST, Hidden, Tile, usual_rows
+from pipeline.stream.tile import LONGEST, SHORT_UNTIL, SHORTEST, HiddenBuffer, Tile, usual_rows
+
+# Under a delay in time, how many labels have arrived before each row, oldest first. Else None.
+Due = HostArray | None
 
 
 class Diverged(JobError):
@@ -35,15 +39,21 @@ class Diverged(JobError):
 
 
 @dataclass(frozen=True)
-class Answers:
+class RowAnswers:
     """A learner gave these predictions (rows,) and probabilities (rows, classes)."""
 
     predictions: HostArray  # a class's position or a value, and NaN where there is none
     probabilities: HostArray | None
 
+    @classmethod
+    def decoded(cls, state: "LearnerState", guesses: HostArray, outputs: HostArray) -> Self:
+        """Turn what the heads gave for these rows from codes into classes or values."""
+        shares = state.codes.by_class(outputs) if isinstance(state.codes, ClassCodes) else None
+        return cls(state.codes.decode(guesses), shares)
+
 
 @dataclass
-class State:
+class LearnerState:
     """This is all that a learner has learned. Its fields are stored by name."""
 
     rows: int
@@ -54,7 +64,7 @@ class State:
     codes: ClassCodes | TargetCodes
     seen: int
     layer: Layer
-    heads: Bank | Poster
+    heads: HeadBank | PosterHead
     # The last scaled rows and their codes: those whose labels are still to come, and before them
     # those that the current tile, or a review of the layer, looks back on.
     past: HostArray
@@ -62,7 +72,12 @@ class State:
     # A row for each change of the layer: rows seen, neurons added, neurons pruned.
     changes: HostArray
 
-    def move_past(self, feed: "Feed") -> None:
+    def copy(self) -> Self:
+        state = deepcopy(self)
+        state.heads.align()
+        return state
+
+    def move_past(self, feed: "ScaledRows") -> None:
         """Take up what a feed leaves behind, once the heads have learned its rows."""
         kept = slice(len(feed.rows), len(feed.rows) + len(self.past))
         self.rows, self.scaling, self.codes = feed.rows.stop, feed.scaling, feed.codes
@@ -70,8 +85,8 @@ class State:
 
 
 @dataclass(frozen=True, eq=False)
-class Feed:
-    """A feed is a batch of scaled rows and label codes, ready to be cut into tiles.
+class ScaledRows:
+    """These scaled rows and label codes feed the heads, and are ready to be cut into tiles.
 
     The arrays start with the rows that the state kept, and end with a tile's worth of blanks.
     """
@@ -87,45 +102,43 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Learner:
-    """A learner is a random layer with heads that learn online. What changes is in its State."""
+class StreamLearner:
+    """A learner is a random layer with heads that learn online. What changes is in its state."""
 
     step: Replay
     classes: int | None
 
-    def start(self, low: HostArray, high: HostArray) -> State:
+    def start(self, low: HostArray, high: HostArray) -> LearnerState:
         """Make the state before any row, for inputs that range from low to high, each (inputs,)."""
         step, outputs = self.step, self.classes or 1
         scaling = Scaling.start(step, low, high)
         layer = _draw(step, scaling, low, high)
         heads = (
-            Bank.start(step, len(low), layer.width, outputs)
+            HeadBank.start(step, len(low), layer.width, outputs)
             if step.learner == "auto"
-            else Poster.start(step, layer.width, outputs)
+            else PosterHead.start(step, layer.width, outputs)
         )
         kept = step.lag + (growth.WINDOW if step.max_neurons else LONGEST)
         columns = len(low) * (2 if layer.kind.with_running_mean else 1)
         codes = ClassCodes(np.zeros(0, int)) if self.classes else TargetCodes()
         past = np.zeros((kept, columns), step.precision), np.full(kept, np.nan)
-        return State(0, low, high, scaling, codes, 0, layer, heads, *past, np.zeros((0, 3), int))
-
-    def advance(self, state: State, x: HostArray, y: HostArray) -> tuple[State, Answers]:
-        """Predict and then learn each row of x (rows, inputs), with labels y (rows,).
-
-        A label is a class's position or a value, and NaN if it is missing. `state` stays as it is.
-        """
-        state = deepcopy(state)  # a task that is run again needs its input intact
-        state.heads.align()
-        return state, self.advance_in_place(state, x, y)
+        return LearnerState(
+            0, low, high, scaling, codes, 0, layer, heads, *past, np.zeros((0, 3), int)
+        )
 
     @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
-    def advance_in_place(self, state: State, x: HostArray, y: HostArray) -> Answers:
-        """Do as `advance` does, but change `state` and spare its copy. An error spoils it."""
+    def advance(
+        self, state: LearnerState, x: HostArray, y: HostArray, due: Due = None
+    ) -> RowAnswers:
+        """Predict and then learn each row of x (rows, inputs), with labels y (rows,).
+
+        A label is a class's position or a value, and NaN if it is missing. This changes `state`,
+        and an error spoils it.
+        """
         feed = self.feed(state, x, y)
-        guesses, outputs = np.full(len(x), np.nan), np.zeros((len(x), self.classes or 1))
+        guesses, outputs = self._unanswered(len(x))
         for tile in self._tiles(state, feed):
-            start = tile.first - state.rows
-            rows = slice(start + tile.fresh.start, start + tile.fresh.stop)
+            rows = tile.fresh_rows(state.rows)
             state.heads.advance(self.step, tile, guesses[rows], outputs[rows])
             if guesses[rows.stop - 1] == np.inf:
                 break
@@ -133,15 +146,15 @@ class Learner:
         return self.close(state, feed, guesses, outputs)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def ask(self, state: State, x: HostArray) -> Answers:
+    def ask(self, state: LearnerState, x: HostArray, due: Due = None) -> RowAnswers:
         """Predict each row of x (rows, inputs) as if it came next. `state` stays as it is.
 
         The first row has the place in its tile that a replay would give it, and so the same bits.
         """
         step, size = self.step, self._tile_rows(state, state.rows)
-        guesses, outputs = np.full(len(x), np.nan), np.zeros((len(x), self.classes or 1))
+        guesses, outputs = self._unanswered(len(x))
         z, neurons = np.zeros((size, state.past.shape[1]), step.precision), len(state.layer.bias)
-        hidden = Hidden(state.layer, size, z.dtype)
+        hidden = HiddenBuffer(state.layer, size, z.dtype)
         no_labels = np.full(size, np.nan), np.full(size + 1, state.seen)
         for first in range(-(state.rows % size), len(x), size):
             rows = slice(max(first, 0), min(first + size, len(x)))
@@ -152,45 +165,38 @@ class Learner:
             state.heads.ask(step, tile, guesses[rows], outputs[rows])
         if np.isinf(guesses).any():
             raise Diverged(state.rows + 1)
-        return _decoded(state.codes, guesses, outputs)
+        return RowAnswers.decoded(state, guesses, outputs)
 
-    def catch_up(self, state: State, x: HostArray, y: HostArray) -> State:
+    def catch_up(self, state: LearnerState, x: HostArray, y: HostArray) -> None:
         """Learn labels that came late, for rows that were predicted and scaled before.
 
         They pass the labels that `delay` holds back, which arrive no sooner for it.
         """
-        arrived, before = len(state.past) - self.step.lag, state
-        state = deepcopy(before)
+        arrived, before = len(state.past) - self.step.lag, state.copy()
         state.past, state.past_labels = before.past[:arrived], before.past_labels[:arrived]
-        if isinstance(state.heads, Bank):
+        if isinstance(state.heads, HeadBank):
             state.heads.contest.pending = state.heads.contest.pending[:1]
-        state, _ = Learner(replace(self.step, delay=0), self.classes).advance(state, x, y)
+        StreamLearner(replace(self.step, delay=0), self.classes).advance(state, x, y)
         state.past = np.concatenate([state.past, before.past[arrived:]])
         state.past_labels = np.concatenate([state.past_labels, before.past_labels[arrived:]])
         state.scaling = replace(before.scaling, total=state.scaling.total)
-        if isinstance(state.heads, Bank) and isinstance(before.heads, Bank):
+        if isinstance(state.heads, HeadBank) and isinstance(before.heads, HeadBank):
             state.heads.contest.pending = np.roll(before.heads.contest.pending, len(y), axis=0)
             state.heads.contest.led = before.heads.contest.led
-        return state
 
-    def restarted(self, state: State, codes: TargetCodes) -> State:
+    def restarted(self, state: LearnerState, codes: TargetCodes) -> LearnerState:
         """Forget every label so far, and keep what is known of the inputs."""
         fresh = self.start(state.low, state.high)
         return replace(fresh, rows=state.rows, scaling=state.scaling, past=state.past, codes=codes)
 
-    def feed(self, state: State, x: HostArray, y: HostArray) -> Feed:
+    def feed(self, state: LearnerState, x: HostArray, y: HostArray) -> ScaledRows:
         """Scale a batch and encode its labels, without changing the state."""
         scaling, codes = deepcopy((state.scaling, state.codes))
-        scaled = scaling.advance(self.step, x, state.rows)
-        blank = np.zeros((LONGEST, scaled.shape[1]))
-        z = np.concatenate([state.past, scaled, blank], dtype=self.step.precision)
-        labels = np.concatenate([state.past_labels, codes.encode(y), blank[:, 0] * np.nan])
-        arrived = np.nan_to_num(labels + 1 if self.classes else labels * 0 + 1).astype(np.int64)
-        seen = np.maximum(np.maximum.accumulate(np.concatenate([[0], arrived])), state.seen)
-        rows = range(state.rows, state.rows + len(x))
-        return Feed(rows, len(state.past) - state.rows, z, labels, seen, scaling, codes)
+        rows = scaling.advance(self.step, x, state.rows), codes.encode(y)
+        feed = self._laid_out(state, len(state.past), state.rows, *rows)
+        return replace(feed, scaling=scaling, codes=codes)
 
-    def reach(self, state: State, feed: Feed, row: int) -> None:
+    def reach(self, state: LearnerState, feed: ScaledRows, row: int) -> None:
         """Record that the heads have got to this row, and review the layer if that is due."""
         arrived = feed.origin + row - self.step.lag
         state.seen = int(feed.seen[arrived])
@@ -198,17 +204,34 @@ class Learner:
             window = slice(arrived - growth.WINDOW, arrived)
             self._review(state, row, feed.z[window], feed.labels[window])
 
-    def close(self, state: State, feed: Feed, guesses: HostArray, outputs: HostArray) -> Answers:
+    def close(
+        self, state: LearnerState, feed: ScaledRows, guesses: HostArray, outputs: HostArray
+    ) -> RowAnswers:
         """Move the state past the feed and decode its answers, unless those diverged."""
         if (lost := np.isinf(guesses)).any():
             raise Diverged(state.rows + int(lost.argmax()) + 1)
         state.move_past(feed)
-        return _decoded(feed.codes, guesses, outputs)
+        return RowAnswers.decoded(state, guesses, outputs)
 
-    def _tile_rows(self, state: State, row: int) -> int:
+    def _unanswered(self, rows: int) -> tuple[HostArray, HostArray]:
+        """Make the guesses (rows,) and the outputs (rows, outputs) that the heads fill."""
+        return np.full(rows, np.nan), np.zeros((rows, self.classes or 1))
+
+    def _laid_out(
+        self, state: LearnerState, kept: int, first: int, z: HostArray, y: HostArray
+    ) -> ScaledRows:
+        """Put scaled rows and their codes, from number `first` on, after so many past ones."""
+        rows, blank = range(first, first + len(z)), np.zeros((LONGEST, z.shape[1]))
+        z = np.concatenate([state.past[:kept], z, blank], dtype=self.step.precision)
+        labels = np.concatenate([state.past_labels[:kept], y, np.full(LONGEST, np.nan)])
+        arrived = np.nan_to_num(labels + 1 if self.classes else labels * 0 + 1).astype(np.int64)
+        seen = np.maximum(np.maximum.accumulate(np.append(0, arrived)), state.seen)
+        return ScaledRows(rows, kept - first, z, labels, seen, state.scaling, state.codes)
+
+    def _tile_rows(self, state: LearnerState, row: int) -> int:
         return SHORTEST if row < SHORT_UNTIL else usual_rows(self.step.budget + len(state.low))
 
-    def _tiles(self, state: State, feed: Feed) -> Iterator[Tile]:
+    def _tiles(self, state: LearnerState, feed: ScaledRows) -> Iterator[Tile]:
         """Yield the feed's tiles, whose places and shapes are fixed by absolute row numbers.
 
         BLAS may round a row differently in another place or shape. This way it never has one.
@@ -219,7 +242,7 @@ class Learner:
         while row < end:
             if layer is not state.layer:
                 layer = state.layer
-                ask, teach = (Hidden(layer, longest, z.dtype) for _ in range(2))
+                ask, teach = (HiddenBuffer(layer, longest, z.dtype) for _ in range(2))
             size = self._tile_rows(state, row)
             first = row - row % size
             now = slice(feed.origin + first, feed.origin + first + size)
@@ -230,7 +253,7 @@ class Learner:
             yield Tile(first, fresh, len(layer.bias), asked, taught, z[now], z[then], *arriving)
             row = first + fresh.stop
 
-    def _review(self, state: State, row: int, z: HostArray, labels: HostArray) -> None:
+    def _review(self, state: LearnerState, row: int, z: HostArray, labels: HostArray) -> None:
         labelled = ~np.isnan(labels)
         y = growth.goals(labels[labelled], state.seen, classify=bool(self.classes))
         neurons = max(len(state.layer.bias), growth.LEAST_CANDIDATES)
@@ -241,11 +264,6 @@ class Learner:
             state.layer = change.layer
             state.heads.follow(change)
             state.changes = np.vstack([state.changes, [row, change.added, change.pruned]])
-
-
-def _decoded(codes: ClassCodes | TargetCodes, guesses: HostArray, outputs: HostArray) -> Answers:
-    shares = codes.by_class(outputs) if isinstance(codes, ClassCodes) else None
-    return Answers(codes.decode(guesses), shares)
 
 
 def _draw(step: Replay, scaling: Scaling, low: HostArray, high: HostArray) -> Layer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.stream.loops import inlined, loop
+from pipeline.stream.row_loops import inlined, loop
 
 _BLOCK = 50
 # The usual loss follows this many blocks, and is trusted after this many.
@@ -36,10 +36,6 @@ class DriftDetector:
     def possible_starts(self) -> HostArray:
         """List the rows at which drifts began, and those so far at which one may prove to have."""
         return np.hstack([self.found[:, 0], self.watched[_RISING_SINCE], self.unfinished[0, :1]])
-
-    def include(self, rows: HostArray, losses: HostArray, *, classify: bool) -> None:
-        """Watch further losses (n,), whose row numbers in the stream are `rows` (n,)."""
-        watch([self], rows, losses[None], classify=classify)
 
 
 def watch(

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Replay
-from pipeline.stream.learner import Learner
+from pipeline.stream.stream_learner import StreamLearner
 from tests import reference
 
 ROWS = 1500
@@ -24,11 +24,10 @@ steps = st.builds(
 
 
 def replayed(step, classes, x, y, cuts=()):
-    learner = Learner(step, classes)
+    learner = StreamLearner(step, classes)
     state, made = learner.start(x[:2].min(axis=0), x[:2].max(axis=0)), []
     for part in zip(np.split(x, cuts), np.split(y.astype(float), cuts), strict=True):
-        state, answers = learner.advance(state, *part)
-        made.append(answers.predictions)
+        made.append(learner.advance(state, *part).predictions)
     return np.concatenate(made)
 
 
@@ -56,14 +55,13 @@ def test_no_prediction_sees_a_later_row_or_a_label_that_has_not_arrived(step, cl
 def test_asking_predicts_each_row_as_if_it_came_next_and_changes_nothing(step, classes, row):
     x, y = reference.table(ROWS, classes=classes)
     x[-1, 0], x[-2, 1], y = np.nan, 1e9, y.astype(float)
-    learner = Learner(step, classes)
-    state, _ = learner.advance(
-        learner.start(x[:2].min(axis=0), x[:2].max(axis=0)), x[:row], y[:row]
-    )
+    learner = StreamLearner(step, classes)
+    state = learner.start(x[:2].min(axis=0), x[:2].max(axis=0))
+    learner.advance(state, x[:row], y[:row])
     before, asked = pickle.dumps(state), learner.ask(state, x[row:])
     assert pickle.dumps(state) == before
     for later, tolerance in (row, 0), (ROWS - 2, 1e-3), (ROWS - 1, 1e-3):
-        _, wanted = learner.advance(state, x[later, None], y[later, None])
+        wanted = learner.advance(state.copy(), x[later, None], y[later, None])
         name = "probabilities" if classes else "predictions"
         found = getattr(asked, name)[later - row]
         np.testing.assert_allclose(found, getattr(wanted, name)[0], tolerance, tolerance)
@@ -77,11 +75,11 @@ def test_shuffled_labels_give_chance_accuracy(step, classes, seed):
     assert (guesses == y)[400:].mean() == pytest.approx(1 / classes, abs=0.035)  # 4 deviations
 
 
-def test_running_a_partition_twice_gives_the_same_result():
+def test_copies_of_a_state_share_nothing():
     x, y = reference.table(ROWS)
-    learner = Learner(Replay(neurons=8, max_neurons=50), None)
-    state = learner.advance(learner.start(x[0], x[0]), x, y)[0]
-    once, again = (learner.advance(state, x, y)[1].predictions for _ in range(2))
+    learner = StreamLearner(Replay(neurons=8, max_neurons=50), None)
+    learner.advance(state := learner.start(x[0], x[0]), x, y)
+    once, again = (learner.advance(state.copy(), x, y).predictions for _ in range(2))
     np.testing.assert_array_equal(once, again)
 
 

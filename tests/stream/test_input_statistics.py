@@ -3,11 +3,18 @@
 import numpy as np
 import pytest
 
-from pipeline.stream.extent import COUNT, MEAN, SQUARES, WILD_COUNT, WILD_ROW, Extent
+from pipeline.stream.input_statistics import (
+    COUNT,
+    MEAN,
+    SQUARES,
+    WILD_COUNT,
+    WILD_ROW,
+    InputStatistics,
+)
 
 
 def figures(values):
-    extent = Extent.start(1)
+    extent = InputStatistics.start(1)
     for rows in np.split(np.arange(len(values)), [1, 7, 500]):
         extent.advance(values[rows, None], rows[0])
     return extent.columns[0]

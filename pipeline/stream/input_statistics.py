@@ -1,14 +1,13 @@
-"""Track the range and moments of each input's sound values, and tell wild values from them."""
+"""Track the range and moments of each input's sound values, and count its wild ones."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.stream.loops import inlined, loop
+from pipeline.stream.row_loops import inlined, loop
+from pipeline.stream.wild_values import SENSELESS, WILD, bounded, is_beyond, sound_span
 
-# A value is wild if it lies so many ranges beyond the others. Much further out, it says nothing.
-_WILD, SENSELESS = 5.0, 100.0
 # Until a column has so many different values, each new one has them all judged again.
 _EARLY = 32
 # Wild values are the column's new way once they are so many of about the last `_MEMORY` changes.
@@ -16,13 +15,12 @@ _PERSISTENT, _MEMORY = 12, 64
 # What is kept of a column. Its sound values' range, count, mean and squares about the mean; its
 # last value; its faded count of wild ones; its different values, up to _EARLY; and how many wild
 # ones there were, with the row and the value of the first.
-LOW, HIGH, COUNT, MEAN, SQUARES, _LAST, _LATELY, _KINDS, WILD_COUNT, WILD_ROW, WILD_VALUE = range(
-    11
-)
+LOW, HIGH, COUNT, MEAN, SQUARES, _LAST, _LATELY, _KINDS = range(8)
+WILD_COUNT, WILD_ROW, WILD_VALUE = range(8, 11)
 
 
 @dataclass
-class Extent:
+class InputStatistics:
     """These are running statistics of each input, from which wild values are left out.
 
     They follow a level shift or a heavy tail, and forget a wild value even in the first row.
@@ -32,11 +30,11 @@ class Extent:
     early: HostArray  # inputs × (value, count, first row) × _EARLY, in rising order of value
 
     @classmethod
-    def start(cls, inputs: int) -> "Extent":
+    def start(cls, inputs: int) -> "InputStatistics":
         return cls(np.zeros((inputs, WILD_VALUE + 1)), np.zeros((inputs, 3, _EARLY)))
 
     @classmethod
-    def of_moments(cls, count: HostArray, mean: HostArray, squares: HostArray) -> "Extent":
+    def of_moments(cls, count: HostArray, mean: HostArray, squares: HostArray) -> "InputStatistics":
         """Make the statistics of rows of which only these moments, each (inputs,), are known.
 
         No value can have been further from the mean than √squares.
@@ -48,8 +46,10 @@ class Extent:
         extent.early[:, 0, 0], extent.early[:, 1, 0] = mean, count
         return extent
 
-    def __add__(self, more: "Extent") -> "Extent":
-        return Extent(np.vstack([self.columns, more.columns]), np.vstack([self.early, more.early]))
+    def __add__(self, more: "InputStatistics") -> "InputStatistics":
+        return InputStatistics(
+            np.vstack([self.columns, more.columns]), np.vstack([self.early, more.early])
+        )
 
     def advance(self, x: HostArray, first_row: int) -> HostArray:
         """Standardise each row of x (rows, inputs) by the sound values up to and including it.
@@ -57,26 +57,6 @@ class Extent:
         A gap, or a senseless value, gives NaN.
         """
         return _standardise(np.ascontiguousarray(x), first_row, self.columns, self.early)
-
-
-@loop
-def sound_span(values: HostArray, ranges: float) -> tuple[int, int]:
-    """Find the first and last sound one of different values, which are in rising order.
-
-    The closest half are sound, and so is each that lies within `ranges` ranges of sound ones.
-    A few values tell little of their range, so then the reach is longer.
-    """
-    count, half = len(values), len(values) // 2
-    first = int(np.argmin(values[half:] - values[: count - half]))
-    last, ranges = first + half, ranges + 1e4 / count**3
-    while True:
-        reach = ranges * (values[last] - values[first])
-        if first and values[first] - values[first - 1] <= reach:
-            first -= 1
-        elif last + 1 < count and values[last + 1] - values[last] <= reach:
-            last += 1
-        else:
-            return first, last
 
 
 @loop
@@ -92,17 +72,12 @@ def _standardise(x: HostArray, first_row: int, columns: HostArray, early: HostAr
                 _take_early(column, known, value, first_row + i)
             else:
                 _take(column, value, first_row + i)
-            if _beyond(column, value, SENSELESS) and column[_LATELY] < _PERSISTENT:
+            is_senseless = is_beyond(value, column[LOW], column[HIGH], SENSELESS)
+            if is_senseless and column[_LATELY] < _PERSISTENT:
                 continue
             deviation = np.sqrt(column[SQUARES] / column[COUNT])
             z[i, j] = (value - column[MEAN]) / deviation if deviation > 0 else 0.0
     return z
-
-
-@inlined
-def _beyond(column: HostArray, value: float, ranges: float) -> bool:
-    reach = ranges * (column[HIGH] - column[LOW])
-    return bool(value < column[LOW] - reach or value > column[HIGH] + reach)
 
 
 @inlined
@@ -130,15 +105,14 @@ def _take(column: HostArray, value: float, row: int) -> None:
     if value != column[_LAST] and column[_LATELY] > 1e-3:
         column[_LATELY] *= 1 - 1 / _MEMORY
     column[_LAST] = value
-    if not _beyond(column, value, _WILD):
+    if not is_beyond(value, column[LOW], column[HIGH], WILD):
         _fold(column, value, 1.0)
         return
     column[_LATELY] += 1
     if column[_LATELY] < _PERSISTENT:
         _record(column, value, 1.0, row)
     else:  # a step at a time, in case this one is wilder than the rest
-        reach = SENSELESS * (column[HIGH] - column[LOW])
-        _fold(column, min(max(value, column[LOW] - reach), column[HIGH] + reach), 1.0)
+        _fold(column, bounded(value, column[LOW], column[HIGH], SENSELESS), 1.0)
 
 
 @inlined
@@ -166,7 +140,7 @@ def _take_early(column: HostArray, early: HostArray, value: float, row: int) -> 
 def _judge(column: HostArray, early: HostArray, newest: float) -> None:
     """Work out a column's figures afresh, from those of its early values that now seem sound."""
     kinds = int(column[_KINDS])
-    first, last = sound_span(early[0, :kinds], _WILD)
+    first, last = sound_span(early[0, :kinds], WILD)
     rows, sound = early[1, :kinds].sum(), early[1, first : last + 1].sum()
     if rows - sound >= _PERSISTENT * max(1, rows / _MEMORY):
         first, last, sound = 0, kinds - 1, rows
