@@ -60,10 +60,8 @@ def test_huge_logits_and_an_absent_class_stay_finite_in_float32(name, outputs):
     y, scores, weight = (array.astype(np.float32) for array in arrays)
     scores *= 1e6
     with np.errstate(all="raise"):
-        found = (
-            objective.loss(y, scores),
-            *objective.slopes(y, scores, weight),
-            objective.linked(scores),
-        )
+        found = [objective.loss(y, scores), *objective.slopes(y, scores, weight)]
+    with np.errstate(all="raise", under="ignore"):  # a predicted probability may round to 0
+        found.append(objective.linked(scores))
     assert all(np.isfinite(each).all() and each.dtype == np.float32 for each in found)
     assert np.isfinite(objective.start(y[0])).all()

@@ -88,7 +88,8 @@ def test_every_category_with_several_rows_is_used(regulars, rows, strangers, mos
     rng = np.random.default_rng(0)
     which = np.r_[rng.integers(regulars, size=rows), regulars + np.arange(strangers)]
     rng.shuffle(which)
-    effects, known = rng.normal(size=regulars + strangers)[which], np.bincount(which)[which] > 2
+    effects = np.r_[rng.normal(size=regulars), np.zeros(strangers)][which]
+    known = np.bincount(which)[which] > 2
     x = pd.DataFrame({"customer": [f"c{n}" for n in which], "b": rng.random(len(which))})
     model = regressor().fit(x, effects + rng.normal(0, 0.2, len(which)))
     assert rmse(model.predict(x[known].assign(b=0.5)), effects[known]) < most
