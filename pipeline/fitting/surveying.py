@@ -21,7 +21,7 @@ _MOST_LEFT_OUT = 2**12  # if they are left out one at a time, which costs no lea
 class _Gathered:
     survey: Survey
     judges: list[HostArray]  # the held-back rows that judge, of weight above 0
-    learned: int  # the rows that are not held back
+    learned: int  # the rows of weight above 0 that are not held back
 
     def __add__(self, later: "_Gathered") -> "_Gathered":
         return _Gathered(*map(operator.add, vars(self).values(), vars(later).values()))
@@ -48,7 +48,7 @@ def surveyed(
     for rule in dict.fromkeys(rules):
         whole = passes.reduce("survey", raw.holding(test=False), _gathered, operator.add, raw, rule)
         survey, judges, learned = passes.begin("survey", _counted, whole).result()
-        enough = 4 * learned >= rows or not (withheld or rule.together)
+        enough = 4 * learned >= survey.inputs.rows or not (withheld or rule.together)
         if enough and judges >= FEWEST_ROWS:
             return survey, HeldBackRows(rule, passes.begin("survey", _joined, whole))
     return survey, None
@@ -57,9 +57,9 @@ def surveyed(
 def _gathered(raw: Blocks, rule: HeldBack, block: range) -> _Gathered:
     rows = raw.table_rows(block, test=False)
     held, judging = rule.of(raw, block, rows)
-    judges = to_host(rows[namespace(rows).asarray(judging)])
-    weighing = judges[raw.problem.weights(judges) > 0]
-    return _Gathered(raw.survey(block, rows), [weighing], int((~held).sum()))
+    weighing = to_host(raw.problem.weights(rows)) > 0
+    judges = to_host(rows[namespace(rows).asarray(judging & weighing)])
+    return _Gathered(raw.survey(block, rows), [judges], int((weighing & ~held).sum()))
 
 
 def _counted(whole: _Gathered) -> tuple[Survey, int, int]:
