@@ -81,8 +81,10 @@ class Moments:
         high = np.minimum(self.mean + above * step, np.where(self.high <= 0, 0, np.inf))
         return replace(self, low=low, high=high)
 
-    def standardise(self, x: Array, *reach: HostArray) -> Array:
-        return standardised(x, np.stack([self.low, self.high, self.mean, self.scale, *reach]))
+    @property
+    def statistics(self) -> HostArray:
+        """The rows low, high, mean and scale, as `standardised` takes them."""
+        return np.stack([self.low, self.high, self.mean, self.scale])
 
 
 def standardised(x: Array, statistics: HostArray) -> Array:

@@ -56,7 +56,9 @@ def fitted(problem, step):
 def hidden(result, frame):
     training = result.trained.learners["dense"].training
     blocks, design = training.blocks, training.solution.model.design
-    return design.project(blocks.scaled(frame[["a", "b"]].to_numpy()), np.eye(design.layer.width))
+    return design.project(
+        blocks.scaling.scaled(frame[["a", "b"]].to_numpy()), np.eye(design.layer.width)
+    )
 
 
 def test_random_folds_share_out_the_training_rows_and_every_class(posed):

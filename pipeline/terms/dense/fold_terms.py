@@ -12,10 +12,9 @@ from pipeline.settings import Fit
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.choices import Choices
-from pipeline.terms.dense.solvers.solver import Solver
+from pipeline.terms.dense.solvers.solver import Solver, Training
 from pipeline.terms.dense.term import Dense
 from pipeline.terms.dense.threads import decomposing
-from pipeline.terms.dense.training import Training
 from pipeline.terms.learner import FitContext
 from pipeline.terms.term import Term
 

@@ -18,5 +18,9 @@ class InputScaling:
     precision: str = "float64"
 
     def __call__(self, block: Array) -> Array:
-        z = standardised(self.features.of(block), self.statistics)
+        return self.scaled(self.features.of(block))
+
+    def scaled(self, x: Array) -> Array:
+        """Map rows × features to the layer's inputs."""
+        z = standardised(x, self.statistics)
         return (self.warp(z) if self.warp else z).astype(self.precision, copy=False)

@@ -13,8 +13,7 @@ from pipeline.terms.dense.algebra import mean_search
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.solvers.solver import Solver
-from pipeline.terms.dense.training import Training
+from pipeline.terms.dense.solvers.solver import Solver, Training
 from pipeline.terms.learner import FitContext, Report
 
 _CHOSEN = "solver precision neurons activation weights plasticity gamma scaling"

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.data.blocks import Examples, Survey
 from pipeline.numerics.arrays import Array, HostArray, library, namespace
-from pipeline.numerics.moments import Moments
+from pipeline.numerics.moments import Moments, standardised
 from pipeline.objectives.calibration import Calibration
 from pipeline.settings import Fit
 from pipeline.terms.dense.algebra.design import Rows
@@ -53,9 +53,11 @@ class ScaledBlocks(ScaledTargets):
         return self.start if self._takes_newton_step else self.targets.mean
 
     @property
-    def reach(self) -> HostArray:
-        """An input may lie this far beyond its bounds before a warped fit takes it for a gap."""
-        return np.asarray(_REACH * (self.inputs.high - self.inputs.low))
+    def scaling(self) -> InputScaling:
+        """A warped fit takes an input that lies far beyond its bounds for a gap."""
+        reach = [_REACH * (self.inputs.high - self.inputs.low)] if self.warp else []
+        statistics = np.stack([*self.inputs.statistics, *reach])
+        return InputScaling(self.raw.features, statistics, self.warp, self.precision)
 
     @property
     def _takes_newton_step(self) -> bool:
@@ -63,28 +65,20 @@ class ScaledBlocks(ScaledTargets):
 
     def term(self, network: Network, share: HostArray, calibration: Calibration | None) -> Dense:
         """Make the term that gives this share of a network's scores."""
-        inputs, reach = self.inputs, [self.reach] if self.warp else []
-        statistics = np.stack([inputs.low, inputs.high, inputs.mean, inputs.scale, *reach])
-        scaling = InputScaling(self.raw.features, statistics, self.warp, self.precision)
+        scaling = self.scaling
         if calibration:
             return Dense(scaling, network, self.unit, self.centre, calibration, share)
         return Dense(scaling, network, share * self.unit, share * (self.centre - self.origin))
 
-    def scaled(self, x: Array) -> Array:
-        if self.warp:
-            z = self.warp(self.inputs.standardise(x, self.reach))
-        else:
-            z = self.inputs.standardise(x)
-        return z.astype(self.precision, copy=False)
-
     def robust(self, pilot: Examples) -> Warp:
         span = (self.inputs.high - self.inputs.low) / self.inputs.scale
-        return Warp.robust(self.inputs.standardise(pilot.x), span)
+        return Warp.robust(standardised(pilot.x, self.inputs.statistics), span)
 
     def rows(self, examples: Examples) -> Rows:
         """Scale and weight the examples, and put them on the blocks' device."""
         examples = examples.moved(library(self.raw.gpu).asarray)
-        x, y = self.scaled(examples.x), self._least_squares(examples.y).astype(self.precision)
+        x = self.scaling.scaled(examples.x)
+        y = self._least_squares(examples.y).astype(self.precision)
         if self.factors is None:
             return Rows(x, y)
         return Rows(x, y, self.weighted(examples.y, examples.weight).astype(self.precision))

@@ -17,8 +17,8 @@ from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.solvers.solver import Training
 from pipeline.terms.dense.term import Dense
-from pipeline.terms.dense.training import Training
 from pipeline.terms.learner import FitContext, Report, Trained
 from pipeline.terms.term import Term
 

@@ -21,9 +21,8 @@ from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.ridge import Spectrum
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers import refining
-from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
+from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver, Training
 from pipeline.terms.dense.solvers.summarise import all_rows, best_candidates, press_in_words
-from pipeline.terms.dense.training import Training
 
 _FIRST_RANK = 128
 

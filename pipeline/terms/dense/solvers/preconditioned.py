@@ -16,10 +16,9 @@ from pipeline.terms.dense.algebra.preconditioned import Iteration
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers import exact
-from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver
+from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Solver, Training
 from pipeline.terms.dense.solvers.summarise import iterated, multiplied, sample_gram, weight_notes
 from pipeline.terms.dense.threads import decomposing
-from pipeline.terms.dense.training import Training
 
 
 def _solve(problem: LeastSquares) -> Solved:

@@ -17,9 +17,8 @@ from pipeline.terms.dense.algebra.ridge import Spectrum
 from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.solvers.solver import LeastSquares, Solved
+from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Training
 from pipeline.terms.dense.solvers.summarise import Read, iterated, multiplied, weight_notes
-from pipeline.terms.dense.training import Training
 
 _NOTABLE_EXCESS = 0.001
 # So many passes make up for a sketch that has seen only a sample of the rows.

@@ -1,4 +1,4 @@
-"""A solver is a record of all that the rest of the package needs to know about it."""
+"""Define a solver of the dense layer: what it is given, what it gives, and its record."""
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,8 +9,29 @@ from pipeline.settings.kinds import SOLVERS
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.dense.algebra.costs import Footprint, Shape
 from pipeline.terms.dense.algebra.mean_search import MeanSearch
+from pipeline.terms.dense.algebra.missed import MissedPart
+from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
-from pipeline.terms.dense.training import Training
+from pipeline.terms.dense.scaled import ScaledBlocks
+
+
+@dataclass(frozen=True)
+class Training:
+    """This records how a solver ended: its solution, and the evidence that is reported."""
+
+    step: Fit  # as it ran, with nothing left to `auto`
+    blocks: ScaledBlocks
+    solution: Solution
+    means: MeanSearch | None
+    missed: MissedPart | None = None
+    loo_rows: int = 0
+    # After each pass of the preconditioned solver, also where the exact one then took over.
+    excesses: Sequence[float] = ()
+    refined: bool = False  # whether its preconditioner was made again, in float64
+    abandoned: str | None = None  # the solver that gave up, if the step's took over from one
+    fold_grams: Handle | None = None  # to the Gram matrix of each fold's test rows
+    held_back: bool = False  # whether such rows chose the penalty, in place of leave-one-out error
+
 
 # For each step, a handle to the list of candidate models that were compared, and the outcome.
 Solved = Iterator[tuple[Handle, Training]]

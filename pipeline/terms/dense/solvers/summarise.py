@@ -22,9 +22,8 @@ from pipeline.terms.dense.algebra.preconditioned import Iteration
 from pipeline.terms.dense.algebra.press import Candidate, Press
 from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.scaled import ScaledBlocks
-from pipeline.terms.dense.solvers.solver import LeastSquares, Solved
+from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Training
 from pipeline.terms.dense.threads import decomposing
-from pipeline.terms.dense.training import Training
 
 # From a step, a summariser and its summary, this makes the models that are worth comparing.
 Candidates = Callable[[Fit, Any, Any], list[Candidate]]
