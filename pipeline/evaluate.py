@@ -22,9 +22,11 @@ def _evaluate(options: argparse.Namespace) -> bool:
     reading, asked = flags.reading(options), _stores_and_steps(options)
     requirements = [Requirement.parsed(text) for text in options.require]
     with command.importing(options):
+        from pipeline.cli import output
         from pipeline.cluster.workers import Workers
         from pipeline.data.sources import source
         from pipeline.jobs import evaluation
+        from pipeline.jobs.stored_step import StoredStep
         from pipeline.reporting import evaluation_tables
         from pipeline.reporting.summary import print_json
         from pipeline.system import storage
@@ -35,16 +37,16 @@ def _evaluate(options: argparse.Namespace) -> bool:
 
         if out.suffix.lower() not in (".html", ".htm"):
             raise InputError("--out takes a page's name, ending in .html. For data, use --json.")
-        page.check_free(out, options.overwrite)
+        output.check_free(out, options.overwrite, "a report", page.is_report)
     with Workers(flags.cluster(options), places.cache) as workers:
-        steps = [evaluation.StoredStep.opened(storage.place(store), step) for store, step in asked]
+        steps = [StoredStep.opened(store, step) for store, step in asked]
         origin = source.located(options.data, reading, places)
         given = options.by, requirements, workers, places.cache
         summary, arrays = evaluation.evaluated(steps, origin, *given)
     for note in summary["notes"]:
         console.say(note)
     if out:
-        page.write(out, evaluation_page.html(summary, arrays))
+        storage.write(out, evaluation_page.html(summary, arrays))
         console.say(f"Page: {out}")
     if options.json:
         for line in (

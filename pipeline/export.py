@@ -23,23 +23,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _export(options: argparse.Namespace) -> None:
     if not find_spec("onnx"):
         raise InputError("Exporting needs the onnx package. Install random-feature-pipeline[onnx].")
+    from pipeline.cli import output
     from pipeline.exporting import document
-    from pipeline.store import models, zarr_tree
+    from pipeline.store import models
     from pipeline.system import storage
 
     stored, out = storage.place(options.store), storage.place(options.out)
     step, record = models.read(stored, options.step)
-    zarr_tree.check_outside_stores(out)
-    if storage.is_folder(out):
-        raise InputError(f"{out} is a folder. Give --out a file.")
-    if storage.exists(out) and not (options.overwrite or document.is_ours(storage.read(out))):
-        raise InputError(
-            f"{out} exists and is not an exported model. Choose another --out, or add --overwrite."
-        )
-    model = document.exported(record, options.last_layer)
-    with storage.draft_of(out) as draft:
-        draft.write_bytes(model.SerializeToString())
-        storage.publish(draft, out)
+    output.check_free(out, options.overwrite, "an exported model", document.is_ours)
+    storage.write(out, document.exported(record, options.last_layer).SerializeToString())
     console.show(f"Exported the model of step {step!r}: {out}")
 
 

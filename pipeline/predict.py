@@ -17,38 +17,24 @@ def _predict(options: argparse.Namespace) -> None:
     with command.importing(options):
         from pipeline.cluster.workers import Workers
         from pipeline.data.sources import source
-        from pipeline.evaluating import drift
-        from pipeline.evaluating.new_rows import NewRows
         from pipeline.jobs import predictions
-        from pipeline.model.predictor import Predictor
-        from pipeline.store import models
+        from pipeline.jobs.stored_step import StoredStep
         from pipeline.system import storage
 
     places, out = flags.places(options), storage.place(options.out)
     with Workers(flags.cluster(options), places.cache) as workers:
-        step, record = models.read(storage.place(options.store), options.step)
-        predictor = Predictor.of(record)
+        step = StoredStep.opened(options.store, options.step)
         if options.interval is not None:
-            predictor.check_interval(options.interval)
+            step.predictor.check_interval(options.interval)
         origin = source.located(options.data, reading, places)
         predictions.check_free(out, origin, options.overwrite)
-        console.say(f"Predicting {origin.name} with the model of step {step!r}")
-        given = predictor, origin, options.keep, places.cache, workers.spread
-        with predictions.Predictions.planned(*given) as planned:
-            planned.write(workers, out, options.interval)
-            rows, moved = planned.table.rows, {}
-            if rows:
-                new = NewRows(planned.table, planned.predictor.places)
-                moved = drift.measured(workers.runner("predict"), record, new)
-    for note in drift.notes(moved):
-        console.say(note)
-    rows = planned.table.rows
-    summary = {"out": str(out), "rows": rows, "step": step, "synthetic": origin.synthetic}
-    kind = " of synthetic data" * origin.synthetic
+        given = options.keep, options.interval, workers, places.cache, out
+        summary = predictions.predicted(step, origin, *given)
     if options.json:
-        print(json.dumps(summary | {"drift": moved}))
+        print(json.dumps(summary))
     else:
-        console.show(f"Predicted {rows:,} rows{kind}: {out}")
+        kind = " of synthetic data" * origin.synthetic
+        console.show(f"Predicted {summary['rows']:,} rows{kind}: {out}")
 
 
 def _parser() -> argparse.ArgumentParser:

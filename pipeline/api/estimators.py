@@ -1,7 +1,7 @@
 """scikit-learn estimators over the workflows' solvers. docs/reference/python.md explains them."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -29,8 +29,6 @@ from pipeline.settings.kinds import SOLVERS
 from pipeline.store import schema
 from pipeline.system.in_process import InProcess
 from pipeline.system.redaction import printable
-
-_Finish = Callable[[Predictor, HostArray], HostArray]  # of scores
 
 
 class _Elm(inputs.TableEstimator):
@@ -99,10 +97,10 @@ class _Elm(inputs.TableEstimator):
         check_consistent_length(X, y)
         return X, y
 
-    def _apply(self, X: Any, finish: _Finish) -> Any:
+    def _apply(self, X: Any, answer: inputs.Answer) -> Any:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return inputs.applied(self, self._state.predictor, partial(_finished, finish), X)
+        return inputs.applied(self, self._state.predictor, answer, X)
 
     def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
         raise NotImplementedError
@@ -282,10 +280,6 @@ def _codes(classes: HostArray, y: HostArray) -> HostArray:
     return codes
 
 
-def _labels(classes: HostArray, predictor: Predictor, scores: HostArray) -> HostArray:
-    labels: HostArray = classes[predictor.predictions(scores)]
+def _labels(classes: HostArray, predictor: Predictor, block: HostArray) -> HostArray:
+    labels: HostArray = classes[predictor.predictions(block)]
     return labels
-
-
-def _finished(finish: _Finish, predictor: Predictor, block: HostArray) -> HostArray:
-    return finish(predictor, predictor.scores(block))

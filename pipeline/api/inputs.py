@@ -1,6 +1,5 @@
 """How the estimators and the transformer check their inputs, and apply a model to them."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -19,8 +18,7 @@ from pipeline.data.parsing import frames
 from pipeline.errors import InputError
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Fit, Reading
-from pipeline.system.redaction import printable
+from pipeline.settings import Fit
 
 # From a predictor and a block of its table, to the answers for those rows.
 Answer = Callable[[Predictor, HostArray], HostArray]
@@ -105,7 +103,4 @@ def _is_as_fitted(estimator: Any, X: Any) -> bool:
 
 
 def _answered(predictor: Predictor, answer: Answer, X: Any) -> HostArray:
-    table = frames.table(X, Reading(), predictor.expected)
-    for note in predictor.unseen(table):
-        warnings.warn(printable(note), stacklevel=5)
-    return answer(predictor, np.asarray(table.held))
+    return answer(predictor, predictor.read(X, stacklevel=5))

@@ -1,27 +1,23 @@
 """Run a workflow, and use a stored model, from Python."""
 
-import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-import numpy as np
 from distributed import Client
 
 from pipeline.api.pickles import RecordHolder
 from pipeline.cli import command
 from pipeline.cluster.workers import Workers
-from pipeline.data.parsing import frames
 from pipeline.data.sources.places import Places
 from pipeline.errors import InputError
 from pipeline.evaluating import in_memory
 from pipeline.jobs.attempt import Attempt
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Reading, Workflow
+from pipeline.settings import Workflow
 from pipeline.store import models
 from pipeline.system import storage
-from pipeline.system.redaction import printable
 
 _Path = str | PathLike[str]
 
@@ -66,13 +62,12 @@ class StoredModel(RecordHolder):
         return self._predictor.labels if self._predictor.model.classifier else None
 
     def predict(self, table: Any) -> HostArray:
-        predictor = self._predictor
-        return _flattened(predictor.predictions(predictor.scores(self._block(table))))
+        return _flattened(self._predictor.predictions(self._predictor.read(table, stacklevel=2)))
 
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[HostArray, HostArray]:
         """Give the lower and upper ends of intervals that hold this share of the true values."""
-        predictor, block = self._predictor, self._block(table)
-        lower, upper = predictor.bounds(block, predictor.scores(block), level)
+        block = self._predictor.read(table, stacklevel=2)
+        lower, upper = self._predictor.bounds(block, self._predictor.linked(block), level)
         return _flattened(lower), _flattened(upper)
 
     def evaluate(self, table: Any, by: str | int | None = None) -> dict[str, Any]:
@@ -87,16 +82,7 @@ class StoredModel(RecordHolder):
         """Give each row's probabilities, with a column for each of `classes`."""
         if self.classes is None:
             raise InputError("This model is a regression, and has no probabilities. Use predict.")
-        return self._predictor.linked(self._predictor.scores(self._block(table)))
-
-    def _block(self, table: Any) -> HostArray:
-        predictor = self._predictor
-        if (block := predictor.few_rows.read(table)) is not None:
-            return block
-        read = frames.table(table, Reading(missing=predictor.missing), predictor.expected)
-        for note in predictor.unseen(read):
-            warnings.warn(printable(note), stacklevel=3)
-        return np.asarray(read.held)
+        return self._predictor.linked(self._predictor.read(table, stacklevel=2))
 
 
 def _flattened(values: HostArray) -> HostArray:

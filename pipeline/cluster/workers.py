@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from pipeline.cluster.link import Link
     from pipeline.data.needs import Need
 
-# In the operations of `jobs/work.py`: about ten seconds of one core.
+# In operations at the rate of a large float32 matrix product: about ten seconds of one core.
 SMALL_WORK = 1e12
 # Any GPU has this many bytes, so a step that needs fewer is no reason to ask one.
 _LEAST_GPU_MEMORY = 2**31
@@ -57,7 +57,7 @@ class Workers(ExitStack):
         self.callback(nearby.release)
 
     def expect(self, work: float, table: Table) -> None:
-        """Get ready for so much work on a cached table. `jobs/work.py` has the estimates."""
+        """Get ready for so much work on a cached table. A rough estimate changes no result."""
         if self._given is None and not self._link and work <= SMALL_WORK:
             if not self._pool:
                 console.say("No cluster: the job is small. For a dashboard, add --dashboard 8787.")

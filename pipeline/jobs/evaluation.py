@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import xarray as xr
@@ -12,57 +12,21 @@ from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.parsing import formats
 from pipeline.data.parsing.formats.reader import Header, explained
-from pipeline.data.parsing.matching import matched, names_in
-from pipeline.data.sources import fingerprints, source, synthetic
+from pipeline.data.parsing.matching import names_in
+from pipeline.data.sources import fingerprints, synthetic
 from pipeline.data.sources.source import Origin
 from pipeline.errors import InputError
 from pipeline.evaluating.labelled import LabelledColumns, LabelledRows
-from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.requirements import Requirement
 from pipeline.evaluating.verdict import Verdict
-from pipeline.jobs import work
+from pipeline.jobs.stored_step import StoredStep, ingested
 from pipeline.model.predictor import Predictor
 from pipeline.scoring import metrics
-from pipeline.store import models
-from pipeline.store.models import ModelRecord
 from pipeline.system import console, retries
-from pipeline.system.redaction import shown
 from pipeline.system.storage import Place
 
 # What a requirement may name beside a model's metrics.
 _OF_THE_DATA = ("rows", "drift")
-
-
-@dataclass(frozen=True)
-class StoredStep:
-    """A model, with the store and the step that it came from."""
-
-    store: str
-    step: str
-    record: ModelRecord
-    predictor: Predictor
-
-    @classmethod
-    def opened(cls, store: Place, step: str | None) -> "StoredStep":
-        name, record = models.read(store, step)
-        return cls(shown(str(store)), name, record, Predictor.of(record))
-
-    def __str__(self) -> str:
-        return f"step {self.step!r} of {self.store}"
-
-    @property
-    def names(self) -> dict[str, str]:
-        return {"store": self.store, "step": self.step}
-
-    @property
-    def goal(self) -> str:
-        task = "classification" if self.predictor.model.classifier else "regression"
-        return f"{task} of {', '.join(map(repr, sorted(self.record.targets)))}"
-
-    def possible_metrics(self) -> list[str]:
-        classes = len(self.predictor.outputs) if self.predictor.model.classifier else None
-        absolute = [] if classes else ["mae", "mean_mae"]
-        return [*metrics.names_for_fits(metrics.Task.of(classes)), *absolute]
 
 
 def evaluated(
@@ -73,10 +37,7 @@ def evaluated(
     workers: Workers,
     cache: Place,
 ) -> tuple[dict[str, Any], list[xr.Dataset]]:
-    """Give what --json prints, and each model's arrays for charts.
-
-    New rows are seldom read twice, so they do not stay in the cache.
-    """
+    """Give what --json prints, and each model's arrays for charts."""
     _check(steps, requirements)
     with inventory.in_use(cache), inventory.scratch(cache) as scratch:
         columns_by = [by, *[None] * len(steps[1:])]
@@ -87,7 +48,7 @@ def evaluated(
             raise InputError("The models find different rows in this data. Evaluate each alone.")
         notes = list(dict.fromkeys(note for _, own in read for note in own))
         notes += _seen_before(steps, origin, table.rows, cache)
-        workers.expect(sum(work.of_predicting(step.predictor, table) for step in steps), table)
+        workers.expect(sum(step.work(table.rows) for step in steps), table)
         records = [step.record for step in steps]
         # Nothing resumes an evaluation, and copies of its histograms would take much memory.
         runner = workers.runner("evaluate", Saving(every=math.inf))
@@ -100,29 +61,36 @@ def evaluated(
 def _check(steps: Sequence[StoredStep], requirements: Sequence[Requirement]) -> None:
     """Refuse what can be refused before any row is read."""
     for step in steps:
-        if step.goal != steps[0].goal:
+        if _goal(step) != _goal(steps[0]):
             raise InputError(
-                f"The model in {steps[0]} is a {steps[0].goal}, and that in {step} is a "
-                f"{step.goal}. Evaluate each alone."
+                f"The model in {steps[0]} is a {_goal(steps[0])}, and that in {step} is a "
+                f"{_goal(step)}. Evaluate each alone."
             )
         for requirement in requirements:
-            requirement.check_among([*step.possible_metrics(), *_OF_THE_DATA], str(step))
+            requirement.check_among([*_possible_metrics(step.predictor), *_OF_THE_DATA], str(step))
+
+
+def _goal(step: StoredStep) -> str:
+    task = "classification" if step.predictor.model.classifier else "regression"
+    return f"{task} of {', '.join(map(repr, sorted(step.record.targets)))}"
+
+
+def _possible_metrics(predictor: Predictor) -> list[str]:
+    classes = len(predictor.outputs) if predictor.model.classifier else None
+    absolute = [] if classes else ["mae", "mean_mae"]
+    return [*metrics.names_for_fits(metrics.Task.of(classes)), *absolute]
 
 
 def _labelled(
     step: StoredStep, origin: Origin, by: str | None, scratch: Place, workers: Workers
 ) -> tuple[LabelledRows, Sequence[str]]:
     """Ingest the rows as one model reads them. Models that read them alike share the result."""
-    predictor, places = step.predictor, None
-    if origin.reading.missing is None:
-        origin = replace(origin, reading=replace(origin.reading, missing=predictor.missing))
+    predictor, origin = step.predictor, step.reading(origin)
     header = _header(origin, predictor)
     wanted = LabelledColumns.of(step.record, predictor.expected, header, by)
-    if origin.synthetic:
-        places = tuple(place or 0 for place in matched(header, wanted.expected))
     console.say(f"Evaluating {step} on {origin.name}")
-    read = source.ingested(origin, scratch, workers.spread, wanted.expected)
-    return LabelledRows.of(step.record, predictor, wanted, NewRows(read.table, places)), read.notes
+    rows, notes = ingested(origin, wanted.expected, scratch, workers)
+    return LabelledRows.of(step.record, predictor, wanted, rows), notes
 
 
 def _header(origin: Origin, predictor: Predictor) -> Header:
@@ -181,6 +149,6 @@ def _tested(
             yield requirement.tested(data)
             continue
         for step, model in zip(steps, summary["models"], strict=True):
-            names = [name for name in step.possible_metrics() if name in model]
+            names = [name for name in _possible_metrics(step.predictor) if name in model]
             requirement.check_among([*names, *_OF_THE_DATA], f"{step} on this data")
             yield step.names | requirement.tested(model)

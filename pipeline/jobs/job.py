@@ -159,13 +159,9 @@ class Job:
         """Draw a sweep's plots into an image at `path`."""
         from pipeline.reporting import figure  # Matplotlib takes a second to import
 
-        step, origin = self.request.workflow.steps[name], self.request.source.origin
+        step = self.request.workflow.steps[name]
         assert isinstance(step, Sweep)
-        with storage.draft_of(path) as draft:
-            figure.draw(
-                sweep, step.plots, origin.name + " (synthetic data)" * origin.synthetic, draft
-            )
-            storage.publish(draft, path)
+        storage.write(path, figure.png(sweep, step.plots, summary.data_title(self.data())))
 
     def attributes(self) -> dict[str, Any]:
         """Make the attributes of the store's root group."""

@@ -10,7 +10,6 @@ from pipeline.data.needs import Need
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.jobs import work
 from pipeline.replaying import chains, timing
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.replaying.replay_result import ReplayResult, ReplayRun, ReplaySetup
@@ -170,7 +169,7 @@ def _work(setup: ReplaySetup, problem: Problem) -> float:
     if not setup.step.is_ours:  # a user's learner may take any time
         return math.inf
     features, rows = len(setup.features), problem.rows - setup.first_row
-    return work.of_replaying(rows, features, setup.step.budget + features, problem.outputs)
+    return rows * (1e5 + (setup.step.budget + features) * (2 * features + 100 * problem.outputs))
 
 
 def _compile(workers: Workers, setups: Sequence[ReplaySetup], problem: Problem) -> None:

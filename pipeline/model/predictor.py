@@ -1,14 +1,17 @@
 """A stored model, with what is needed to read new rows for it and to label its answers."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pipeline.data import unseen, words
 from pipeline.data.features import MOST_CATEGORIES
+from pipeline.data.parsing import frames
 from pipeline.data.parsing.few_rows import FewRows
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
@@ -17,19 +20,19 @@ from pipeline.model import groups
 from pipeline.model.intervals import Intervals
 from pipeline.model.model import Model
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
+from pipeline.settings import Reading
 from pipeline.store.models import ModelRecord
+from pipeline.system.redaction import printable
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """It works in float64, on blocks of the table whose columns are `expected`."""
+    """A predictor works in float64, on blocks of the table whose columns are `expected`."""
 
     expected: Expected
     missing: Sequence[str] | None
     model: Model
     outputs: HostArray  # the classes, or the targets' names
-    # Where each expected column stands in the blocks, if they have another order.
-    places: tuple[int, ...] | None = None
 
     @classmethod
     def of(cls, record: ModelRecord) -> "Predictor":
@@ -70,9 +73,18 @@ class Predictor:
         # scikit-learn's metrics refuse the type in which Zarr gives text.
         return self.outputs.astype(object) if self.outputs.dtype.kind == "T" else self.outputs
 
+    def read(self, given: Any, stacklevel: int) -> HostArray:
+        """Make a block of a frame or a matrix, and warn of the categories that are new."""
+        if (block := self.few_rows.read(given)) is not None:
+            return block
+        table = frames.table(given, Reading(missing=self.missing), self.expected)
+        for note in self.unseen(table):
+            warnings.warn(printable(note), stacklevel=stacklevel + 1)
+        return np.asarray(table.held)
+
     def unseen(self, table: Table) -> list[str]:
         """Give a note if the table has categories that the model does not tell apart."""
-        levels, table, ids = dict(self.model.levels), self._arranged(table), []
+        levels, ids = dict(self.model.levels), []
         if (fallback := self.model.fallback) and fallback.position in levels:
             ids = unseen.names({fallback.position: levels.pop(fallback.position)}, table)
         new = {"as the average category": unseen.names(levels, table), "without their id": ids}
@@ -81,7 +93,7 @@ class Predictor:
 
     def gaps(self, table: Table) -> list[str]:
         """Give a note if the table lacks values that the model reads."""
-        used = map(self._arranged(table).columns.__getitem__, sorted(self.model.positions))
+        used = map(table.columns.__getitem__, sorted(self.model.positions))
         gaps = [f"{column.name} ({column.gaps:,})" for column in used if column.gaps]
         note = f"Missing, and taken for the mean or the average category: {words.listed(gaps)}"
         return [note] * bool(gaps)
@@ -89,7 +101,17 @@ class Predictor:
     def scores(self, block: Array) -> HostArray:
         """Map a block of rows to scores, before the link."""
         model = self.model.on(namespace(block)) if on_gpu(block) else self.model
-        return to_host(model.scores(self._in_order(block)))
+        return to_host(model.scores(block))
+
+    def linked(self, block: Array) -> HostArray:
+        """Give rows × outputs: the values, or the probabilities."""
+        return np.asarray(self.model.objective.linked(self.scores(block)))
+
+    def predictions(self, block: Array) -> HostArray:
+        """Give each row's label, or a column for each target."""
+        if self.model.classifier:
+            return np.asarray(self.labels[self.decided(self.scores(block))])
+        return self.linked(block)
 
     def check_interval(self, level: float) -> Intervals:
         """Give the model's intervals, or else say why it has none at this level."""
@@ -106,28 +128,15 @@ class Predictor:
         intervals.quantile(level)
         return intervals
 
-    def bounds(self, block: Array, scores: HostArray, level: float) -> tuple[HostArray, HostArray]:
-        """Give the lower and upper ends of the intervals round a block's `scores`."""
+    def bounds(
+        self, block: HostArray, values: HostArray, level: float
+    ) -> tuple[HostArray, HostArray]:
+        """Give the lower and upper ends of the intervals round a block's predicted `values`."""
         self.check_interval(level)
-        values = self.linked(scores)
-        radii = self.model.radii(to_host(self._in_order(block)), values, level)
+        radii = self.model.radii(block, values, level)
         return values - radii, values + radii
-
-    def linked(self, scores: HostArray) -> HostArray:
-        """Give rows × outputs: the values, or the probabilities."""
-        return np.asarray(self.model.objective.linked(scores))
 
     def decided(self, scores: HostArray) -> HostArray:
         """Find the position in `outputs` of the class that is predicted for each row."""
         assert self.model.classifier
         return np.asarray(self.model.classifier.votes(scores).argmax(axis=1))
-
-    def predictions(self, scores: HostArray) -> HostArray:
-        """Give each row's label, or a column for each target."""
-        return self.labels[self.decided(scores)] if self.model.classifier else self.linked(scores)
-
-    def _in_order(self, block: Array) -> Array:
-        return block.take(namespace(block).asarray(self.places), axis=1) if self.places else block
-
-    def _arranged(self, table: Table) -> Table:
-        return Table(tuple(table.columns[place] for place in self.places)) if self.places else table

@@ -13,7 +13,7 @@ from pipeline.reporting.contents import Gallery, Notes, Part, Table
 from pipeline.reporting.evaluation_tables import Cells, Summary
 
 
-def html(summary: Summary, arrays: Sequence[xr.Dataset]) -> str:
+def html(summary: Summary, arrays: Sequence[xr.Dataset]) -> bytes:
     """Render the page from the summary that --json prints, and each model's arrays."""
     overview = [Notes([*tables.requirement_lines(summary), *summary["notes"]])]
     models = zip(tables.model_names(summary), summary["models"], arrays, strict=True)

@@ -1,8 +1,8 @@
 """Draw a sweep's figure: a panel for each of its plots, with means and standard errors."""
 
+import io
 import itertools
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -17,8 +17,8 @@ from pipeline.sweeping.sweep_result import mean_and_error
 _MARKERS = "osD^vPX"
 
 
-def draw(sweep: xr.Dataset, plots: Sequence[tuple[str, str]], title: str, path: Path) -> None:
-    """Save an image with a panel for each (x, y) in `plots`."""
+def png(sweep: xr.Dataset, plots: Sequence[tuple[str, str]], title: str) -> bytes:
+    """Draw an image with a panel for each (x, y) in `plots`."""
     across = min(len(plots), 2)
     down = -(-len(plots) // across)
     with matplotlib.rc_context({"text.parse_math": False}):  # names are users' text
@@ -27,7 +27,8 @@ def draw(sweep: xr.Dataset, plots: Sequence[tuple[str, str]], title: str, path: 
             panel(sweep, x, y, figure.add_subplot(down, across, place))
         count = sweep.sizes["repetition"]
         figure.suptitle(f"{title}: mean and standard error of {count} repetitions")
-        figure.savefig(path, dpi=90)
+        figure.savefig(image := io.BytesIO(), format="png", dpi=90)
+    return image.getvalue()
 
 
 def panel(sweep: xr.Dataset, x: str, y: str, axes: Axes) -> None:

@@ -11,12 +11,8 @@ import matplotlib
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pipeline.errors import InputError
 from pipeline.reporting.charts import Chart
 from pipeline.reporting.contents import Gallery, Part, Report
-from pipeline.store import zarr_tree
-from pipeline.system import storage
-from pipeline.system.storage import Place
 
 # The reports of every release start with these lines.
 _START = """<!doctype html>
@@ -28,29 +24,12 @@ _START = """<!doctype html>
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9}
 
 
-def check_free(out: Place, overwrite: bool) -> None:
-    """Refuse a place where a page would harm a store, or replace anything but an earlier page."""
-    zarr_tree.check_outside_stores(out)
-    if storage.is_folder(out):
-        raise InputError(f"{out} is a folder. Give --out a file.")
-    if storage.exists(out) and not (overwrite or is_report(out)):
-        raise InputError(
-            f"{out} exists and is not a report. Choose another --out, or add --overwrite."
-        )
-
-
-def is_report(path: Place) -> bool:
+def is_report(content: bytes) -> bool:
     """Tell whether a file is one of these pages, which a new one may replace."""
-    return (storage.read(path, range(200)) or b"").replace(b"\r", b"").startswith(_START.encode())
+    return content.replace(b"\r", b"").startswith(_START.encode())
 
 
-def write(out: Place, page: str) -> None:
-    with storage.draft_of(out) as draft:
-        draft.write_text(page, "utf-8")
-        storage.publish(draft, out)
-
-
-def html(tree: xr.DataTree) -> str:
+def html(tree: xr.DataTree) -> bytes:
     """Render the report of a run from its store."""
     report = Report.of(tree)
     return rendered(report.title, report.overview, report.steps, report)
@@ -61,7 +40,7 @@ def rendered(
     overview: Sequence[Part],
     sections: Mapping[str, Sequence[Part]],
     report: Report | None = None,
-) -> str:
+) -> bytes:
     """Render a page. That of a `report` ends with the run's provenance and settings."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pipeline.reporting"),
@@ -73,7 +52,8 @@ def rendered(
     )
     environment.filters["drawn"] = _charts
     template = environment.get_template("report.html")
-    return template.render(title=title, overview=overview, sections=sections, report=report)
+    page = template.render(title=title, overview=overview, sections=sections, report=report)
+    return page.encode()
 
 
 def _charts(gallery: Gallery) -> list[tuple[Chart, str]]:

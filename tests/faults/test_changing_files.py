@@ -12,7 +12,7 @@ from pipeline.data.parsing.carried import CarriedColumns
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.sources import locate
 from pipeline.data.sources.source import Origin
-from pipeline.jobs.predictions import Predictions
+from pipeline.jobs import predictions
 
 ROWS = "id,x\n10,1\n11,2\n12,3\n"
 CHANGES = {
@@ -46,12 +46,12 @@ def test_the_command_refuses_and_writes_nothing(commands, monkeypatch):
     Path("t.csv").write_text("x,y\n" + "".join(f"{i / 7},{i / 3}\n" for i in range(50)))
     assert commands("run", "fit", "--data", "t.csv", "--set", "neurons=3", "--out", "m")[0] == 0
     Path("new.csv").write_text(ROWS)
-    write = Predictions.write
+    tables = predictions._tables
 
     def changed_first(*arguments):
         Path("new.csv").write_text(CHANGES["reordered"])
-        write(*arguments)
+        return tables(*arguments)
 
-    monkeypatch.setattr(Predictions, "write", changed_first)
+    monkeypatch.setattr(predictions, "_tables", changed_first)
     status, _, err = commands("predict", "m", "--data", "new.csv", "--keep", "id", "--out", "p.csv")
     assert (status, "changed while" in err, Path("p.csv").exists()) == (2, True, False)
