@@ -46,7 +46,7 @@ def _evaluate(options: argparse.Namespace) -> bool:
     for note in summary["notes"]:
         console.say(note)
     if out:
-        storage.write(out, evaluation_page.html(summary, arrays))
+        storage.write(out, evaluation_page.html(summary, arrays).encode())
         console.say(f"Page: {out}")
     if options.json:
         for line in (

@@ -25,7 +25,7 @@ def _report(options: argparse.Namespace) -> None:
     stored, out = storage.place(options.store), storage.place(options.out)
     tree = zarr_tree.read(stored, "it")
     output.check_free(out, options.overwrite, "a report", page.is_report)
-    storage.write(out, page.html(tree))
+    storage.write(out, page.html(tree).encode())
     console.show(f"Report: {out}")
 
 

@@ -15,12 +15,12 @@ from distributed.comm.addressing import get_address_host
 from pipeline.cluster import memory, tasks
 from pipeline.cluster.link import Link, WorkersDied
 from pipeline.cluster.saving import PassSaver, settled
-from pipeline.cluster.steps import Saving
-from pipeline.cluster.tasks import Graph, RemoteValue
+from pipeline.cluster.step_runner import Saving
+from pipeline.cluster.tasks import PassGraph, RemoteValue
 from pipeline.errors import JobError
 from pipeline.store.progress import Span
 from pipeline.system import console
-from pipeline.system.passes import Handle, Source, fold, timed
+from pipeline.system.passes import BlockSource, Handle, fold, timed
 
 # In blocks. It bounds the wait for progress, and the work that is lost with a worker.
 _LONGEST_BRANCH = 128
@@ -34,7 +34,7 @@ _SAVED_LEVELS = 9
 _SAVED_AT_ONCE = 16  # of a tree's nodes: many workers leave a ragged edge of small ones
 # What a graph must give: a task's result, or a span's, which may have been saved.
 _Results = list[TaskRef | Span]
-_Builder = Callable[[Graph], _Results]
+_Builder = Callable[[PassGraph], _Results]
 
 
 class Runner:
@@ -55,7 +55,7 @@ class Runner:
         return value
 
     def begin(self, name: str, function: Callable[..., Any], *arguments: Any) -> RemoteValue:
-        graph = Graph(self._step, name, self.gpu)
+        graph = PassGraph(self._step, name, self.gpu)
         task = graph.add("", function, *graph.shared(arguments))
         return RemoteValue(graph.submitted(self._link, [task])[0], self._link)
 
@@ -63,7 +63,7 @@ class Runner:
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
     ) -> list[Any]:
         """Return function(*shared, item) for each item, computed side by side."""
-        graph = Graph(self._step, name, self.gpu)
+        graph = PassGraph(self._step, name, self.gpu)
         arguments = graph.shared(shared)
         wanted = [
             graph.add("", function, *arguments, item, spread=True) for item in graph.shared(items)
@@ -77,7 +77,7 @@ class Runner:
         blocks: Mapping[range, int],
         summarise: Callable[..., Any],
         merge: Callable[[Any, Any], Any],
-        source: Source | Handle,
+        source: BlockSource | Handle,
         *shared: Any,
     ) -> RemoteValue:
         """Summarise each block of rows, and merge the summaries in a binary tree.
@@ -96,7 +96,7 @@ class Runner:
             before = self._foreseen(name, listed, summarise, merge, source, *shared) or before
         started = time.perf_counter()
 
-        def build(graph: Graph) -> _Results:
+        def build(graph: PassGraph) -> _Results:
             threads = self._link.threads()
             workers, seats = sorted(threads), [] if self.gpu else _seats(threads)
             arguments, turns = graph.shared([source, *shared]), itertools.cycle(workers)
@@ -134,7 +134,7 @@ class Runner:
             whole = Span(0, 0, len(listed))
             if whole in marks and saver.close({whole: marks[whole]}) and whole in saver.parts:
                 # From the copy, so that losing it in a later pass does not repeat this one.
-                graph = Graph(self._step, name, self.gpu, saver.parts)
+                graph = PassGraph(self._step, name, self.gpu, saver.parts)
                 root = graph.submitted(self._link, [graph.restored(whole)])
                 settled(self._link, root)
         self._latest[name, len(listed)] = 0 if resumed else time.perf_counter() - started
@@ -151,7 +151,7 @@ class Runner:
         keep: Callable[[Any], Any] | None = None,
         finish: Callable[[Any], Any] | None = None,
     ) -> list[list[Any]]:
-        def chain(graph: Graph, arguments: list[TaskRef], lane: int, start: Any) -> _Results:
+        def chain(graph: PassGraph, arguments: list[TaskRef], lane: int, start: Any) -> _Results:
             kept = [Span(-1 - lane, i, i + 1) for i in range(len(partitions))] if keep else []
             done = max((span.stop for span in graph.saved if span.lane == lane), default=0)
             done *= all(span in graph.saved for span in kept[: max(0, done - 1)])
@@ -175,7 +175,7 @@ class Runner:
                     state = graph.marked(Span(lane, 0, place + 1), link)
             return [graph.add("-finish", finish, state) if finish else state, *kept]
 
-        def build(graph: Graph) -> _Results:
+        def build(graph: PassGraph) -> _Results:
             arguments = graph.shared(shared)
             return [each for pair in enumerate(starts) for each in chain(graph, arguments, *pair)]
 
@@ -194,7 +194,7 @@ class Runner:
         Progress counts the members of the groups, and calls them `name`.
         """
 
-        def build(graph: Graph) -> _Results:
+        def build(graph: PassGraph) -> _Results:
             arguments, spans = graph.shared(shared), [Span(0, i, i + 1) for i in range(len(groups))]
             for span, group in zip(spans, groups, strict=True):
                 if span in graph.saved:
@@ -216,7 +216,7 @@ class Runner:
             for number, item in enumerate(items):
                 if number % lanes == 0:  # the answer is as long as the list of workers
                     lanes = self.lanes()
-                graph = Graph(self._step, name, self.gpu)
+                graph = PassGraph(self._step, name, self.gpu)
                 task = graph.add("", function, *graph.shared([*held, item]), spread=True)
                 waiting += graph.submitted(self._link, [task])
                 if len(waiting) > 2 * lanes:
@@ -279,7 +279,7 @@ class Runner:
         """
         label, excused = f"{self._step}: {name}", False
         while True:
-            graph = Graph(self._step, name, self.gpu, saver.parts)
+            graph = PassGraph(self._step, name, self.gpu, saver.parts)
             listed = build(graph)
             saver.parts = {span: saver.parts[span] for span in graph.used}
             names: list[Any] = [each if isinstance(each, Span) else each.key for each in listed]
@@ -330,7 +330,7 @@ def _quick_branch_size(blocks: int, lanes: int, seconds: float) -> int:
     return max(most, min(bearable, -(-blocks // lanes), _LONGEST_BRANCH))
 
 
-def _has_saved(graph: Graph, span: Span) -> bool:
+def _has_saved(graph: PassGraph, span: Span) -> bool:
     """Tell whether part of a tree's node was saved, so that one task for it would repeat work."""
     return any(span.start <= s.start < s.stop <= span.stop for s in graph.saved)
 

@@ -13,7 +13,7 @@ from distributed import Future
 
 from pipeline.cluster import tasks
 from pipeline.cluster.link import Link
-from pipeline.cluster.steps import Saving
+from pipeline.cluster.step_runner import Saving
 from pipeline.cluster.tasks import PickledBytes, RemoteValue
 from pipeline.store import packing
 from pipeline.store.progress import Span

@@ -47,7 +47,7 @@ class _Tasks(dict[_Key, Task | DataNode]):
 normalize_token.register(_Tasks, lambda tasks: next(iter(tasks)))
 
 
-class Graph:
+class PassGraph:
     """A graph holds the tasks of one pass, and knows which of their results can be saved.
 
     The dashboard groups tasks by the words before the token, as in exact-gram-merge.

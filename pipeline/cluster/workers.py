@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, cast
 from threadpoolctl import threadpool_limits
 
 from pipeline.cluster import forks, hardware, memory
-from pipeline.cluster.steps import Saving, StepRunner
+from pipeline.cluster.step_runner import Saving, StepRunner
 from pipeline.data import resident
 from pipeline.data.cache import inventory, nearby
 from pipeline.data.sources.locate import File

@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.cluster.steps import Saving
+from pipeline.cluster.step_runner import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.sources.places import Places
@@ -25,6 +25,8 @@ from pipeline.system.storage import Place
 
 @dataclass(frozen=True)
 class Attempt:
+    """An attempt runs a workflow into the store at `out`, and keeps what an earlier one saved."""
+
     workflow: Workflow
     places: Places
     workers: Workers

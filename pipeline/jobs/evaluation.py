@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from pipeline.cluster.steps import Saving
+from pipeline.cluster.step_runner import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.parsing import formats

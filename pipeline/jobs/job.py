@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 
 from pipeline.cluster import memory
-from pipeline.cluster.steps import Saving
+from pipeline.cluster.step_runner import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data import words
 from pipeline.data.judging import remarks, wild_targets

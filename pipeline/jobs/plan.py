@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pipeline.cluster.steps import StepRunner
+from pipeline.cluster.step_runner import StepRunner
 from pipeline.cluster.workers import Workers
 from pipeline.data.blocks import Blocks
 from pipeline.data.needs import Need
@@ -25,7 +25,7 @@ from pipeline.terms.term import SECOND
 
 @dataclass(frozen=True)
 class FitPlan:
-    """A fit step with its split table. What it will cost follows from its terms."""
+    """This plans a fit on its split table. What it will cost follows from its terms."""
 
     step: Fit
     blocks: Blocks
@@ -80,7 +80,7 @@ class FitPlan:
 
 @dataclass(frozen=True)
 class SweepPlan:
-    """A sweep of fits, each of which splits the table for itself."""
+    """This plans a sweep of fits, each of which splits the table for itself."""
 
     step: Sweep
     problem: Problem

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipeline.cluster.steps import StepRunner
+from pipeline.cluster.step_runner import StepRunner
 from pipeline.cluster.workers import Workers
 from pipeline.data.needs import Need
 from pipeline.data.problem import Problem

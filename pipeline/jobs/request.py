@@ -18,6 +18,8 @@ _FROM_CATALOG = ("target", "task", "split", "range", "columns")
 
 @dataclass(frozen=True)
 class Request:
+    """A request is a workflow with its files found, and with the store that it is to fill."""
+
     workflow: Workflow
     source: Source
     stored: Mapping[str, Checkpoint]  # by the step that goes on from it

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pipeline.cluster.steps import StepRunner
+from pipeline.cluster.step_runner import StepRunner
 from pipeline.data.problem import Problem
 from pipeline.data.table import cut
 from pipeline.replaying.advancing import advance

@@ -1,13 +1,15 @@
 """Draw the report's charts of a fit or a replay from its group in the store."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
+from numpy.typing import ArrayLike
 
 from pipeline.scoring.metrics import positive_share
 from pipeline.scoring.two_classes import positive_last, positive_of
@@ -21,7 +23,7 @@ _LONGEST_LABEL = 28
 
 @dataclass(frozen=True)
 class Chart:
-    """One picture in the report, with the function that draws it on Matplotlib axes."""
+    """A chart is one picture in the report, with the function that draws it on Matplotlib axes."""
 
     title: str
     caption: str
@@ -147,8 +149,7 @@ def _confusion(confusion: xr.DataArray, axes: Axes) -> None:
 
 def _shares(values: xr.DataArray, axes: Axes) -> None:
     largest = (values.to_series() / (float(values.sum()) or 1)).nlargest(MOST_BARS)[::-1]
-    axes.barh(range(len(largest)), largest)
-    axes.set_yticks(range(len(largest)), list(map(short, largest.index)), size=8)
+    bars(axes, largest.index, largest)
     axes.set(xlabel="share")
 
 
@@ -163,6 +164,12 @@ def _penalty(step: xr.Dataset, axes: Axes) -> None:
 def _singular(values: xr.DataArray, axes: Axes) -> None:
     axes.semilogy(1 + np.arange(len(values)), values.where(values > 0))
     axes.set(xlabel="component", ylabel="singular value")
+
+
+def bars(axes: Axes, labels: Collection[object], lengths: ArrayLike, **style: Any) -> None:
+    """Draw a horizontal bar for each label, from the bottom up."""
+    axes.barh(range(len(labels)), lengths, **style)
+    axes.set_yticks(range(len(labels)), list(map(short, labels)), size=8)
 
 
 def short(label: object) -> str:

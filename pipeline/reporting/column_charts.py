@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from pipeline.reporting.charts import MOST_BARS, Chart, short
+from pipeline.reporting.charts import MOST_BARS, Chart, bars, short
 
 _MOST_LINES = 4
 _SETTINGS = {
@@ -31,15 +31,14 @@ def of_fit(step: xr.Dataset) -> Iterator[Chart]:
     top = table.nlargest(MOST_BARS, "importance")[::-1]
     loss, rows = step.attrs["importance_loss"], int(step["importance_rows"])
 
-    def bars(axes: Axes) -> None:
-        axes.barh(range(len(top)), top["importance"], xerr=top["importance_error"])
-        axes.set_yticks(range(len(top)), list(map(short, top["importance_group"])), size=8)
+    def draw(axes: Axes) -> None:
+        bars(axes, top["importance_group"], top["importance"], xerr=top["importance_error"])
         axes.axvline(0, c="k", lw=0.8)
         axes.set(xlabel=f"rise in the {loss}")
 
     caption = f"The rise in the loss on {rows:,} test rows when a column is shuffled, "
     caption += "± its standard error." + f" The top {MOST_BARS}." * (len(table) > MOST_BARS)
-    yield Chart("Importance", caption, bars)
+    yield Chart("Importance", caption, draw)
     for place in range(step.sizes.get("curve", 0)):
         curve = step.isel(curve=place)
         caption = f"The mean over test rows, {_SETTINGS[curve['dependence_kind'].item()]}."

@@ -11,49 +11,47 @@ import xarray as xr
 
 from pipeline.reporting import charts, column_charts, figure, summary
 from pipeline.reporting.charts import Chart
+from pipeline.reporting.text_table import TextTable
 from pipeline.scoring import metrics, two_classes
 
 
 @dataclass(frozen=True)
-class Table:
-    kind: ClassVar[str] = "table"
-    headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    bold_column: int | None = None
-
-
-@dataclass(frozen=True)
 class Notes:
+    """These sentences are shown as a list."""
+
     kind: ClassVar[str] = "notes"
     notes: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """These charts are shown side by side."""
+
     kind: ClassVar[str] = "gallery"
     charts: Sequence[Chart]
 
 
 # The template shows a section's parts in order, and leaves out the empty ones. Text is a paragraph.
-Part = str | Table | Notes | Gallery
+Part = str | TextTable | Notes | Gallery
 
 
 @dataclass(frozen=True)
-class Report:
-    """Everything that the report's template shows."""
+class RunReport:
+    """This is everything that the page about a run shows."""
 
     title: str
     overview: Sequence[Part]
     steps: Mapping[str, Sequence[Part]]  # a section for each step, by its name
-    provenance: Table
-    columns: Table
+    provenance: TextTable
+    columns: TextTable
     settings: str
 
     @classmethod
-    def of(cls, tree: xr.DataTree) -> "Report":
+    def of(cls, tree: xr.DataTree) -> "RunReport":
         root, settings = tree.attrs, tree.attrs["settings"]["steps"]
         steps = {name: tree.children[name].to_dataset() for name in settings}
         keys = ("name", "kind", "use", "missing")
+        columns = [[column[key] for key in keys] for column in root["columns"] if column["name"]]
         return cls(
             title=summary.data_title(root["data"]),
             overview=[
@@ -63,7 +61,7 @@ class Report:
             ],
             steps={name: list(_section(step, settings[name])) for name, step in steps.items()},
             provenance=_provenance(root),
-            columns=Table(keys, [[c[key] for key in keys] for c in root["columns"] if c["name"]]),
+            columns=TextTable(keys, columns),
             settings=json.dumps(root["settings"], indent=2, ensure_ascii=False),
         )
 
@@ -76,9 +74,8 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
     figures = summary.figures(step)
     yield _introduction(step, figures)
     yield metrics_table(step, figures)
-    tables = *summary.fold_tables(figures), *summary.working_point_tables(figures)
-    for heading, headers, rows in tables:
-        yield from (f"{heading}:", Table(headers, rows))
+    yield from summary.fold_tables(figures)
+    yield from summary.working_point_tables(figures)
     yield Gallery(list(column_charts.of_fit(step)))
     yield Notes([*step.attrs["notes"], *step.attrs.get("reasons", ())])
     yield Gallery(list(charts.of_step(step)))
@@ -99,14 +96,14 @@ def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
     return f"{what}. It took {figures['seconds']:,.1f} s{used}."
 
 
-def metrics_table(step: xr.Dataset, figures: Mapping[str, Any]) -> Table:
+def metrics_table(step: xr.Dataset, figures: Mapping[str, Any]) -> TextTable:
     """Set each metric among the figures beside its baselines."""
     rows = [
         [metric.title, _number(figures[metric.name]), "; ".join(_baselines(metric, step, figures))]
         for metric in metrics.shown_in(metrics.View.REPORT)
         if metric.name in figures
     ]
-    return Table(["Metric", "Model", "Baseline"], rows, bold_column=1)
+    return TextTable(["Metric", "Model", "Baseline"], rows, bold_column=1)
 
 
 def _baselines(
@@ -136,7 +133,7 @@ def _sweep(step: xr.Dataset, settings: Mapping[str, Any]) -> Iterator[Part]:
     timed = {", ".join(map(str, p["settings"].values())): p["mean"] for p in points}
     seconds = "replay_seconds" if "replay_seconds" in step else "train_seconds"
     yield Gallery([*drawn, *_frontier(timed, seconds, "Of the grid's points, on one core.")])
-    yield Table(*summary.sweep_cells(points))
+    yield TextTable(*summary.sweep_cells(points))
 
 
 def _frontier_of_fits(steps: Mapping[str, xr.Dataset]) -> Iterator[Chart]:
@@ -158,7 +155,7 @@ def _frontier(
         yield charts.frontier(points, "RMSE" if metric == "rmse" else "error rate", caption)
 
 
-def _provenance(root: Mapping[Any, Any]) -> Table:
+def _provenance(root: Mapping[Any, Any]) -> TextTable:
     data = root["data"]
     machines = {", ".join(f"{k}: {v}" for k, v in machine.items()) for machine in root["hardware"]}
     facts = {
@@ -170,7 +167,7 @@ def _provenance(root: Mapping[Any, Any]) -> Table:
         "Workers": f"{len(root['hardware'])} ({'; '.join(sorted(machines))})",
         "Versions": ", ".join(f"{name} {version}" for name, version in root["versions"].items()),
     }
-    return Table([], [[name, value] for name, value in facts.items() if value])
+    return TextTable([], [[name, value] for name, value in facts.items() if value])
 
 
 def _number(value: float | None) -> str:

@@ -9,19 +9,17 @@ from matplotlib.axes import Axes
 from pipeline.reporting import charts, contents, page
 from pipeline.reporting import evaluation_tables as tables
 from pipeline.reporting.charts import Chart
-from pipeline.reporting.contents import Gallery, Notes, Part, Table
-from pipeline.reporting.evaluation_tables import Cells, Summary
+from pipeline.reporting.contents import Gallery, Notes, Part
+from pipeline.reporting.evaluation_tables import Summary
 
 
-def html(summary: Summary, arrays: Sequence[xr.Dataset]) -> bytes:
+def html(summary: Summary, arrays: Sequence[xr.Dataset]) -> str:
     """Render the page from the summary that --json prints, and each model's arrays."""
     overview = [Notes([*tables.requirement_lines(summary), *summary["notes"]])]
     models = zip(tables.model_names(summary), summary["models"], arrays, strict=True)
     sections = {name: list(_model(summary, model, own)) for name, model, own in models}
     if summary["differences"]:
-        sections["Differences"] = [
-            p for cells in tables.differences(summary) for p in _parts(cells)
-        ]
+        sections["Differences"] = list(tables.differences(summary))
     if summary["drift"]:
         sections["Drift"] = [Notes(tables.drift_lines(summary)), *_drift(summary["drift"])]
     return page.rendered(f"Evaluation on {tables.title(summary)}", overview, sections)
@@ -30,14 +28,9 @@ def html(summary: Summary, arrays: Sequence[xr.Dataset]) -> bytes:
 def _model(summary: Summary, model: Mapping[str, Any], arrays: xr.Dataset) -> Iterator[Part]:
     yield f"Step {model['step']!r} of {model['store']}."
     yield contents.metrics_table(arrays, model)
-    for cells in tables.of_model(summary, model):
-        yield from _parts(cells)
+    yield from tables.of_model(summary, model)
     share = {name: value for name, value in model.items() if name == "weighted_positive_share"}
     yield Gallery(list(charts.of_step(arrays.assign(share))))
-
-
-def _parts(cells: Cells) -> tuple[Part, Part]:
-    return f"{cells.heading}:", Table(cells.headers, cells.rows)
 
 
 def _drift(drift: Mapping[str, Mapping[str, Any]]) -> Iterator[Part]:
@@ -45,8 +38,7 @@ def _drift(drift: Mapping[str, Mapping[str, Any]]) -> Iterator[Part]:
 
     def draw(axes: Axes) -> None:
         colours = ["C3" if drift[name]["flagged"] else "C0" for name in names]
-        axes.barh(range(len(names)), [drift[name]["score"] for name in names], color=colours)
-        axes.set_yticks(range(len(names)), list(map(charts.short, names)), size=8)
+        charts.bars(axes, names, [drift[name]["score"] for name in names], color=colours)
         axes.axvline(1, c="k", ls="--", lw=0.8)
         axes.set(xlabel="score")
 

@@ -1,40 +1,28 @@
 """Lay out an evaluation's summary as tables of text, for the terminal and for its page."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 from pipeline.evaluating import drift
 from pipeline.reporting.summary import working_point_tables
+from pipeline.reporting.text_table import TextTable, cell
 from pipeline.scoring.metrics import METRICS, Metric, View
 from pipeline.system import console
 
 Summary = Mapping[str, Any]
 _MEAN_MAE = Metric("mean_mae", "Mean absolute error of the mean", views=View.NONE, format=".5g")
 # For each value of --by, a table that must fit a terminal has these.
-_BRIEF = (
-    "accuracy",
-    "majority_accuracy",
-    "auc",
-    "log_loss",
-    "rmse",
-    "mae",
-    "mean_rmse",
-)
-
-
-class Cells(NamedTuple):
-    heading: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
+_BRIEF = ("accuracy", "majority_accuracy", "auc", "log_loss", "rmse", "mae", "mean_rmse")
 
 
 def show(summary: Summary) -> None:
     """Print the summary on standard output."""
     tables = [_metrics(summary), *differences(summary)]
     for name, model in zip(model_names(summary), summary["models"], strict=True):
-        tables += [t._replace(heading=f"{name}: {t.heading}") for t in of_model(summary, model)]
-    for heading, headers, rows in tables:
-        console.show(heading, console.table(headers, rows, "right"))
+        tables += [replace(t, heading=f"{name}: {t.heading}") for t in of_model(summary, model)]
+    for table in tables:
+        console.show(table.heading, console.table(table.headers, table.rows, "right"))
     console.show(*drift_lines(summary), *requirement_lines(summary))
 
 
@@ -52,25 +40,25 @@ def model_names(summary: Summary) -> list[str]:
     ]
 
 
-def differences(summary: Summary) -> Iterator[Cells]:
+def differences(summary: Summary) -> Iterator[TextTable]:
     first, *others = model_names(summary)
     for name, found in zip(others, summary["differences"], strict=True):
         rows = [[m.name, *_difference(found[m.name])] for m in METRICS if m.name in found]
         headers = ["", "difference", "paired 95% interval", "beyond chance"]
-        yield Cells(f"{name} minus {first}", headers, rows)
+        yield TextTable(headers, rows, f"{name} minus {first}")
 
 
-def of_model(summary: Summary, model: Mapping[str, Any]) -> Iterator[Cells]:
+def of_model(summary: Summary, model: Mapping[str, Any]) -> Iterator[TextTable]:
     """Yield a model's working points, and its figures for each value of --by."""
-    yield from (Cells(*table) for table in working_point_tables(model))
+    yield from working_point_tables(model)
     if "by" in model:
         shown = [m for m in METRICS if m.name in model and m.name in _BRIEF]
         rows = [
-            [_value(part["value"]), f"{part['rows']:,}", *(_cell(part, m) for m in shown)]
+            [_value(part["value"]), f"{part['rows']:,}", *(cell(part, m) for m in shown)]
             for part in model["by"]
         ]
         headers = [summary["by"], "rows", *(metric.name for metric in shown)]
-        yield Cells(f"For each value of {summary['by']!r}", headers, rows)
+        yield TextTable(headers, rows, f"For each value of {summary['by']!r}")
 
 
 def drift_lines(summary: Summary) -> list[str]:
@@ -86,18 +74,11 @@ def requirement_lines(summary: Summary) -> Iterator[str]:
         yield f"{'Met' if tested['met'] else 'Not met'}: {tested['requirement']}, at {value}{owner}"
 
 
-def _metrics(summary: Summary) -> Cells:
+def _metrics(summary: Summary) -> TextTable:
     models = summary["models"]
     shown = [m for m in (*METRICS, _MEAN_MAE) if any(m.name in model for model in models)]
-    rows = [[metric.name, *(_cell(model, metric) for model in models)] for metric in shown]
-    return Cells(title(summary), ["", *model_names(summary)], rows)
-
-
-def _cell(figures: Mapping[str, Any], metric: Metric) -> str:
-    if metric.name not in figures:
-        return ""
-    value = figures[metric.name]
-    return "undefined" if value is None else format(value, metric.format)
+    rows = [[metric.name, *(cell(model, metric) for model in models)] for metric in shown]
+    return TextTable(["", *model_names(summary)], rows, title(summary))
 
 
 def _difference(found: Mapping[str, float | None]) -> list[str]:

@@ -12,7 +12,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from pipeline.reporting.charts import Chart
-from pipeline.reporting.contents import Gallery, Part, Report
+from pipeline.reporting.contents import Gallery, Part, RunReport
 
 # The reports of every release start with these lines.
 _START = """<!doctype html>
@@ -29,9 +29,9 @@ def is_report(content: bytes) -> bool:
     return content.replace(b"\r", b"").startswith(_START.encode())
 
 
-def html(tree: xr.DataTree) -> bytes:
+def html(tree: xr.DataTree) -> str:
     """Render the report of a run from its store."""
-    report = Report.of(tree)
+    report = RunReport.of(tree)
     return rendered(report.title, report.overview, report.steps, report)
 
 
@@ -39,8 +39,8 @@ def rendered(
     title: str,
     overview: Sequence[Part],
     sections: Mapping[str, Sequence[Part]],
-    report: Report | None = None,
-) -> bytes:
+    report: RunReport | None = None,
+) -> str:
     """Render a page. That of a `report` ends with the run's provenance and settings."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pipeline.reporting"),
@@ -52,8 +52,7 @@ def rendered(
     )
     environment.filters["drawn"] = _charts
     template = environment.get_template("report.html")
-    page = template.render(title=title, overview=overview, sections=sections, report=report)
-    return page.encode()
+    return template.render(title=title, overview=overview, sections=sections, report=report)
 
 
 def _charts(gallery: Gallery) -> list[tuple[Chart, str]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import xarray as xr
 
+from pipeline.reporting.text_table import TextTable, cell
 from pipeline.scoring import metrics, two_classes
 from pipeline.sweeping.sweep_result import mean_and_error
 from pipeline.system import console
@@ -58,7 +59,7 @@ def print_json(summary: Mapping[str, Any]) -> None:
 def print_table(summary: Mapping[str, Any]) -> None:
     steps = summary["steps"]
     rows = [
-        [metric.name, *(_cell(step, metric) for step in steps.values())]
+        [metric.name, *(cell(step, metric) for step in steps.values())]
         for metric in metrics.shown_in(metrics.View.SUMMARY)
         if any(metric.name in step for step in steps.values())
     ]
@@ -67,8 +68,8 @@ def print_table(summary: Mapping[str, Any]) -> None:
         if "points" in step:
             heading = f"{name}: means of the repetitions, ± standard error"
             console.show(heading, console.table(*sweep_cells(step["points"])))
-        for heading, headers, cells in (*fold_tables(step), *working_point_tables(step)):
-            console.show(f"{name}: {heading}", console.table(headers, cells))
+        for table in (*fold_tables(step), *working_point_tables(step)):
+            console.show(f"{name}: {table.heading}", console.table(table.headers, table.rows))
         if quoted := step.get("quoted_accuracy"):
             listed = ", ".join(f"{label} {value:.4f}" for label, value in quoted.items())
             console.show(f"Accuracy as published, not measured here: {listed}")
@@ -107,27 +108,25 @@ def sweep_cells(points: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[li
     return [name.replace("_", " ") for name in (*points[0]["settings"], *shown)], rows
 
 
-def fold_tables(figures: Mapping[str, Any]) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """Yield the heading, headers and rows of the table of cross-validation, if there was any."""
+def fold_tables(figures: Mapping[str, Any]) -> Iterator[TextTable]:
+    """Yield the table of cross-validation, if there was any."""
     rows = [
-        [names[0], *(_cell({metric.name: figures[name]}, metric) for name in names)]
+        [names[0], *(cell(figures, metric, name) for name in names)]
         for metric in metrics.shown_in(metrics.View.SUMMARY)
         if (names := metrics.cross_validated(metric.name))[0] in figures
     ]
     if rows:
         heading = f"Cross-validation in {figures['folds']} folds of the training rows"
-        yield heading, ["", "mean", "standard deviation"], rows
+        yield TextTable(["", "mean", "standard deviation"], rows, heading)
 
 
-def working_point_tables(
-    figures: Mapping[str, Any],
-) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-    """Yield the heading, headers and rows of each table of working points among these figures."""
+def working_point_tables(figures: Mapping[str, Any]) -> Iterator[TextTable]:
+    """Yield each table of working points among these figures."""
     headers = ["false positives", "threshold", "efficiency", "precision", "false rows"]
     for name, how in (("weighted_working_points", ", by weight"), ("working_points", "")):
         if name in figures:
             heading = f"Working points for the probability of {figures['positive']!r}{how}"
-            yield heading, headers, list(map(_working_point_cells, figures[name]))
+            yield TextTable(headers, list(map(_working_point_cells, figures[name])), heading)
             return
 
 
@@ -141,9 +140,3 @@ def _working_point_cells(point: Mapping[str, Any]) -> list[str]:
     digits = 4 - math.floor(math.log10(max(min(threshold, 1 - threshold), 1e-12)))
     shares = f"{point['efficiency']:.4f}", "undefined" if precision is None else f"{precision:.4f}"
     return [f"{100 * rate:g}%", f"{threshold:.{digits}f}", *shares, f"{point['false_rows']:,.0f}"]
-
-
-def _cell(step: Mapping[str, float | None], metric: metrics.Metric) -> str:
-    if metric.name not in step:
-        return ""
-    return "undefined" if step[metric.name] is None else format(step[metric.name], metric.format)

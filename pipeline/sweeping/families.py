@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pipeline.cluster.steps import StepRunner
+from pipeline.cluster.step_runner import StepRunner
 from pipeline.data.blocks import Blocks
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry

@@ -55,7 +55,7 @@ def _names(sweep: Sweep, problem: Problem) -> tuple[list[str], str, list[str]]:
 
 @dataclass(frozen=True)
 class Cell:
-    """The results of one fit or replay in a sweep: one repetition at one point of the grid."""
+    """This holds the results of one repetition at one point of a sweep's grid."""
 
     figures: Mapping[str, float]
     notes: Sequence[str]
@@ -81,7 +81,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class SweepResult:
-    """A sweep's settings, with the results of its fits or replays in the order of its grid."""
+    """This holds a sweep's settings, and its cells in the order of its grid."""
 
     step: Sweep
     cells: Sequence[Cell]

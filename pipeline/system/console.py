@@ -20,6 +20,8 @@ LOG_SECONDS = 10.0
 
 
 class Advance(Protocol):
+    """Calling this moves a display of progress on."""
+
     def __call__(self, amount: int, share: float | None = None) -> None:
         """Count finished work. Where no total is known, `share` is its part of the whole."""
 

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from pipeline.system import console, machine
 from pipeline.system.machine import ONE_BLAS_THREAD
-from pipeline.system.passes import Handle, Ready, Source, timed, tree, values
+from pipeline.system.passes import BlockSource, Handle, Ready, timed, tree, values
 
 # More would only wait for the GIL.
 _MOST_THREADS = 8
@@ -71,7 +71,7 @@ class InProcess:
         blocks: Mapping[range, int],
         summarise: Callable[..., Any],
         merge: Callable[[Any, Any], Any],
-        source: Source | Handle,
+        source: BlockSource | Handle,
         *shared: Any,
     ) -> Handle:
         def leaf(branch: Sequence[range]) -> Any:

@@ -15,7 +15,7 @@ class Handle(Protocol):
     def result(self) -> Any: ...
 
 
-class Source(Protocol):
+class BlockSource(Protocol):
     """A source holds the rows that a pass reads."""
 
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
@@ -52,7 +52,7 @@ class Passes(Protocol):
         blocks: Mapping[range, int],
         summarise: Callable[..., Any],
         merge: Callable[[Any, Any], Any],
-        source: Source | Handle,
+        source: BlockSource | Handle,
         *shared: Any,
     ) -> Handle:
         """Merge every summarise(source, *shared, block). `blocks` also gives each one's rows."""
@@ -78,7 +78,7 @@ def fold(
     blocks: Sequence[range],
     summarise: Callable[..., _T],
     merge: Callable[[_T, _T], _T],
-    source: Source,
+    source: BlockSource,
     *shared: Any,
 ) -> _T:
     """Summarise and merge in this task, one block after another, so memory stays bounded."""

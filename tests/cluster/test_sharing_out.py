@@ -13,7 +13,7 @@ import pytest
 from pipeline.cluster import runner
 from pipeline.cluster.link import Link, WorkersDied
 from pipeline.cluster.saving import PassSaver
-from pipeline.cluster.tasks import Graph
+from pipeline.cluster.tasks import PassGraph
 from pipeline.system.passes import tree
 
 SOURCE = SimpleNamespace(ahead=iter)
@@ -76,11 +76,11 @@ HOSTS = {"tls://127.0.0.3:1": 1, "tls://127.0.0.2:1": 2, "tls://127.0.0.3:2": 1}
 
 @pytest.mark.parametrize("count", [256, 2048])
 def test_on_several_hosts_a_worker_is_offered_one_stretch_in_few_tasks(passes, monkeypatch, count):
-    offered, submitted = [], Graph.submitted
+    offered, submitted = [], PassGraph.submitted
     monkeypatch.setattr(passes, "_foreseen", lambda *_: 0)  # as if each block were slow
     monkeypatch.setattr(Link, "threads", lambda _: HOSTS)
     monkeypatch.setattr(
-        Graph, "submitted", lambda g, *a: offered.extend(g.places.items()) or submitted(g, *a)
+        PassGraph, "submitted", lambda g, *a: offered.extend(g.places.items()) or submitted(g, *a)
     )
     found = passes.reduce("sum", blocks(count), named, bracketed, SOURCE).result()
     assert found == tree(list(blocks(count)), lambda branch: named(None, branch[0]), bracketed)

@@ -12,7 +12,7 @@ from benchmarks.scale.recording import repeated
 from pipeline import Data
 from pipeline.cluster import runner, saving, tasks
 from pipeline.cluster.link import Link
-from pipeline.cluster.steps import Saving
+from pipeline.cluster.step_runner import Saving
 from pipeline.data import resident
 from pipeline.data.sources.places import Places
 from pipeline.data.sources.source import Source
@@ -129,7 +129,7 @@ def test_each_worker_of_many_hosts_has_several_spans_that_can_be_saved(passes, m
 
     workers = {f"tls://127.0.0.{i // 16 + 2}:{i}": 1 for i in range(256)}
     monkeypatch.setattr(Link, "threads", lambda _: workers)
-    monkeypatch.setattr(tasks.Graph, "submitted", note)
+    monkeypatch.setattr(tasks.PassGraph, "submitted", note)
     monkeypatch.setattr(passes, "_foreseen", lambda *_: 0)
     with pytest.raises(LookupError, match=r"^4$"):  # of a worker's 16 blocks
         passes.reduce("sum", blocks(4096), named, bracketed, SOURCE)

@@ -4,12 +4,13 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 
 from pipeline import Data, Replay, Sweep, Workflow, run_workflow
-from pipeline.reporting.contents import Report
 from pipeline.reporting.page import is_report
-from pipeline.system import storage
 from tests import shop
 from tests.steps import plain_fit
 
@@ -68,25 +69,31 @@ def test_two_classes_with_every_kind_of_step(report):
     assert HOSTILE in page.charts["Confusion matrix"]
 
 
+DENSE_CHARTS = {"Penalty curve", "Singular values", "Variable relevance"}
+
+
 @pytest.mark.slow
-def test_a_fit_with_grids_is_described_by_its_terms(run, tmp_path):
-    shop.orders().to_csv(table := tmp_path / "t.csv", index=False)
-    tree = run(str(table), a=plain_fit(neurons=10, grids=8))
-    fit = tree["a"].to_dataset()
-    assert fit.attrs["chosen"]["grids"] == fit["kept_grids"] == fit.sizes["grid"]
-    assert (fit["kept_cells"], fit["dense_share"]) == (fit.sizes["grid_cell"], fit["blend_dense"])
-
-    def shown(step):
-        tree["a"] = step
-        parts = Report.of(tree).steps["a"]
-        return parts[0], [c.title for part in parts for c in getattr(part, "charts", ())]
-
-    words, titles = shown(fit.assign(dense_share=0.25))
-    assert f"grids with {fit.sizes['grid_cell']:,} cells, and a share of 0.25 of 10" in words
-    assert "Penalty curve" in titles
-    words, titles = shown(fit.assign(dense_share=0.0))
+def test_a_fit_is_described_by_the_terms_that_it_kept(report):
+    x = np.random.default_rng(0).integers(0, 6, (3000, 2))
+    board = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x.sum(axis=1) % 2 + 0.5})
+    gridded = plain_fit(neurons=3, grids=8)
+    sweep = Sweep(gridded, {"neurons": [2, 3]}, plots=[("column", "relevance")])
+    figures, page = report(board, a=gridded, b=sweep)
+    assert set(xr.open_datatree("m.zarr", engine="zarr")["a/model"].children) >= {"grids"}
+    assert figures["a"]["dense_share"] == 0
+    words = re.search("A fit of (.*?) on ", page.text)[1]
+    assert f"{figures['a']['kept_cells']:,} cells" in words
     assert "neurons" not in words
-    assert not {"Penalty curve", "Singular values", "Variable relevance"} & set(titles)
+    assert "Residuals of y" in page.charts
+    assert not DENSE_CHARTS & set(page.charts)
+
+
+@pytest.mark.slow
+def test_a_fit_with_both_terms_has_the_dense_charts(report):
+    figures, page = report(shop.orders(), a=plain_fit(neurons=10, grids=8))
+    assert 0 < (share := figures["a"]["dense_share"]) < 1
+    assert f"a share of {share:.2g} of 10" in page.text
+    assert set(page.charts) >= DENSE_CHARTS
 
 
 def test_regression_and_what_a_report_may_replace(report, commands):
@@ -100,12 +107,11 @@ def test_regression_and_what_a_report_may_replace(report, commands):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_a_report_of_the_first_release_is_recognised(tmp_path, newline):
+def test_a_report_of_the_first_release_is_recognised(newline):
     start = (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="generator" content="random-feature-pipeline">\n'
     )
-    (path := tmp_path / "r.html").write_text(f"{start}<h1>old</h1>", newline=newline)
-    assert is_report(storage.place(str(path)))
-    path.write_text(start.replace("random-feature-pipeline", "another"), newline=newline)
-    assert not is_report(storage.place(str(path)))
+    start = start.replace("\n", newline).encode()
+    assert is_report(start + b"<h1>old</h1>")
+    assert not is_report(start.replace(b"random-feature-pipeline", b"another"))
