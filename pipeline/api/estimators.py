@@ -63,7 +63,7 @@ class _Elm(inputs.TableEstimator):
         return self
 
     def _start(self, X: Any, y: Any, classes: Any, weights: Any, step: Fit, wait: bool) -> Self:
-        vars(self).pop("_state", None)
+        self.__dict__.pop("_state", None)
         X = inputs.partitioned(X)
         lazy = isinstance(X, Partitions)
         first, targets, _ = next(inputs.batches(X, y, None))

@@ -28,7 +28,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     """The estimators and the transformer take the settings of `Fit`, and tables with gaps."""
 
     def _keep(self, parameters: Mapping[str, Any]) -> None:
-        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in parameters.items() if name != "self"})
 
     def _step(self) -> Fit:
         settings = self.get_params()

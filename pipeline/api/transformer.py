@@ -34,9 +34,9 @@ _CHOSEN = {"weights": "auto", "activation": "auto", "scaling": "auto", "plastici
 
 class RandomFeatures(
     RecordHolder,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    inputs.TableEstimator,  # type: ignore[misc]
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    inputs.TableEstimator,
 ):
     """Map rows to the outputs of a dense random layer. Its parameters are those of `Fit`.
 

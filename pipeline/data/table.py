@@ -54,7 +54,8 @@ class Segment:
         """Give the place in the array of one of the segment's rows."""
         if self.sieve is None:
             return self.span[row]
-        return self.span[np.flatnonzero(self.sieve(self._read(self.span), self.first_row))[row]]
+        kept = np.flatnonzero(self.sieve(self._read(self.span), self.first_row))
+        return self.span[int(kept[row])]
 
     def _read(self, span: range) -> HostArray:
         block = self.shard.read(span)

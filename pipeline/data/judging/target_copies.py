@@ -16,7 +16,8 @@ def left_out(table: Table, targets: Sequence[int]) -> tuple[Table, list[str]]:
     for target in targets:
         namesakes = (p for p in table.filled if names[p] == names[target] and p not in targets)
         for position in (p for p in namesakes if not columns[p].stated):
-            if np.array_equal(*table.sample()[:, [position, target]].T, equal_nan=True):
+            sample = table.sample()
+            if np.array_equal(sample[:, position], sample[:, target], equal_nan=True):
                 columns[position] = replace(columns[position], kind="ignored")
                 notes.append(f"Ignored {columns[position].name!r}, a copy of the target.")
     return replace(table, columns=tuple(columns)), notes
