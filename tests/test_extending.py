@@ -89,7 +89,8 @@ def test_a_toy_term_fits_stores_predicts_reports_and_exports(extended, tmp_path)
     assert fit["model/ripple/height"].item() == pytest.approx(3, abs=0.2)
     assert float(fit["rmse"]) == pytest.approx(np.mean((predicted - y)[-500:] ** 2) ** 0.5, 1e-3)
     assert fit["rmse"] < 0.25 * y.std()
-    assert fit["importance"].sel(column="x0") > 10
+    # A shuffle adds twice the variance of the wave, which is 3² / 2.
+    assert float(fit["importance"].sel(column="x0")) == pytest.approx(9, abs=1.5)
     assert "A fit of a ripple and" in (tmp_path / "r.html").read_text("utf-8")
     np.testing.assert_allclose(exported(tmp_path, x), predicted, 1e-6)
 

@@ -14,7 +14,6 @@ import zarr
 
 from pipeline import Data, Fit, InputError, Reading, Replay, StoredModel, Workflow, run_workflow
 from pipeline.reporting import page
-from pipeline.store import digests, zarr_tree
 
 WORKFLOW = """
 from pipeline import Data, Fit, Reading, Replay, Workflow
@@ -117,7 +116,9 @@ def test_each_file_damaged_in_turn_is_refused_or_harmless(uses):
         ("zarr.json", '"kind": "category"', '"kind": "cased"'),
         ("zarr.json", '"rows": 300', '"rows": 301'),
         ("zarr.json", '"activation": "sigmoid"', '"activation": "relu"'),
-        ("fit/zarr.json", '"activation": "sigmoid"', '"activation": "relu"'),
+        ("fit/model/dense/zarr.json", '"activation": "sigmoid"', '"activation": "relu"'),
+        ("fit/model/dense/zarr.json", '"gamma": 1.0', '"gamma": 0.5'),
+        ("fit/model/zarr.json", '"objective": "indicators"', '"objective": "softmax"'),
         ("replay/state/zarr.json", '"table_rows": 300', '"table_rows": 301'),
     ],
 )
@@ -136,13 +137,6 @@ def test_what_a_desktop_or_a_user_adds_is_no_damage(uses):
     assert uses["StoredModel"]() == whole is not None
 
 
-@pytest.mark.parametrize("change", [{"activation": "relu"}, {"gamma": 0.5}, {"link": "softmax"}])
-def test_the_digest_covers_the_formula(made, change):
-    step = zarr_tree.read(made / "m.zarr", "it")["fit"].to_dataset()
-    assert digests.model_is_whole(step)
-    assert not digests.model_is_whole(step.assign_attrs(change))
-
-
 @pytest.mark.parametrize(
     ("file", "word"),
     [("fit/zarr.json", "sigmoid")]
@@ -150,8 +144,7 @@ def test_the_digest_covers_the_formula(made, change):
 )
 def test_an_older_store_is_checked_too(commands, file, word):
     shutil.unpack_archive(Path(__file__).parents[1] / "stored/version-1.zip", "old.zarr")
-    step = zarr_tree.read(Path("old.zarr"), "it")["fit"].to_dataset()
-    assert digests.model_is_whole(step)
+    assert StoredModel("old.zarr").inputs
     path = Path("old.zarr", file)
     path.write_text(path.read_text().replace(word, word.upper()))
     status, _, err = commands("report", "old.zarr", "--out", "r.html")

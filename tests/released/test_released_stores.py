@@ -130,10 +130,8 @@ def test_a_replay_continues_as_it_did(name, expected, commands):
 
 def test_a_saved_online_learner_goes_on_as_it_did(unpacked):
     folder = unpacked("477e804")
-    learner, later = (
-        OnlineRegressor.load(folder / "online.zarr"),
-        pd.read_csv(folder / "numbers-later.csv"),
-    )
+    learner = OnlineRegressor.from_store(folder / "online.zarr")
+    later = pd.read_csv(folder / "numbers-later.csv")
     x, then = later.drop(columns="y"), pd.read_csv(folder / "online-predicted.csv").squeeze()
     learner.learn_many(x[:40], later.y[:40])
     np.testing.assert_allclose(learner.predict_many(x[40:]), then, 0, 1e-3)

@@ -21,6 +21,7 @@ _MODULES = {
     "pipeline.batch.warp": ("Warp",),
     "pipeline.batch.model": ("Model",),
     "pipeline.data.recipe": ("Expected",),
+    "pipeline.data.split": ("Split",),
     "pipeline.results": (),
     "pipeline.results.predictor": ("Predictor",),
 }
