@@ -4,16 +4,20 @@ import gc
 import importlib
 
 from pipeline.hidden import exponential
+from pipeline.hidden.neurons.neuron import Neuron
 from pipeline.numerics import columnwise, warm_up
 from pipeline.settings.kinds import NEURONS, SOLVERS
+from pipeline.terms import learner
+from pipeline.terms.dense.solvers.solver import Solver
 
 gc.disable()
 for module in "pipeline.jobs.plan", "pipeline.cluster.hardware", "pipeline.cluster.runner":
     importlib.import_module(module)
-for entry in SOLVERS.values():
-    importlib.import_module(f"pipeline.fitting.solvers.{entry.module}")
-for kind in NEURONS.values():
-    importlib.import_module(f"pipeline.hidden.neurons.{kind.module}")
+learner.kinds()
+for name in SOLVERS:
+    Solver.named(name)
+for name in NEURONS:
+    Neuron.named(name)
 warm_up.load_scipy()
 exponential.warm_up()
 columnwise.warm_up()

@@ -19,7 +19,7 @@ def classes_of(column: Column, task: str) -> Classes:
     if column.kind in ("ignored", "date"):
         what = "holds dates" if column.kind == "date" else "is ignored"
         raise InputError(f"{name} {what}. To learn something else, {_ANOTHER}.")
-    levels = column.categories() if column.text and column.levels else column.levels
+    levels = column.counts()
     if levels is not None and len(levels) < 2:
         value = repr(next(iter(levels))) if levels else "missing"
         raise InputError(

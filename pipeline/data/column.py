@@ -155,6 +155,10 @@ class Column(Form):
         order = sorted(counts, key=lambda word: (word.casefold(), word))
         return {word: counts[word] for word in order}
 
+    def counts(self) -> Mapping[Any, int] | None:
+        """Count the rows of each of its values, or give None if these are too many."""
+        return self.categories() if self.text and self.levels else self.levels
+
     def names_of(self, codes: HostArray) -> list[str]:
         """Give the names of the categories that have these codes."""
         by_code = {self.code(name): name for name in self.categories()}

@@ -24,6 +24,8 @@ _Counts = tuple[HostArray, HostArray]  # distinct values, and the rows of each
 
 @dataclass(frozen=True)
 class Ids:
+    """This is a column of ids that carries the target."""
+
     position: int  # of their column
     known: HostArray  # those in the training rows that may be stored, as the table holds them
 

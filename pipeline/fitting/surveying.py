@@ -19,6 +19,8 @@ _MOST_LEFT_OUT = 2**12  # if they are left out one at a time, which costs no lea
 
 @dataclass(frozen=True)
 class _Gathered:
+    """This is what the survey's pass finds in a run of blocks. Those of two runs add up."""
+
     survey: Survey
     judges: list[HostArray]  # the held-back rows that judge, of weight above 0
     learned: int  # the rows of weight above 0 that are not held back

@@ -70,7 +70,7 @@ def scratch(root: Place) -> Iterator[Place]:
 def note(
     root: Place, key: object, name: str, address: str, rows: int, parts: Iterable[str]
 ) -> None:
-    """SourceRecord the parts that a source uses now, which disowns its older contents."""
+    """Record the parts that a source uses now, which disowns its older contents."""
     own, now = f"{_SOURCES}/{cached.named(key)}", datetime.now(UTC).isoformat(timespec="seconds")
     record = SourceRecord(name, address, rows, now, [own, *dict.fromkeys(parts)])
     with suppress(InputError):
