@@ -117,7 +117,7 @@ def test_each_file_damaged_in_turn_is_refused_or_harmless(uses):
         ("zarr.json", '"rows": 300', '"rows": 301'),
         ("zarr.json", '"activation": "sigmoid"', '"activation": "relu"'),
         ("fit/model/dense/zarr.json", '"activation": "sigmoid"', '"activation": "relu"'),
-        ("fit/model/dense/zarr.json", '"gamma": 1.0', '"gamma": 0.5'),
+        ("fit/model/dense/zarr.json", '"gamma": 0.0', '"gamma": 0.5'),
         ("fit/model/zarr.json", '"objective": "indicators"', '"objective": "softmax"'),
         ("replay/state/zarr.json", '"table_rows": 300', '"table_rows": 301'),
     ],

@@ -33,13 +33,15 @@ def cases(names):
 def parameters(function):
     """List each parameter's name, whether it may be given by position, and its default."""
     return [
-        [p.name, p.kind is not p.KEYWORD_ONLY, "required" if p.default is p.empty else shown(p)]
+        [p.name, p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD), shown(p)]
         for p in inspect.signature(function).parameters.values()
     ]
 
 
 def shown(parameter):
     """Show a default. Reading() may gain fields, so it is shown without them."""
+    if parameter.default is parameter.empty:
+        return "{}" if parameter.kind is parameter.VAR_KEYWORD else "required"
     return "Reading()" if parameter.default == pipeline.Reading() else repr(parameter.default)
 
 
