@@ -1,13 +1,13 @@
 """These failures are shown as a message, which names the cause and the next step."""
 
-from pipeline.system.redaction import printable, shown
+from pipeline.system.redaction import safe
 
 
 class _Message(Exception):
     """This error hides secrets and control characters, since it quotes users' names and values."""
 
     def __str__(self) -> str:
-        return printable(shown(super().__str__()))
+        return safe(super().__str__())
 
 
 class InputError(_Message, ValueError):

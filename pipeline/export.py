@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from pipeline.cli import command
+from pipeline.cli import command, flags
 from pipeline.errors import InputError
 from pipeline.system import console
 
@@ -12,9 +12,8 @@ from pipeline.system import console
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = command.parser("export", "Write a model and its preprocessing as one ONNX file.")
     add = parser.add_argument
-    add("store", metavar="STORE", help="a run's --out")
+    flags.add_model(add)
     add("--out", required=True, metavar="FILE.onnx")
-    add("--step", metavar="NAME", help="whose model to use (default: the first that has one)")
     add("--last-layer", action="store_true", help="of a replay, export only the best last layer")
     add("--overwrite", action="store_true", help="replace a file that is not an exported model")
     return command.status(_export, parser.parse_args(arguments))

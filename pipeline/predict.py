@@ -40,10 +40,9 @@ def _predict(options: argparse.Namespace) -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = command.parser("predict", "Predict new rows with a stored model, in their order.")
     add = parser.add_argument
-    add("store", metavar="STORE", help="a run's --out")
+    flags.add_model(add)
     add("--data", required=True, metavar="NAME|PATH", help="a file, folder, glob, URL or name")
     add("--out", required=True, metavar="FILE", help=".csv, .parquet or .zarr")
-    add("--step", metavar="NAME", help="whose model to use (default: the first that has one)")
     add("--keep", action="extend", nargs="+", default=[], metavar="COLUMN", help="to carry along")
     add("--interval", type=float, metavar="LEVEL", help="add lower and upper, as for 0.9")
     add("--overwrite", action="store_true", help="replace the file at --out")

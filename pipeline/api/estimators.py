@@ -1,6 +1,5 @@
 """scikit-learn estimators over the workflows' solvers. docs/reference/python.md explains them."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -28,7 +27,7 @@ from pipeline.settings import Fit
 from pipeline.settings.kinds import SOLVERS
 from pipeline.store import schema
 from pipeline.system.in_process import InProcess
-from pipeline.system.redaction import printable
+from pipeline.system.redaction import warn
 
 
 class _Elm(inputs.TableEstimator):
@@ -239,8 +238,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
 
 def _warn(*notes: str) -> None:
     """Warn of each note at the line that called `fit` or `partial_fit`."""
-    for note in notes:
-        warnings.warn(printable(note), stacklevel=4)
+    warn(*notes, stacklevel=4)
 
 
 def _check_weighing(task: EstimatorTask, rows: HostArray) -> None:

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -20,7 +19,7 @@ from pipeline.replaying import live, live_store
 from pipeline.replaying.live import LiveReplay
 from pipeline.settings import Replay
 from pipeline.system import storage
-from pipeline.system.redaction import printable
+from pipeline.system.redaction import warn
 
 _Path = str | PathLike[str]
 _OF_RUNS = {"start_from", "partition_rows", "predictions", "overlap"}
@@ -149,7 +148,7 @@ class _OnlineLearner:
         answers, new = self._live.answers(given)
         if new and not isinstance(given, dict):  # row by row, each category is new once
             note = f"New to the learner, and predicted as the average category: {words.listed(new)}"
-            warnings.warn(printable(note), stacklevel=3)
+            warn(note, stacklevel=3)
         return answers
 
     def _predictions(self, answers: HostArray) -> list[Any]:

@@ -18,7 +18,7 @@ from typing import NoReturn
 from pipeline.cluster import forks, signals
 from pipeline.errors import InputError, JobError
 from pipeline.system import console
-from pipeline.system.redaction import printable, shown
+from pipeline.system.redaction import safe
 
 CLUSTER_FLAGS = ("scheduler", "workers", "memory_limit", "dashboard", "wait")
 # Only a cluster has a performance report, or saves its progress within a pass.
@@ -29,7 +29,7 @@ class _Parser(argparse.ArgumentParser):
     """This parser keeps credentials and control characters out of its error messages."""
 
     def error(self, message: str) -> NoReturn:
-        super().error(printable(shown(message)))
+        super().error(safe(message))
 
 
 def parser(name: str, description: str) -> argparse.ArgumentParser:

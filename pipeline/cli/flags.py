@@ -25,6 +25,11 @@ def add_cache(add: Callable[..., Any]) -> None:
     )
 
 
+def add_model(add: Callable[..., Any]) -> None:
+    add("store", metavar="STORE", help="a run's --out")
+    add("--step", metavar="NAME", help="whose model to use (default: the first that has one)")
+
+
 def add_data_and_cluster(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
     add(

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.data import earlier_rows, features
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
-from pipeline.data.column import MAX_CATEGORIES, Column
+from pipeline.data.column import MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Features
 from pipeline.data.judging import target_guesses
 from pipeline.data.splitting.lottery import GroupLottery
@@ -176,13 +176,7 @@ class Problem:
     def weights(self, block: Array) -> Array:
         if self.weight is None:
             return namespace(block).ones(len(block))
-        weights = block[:, self.weight].copy()
-        if (weights < 0).any():
-            raise InputError(
-                f"The weight column {self.table.columns[self.weight].name!r} holds "
-                f"{float(weights.min()):g}. Make every weight 0 or more."
-            )
-        return weights
+        return weights_in(block, self.table.columns, self.weight)
 
     def labels(self, block: Array) -> Array:
         """Give each row's position in `classes`, or its target value, or NaN if it has none."""
@@ -194,6 +188,17 @@ class Problem:
         order, missing = codes.argsort(), xp.isnan(values)
         places = xp.searchsorted(xp.asarray(codes[order]), xp.where(missing, codes.min(), values))
         return xp.where(missing, values, xp.asarray(order)[places])
+
+
+def weights_in(block: Array, columns: Sequence[Form], position: int) -> Array:
+    """Copy a block's column of weights, and refuse a negative one."""
+    weights = block[:, position].copy()
+    if len(negative := weights[weights < 0]):
+        raise InputError(
+            f"The weight column {columns[position].name!r} holds {float(negative.min()):g}. "
+            "Make every weight 0 or more."
+        )
+    return weights
 
 
 def noise_columns(count: int) -> list[Column]:

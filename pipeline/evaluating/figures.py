@@ -1,6 +1,5 @@
 """Turn a stored model's scores on new rows into the figures and arrays that a run would store."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from pipeline.model import residuals
 from pipeline.numerics.arrays import HostArray
 from pipeline.scoring import metrics, two_classes
 from pipeline.scoring.metrics import Evaluation, Task
-from pipeline.scoring.scores import Score, ValueScore
+from pipeline.scoring.scores import Score, ValueScore, defined
 from pipeline.scoring.two_classes import Margins
 
 _STANDARDISED = ("standardised_rmse", "standardised_mse")
@@ -56,8 +55,8 @@ def training(model: xr.Dataset, statistic: str) -> HostArray | None:
 
 
 def plain(figures: Mapping[str, float]) -> dict[str, Any]:
-    """Replace each value that JSON cannot hold, such as NaN, with None."""
-    return {name: value if math.isfinite(value) else None for name, value in figures.items()}
+    """Give the figures as JSON can hold them."""
+    return {name: defined(value) for name, value in figures.items()}
 
 
 def arrays(model: xr.Dataset, score: Score, margins: Margins | None) -> xr.Dataset:
@@ -67,5 +66,5 @@ def arrays(model: xr.Dataset, score: Score, margins: Margins | None) -> xr.Datas
     made = xr.Dataset(coords={"output": outputs}, attrs=named)
     if margins is None:
         return made.assign(residuals.arrays(main.sample))
-    made["confusion"] = xr.DataArray(main.confusion, {"true": outputs, "predicted": outputs})
+    made["confusion"] = two_classes.confusion(main.confusion, outputs)
     return made.assign(dict(two_classes.arrays(main, margins)))

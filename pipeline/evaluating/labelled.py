@@ -1,6 +1,6 @@
 """Bind a stored model to new rows that have its target, and read their labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from pipeline.data.column import Column, Form
 from pipeline.data.parsing import integers
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.parsing.matching import Expected, names_in
+from pipeline.data.problem import weights_in
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.evaluating.new_rows import NewRows
@@ -134,24 +135,9 @@ class LabelledRows:
         y = (rows if self.codes is None else exact)[:, self.wanted.targets]
         if self.codes is not None:
             y = np.where(np.isnan(y), y, y == self.codes)
-        weights = None if self.wanted.weight is None else rows[:, self.wanted.weight]
-        if weights is not None and (weights < 0).any():
-            name = self.wanted.expected.forms[self.wanted.weight or 0].name
-            raise InputError(
-                f"The weight column {name!r} holds {np.nanmin(weights):g}. "
-                "Make every weight 0 or more."
-            )
+        forms, weight = self.wanted.expected.forms, self.wanted.weight
+        weights = None if weight is None else weights_in(rows, forms, weight)
         return ScoredRows(scores, y, weights), exact
-
-
-def code_of(column: Column, value: Any) -> float:
-    """Give the number by which a table holds one of a column's values."""
-    return column.code(value) if column.text else integers.code(value)
-
-
-def values_of(column: Column) -> Mapping[Any, int] | None:
-    """Count the rows of each of a column's values, or give None if these are too many."""
-    return column.categories() if column.text and column.levels else column.levels
 
 
 def _target_names(record: ModelRecord) -> Sequence[str]:
@@ -161,9 +147,9 @@ def _target_names(record: ModelRecord) -> Sequence[str]:
 
 def _classes(target: Column, labels: Sequence[Any]) -> tuple[HostArray, HostArray]:
     """Give the code of each of the model's classes, and about its share of the new rows."""
-    counts = dict.fromkeys((code_of(target, label) for label in labels), 0)
+    counts = dict.fromkeys(map(target.held_as, labels), 0)
     known = f"The model's classes are {words.listed(labels, 20)}."
-    if (found := values_of(target)) is None:
+    if (found := target.counts()) is None:
         raise InputError(f"The target {target.name!r} has too many values for classes. {known}")
     for value, count in found.items():
         if not (target.text or target.long) and abs(value) >= integers.EXACT:
@@ -171,7 +157,7 @@ def _classes(target: Column, labels: Sequence[Any]) -> tuple[HostArray, HostArra
                 f"The classes in {target.name!r} have too many digits to be told apart here. "
                 "Save the rows, and use pipeline.evaluate."
             )
-        if (code := code_of(target, value)) not in counts:
+        if (code := target.held_as(value)) not in counts:
             word = value if target.text else str(value).removesuffix(".0")
             raise InputError(
                 f"The target {target.name!r} has the unknown class {word!r}, in {count:,} of its "

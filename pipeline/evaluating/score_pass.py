@@ -1,15 +1,15 @@
 """The pass that scores models on labelled rows: on all, and on each part of them."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipeline.data.table import cut
 from pipeline.evaluating import paired
 from pipeline.evaluating.labelled import LabelledRows, ScoredRows
 from pipeline.evaluating.slices import Slices
-from pipeline.numerics.arrays import Array, HostArray
+from pipeline.numerics.arrays import Array, HostArray, add_each
 from pipeline.objectives.objective import Objective
 from pipeline.scoring.judging import judged
 from pipeline.scoring.scores import Score, ValueScore, mean_ratio
@@ -57,10 +57,9 @@ class ScorePass:
         share = max(_SHORT_BLOCK, -(-table.rows // _BLOCKS))
         size = max(1, min(table.chunk_rows, share, _BLOCK_CELLS // cells))
         size = 2 ** size.bit_length() // 2  # so that no block straddles two chunks of the cache
-        blocks = (range(table.rows)[start : start + size] for start in range(0, table.rows, size))
         bare = replace(self, models=[replace(m, rows=m.rows.bare()) for m in self.models])
-        sizes = {block: len(block) for block in blocks}
-        return list(passes.reduce("score", sizes, ScorePass.scored, _merged, bare).result())
+        sizes = {block: len(block) for block in cut(range(table.rows), size)}
+        return list(passes.reduce("score", sizes, ScorePass.scored, add_each, bare).result())
 
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
         return iter(blocks)
@@ -136,7 +135,3 @@ def _score(
     }
     main = main if every else replace(main, sample=main.sample[:, :0])
     return replace(score, main=main, ratios={**score.ratios, **errors})
-
-
-def _merged(first: Sequence[PartScores], second: Sequence[PartScores]) -> list[PartScores]:
-    return list(map(operator.add, first, second))

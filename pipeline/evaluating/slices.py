@@ -7,7 +7,6 @@ import numpy as np
 
 from pipeline.data.column import MAX_CLASSES, Column
 from pipeline.errors import InputError
-from pipeline.evaluating.labelled import code_of, values_of
 from pipeline.numerics.arrays import HostArray
 
 _MOST_CELLS = 2**22  # in the confusion matrices of all the slices together
@@ -24,7 +23,7 @@ class Slices:
 
     @classmethod
     def of(cls, column: Column, position: int, classes: int) -> "Slices":
-        found, most = values_of(column), min(MAX_CLASSES, _MOST_CELLS // max(1, classes) ** 2)
+        found, most = column.counts(), min(MAX_CLASSES, _MOST_CELLS // max(1, classes) ** 2)
         if column.kind == "ignored":
             raise InputError(f"{column.name!r} does not hold plain values. Choose another --by.")
         if found is None or len(found) > most:
@@ -33,7 +32,7 @@ class Slices:
                 "Add a coarser column, such as a band or a month."
             )
         values = list(found) if column.text else sorted(found)
-        codes = np.array([*(code_of(column, value) for value in values), np.nan])
+        codes = np.array([*map(column.held_as, values), np.nan])
         return cls(column.name, position, [*_plain(column, values), None], codes)
 
     def places(self, rows: HostArray) -> HostArray:

@@ -53,7 +53,7 @@ class ModelVerdict:
 
     @property
     def positive(self) -> Any:
-        return self.arrays["output"].values.tolist()[two_classes.positive_of(self.arrays)]
+        return two_classes.positive_label(self.arrays)
 
     def summary(self, slices: Slices | None) -> dict[str, Any]:
         """Give the model's entry in --json."""

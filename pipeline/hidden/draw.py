@@ -12,7 +12,8 @@ from pipeline.hidden.neurons.neuron import Drives, Neuron
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.pooling import stand_ins
 from pipeline.numerics.seeds import generator
-from pipeline.settings import Fit, Replay, Step, neuron_of
+from pipeline.settings import Fit, Replay, Step
+from pipeline.settings.kinds import NEURONS
 
 # Over this much of its drive, a sigmoid goes from 0.1 to 0.9.
 _RISE = 2 * np.log(9)
@@ -46,7 +47,7 @@ def piloted_layer(step: Fit, pilot: Array) -> Layer:
     if isinstance(step.plasticity, float):
         return layers_with_means(step, pilot, [step.plasticity])[0]
     layer = blind_layer(step, pilot.shape[1])
-    if step.plasticity == "off" or not neuron_of(step.activation).plastic:
+    if step.plasticity == "off" or not NEURONS[step.activation].plastic:
         return layer
     means = rng.uniform(*plasticity.MEAN_RANGE, step.neurons)
     slope, bias = plasticity.adapt(pilot, xp.asarray(layer.weights), xp.asarray(means))

@@ -11,7 +11,7 @@ from pipeline.cluster.step_runner import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data.cache import inventory
 from pipeline.data.parsing import formats
-from pipeline.data.parsing.formats.reader import Header, explained
+from pipeline.data.parsing.formats.reader import Header, attempted
 from pipeline.data.parsing.matching import names_in
 from pipeline.data.sources import fingerprints, synthetic
 from pipeline.data.sources.source import Origin
@@ -22,7 +22,7 @@ from pipeline.evaluating.verdict import Verdict
 from pipeline.jobs.stored_step import StoredStep, ingested
 from pipeline.model.predictor import Predictor
 from pipeline.scoring import metrics
-from pipeline.system import console, retries
+from pipeline.system import console
 from pipeline.system.storage import Place
 
 # What a requirement may name beside a model's metrics.
@@ -99,13 +99,12 @@ def _header(origin: Origin, predictor: Predictor) -> Header:
         return Header(tuple(column.name for column in synthetic.columns(origin.name)))
     file, known = origin.files[0], [form.name for form in predictor.expected.forms]
 
-    @explained(file)
     def read() -> Header:
         header = formats.opened(file, origin.reading, known).header
         names_in(header, predictor.expected)
         return header
 
-    return retries.retried(file.name, read)
+    return attempted(file, read)
 
 
 def _seen_before(

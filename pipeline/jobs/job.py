@@ -1,11 +1,9 @@
 """Bind a requested workflow to its ingested data, and plan and run each of its steps."""
 
-import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import xarray as xr
@@ -27,10 +25,11 @@ from pipeline.settings import Fit, Sweep
 from pipeline.store import model_groups
 from pipeline.sweeping.sweep_result import SweepResult, quotations
 from pipeline.system import console, storage
+from pipeline.system.files import versions
 from pipeline.system.storage import Place
 from pipeline.terms.dense import footprint
 
-_LIBRARIES = ("random-feature-pipeline", "dask", "distributed", "numba", "numpy", "xarray", "zarr")
+_LIBRARIES = ("dask", "distributed", "numba", "numpy", "xarray", "zarr")
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,7 @@ class Job:
             "columns": remarks.described(self.problem),
             "notes": self._doubts,
             "seeds": {name: sorted({cell.seed for cell in cells(step)}) for name, step in steps},
-            "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+            "versions": versions(*_LIBRARIES),
             "hardware": self.workers.machines,
         }
 

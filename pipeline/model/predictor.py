@@ -1,6 +1,5 @@
 """A stored model, with what is needed to read new rows for it and to label its answers."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,7 +21,7 @@ from pipeline.model.model import Model
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.settings import Reading
 from pipeline.store.models import ModelRecord
-from pipeline.system.redaction import printable
+from pipeline.system.redaction import warn
 
 
 @dataclass(frozen=True)
@@ -78,8 +77,7 @@ class Predictor:
         if (block := self.few_rows.read(given)) is not None:
             return block
         table = frames.table(given, Reading(missing=self.missing), self.expected)
-        for note in self.unseen(table):
-            warnings.warn(printable(note), stacklevel=stacklevel + 1)
+        warn(*self.unseen(table), stacklevel=stacklevel + 1)
         return np.asarray(table.held)
 
     def unseen(self, table: Table) -> list[str]:

@@ -24,8 +24,8 @@ class Logistic(ClassObjective):
 
     def slopes(self, y: Array, scores: Array, weight: Array) -> Slopes:
         xp = namespace(scores)
-        chance, weight = 1 / (1 + xp.exp(-xp.clip(scores, -SURE, SURE))), weight[:, None]
-        return Slopes((y[:, 1:] - chance) * weight, chance * (1 - chance) * weight)
+        chance = 1 / (1 + xp.exp(-xp.clip(scores, -SURE, SURE)))
+        return Slopes.of_log_loss(y[:, 1:], chance, weight)
 
     def logits(self, scores: Array) -> Array:
         return namespace(scores).concatenate([0 * scores, scores], axis=1)

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.numerics.moments import Moments
-from pipeline.settings.kinds import OBJECTIVES
+from pipeline.settings.kinds import OBJECTIVES, listed
 
 if TYPE_CHECKING:  # onnx is an extra
     from pipeline.numerics.onnx_graph import Graph, Tensor
@@ -30,6 +29,11 @@ class Slopes(NamedTuple):
 
     descent: Array  # minus the gradient
     curvature: Array  # the diagonal of the Hessian
+
+    @classmethod
+    def of_log_loss(cls, y: Array, chance: Array, weight: Array) -> "Slopes":
+        """Give those of a log loss whose scores are the logits of `chance`."""
+        return cls((y - chance) * weight[:, None], chance * (1 - chance) * weight[:, None])
 
 
 @dataclass(frozen=True)
@@ -148,8 +152,7 @@ class ClassObjective(Objective):
 
 def named(name: str) -> type[Objective]:
     """Load an objective that `settings/kinds.py` lists. The name may come from a store."""
-    if name not in OBJECTIVES:
-        raise InputError(f"This release has no {name} objective. Use the one that made the model.")
+    listed(OBJECTIVES, name, "objective")
     kind: type[Objective] = importlib.import_module(f"{__package__}.{name}").OBJECTIVE
     return kind
 

@@ -24,7 +24,7 @@ class OneAgainstRest(ClassObjective):
 
     def slopes(self, y: Array, scores: Array, weight: Array) -> Slopes:
         chance = namespace(y).exp(self.logits(scores.clip(-SURE, SURE)))
-        return Slopes((y - chance) * weight[:, None], chance * (1 - chance) * weight[:, None])
+        return Slopes.of_log_loss(y, chance, weight)
 
     def logits(self, scores: Array) -> Array:
         xp = namespace(scores)

@@ -18,8 +18,7 @@ class Softmax(ClassObjective):
         return -namespace(y).log(namespace(y).einsum("ij,ij->i", y, _chances(scores)))
 
     def slopes(self, y: Array, scores: Array, weight: Array) -> Slopes:
-        chance = _chances(scores)
-        return Slopes((y - chance) * weight[:, None], chance * (1 - chance) * weight[:, None])
+        return Slopes.of_log_loss(y, _chances(scores), weight)
 
     def logits(self, scores: Array) -> Array:
         return scores

@@ -1,7 +1,6 @@
 """Read the dictionaries, tables and labels that a program gives an online learner."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,7 +21,7 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading
-from pipeline.system.redaction import printable
+from pipeline.system.redaction import warn
 
 Row = Mapping[Any, Any]
 
@@ -71,7 +70,7 @@ class RowReader:
         lacking = [self._read[place] for place, at in pairs if at is None]
         if lacking and (others := self.others(row)):
             note = f"The row lacks {words.listed(lacking)}, and has {words.listed(list(others))}."
-            warnings.warn(printable(f"{note} What it lacks is taken for a gap."), stacklevel=2)
+            warn(f"{note} What it lacks is taken for a gap.", stacklevel=2)
         return {place: None if at is None else values[at] for place, at in pairs}
 
     @cached_property

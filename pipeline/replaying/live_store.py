@@ -3,7 +3,6 @@
 import platform
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
 import xarray as xr
@@ -22,10 +21,10 @@ from pipeline.settings import Data, Reading, Replay, Workflow, described
 from pipeline.store import coarse_profiles, leaves, model_groups, schema, zarr_tree
 from pipeline.store.progress import Progress
 from pipeline.system import storage
+from pipeline.system.files import versions
 from pipeline.system.storage import Place
 
 STEP = "replay"
-_PACKAGES = ("random-feature-pipeline", "numba", "numpy", "xarray", "zarr")
 
 
 def opened(path: Place, name: str) -> LiveReplay:
@@ -103,6 +102,6 @@ def _root(live: LiveReplay, problem: Problem, state: xr.Dataset) -> dict[str, An
         "settings": described(Workflow(data, {STEP: step})),
         "seeds": {STEP: [step.seed]},
         "depends_on": {},
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in _PACKAGES},
+        "versions": versions("numba", "numpy", "xarray", "zarr"),
         "hardware": [{"machine": platform.machine()}],
     }

@@ -12,7 +12,7 @@ from matplotlib.dates import ConciseDateFormatter
 from numpy.typing import ArrayLike
 
 from pipeline.scoring.metrics import positive_share
-from pipeline.scoring.two_classes import positive_last, positive_of
+from pipeline.scoring.two_classes import positive_label, positive_last
 
 MOST_BARS = 20
 _MOST_CLASSES = 30
@@ -33,7 +33,7 @@ class Chart:
 def of_step(step: xr.Dataset) -> Iterator[Chart]:
     """Yield each chart for which the step has stored the data, in the report's order."""
     if "roc" in step:
-        positive = step["output"].values.tolist()[positive_of(step)]
+        positive = positive_label(step)
         yield Chart("ROC", f"For the class {positive}. The dashes are chance.", partial(_roc, step))
         yield Chart("Precision and recall", "The dashes are chance.", partial(_precision, step))
     if "sample_target" in step:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from pipeline.reporting.text_table import TextTable, cell
 from pipeline.scoring import metrics, two_classes
+from pipeline.scoring.scores import defined
 from pipeline.sweeping.sweep_result import mean_and_error
 from pipeline.system import console
 
@@ -18,12 +19,11 @@ _LISTED = ("lead_share", "quoted_accuracy")
 
 def figures(step: xr.Dataset) -> dict[str, Any]:
     """Collect a step's single numbers and, for a sweep, the means at each point of its grid."""
-    single: dict[str, Any] = {n: _number(a.item()) for n, a in _sorted(step) if a.ndim == 0}
+    single: dict[str, Any] = {n: defined(a.item()) for n, a in _sorted(step) if a.ndim == 0}
     single |= {name: step[name].to_series().to_dict() for name in _LISTED if name in step}
     single |= {"folds": step.sizes["fold"]} if "fold" in step.sizes else {}
     if points := two_classes.working_points(step):
-        single |= {"positive": step["output"].values.tolist()[two_classes.positive_of(step)]}
-        single |= points
+        single |= {"positive": two_classes.positive_label(step), **points}
     return single | {"points": _points(step)} if step.attrs["method"] == "sweep" else single
 
 
@@ -38,18 +38,13 @@ def _points(sweep: xr.Dataset) -> list[dict[str, Any]]:
         if values.dims == (*axes, "repetition"):
             for key, array in zip(("mean", "standard_error"), mean_and_error(values), strict=True):
                 for point, value in zip(points, array.values.ravel().tolist(), strict=True):
-                    point[key][name] = _number(value)
+                    point[key][name] = defined(value)
     return points
 
 
 def _sorted(step: xr.Dataset) -> list[tuple[str, xr.DataArray]]:
     """List a step's variables by name, since a store gives them back in any order."""
     return [(name, step[name]) for name in sorted(map(str, step))]
-
-
-def _number(value: float) -> float | None:
-    """Replace a value that JSON cannot hold, such as NaN, with None."""
-    return value if math.isfinite(value) else None
 
 
 def print_json(summary: Mapping[str, Any]) -> None:

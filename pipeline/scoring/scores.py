@@ -206,6 +206,11 @@ class Score:
         return Score(self.main + other.main, ratios, self.has_weights)
 
 
+def defined(figure: float) -> float | None:
+    """Replace a figure that JSON cannot hold, such as NaN, with None."""
+    return figure if math.isfinite(figure) else None
+
+
 def weighted_sum(values: Array, weights: Array | None) -> Array:
     """Sum along the rows, each times its weight if there are any."""
     return values.sum(axis=0) if weights is None else weights @ values

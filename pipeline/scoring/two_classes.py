@@ -15,7 +15,7 @@ import xarray as xr
 
 from pipeline.numerics.arrays import Array, HostArray
 from pipeline.objectives.objective import ClassObjective
-from pipeline.scoring.scores import ClassScore, Ranking
+from pipeline.scoring.scores import ClassScore, Ranking, defined
 
 FALSE_POSITIVE_RATES = (0.001, 0.01, 0.1)
 POINT_FIGURES = ("threshold", "efficiency", "precision", "false_rows")
@@ -52,6 +52,10 @@ def positive_of(step: xr.Dataset) -> int:
     return int(labels.index(step.attrs["positive"])) if "positive" in step.attrs else 1
 
 
+def positive_label(step: xr.Dataset) -> Any:
+    return step["output"].values.tolist()[positive_of(step)]
+
+
 def confusion(counts: HostArray, classes: HostArray) -> xr.DataArray:
     """Label a confusion matrix of any number of classes for the store."""
     return xr.DataArray(counts, {"true": classes, "predicted": classes})
@@ -81,14 +85,13 @@ def arrays(score: ClassScore, margins: Margins) -> Iterator[tuple[str, xr.DataAr
 
 def working_points(step: xr.Dataset) -> dict[str, list[dict[str, Any]]]:
     """List the working points among those arrays, as --json gives them. None is undefined."""
+
+    def point(prefix: str, place: int) -> dict[str, float | None]:
+        return {n: defined(step[f"{prefix}working_{n}"][place].item()) for n in POINT_FIGURES}
+
     return {
         f"{prefix}working_points": [
-            {"false_positive_rate": rate}
-            | {
-                name: None if math.isnan(value) else value
-                for name in POINT_FIGURES
-                for value in [step[f"{prefix}working_{name}"].values[place].item()]
-            }
+            {"false_positive_rate": rate} | point(prefix, place)
             for place, rate in enumerate(step["working_point"].values.tolist())
         ]
         for prefix in ("", "weighted_")

@@ -4,7 +4,6 @@ docs/reference/settings.md explains every setting. Invalid ones fail here, befor
 """
 
 from pipeline.settings.defaults import is_given
-from pipeline.settings.kinds import neuron_of
 from pipeline.settings.reading import Reading
 from pipeline.settings.replay import Replay
 from pipeline.settings.steps import Fit, Step
@@ -23,5 +22,4 @@ __all__ = [
     "Workflow",
     "described",
     "is_given",
-    "neuron_of",
 ]

@@ -4,9 +4,13 @@ A line names the module that holds the record, and says which settings go with i
 import Numba and SciPy, so they are loaded only once work starts: settings are checked without them.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from pipeline.errors import InputError
+
+_Entry = TypeVar("_Entry")
 
 # Each is the module of that name in pipeline.objectives. True: a regression's `loss` may name it.
 OBJECTIVES = {
@@ -78,8 +82,8 @@ NEURONS = {
 }
 
 
-def neuron_of(name: str) -> NeuronEntry:
-    """Look up a kind of neuron, whose name may come from a store."""
-    if name not in NEURONS:
-        raise InputError(f"This release has no {name} neurons. Use the one that made the model.")
-    return NEURONS[name]
+def listed(table: Mapping[str, _Entry], name: str, what: str) -> _Entry:
+    """Look up a kind in one of these tables. Its name may come from a store."""
+    if name not in table:
+        raise InputError(f"This release has no {name} {what}. Use the one that made the model.")
+    return table[name]

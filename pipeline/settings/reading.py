@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pipeline.settings.checks import columns, one_of, refusal, whole
+from pipeline.settings.defaults import DefaultText, is_given
 
 FORMATS = ("csv", "arff", "parquet", "libsvm", "npy", "zarr", "feather", "jsonl", "excel", "root")
 # The settings that list columns, and the kind that each gives them.
@@ -26,7 +27,7 @@ class Reading:
     """
 
     format: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = DefaultText("utf-8-sig")
     skip_lines: int | None = None
     header: bool | None = None
     delimiter: str | None = None
@@ -67,7 +68,7 @@ class Reading:
 
     def over(self, usual: "Reading") -> "Reading":
         """Return these settings, with those of `usual` wherever these are left out."""
-        given = {k: value for k, value in vars(self).items() if value != getattr(Reading, k)}
+        given = {k: value for k, value in vars(self).items() if is_given(value) and value != ()}
         return replace(usual, **given)
 
     def _check_text(self) -> None:

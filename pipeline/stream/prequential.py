@@ -144,7 +144,7 @@ class ScoreTally:
 
     def curves(self) -> tuple[HostArray, dict[str, HostArray]]:
         """Give the rows seen at each point, of which the last is the end, and the figures there."""
-        rows = np.append(np.arange(self.stride, self.rows, self.stride), self.rows)
+        rows = self._rows_seen()
         points = np.concatenate([self.points[: len(rows) - 1], self.sums[None]])
         curves: dict[str, HostArray] = {}
         for index, span in enumerate(_SPANS):
@@ -153,8 +153,10 @@ class ScoreTally:
 
     def dated_rows(self) -> HostArray:
         """List the rows whose times the curves and the drifts may need, in rising order."""
-        points = np.append(np.arange(self.stride, self.rows, self.stride), self.rows) - 1
-        return np.union1d(points, self.drifts.possible_starts().astype(np.int64))
+        return np.union1d(self._rows_seen() - 1, self.drifts.possible_starts().astype(np.int64))
+
+    def _rows_seen(self) -> HostArray:
+        return np.append(np.arange(self.stride, self.rows, self.stride), self.rows)
 
     def _labels_alone_loss(self) -> float:
         """Give the errors, or the squared error, of the best predictor that sees no input."""

@@ -12,7 +12,7 @@ from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from pipeline.system.redaction import printable, shown
+from pipeline.system.redaction import safe
 
 # Column and file names are users' text, so nothing in them may be read as markup.
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -35,7 +35,7 @@ def size(count: float) -> str:
 def say(message: str) -> None:
     """Print one line on standard error. In a log, it starts with the time."""
     stamp = datetime.now().astimezone().isoformat(timespec="seconds")
-    _console.print(_safe(message if _console.is_terminal else f"{stamp} {message}"))
+    _console.print(safe(message if _console.is_terminal else f"{stamp} {message}"))
 
 
 def say_lines(text: str) -> None:
@@ -48,11 +48,11 @@ def table(
     headers: Sequence[str], rows: Iterable[Sequence[str]], justify: JustifyMethod = "left"
 ) -> Table:
     """Lay out texts for `show`. `justify` is for the columns after the first."""
-    made = Table(_safe(headers[0]), box=box.SIMPLE_HEAD, pad_edge=False)
+    made = Table(safe(headers[0]), box=box.SIMPLE_HEAD, pad_edge=False)
     for header in headers[1:]:
-        made.add_column(_safe(header), justify=justify)
+        made.add_column(safe(header), justify=justify)
     for row in rows:
-        made.add_row(*map(_safe, row))
+        made.add_row(*map(safe, row))
     return made
 
 
@@ -62,7 +62,7 @@ def show(*items: str | Table) -> None:
     out = Console(markup=False, highlight=False, emoji=False, width=width)
     for item in items:
         is_text = isinstance(item, str)
-        out.print(_safe(str(item)) if is_text else item, soft_wrap=is_text)
+        out.print(safe(str(item)) if is_text else item, soft_wrap=is_text)
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def progress(
         redirect_stdout=False,
         disable=not _console.is_terminal,
     )
-    task = bar.add_task(_safe(label), total=total, completed=saved)
+    task = bar.add_task(safe(label), total=total, completed=saved)
     started = logged = time.monotonic()
     done, shares = 0, 0.0
 
@@ -108,10 +108,6 @@ def progress(
     done, seconds = total - saved if total else done, time.monotonic() - started
     if done or not saved:
         say(f"{label}: {done:,} {unit} in {seconds:.1f} s, {_rate(done, seconds, unit)}")
-
-
-def _safe(text: str) -> str:
-    return printable(shown(text))
 
 
 def _rate(done: int, seconds: float, unit: str) -> str:

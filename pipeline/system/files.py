@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -30,3 +31,9 @@ def digest(subpackage: str = "") -> str:
             if name.endswith((".py", ".cu")):
                 code.update(Path(folder, name).read_text("utf-8").encode())
     return code.hexdigest()[:12]
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    """Give the versions of Python, of this package and of these libraries, for a store."""
+    names = "random-feature-pipeline", *libraries
+    return {"python": platform.python_version()} | {name: version(name) for name in names}

@@ -1,6 +1,7 @@
 """Keep credentials out of logs and stores, and control characters off the terminal."""
 
 import re
+import warnings
 
 # A password may hold a slash, as AWS keys do. A port followed by a path is no password.
 _USER = re.compile(r"://(?:[^/\s:]*:(?!\d+/|:\w+://)\S*|[^/\s]*)@")
@@ -24,3 +25,14 @@ def printable(text: str) -> str:
 def shown(text: str) -> str:
     """Remove the user, password, query and fragment from every URL in a text."""
     return _USER.sub("://", _QUERY.sub(r"\1", text))
+
+
+def safe(text: str) -> str:
+    """Make a text that quotes users' names and values fit to be shown."""
+    return printable(shown(text))
+
+
+def warn(*notes: str, stacklevel: int) -> None:
+    """Give a warning for each note. `stacklevel` counts from the caller, as `warnings` does."""
+    for note in notes:
+        warnings.warn(printable(note), stacklevel=stacklevel + 1)

@@ -9,9 +9,8 @@ import xarray as xr
 
 from pipeline.data.column import Form
 from pipeline.data.unseen import KnownCategories
-from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray
-from pipeline.settings.kinds import TERMS
+from pipeline.settings.kinds import TERMS, listed
 
 if TYPE_CHECKING:  # onnx is an extra
     from pipeline.numerics.onnx_graph import Graph, Tensor
@@ -78,9 +77,8 @@ class Term(ABC):
 
 def named(name: str) -> type[Term]:
     """Load a kind of term that `settings/kinds.py` lists. The name may come from a store."""
-    if name not in TERMS:
-        raise InputError(f"This release has no {name} term. Use the one that made the model.")
-    kind: type[Term] = importlib.import_module(f"{__package__}.{TERMS[name].term}").TERM
+    entry = listed(TERMS, name, "term")
+    kind: type[Term] = importlib.import_module(f"{__package__}.{entry.term}").TERM
     return kind
 
 

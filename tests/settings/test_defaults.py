@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline import Data, ELMRegressor, Fit, InputError, Replay, Sweep, Workflow
+from pipeline import Data, ELMRegressor, Fit, InputError, Reading, Replay, Sweep, Workflow
 from pipeline.cli import workflow_file
 from pipeline.settings import described
 from pipeline.terms.dense.algebra.costs import Shape
@@ -81,3 +81,9 @@ def test_naming_a_fits_loss_makes_the_task_a_regression(run, csv):
     assert "rmse" in run(csv(x, (x[:, 0] > 0) * 1), it=step)["it"]
     with pytest.raises(InputError, match="loss cannot be 'hinge'"):
         ELMRegressor(loss="hinge").fit(x, x[:, 0])
+
+
+def test_an_encoding_that_equals_the_default_still_overrules_a_catalogs():
+    listed = Reading(encoding="cp1252", ignore=["note"])
+    assert Reading().over(listed) == listed
+    assert Reading(encoding="utf-8-sig").over(listed) == Reading(ignore=["note"])

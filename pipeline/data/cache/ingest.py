@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 from pipeline.data import table, words
 from pipeline.data.cache import cached, shards
@@ -14,7 +14,7 @@ from pipeline.data.cache.cached import EntryContents
 from pipeline.data.column import Form, declaration
 from pipeline.data.parsing import formats
 from pipeline.data.parsing.formats import reader
-from pipeline.data.parsing.formats.reader import CutInQuotes, explained
+from pipeline.data.parsing.formats.reader import CutInQuotes, attempted, explained
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.parsing.recipe import Recipe, RoundedIntegers, UnexpectedValue
 from pipeline.data.sources import synthetic
@@ -22,11 +22,10 @@ from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading
-from pipeline.system import console, retries
+from pipeline.system import console
 from pipeline.system.console import Advance
 from pipeline.system.storage import Place
 
-_T = TypeVar("_T")
 # Like `map`: the results in order, wherever they are made. The work reads the file, among others.
 Spread = Callable[[Callable[[Any], Any], Sequence[Any], File], Iterable[Any]]
 
@@ -131,8 +130,8 @@ class Ingest:
         names = [form.name for form in expected.forms] if expected else []
 
         def write() -> EntryContents:
-            opened = _reading(file, lambda: formats.opened(file, self.reading, names))
-            recipe = _reading(file, lambda: Recipe.of(opened, self.reading, expected))
+            opened = attempted(file, lambda: formats.opened(file, self.reading, names))
+            recipe = attempted(file, lambda: Recipe.of(opened, self.reading, expected))
             pieces = _Pieces(entry, file, recipe, first=expected is None)
             contents = pieces.written(self.spread, advance, share)
             file.check_unchanged()
@@ -154,13 +153,13 @@ class _Pieces:
     round: int = 0  # how often the file has had to start again
 
     def written(self, spread: Spread, advance: Advance | None, share: float) -> EntryContents:
-        pieces, current = _reading(self.file, self.recipe.reader.pieces), self
+        pieces, current = attempted(self.file, self.recipe.reader.pieces), self
         for round_ in itertools.count(1):
             try:
                 parts = list(current._parts(pieces, spread, advance, share / len(pieces)))
                 break
             except (UnexpectedValue, RoundedIntegers) as unexpected:
-                recipe = _reading(self.file, partial(current.recipe.after, unexpected))
+                recipe = attempted(self.file, partial(current.recipe.after, unexpected))
                 current = replace(current, recipe=recipe, round=round_)
             except CutInQuotes:
                 pieces = [None]
@@ -198,10 +197,6 @@ class _Pieces:
 
         # With the stamp, pieces of a file that changed under an interrupted run are not used.
         return cached.piece(self.entry, (self.file.stamp, self.round, piece), write, self.file.name)
-
-
-def _reading(file: File, action: Callable[[], _T]) -> _T:
-    return retries.retried(file.name, explained(file)(action))
 
 
 def _all_columns(scouted: Sequence[EntryContents]) -> Expected:

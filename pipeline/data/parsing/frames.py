@@ -1,7 +1,6 @@
 """Read NumPy arrays, and pandas, Polars or Arrow tables, as files are read."""
 
 import re
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,14 +17,13 @@ from pipeline.data.parsing.recipe import Recipe, UnexpectedValue
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.settings import Reading
-from pipeline.system.redaction import printable
+from pipeline.system.redaction import warn
 
 
 def table(given: Any, reading: Reading, expected: Expected | None = None) -> Table:
     try:
         recipe = replace(Recipe.of(_reader(given), reading, expected), long=None)
-        for note in recipe.notes:
-            warnings.warn(printable(note), stacklevel=2)
+        warn(*recipe.notes, stacklevel=2)
         while True:
             seen = recipe.unread()
             try:

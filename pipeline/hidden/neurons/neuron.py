@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.numerics.arrays import Array, HostArray
-from pipeline.settings import Fit, Step, neuron_of
+from pipeline.settings import Fit, Step
+from pipeline.settings.kinds import NEURONS, listed
 
 if TYPE_CHECKING:
     from pipeline.numerics.vectors import Vector
@@ -69,5 +70,6 @@ class Neuron:
     @functools.cache
     def named(name: str) -> "Neuron":
         """Load the record of a kind that `settings/kinds.py` lists."""
-        neuron: Neuron = importlib.import_module(f"{__package__}.{neuron_of(name).module}").NEURON
+        entry = listed(NEURONS, name, "neurons")
+        neuron: Neuron = importlib.import_module(f"{__package__}.{entry.module}").NEURON
         return neuron

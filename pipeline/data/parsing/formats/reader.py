@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -20,6 +20,7 @@ from pipeline.errors import InputError
 from pipeline.system import retries
 from pipeline.system.redaction import shown
 
+_T = TypeVar("_T")
 # Of the file, for one task.
 PIECE_BYTES = 2**27
 # The type of a column that holds no plain values. Like any list, it is ignored.
@@ -169,3 +170,8 @@ def explained(file: File) -> Iterator[None]:
     else:
         return
     raise InputError(f"Cannot read {file.name}: {cause}")
+
+
+def attempted(file: File, read: Callable[[], _T]) -> _T:
+    """Read something of a file, again after a passing fault, and explain any other."""
+    return retries.retried(file.name, explained(file)(read))
