@@ -57,7 +57,7 @@ def main() -> int:
         exact = xr.open_datatree(out, engine="zarr")["exact"]
         gram_seconds = float(exact["stage_seconds"].sel(stage="gram"))
 
-    gram = steps["exact"]["train_rows"] * exact.sizes["neuron"] ** 2 / gram_seconds
+    gram = steps["exact"]["train_rows"] * exact["model/dense"].sizes["neuron"] ** 2 / gram_seconds
     share = gram / ((before + after) / 2)
     speed = options.rows / steps["replay"]["seconds"]
     print(f"{options.rows:,} synthetic rows, {options.workers} workers")

@@ -69,7 +69,7 @@ def of_step(name: str, rig: Rig) -> Finding:
     if figures["seconds"] > GOAL_SECONDS.get(name, np.inf):
         missed.append(f"the goal is {GOAL_SECONDS[name]} s")
     if name == "exact":
-        operations = float(result["train_rows"]) * result.sizes["neuron"] ** 2
+        operations = float(result["train_rows"]) * size.neurons**2
         rate = operations / float(result["stage_seconds"].sel(stage="gram"))
         share = rate / rig.on_card(card.product_rate, 8 * size.neurons)
         figures["share of cuBLAS"] = share

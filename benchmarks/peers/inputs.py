@@ -51,7 +51,8 @@ class Layer:
 
     @classmethod
     def stored(cls, store: Path) -> "Layer":
-        arrays = (zarr.open_array(store / "step" / n, mode="r") for n in cls.__dataclass_fields__)
+        term = store / "step/model/dense"
+        arrays = (zarr.open_array(term / name, mode="r") for name in cls.__dataclass_fields__)
         return cls(*(np.asarray(array[:], np.float32) for array in arrays))
 
     @property

@@ -49,11 +49,11 @@ def surveyed(
         rules = [HeldBack(most / rows * for_intervals)]
     for rule in dict.fromkeys(rules):
         whole = passes.reduce("survey", raw.holding(test=False), _gathered, operator.add, raw, rule)
-        survey, judges, learned = passes.begin("survey", _counted, whole).result()
-        enough = 4 * learned >= survey.inputs.rows or not (withheld or rule.together)
-        if enough and judges >= FEWEST_ROWS:
-            return survey, HeldBackRows(rule, passes.begin("survey", _joined, whole))
-    return survey, None
+        found: _Gathered = whole.result()
+        enough = 4 * found.learned >= found.survey.inputs.rows or not (withheld or rule.together)
+        if enough and sum(map(len, found.judges)) >= FEWEST_ROWS:
+            return found.survey, HeldBackRows(rule, passes.begin("survey", _joined, whole))
+    return found.survey, None
 
 
 def _gathered(raw: Blocks, rule: HeldBack, block: range) -> _Gathered:
@@ -62,10 +62,6 @@ def _gathered(raw: Blocks, rule: HeldBack, block: range) -> _Gathered:
     weighing = to_host(raw.problem.weights(rows)) > 0
     judges = to_host(rows[namespace(rows).asarray(judging & weighing)])
     return _Gathered(raw.survey(block, rows), [judges], int((weighing & ~held).sum()))
-
-
-def _counted(whole: _Gathered) -> tuple[Survey, int, int]:
-    return whole.survey, sum(map(len, whole.judges)), whole.learned
 
 
 def _joined(whole: _Gathered) -> HostArray:

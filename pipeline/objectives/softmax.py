@@ -15,7 +15,8 @@ class Softmax(ClassObjective):
     """Its scores are the classes' logits."""
 
     def loss(self, y: Array, scores: Array) -> Array:
-        return -namespace(y).log(namespace(y).einsum("ij,ij->i", y, _chances(scores)))
+        xp, gaps = namespace(y), _gaps(scores)
+        return xp.log(_odds(gaps).sum(axis=0)) - xp.einsum("ij,ji->i", y, gaps)
 
     def slopes(self, y: Array, scores: Array, weight: Array) -> Slopes:
         return Slopes.of_log_loss(y, _chances(scores), weight)
@@ -29,11 +30,18 @@ class Softmax(ClassObjective):
 
 def _chances(scores: Array) -> Array:
     """Give probabilities that are never 0, quickly enough for every step of training."""
-    # Classes go down the rows here, as a reduction along a short row is many times slower.
-    xp = namespace(scores)
-    logits = xp.ascontiguousarray(scores.T)
-    odds = xp.exp(xp.maximum(logits - logits.max(axis=0), -SURE))
-    return xp.ascontiguousarray((odds / odds.sum(axis=0)).T)
+    odds = _odds(_gaps(scores))
+    return namespace(scores).ascontiguousarray((odds / odds.sum(axis=0)).T)
+
+
+def _gaps(scores: Array) -> Array:
+    """Give each logit less its row's largest, as classes × rows: short rows reduce slowly."""
+    logits = namespace(scores).ascontiguousarray(scores.T)
+    return logits - logits.max(axis=0)
+
+
+def _odds(gaps: Array) -> Array:
+    return namespace(gaps).exp(namespace(gaps).maximum(gaps, -SURE))
 
 
 OBJECTIVE = Softmax

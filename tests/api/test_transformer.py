@@ -28,10 +28,7 @@ def test_it_gives_the_features_that_a_fit_weighs(run, tmp_path, layer):
     )
     hidden = pickle.loads(pickle.dumps(transformer)).transform(x)
     assert list(hidden)[:1] == ["randomfeatures0"]
-    found = (
-        hidden.to_numpy() @ np.r_[fit["model/dense/beta"], fit["model/dense/linear_beta"]]
-        + fit["intercept"].values
-    )
+    found = hidden.to_numpy() @ reference.stored_beta(fit) + reference.stored_intercept(fit)
     np.testing.assert_allclose(found[:, 0], StoredModel(tmp_path / "result0.zarr").predict(x))
 
 

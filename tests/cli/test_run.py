@@ -42,7 +42,7 @@ def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
 
     assert Path(summary["store"]).parent == tmp_path / "results"
     tree = xr.open_datatree(summary["store"], engine="zarr")
-    assert (tree.attrs["format_version"], tree.attrs["complete"]) == (2, True)
+    assert (tree.attrs["format_version"], tree.attrs["complete"]) == (3, True)
     assert tree.attrs["settings"]["steps"]["compressive"]["rank"] == 20
     assert float(tree["compressive/auc"]) == summary["steps"]["compressive"]["auc"]
     assert dict(tree["replay/model/dense/weights"].sizes) == {"feature": 8, "neuron": 600}
@@ -54,7 +54,7 @@ def test_susy_on_the_real_sample_reaches_its_goals(real_data, command):
     steps = json.loads(out)["steps"]
     assert steps["exact"]["test_rows"] == 10_000
     assert steps["exact"]["auc"] >= 0.865
-    assert steps["compressive"]["auc"] >= 0.860
+    assert steps["compressive"]["auc"] >= 0.865
     assert steps["replay"]["accuracy"] >= 0.75
 
 
@@ -68,7 +68,7 @@ def test_susy_on_the_real_sample_reaches_its_goals(real_data, command):
         ("fit.py --data *.parquet", "neither a file nor a catalog name"),
         ("fit.py --data nosuch://bucket/t.csv", "Cannot open nosuch://bucket/t.csv"),
         ("fit.py --data ragged.csv --read decimals=,", "The keys: format, encoding"),
-        ("fit.py --data ragged.csv --read ignore=z", "--read ignore names 'z'"),
+        ("fit.py --data even.csv --read ignore=z", "--read ignore names 'z'"),
         ("fit.py --data toy --catalog ragged.csv", "Cannot read the catalog"),
         ("susy.py", "SUSY.csv.gz, or name its folder with --data-dir"),
         ("susy.py --data susy-sample", "--data susy-synthetic"),
@@ -89,18 +89,19 @@ def test_susy_on_the_real_sample_reaches_its_goals(real_data, command):
 )
 def test_bad_input_gives_one_message_and_writes_nothing(command, tmp_path, arguments, message):
     (tmp_path / "ragged.csv").write_text("1,2\n3,4\n5,6,7\n")
+    (tmp_path / "even.csv").write_text("1,2\n3,4\n5,6\n")
     status, out, err = command(*arguments.split())
     assert (status, out) == (2, "")
     assert len(err.splitlines()) == 1
     assert message in err
-    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["ragged.csv"]
+    assert sorted(p.name for p in tmp_path.rglob("*") if p.is_file()) == ["even.csv", "ragged.csv"]
 
 
 def test_a_finished_store_is_replaced_only_when_asked_and_only_by_a_whole_one(command, csv):
     arguments = ["replay.py", "--data", csv(*reference.table(300)), "--out", "out.zarr", "--set"]
 
     def neurons():
-        return xr.open_datatree("out.zarr", engine="zarr")["replay"].sizes["neuron"]
+        return xr.open_datatree("out.zarr", engine="zarr")["replay/model/dense"].sizes["neuron"]
 
     status, table, _ = command(*arguments, "neurons=5")
     assert status == 0

@@ -64,8 +64,8 @@ def unasked(tmp_path, monkeypatch, capsys, csv):
     monkeypatch.chdir(tmp_path)
     fit = ["fit", "--data", csv(*reference.table(200)), "--cache-dir", "cache", "--out", "o.zarr"]
 
-    def unasked(*options):
-        status = run.main([*fit, "--set", "neurons=5", "grids=0", *options])
+    def unasked(*options, size="neurons=5"):
+        status = run.main([*fit, "--set", size, "grids=0", *options])
         return status, capsys.readouterr().err
 
     return unasked
@@ -151,13 +151,17 @@ def no_cluster(monkeypatch):
         "--save-every 5",
         "--performance-report report.html",
         "--set neurons=3000",
-        "--set neurons=1000 time_budget=60",
         "--data susy-synthetic --set rows=2e5 neurons=2900",
     ],
 )
 def test_a_cluster_option_or_much_work_gets_a_cluster(unasked, no_cluster, options):
     with pytest.raises(Started):
         unasked(*options.split())
+
+
+def test_a_long_time_budget_gets_a_cluster(unasked, no_cluster):
+    with pytest.raises(Started):
+        unasked(size="time_budget=60")
 
 
 def test_a_task_that_runs_out_of_memory_fails_the_job(unasked, monkeypatch):
@@ -172,7 +176,12 @@ def test_a_task_that_runs_out_of_memory_fails_the_job(unasked, monkeypatch):
 
 @pytest.mark.parametrize(
     ("settings", "small"),
-    [("solver=auto", True), ("solver=exact", False), ("solver=auto class_weights=balanced", False)],
+    [
+        ("solver=auto", True),
+        ("solver=exact", False),
+        ("solver=auto class_weights=balanced", True),
+        ("solver=auto weight=1", False),
+    ],
 )
 def test_a_fit_is_sized_by_the_solver_that_it_will_get(unasked, monkeypatch, settings, small):
     def expect(_, work, __):

@@ -125,7 +125,7 @@ def test_overwriting_where_deletes_fail_loses_no_model(command, csv, monkeypatch
         status, _, err = command(*fit, "neurons=10")
     assert (status, "was refused" in err, storage.read_all(store)) == (2, True, before)
     assert command(*fit, "neurons=10")[0] == 0
-    assert zarr_tree.read(store, "it")["fit"].sizes["neuron"] == 10
+    assert zarr_tree.read(store, "it")["fit/model/dense"].sizes["neuron"] == 10
 
 
 def test_a_lock_on_s3_keeps_a_second_run_out(command, csv):

@@ -9,6 +9,7 @@ from benchmarks.stores import results
 from pipeline import Data, Fit, InputError, Replay
 from pipeline.cluster.launch import Cluster
 from pipeline.numerics.seeds import generator
+from pipeline.store import model_groups
 from tests import reference
 from tests.steps import plain_fit
 
@@ -98,8 +99,13 @@ def test_test_rows_inform_nothing(run, csv):
     first = run(csv(x, y), fit=Fit(**SMALL))["fit"]
     x[TRAIN:], y[TRAIN:] = 1e6 * x[TRAIN:], -y[TRAIN:]
     second = run(csv(x, y), fit=Fit(**SMALL))["fit"]
-    for name in ("weights", "bias", "beta", "intercept", "input_scale", "input_max", "loo_error"):
-        xr.testing.assert_equal(first[name], second[name])
+    models = [model_groups.of_step(fit) for fit in (first, second)]
+    assert models[0].keys() == models[1].keys() >= {"", "dense", "intervals"}
+    for path, group in models[0].items():  # the coverage is that of the test rows
+        xr.testing.assert_equal(
+            *(g.drop_vars("coverage", errors="ignore") for g in (group, models[1][path]))
+        )
+    xr.testing.assert_equal(first["loo_error"], second["loo_error"])
     assert second["rmse"] > first["rmse"]
 
 

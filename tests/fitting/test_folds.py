@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from pipeline import Data, StoredModel, Sweep
 from pipeline.data.blocks import Blocks
-from pipeline.fitting import cross_validation
+from pipeline.fitting import folding
 from pipeline.fitting.fit import fits
 from pipeline.reporting import page
 from pipeline.system.in_process import InProcess
@@ -36,7 +36,7 @@ def visits(rows=6000, classes=False):
 
 def fold_rows(problem, step):
     """List the numbers of each fold's training rows and test rows, as its own fit reads them."""
-    folds = cross_validation.dealt(InProcess(), step, raw := Blocks.of(step, problem, None))
+    folds = folding.dealt(InProcess(), step, raw := Blocks.of(step, problem, None))
     read = {block: raw.table_rows(block, test=False) for block in raw.holding(test=False)}
     counts = np.array([folds.sides(block, rows).sum(axis=2) for block, rows in read.items()])
 
@@ -64,13 +64,14 @@ def hidden(result, frame):
 def test_random_folds_share_out_the_training_rows_and_every_class(posed):
     frame = visits(12_000, classes=True)
     frame.loc[[5, 5001, 5002, 9000], "y"], frame.loc[[7, 8000], "y"] = 2, 3
-    rows = fold_rows(posed(frame), step := replace(SMALL, test_rows=1001))
+    problem = posed(frame, task="classification")
+    rows = fold_rows(problem, step := replace(SMALL, test_rows=1001))
     assert sorted(np.concatenate([test for _, test in rows])) == list(range(10_999))
     assert all(sorted([*train, *test]) == list(range(10_999)) for train, test in rows)
     counts = np.array([np.bincount(frame["y"][test], minlength=4) for _, test in rows])
     assert np.ptp(counts, axis=0).max() == 1 == np.ptp(counts.sum(axis=1))
     assert counts[:, 2].tolist() == [1] * 4
-    other = fold_rows(posed(frame), replace(step, seed=1))
+    other = fold_rows(problem, replace(step, seed=1))
     assert len(np.intersect1d(other[0][1], rows[0][1])) < 0.3 * len(rows[0][1])
 
 

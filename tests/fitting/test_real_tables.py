@@ -29,7 +29,7 @@ def test_a_gap_is_the_mean_of_the_training_rows_with_a_flag(run, save):
     frame = shop.orders()[["size", "units", "price"]]
     fit = run(save(frame), fit=plain_fit(neurons=0, test_rows=100, penalty=1e-3))["fit"]
     size = frame["size"][:300]
-    low, high = (fit[f"input_{end}"].to_series() for end in ("min", "max"))
+    low, high = (fit[f"model/dense/input_{end}"].to_series() for end in ("min", "max"))
     for name, column in frame[["size", "units"]][:300].items():
         assert 0 <= column.min() - low[name] < column.std() / 30
         assert 0 <= high[name] - column.max() < column.std() / 30

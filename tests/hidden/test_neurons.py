@@ -31,7 +31,7 @@ def test_a_stored_fit_is_the_naive_ridge_model(run, csv, activation):
     step = Fit(neurons=40, activation=activation, penalty=0.1, precision="float64", test_rows=100)
     stored = run(csv(x, y), searched=step, plain=replace(step, weights="gaussian"))
     for fit in stored["searched"], stored["plain"]:
-        assert fit.attrs["activation"] == activation
+        assert fit["model/dense"].attrs["activation"] == activation
         h = reference.hidden(fit, x)
         beta, intercept = reference.ridge(h[:400], y[:400, None], 0.1)
         np.testing.assert_allclose(reference.predict(fit, x), h @ beta + intercept, 1e-7)

@@ -10,7 +10,7 @@ from sklearn import metrics
 from pipeline import Data, Reading, Replay, StoredModel, Workflow, run_workflow
 from pipeline.data.cache import shards
 from pipeline.model import residuals
-from pipeline.store import leaves
+from pipeline.store import models
 from tests import shop
 from tests.manual import example
 from tests.steps import plain_fit
@@ -95,7 +95,7 @@ def test_a_stream_learner_predicts_by_the_stored_formula(trained, predict, monke
     assert metrics.accuracy_score(frame["grade"], served) > 0.7
     assert list(predict(frame)["prediction"]) == list(served)
     if "learner" not in settings:  # the formula is that of its last layer, not of all its heads
-        monkeypatch.setattr(leaves, "with_learner", lambda model, *_: model)
+        monkeypatch.setattr(models, "with_learner", lambda model, *_: model)
     rows = predict(frame)
     assert list(rows["prediction"]) == list(stored["output"].values[best])
     assert list(rows["probability_dear"] > 0.5) == list(best)
@@ -168,7 +168,7 @@ def test_bad_use_is_refused_and_nothing_is_lost(trained, commands):
         status, _, err = commands("predict", "m.zarr", *arguments.split())
         assert status == 2
         assert message in err
-    Path("m.zarr/it/beta/c/0/0").unlink()
+    Path("m.zarr/it/model/dense/beta/c/0/0").unlink()
     assert "damaged" in commands("predict", "m.zarr", "--data", "train.csv", "--out", "p.csv")[2]
     assert Path("old.csv").read_text() == "precious"
     assert not Path("p.csv").exists()

@@ -135,7 +135,7 @@ def test_other_settings_or_data_are_refused_with_what_differs(attempt, half_done
         file.write("1,2,3,4,5\n")
     with pytest.raises(InputError, match=r": the data has changed\. "):
         attempt(half_done, "out")
-    assert attempt(other, "out", overwrite=True)["first"].sizes["neuron"] == 11
+    assert attempt(other, "out", overwrite=True)["first/model/dense"].sizes["neuron"] == 11
 
 
 def test_progress_from_other_code_is_refused(attempt, half_done, monkeypatch):
@@ -156,7 +156,7 @@ def test_a_finished_run_returns_its_results_without_workers(commands, csv, tmp_p
     assert json.loads(first[1])["peak_memory"]["fit"] > 2**26
     assert not Path("cache/tables").exists()
 
-    next(Path("out.zarr/fit/beta/c").rglob("0/0")).unlink()
+    next(Path("out.zarr/fit/model/dense/beta/c").rglob("0/0")).unlink()
     status, _, err = commands("run", "fit", "--data", moved, *arguments)
     assert (status, "is damaged" in err) == (2, True)
 

@@ -6,12 +6,20 @@ from river import dummy, evaluate, linear_model, metrics, naive_bayes, preproces
 
 from pipeline import Data, InputError, Replay
 from pipeline.errors import JobError
+from pipeline.store import leaves
 from pipeline.stream.heads.online_grids import GridHead
 from tests import reference
 from tests.manual import example
 from tests.stream import reference as naive
 
 predict = example("store.md", "outputs")
+
+
+def layer_of(stored, activation):
+    """Read the learner's own layer. The model's has an incremental ReLU's last mean built in."""
+    found = leaves.unpacked(stored["state"].to_dataset(inherit=False))
+    weights, bias, gamma = (found[f"learner.layer.{name}"] for name in ("weights", "bias", "gamma"))
+    return weights, bias, activation, gamma
 
 
 def awkward(rows, classes):
@@ -39,7 +47,8 @@ def test_the_posters_learner_is_the_naive_one(run, csv, classes, activation, del
     shared = {"neurons": 9, "precision": "float64", "partition_rows": 170, "predictions": True}
     step = Replay(learner="poster", activation=activation, delay=delay, **shared, **settings)
     stored = run(csv(x, y), replay=step)["replay"]
-    model = naive.Poster(naive.hidden(naive.standardised(x), stored), bool(classes), **settings)
+    hidden = naive.hidden(naive.standardised(x), *layer_of(stored, activation))
+    model = naive.Poster(hidden, bool(classes), **settings)
     np.testing.assert_allclose(stored["prediction"], naive.replayed(model, y, delay), rtol=1e-8)
 
 
@@ -52,7 +61,9 @@ def test_the_default_learner_is_the_naive_one(run, csv, classes, delay):
     stored, z = run(csv(x, y), replay=step)["replay"], naive.standardised(x)
     grids = GridHead.start(step, x.shape[1], 1)
     drawn = grids.sources, grids.slopes, grids.offsets
-    model = naive.Auto(naive.hidden(z, stored), z, drawn, bool(classes), classes or 1)
+    model = naive.Auto(
+        naive.hidden(z, *layer_of(stored, "relu")), z, drawn, bool(classes), classes or 1
+    )
     np.testing.assert_allclose(stored["prediction"], naive.replayed(model, y, delay), rtol=1e-6)
     assert model.shed
     assert model.rested or classes

@@ -81,7 +81,7 @@ def test_sixteen_neurons_grow_to_within_a_point_of_the_best_fixed_size(run, csv,
     fixed, grown = tree["fixed/window_accuracy"][..., -1], tree["grown"]
     assert grown["window_accuracy"][-1] > fixed.max() - 0.01
     sizes = 16 + (grown["added_neurons"] - grown["pruned_neurons"]).cumsum()
-    assert sizes[-1] == grown.sizes["neuron"] == grown["kept_neurons"]
+    assert sizes[-1] == grown["model/dense"].sizes["neuron"] == grown["kept_neurons"]
     assert sizes.max() <= 512
     if name == "curved":
         assert fixed.sel(neurons=16) < fixed.max() - 0.05

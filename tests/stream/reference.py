@@ -11,10 +11,9 @@ def standardised(x):
     return np.clip(rows, -5, 5)
 
 
-def hidden(z, step):
-    """[neurons | inputs | 1], from a stored step."""
-    layer = step["weights"].values, step["bias"].values, step.attrs["activation"]
-    return np.column_stack([neurons(z, *layer, step.attrs["gamma"]), z, np.ones(len(z))])
+def hidden(z, weights, bias, activation, gamma):
+    """[neurons | inputs | 1]"""
+    return np.column_stack([neurons(z, weights, bias, activation, gamma), z, np.ones(len(z))])
 
 
 def softmax(scores):
