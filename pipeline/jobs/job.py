@@ -12,7 +12,7 @@ from pipeline.cluster import memory
 from pipeline.cluster.step_runner import Saving
 from pipeline.cluster.workers import Workers
 from pipeline.data import words
-from pipeline.data.judging import remarks, wild_targets
+from pipeline.data.judging import remarks, totals, wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import LoadedSource
 from pipeline.errors import JobError
@@ -61,7 +61,7 @@ class Job:
             source.origin.entry,
         )
         if data.rows is None:
-            remarks.refuse_total(problem)
+            totals.refuse(problem)
         every = (cell for step in steps.values() for cell in cells(step))
         if any(isinstance(cell, Fit) and not cell.keep_wild for cell in every):
             problem = wild_targets.found(problem)

@@ -4,19 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from pipeline.data import words
-from pipeline.data.column import FEW, Column
+from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.judging import wild_targets
 from pipeline.data.problem import Problem
-from pipeline.data.table import Table
-from pipeline.errors import InputError
 
 _FEW_NUMBERED = 10
 _SHOWN = 12
-_FOOTER_ROWS, _FEWEST_SUMMED, _LOOKED_BACK = 3, 3, 1000
 _HEADINGS = {
     "number": "Numbers",
     "boolean": "True or false",
@@ -70,32 +65,6 @@ def doubts(problem: Problem) -> Iterator[str]:
         if len(categories) > MOST_CATEGORIES and position not in problem.targets:
             yield f"In {name}, a dense layer takes only the {MOST_CATEGORIES} commonest categories."
     yield from wild_targets.sentinel_notes(problem)
-
-
-def refuse_total(problem: Problem) -> None:
-    """Refuse a spreadsheet's row of sums, at or near its end, which would be a huge outlier."""
-    table, rows = problem.table, problem.rows
-    numbers = [i for i, column in enumerate(table.columns) if column.kind == "number"]
-    tail = np.nan_to_num(table.read(range(max(0, rows - _LOOKED_BACK), rows))[:, numbers])
-    for back in range(1, min(_FOOTER_ROWS, len(tail) - _FEWEST_SUMMED) + 1):
-        sums = tail[-back]
-        # Only a value that stands far above those before it is worth reading the table for.
-        if not (towering := abs(sums) > 1.5 * abs(tail[:-back]).max(axis=0)).any():
-            continue
-        above = rows - back
-        total = sum(np.nansum(block[:, numbers], axis=0) for _, block in table.chunks(above))
-        # One column of few small whole numbers may add up by chance.
-        equal = towering & np.isclose(sums, total, rtol=1e-6, atol=0)
-        if equal.sum() > 1 or (equal.any() and (above > FEW or _names_a_total(table))):
-            raise InputError(
-                f"In {table.names[numbers[equal.argmax()]]!r}, row {above + 1:,} is the sum "
-                f"of the rows above it. If it is a total, remove it or set rows={above}. "
-                f"If it is not, set rows={rows}."
-            )
-
-
-def _names_a_total(table: Table) -> bool:
-    return any("total" in c.key(word) for c in table.columns if c.text for word in c.levels or ())
 
 
 def _detailed(column: Column) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline import Data, Fit, InputError, Reading, Replay
 from pipeline.data.cache import shards
-from pipeline.data.judging import remarks
+from pipeline.data.judging import remarks, totals
 from pipeline.data.parsing.formats import lines
 from pipeline.data.sources import source
 from pipeline.errors import JobError
@@ -292,12 +292,12 @@ def test_other_spellings_are_merged_and_announced_unless_case_matters(load):
 
 def test_a_last_row_of_sums_is_refused(load):
     with pytest.raises(InputError, match=r"'price', row 4 is the sum .* rows=3"):
-        remarks.refuse_total(load(CLEAN + "299.25,Total,60.5\n"))
+        totals.refuse(load(CLEAN + "299.25,Total,60.5\n"))
     rows = "a,b,y\n" + "".join(f"red,{i},{2 * i}\n" for i in range(100))
     for footer in ",4950,9900\n", "All,4950,9900\nAverage,49.5,99\n":
         with pytest.raises(InputError, match="set rows=100"):
-            remarks.refuse_total(load(rows + footer))
-    remarks.refuse_total(load(rows + "red,5000,9000\n"))
+            totals.refuse(load(rows + footer))
+    totals.refuse(load(rows + "red,5000,9000\n"))
 
 
 def test_later_rows_settle_a_doubt(load, monkeypatch):
