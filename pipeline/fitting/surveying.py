@@ -58,9 +58,9 @@ def surveyed(
 
 def _gathered(raw: Blocks, rule: HeldBack, block: range) -> _Gathered:
     rows = raw.table_rows(block, test=False)
-    held, judging = rule.of(raw, block, rows)
-    weighing = to_host(raw.problem.weights(rows)) > 0
-    judges = to_host(rows[namespace(rows).asarray(judging & weighing)])
+    held, judging = map(namespace(rows).asarray, rule.of(raw, block, rows))
+    weighing = raw.problem.weights(rows) > 0
+    judges = to_host(rows[judging & weighing])
     return _Gathered(raw.survey(block, rows), [judges], int((weighing & ~held).sum()))
 
 
