@@ -17,7 +17,7 @@ from pipeline.settings import Replay, Sweep
 from pipeline.stream import growth
 from pipeline.stream.heads import online_grids, recent
 from pipeline.stream.heads.bank import WIDEST_RIDGE
-from pipeline.sweeping.sweep_result import Cell, SweepResult
+from pipeline.sweeping.sweep_result import SweepCell, SweepResult
 
 _MAX_PARTITIONS = 100_000
 _WARM_UP = 1000
@@ -113,7 +113,7 @@ class ReplaySweepPlan:
 
     def run(self, runner: StepRunner) -> SweepResult:
         return SweepResult(
-            self.step, chains.sweep(runner, self.setups, self.problem, Cell.of_replay)
+            self.step, chains.sweep(runner, self.setups, self.problem, SweepCell.of_replay)
         )
 
 

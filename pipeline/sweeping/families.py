@@ -10,7 +10,7 @@ from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.fitting.fit import fits
 from pipeline.settings import Fit, Sweep
-from pipeline.sweeping.sweep_result import Cell, SweepResult
+from pipeline.sweeping.sweep_result import SweepCell, SweepResult
 from pipeline.system.in_process import InProcess
 from pipeline.terms.dense.solvers.solver import Solver
 
@@ -45,7 +45,9 @@ def _nesting_size(fit: Fit) -> str | None:
     return None if fit.searches else Solver.named(fit.solver).nests_by(fit)
 
 
-def _family(problem: Problem, entry: Entry | None, gpu: bool, steps: Sequence[Fit]) -> list[Cell]:
+def _family(
+    problem: Problem, entry: Entry | None, gpu: bool, steps: Sequence[Fit]
+) -> list[SweepCell]:
     blocks = replace(Blocks.of(steps[0], problem, entry), gpu=gpu)
     if (table := blocks.problem.table).rows * len(table.columns) <= _HELD_CELLS:
         blocks = replace(blocks, problem=replace(blocks.problem, table=table.holding(table.rows)))
@@ -53,5 +55,5 @@ def _family(problem: Problem, entry: Entry | None, gpu: bool, steps: Sequence[Fi
     for result in fits(passes, steps, blocks, swept=True):
         test_seconds = passes.seconds.pop("test")
         train_seconds = sum(passes.seconds.values()) if len(steps) == 1 else float("nan")
-        cells.append(Cell.of_fit(result, train_seconds, test_seconds))
+        cells.append(SweepCell.of_fit(result, train_seconds, test_seconds))
     return cells

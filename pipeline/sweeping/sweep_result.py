@@ -54,7 +54,7 @@ def _names(sweep: Sweep, problem: Problem) -> tuple[list[str], str, list[str]]:
 
 
 @dataclass(frozen=True)
-class Cell:
+class SweepCell:
     """This holds the results of one repetition at one point of a sweep's grid."""
 
     figures: Mapping[str, float]
@@ -64,13 +64,13 @@ class Cell:
     curves: Mapping[str, HostArray] = field(default_factory=dict)
 
     @classmethod
-    def of_fit(cls, result: FitResult, train_seconds: float, test_seconds: float) -> "Cell":
+    def of_fit(cls, result: FitResult, train_seconds: float, test_seconds: float) -> "SweepCell":
         figures = {_RENAMED.get(name, name): value for name, value in result.figures().items()}
         figures |= {"train_seconds": train_seconds, "test_seconds": test_seconds}
         return cls(figures, list(result.notes()), result.relevance())
 
     @classmethod
-    def of_replay(cls, run: ReplayRun) -> "Cell":
+    def of_replay(cls, run: ReplayRun) -> "SweepCell":
         figures = run.figures() | {"replay_seconds": run.seconds, "diverged_at": math.nan}
         if run.diverged_at:
             note = "The learner diverged and is not scored. diverged_at gives the row."
@@ -84,7 +84,7 @@ class SweepResult:
     """This holds a sweep's settings, and its cells in the order of its grid."""
 
     step: Sweep
-    cells: Sequence[Cell]
+    cells: Sequence[SweepCell]
 
     def dataset(self) -> xr.Dataset:
         """Build the sweep's group in the store."""
