@@ -184,7 +184,7 @@ def test_centres_cover_the_warm_up_range_less_the_inset(run, csv, scaling):
         activation="rbf", neurons=900, scaling=scaling, inset=0.2, warm_up=200, predictions=True
     )
     stored = run(csv(x, y), replay=step)["replay"]
-    centres = stored["model/dense/weights"].values.T / (2 * stored.attrs["gamma"])
+    centres = stored["model/dense/weights"].values.T / (2 * stored["model/dense"].attrs["gamma"])
     centres = (
         centres * stored["model/dense/input_scale"].values + stored["model/dense/input_mean"].values
     )
