@@ -28,7 +28,7 @@ def workflow(
     oversampling: int = Fit.oversampling,
     power_iterations: int = Fit.power_iterations,
     penalty: float | None = None,
-    loo_rows: int | str = 16_384,
+    loo_rows: int | str = Fit.loo_rows,
     class_weights: str | Mapping[str | float, float] | None = None,
     probabilities: bool = False,
     noise_inputs: int = 0,
@@ -46,11 +46,13 @@ def workflow(
     folds: int | None = None,
     keep_wild: bool = False,
     loss: str = "auto",
+    effort: str = Fit.effort,
+    refit: bool | None = None,
 ) -> Workflow:
     settings = dict(locals())
     of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time")
     data = Data(**{key: settings.pop(key) for key in of_data})
     splits = test_fraction, test_rows, test_data, test_after
     if not settings.pop("catalog_split") and all(split is None for split in splits):
-        settings["test_fraction"] = 0.2
+        settings |= {"test_fraction": 0.2, "refit": refit is not False}
     return Workflow(data, {"fit": Fit(**settings)})

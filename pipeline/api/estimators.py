@@ -42,7 +42,7 @@ class _Elm(inputs.TableEstimator):
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )
-            step = replace(step, solver="exact", grids=0)
+            step = replace(step, solver="exact", grids=0, time_budget=None)
             return self._start(X, y, classes, weights, step, wait=True)
         state = self._state
         if isinstance(state, FittedState) and state.has_other_terms:
@@ -144,6 +144,8 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         refine: int | None = None,
         keep_wild: bool = False,
         loss: str = "auto",
+        effort: str | None = None,
+        time_budget: float | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -194,6 +196,8 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         random_state: Any = 0,
         grids: int | str | None = None,
         refine: int | None = None,
+        effort: str | None = None,
+        time_budget: float | None = None,
     ) -> None:
         self._keep(locals())
 

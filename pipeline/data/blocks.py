@@ -81,6 +81,7 @@ class Blocks:
     noise_inputs: int = 0
     gpu: bool = False
     given: Problem | None = None  # as the user posed it, if rows were then left out or moved
+    outer: "Blocks | None" = None  # if these are a fold of that one's training rows
 
     @classmethod
     def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "Blocks":
@@ -152,12 +153,15 @@ class Blocks:
 
     def survey(self, block: range, table_rows: Array) -> Survey:
         """Survey a block's training rows."""
-        rows = self.examples(table_rows)
-        sample = namespace(rows.x).asarray(self.split.sample(block, _PILOT_ROWS, "pilot"))
-        pilot, rows = rows[sample].moved(to_host), rows.weighing()
-        sampled = pilot.weighing(), to_host(table_rows[sample])[pilot.weight > 0]
-        weights = float(rows.weight.sum()), to_host(rows.weight @ rows.y)
-        return Survey(Moments.of(rows.x), Moments.of(rows.y), *weights, *sampled)
+        sample = namespace(table_rows).asarray(self.split.sample(block, _PILOT_ROWS, "pilot"))
+        rows, pilot = self._weighing(table_rows), self._weighing(table_rows[sample])
+        y, weight = self.targets(rows), self.problem.weights(rows)
+        sampled = self.examples(pilot).moved(to_host), to_host(pilot)
+        weights = float(weight.sum()), to_host(weight @ y)
+        return Survey(self.features.moments(rows), Moments.of(y), *weights, *sampled)
+
+    def _weighing(self, rows: Array) -> Array:
+        return rows if self.problem.weight is None else rows[self.problem.weights(rows) > 0]
 
     def keeping(self, features: HostArray) -> "Blocks":
         return replace(self, features=self.features[features])

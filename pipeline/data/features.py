@@ -9,7 +9,8 @@ import numpy as np
 
 from pipeline.data.column import FEWEST_NAMED, Column, Form
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
+from pipeline.numerics.moments import Moments
 
 MAX_FEATURES = 20_000
 # The rarer categories of a column have too few rows to learn from, and get no feature.
@@ -88,6 +89,28 @@ class Features:
                 period, phase = _WAVES[part]
                 x[:, places] = xp.sin(given % period * (2 * math.pi / period) + phase)
         return x
+
+    def moments(self, block: Array) -> Moments:
+        """Give the moments of `of(block)`. Those of categories need only their counts."""
+        is_category, rows = self.parts == "category", len(block)
+        if on_gpu(block) or not (rows and is_category.any()):
+            return Moments.of(self.of(block))
+        counts = np.zeros(len(self))
+        for position in np.unique(self.column[is_category]):
+            own, ordered = is_category & (self.column == position), np.sort(block[:, position])
+            first, last = (ordered.searchsorted(self.code[own], side) for side in ("left", "right"))
+            counts[own] = last - first
+        mean = counts / rows
+        arrays = np.stack([mean, counts * (1 - mean), mean == 1, mean > 0, 0 * mean + rows])
+        others = Moments.of(self[~is_category].of(block))
+        arrays[:, ~is_category] = (
+            others.mean,
+            others.squares,
+            others.low,
+            others.high,
+            others.present,
+        )
+        return Moments(rows, *arrays)
 
 
 def name_of(feature: Feature) -> str:

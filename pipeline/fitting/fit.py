@@ -54,6 +54,9 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     if not (swept or raw.problem.classes):
         intervals = conformal.intervals(trained, relevance, placed, tested.sample)
     evaluation = Evaluation(tested.score, targets.baseline, targets.target_scale)
+    if raw.split.refit and not swept:
+        with timed_as("refit", passes.seconds):
+            model = trained.with_test_rows()
     return FitResult(trained, replace(model, intervals=intervals), evaluation, reports, explanation)
 
 

@@ -1,13 +1,16 @@
 """The one trainer, behind the command, sweeps, folds and the estimators.
 
-It surveys the rows, holds some back, has each kind of term learned, and blends the terms on those
-rows. It knows no term and no objective by name.
+It surveys the rows and holds some back. While its allowance lasts, it has that piece of work done
+which should lower their loss fastest. It then blends the terms on those rows. It knows no term and
+no objective by name.
 """
 
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -17,16 +20,14 @@ from pipeline.data.judging.wild_targets import sentinel_notes
 from pipeline.data.splitting.folds import Folds
 from pipeline.errors import InputError
 from pipeline.fitting import blend, folding, ids, surveying
+from pipeline.fitting.allowance import Allowance
 from pipeline.model.model import Fallback, Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.system.passes import Handle, Passes, timed_as
 from pipeline.terms import learner
-from pipeline.terms.learner import FitContext, Learner, Standing, Trained
+from pipeline.terms.learner import FitContext, Learner, Piece, Rivals, Trained
 from pipeline.terms.targets import ScaledTargets
-
-# A learner is outdone if it promises less than this share of what the best does.
-_OUTDONE = 0.6
 
 
 @dataclass(frozen=True)
@@ -37,19 +38,26 @@ class TrainedModel:
     fit: FitContext
     learners: Mapping[str, Trained]  # by kind, even those that earned no share
     shares: Mapping[str, HostArray]  # of the model's terms: versions × width
-    offers: Mapping[str, Handle]  # those that the blend has asked for
+    offers: Mapping[str, HostArray]  # those that the blend has asked for
     reasons: Sequence[str]
     fallback: "TrainedModel | None" = None
 
     def held_back_predictions(self) -> Handle | None:
         """Predict the held-back rows, as the model did before it learned them, if it can."""
-        offers = [self.offers.get(name) or self.learners[name].offers() for name in self.shares]
-        if not all(offers):
+        offers = [
+            self.offers[n] if n in self.offers else self.learners[n].offers() for n in self.shares
+        ]
+        if any(each is None for each in offers):
             return None
         shares = np.concatenate(list(self.shares.values()))
         return self.fit.passes.call(
             "intervals", blend.predictions, self.fit.targets, shares, *offers
         )
+
+    def with_test_rows(self) -> Model:
+        """Make the model that has also learned the test rows, by the same choices."""
+        learners = {name: self.learners[name].with_test_rows() for name in self.shares}
+        return _assembled(self.fit.targets, learners, self.shares)
 
     def doubts(self, from_file: bool = True) -> list[str]:
         """List what was amiss in the training rows, which must still be readable."""
@@ -90,59 +98,65 @@ def train(
 def _blended(
     passes: Passes, steps: Sequence[Fit], raw: Blocks, folds: Folds | None, full: bool
 ) -> Iterator[TrainedModel]:
-    step = steps[-1]
-    deadline = time.perf_counter() + (step.time_budget or math.inf)
+    step, begun = steps[-1], time.perf_counter()
+    deadline = begun + (step.time_budget or math.inf)
     kinds = {name: kind for name, kind in learner.kinds().items() if kind.cost(step, raw)}
-    withheld = not all(kind.leaves_rows_out for kind in kinds.values())
+    withheld = step.grows or not all(kind.leaves_rows_out for kind in kinds.values())
     survey, held_back = surveying.surveyed(passes, raw, withheld, full and not raw.problem.classes)
+    allowance = Allowance.of(step, raw, deadline, time.perf_counter() - begun, passes.lanes())
     targets = ScaledTargets.surveyed(raw, survey, step)
     fit = FitContext(passes, steps, targets, survey, held_back, deadline, folds)
     started = {name: each for name, kind in kinds.items() if (each := kind.start(fit))}
-    standings, reasons = _standings(started)
-    outcomes = [started[name].trained(standing) for name, standing in standings.items()]
-    for outcome in zip(*outcomes, strict=True):
-        learners = dict(zip(standings, outcome, strict=True))
-        asked = [name for name in learners if started[name].is_asked_for and withheld]
+    while chosen := _next_piece(fit, started, allowance):
+        allowance.spend(*chosen)
+    going = {name: each for name, each in started.items() if each.has_a_term}
+    reasons = [
+        f"Spent no more on {each.title}, which promised too little for its cost."
+        for name, each in started.items()
+        if name not in going
+    ]
+    asked = [name for name, each in going.items() if each.is_asked_for and withheld]
+    for outcome in zip(*(each.trained(len(going) == 1) for each in going.values()), strict=True):
+        learners = dict(zip(going, outcome, strict=True))
         shares, offers = _shares(fit, learners, asked)
-        terms = {name: learners[name].term(shares[name]) for name in reversed(list(shares))}
-        rest = 1 - sum(own.sum(axis=0) for own in shares.values())
-        model = Model(
-            terms, targets.objective, rest * targets.start * targets.unit + targets.origin
-        )
         earned = [f"{kinds[n].title} {own.sum(axis=0).mean():.2f}" for n, own in shares.items()]
         blended = [f"Chose the shares on the held-back rows: {words.listed(earned)}."]
+        model = _assembled(targets, learners, shares)
         yield TrainedModel(
             model, fit, learners, shares, offers, reasons + blended * (len(shares) > 1)
         )
 
 
-def _standings(learners: Mapping[str, Learner]) -> tuple[dict[str, Standing], list[str]]:
-    """Decide which learners go on, by a trial if one would cost much, and give the reason."""
-    outdone, reasons = [], []
-    if len(learners) > 1 and any(each.wants_trial for each in learners.values()):
-        gains = {column: gain for each in learners.values() for column, gain in each.gains.items()}
-        shown = {n: p for n, each in learners.items() if (p := each.promise(gains)) is not None}
-        least = _OUTDONE * max(shown.values(), default=0)
-        outdone = [n for n, p in shown.items() if p < least > 0 and not learners[n].is_asked_for]
-        told = " and ".join(f"{max(p, 0):.0%} for {learners[n].title}" for n, p in shown.items())
-        reasons = [
-            f"Spent no more time on {learners[n].title}. In trials, the share of the variance that "
-            f"was explained was {told}."
-            for n in outdone
-        ]
-    going = [name for name, each in learners.items() if name not in outdone or each.ends_early]
-    usual = Standing.BESIDE if len(going) > 1 else Standing.ALONE
-    return {name: Standing.OUTDONE if name in outdone else usual for name in going}, reasons
+def _next_piece(
+    fit: FitContext, learners: Mapping[str, Learner], allowance: Allowance
+) -> tuple[str, Piece] | None:
+    """Find the piece that lowers the loss fastest, of the first that each learner can afford."""
+    found = []
+    for name, each in learners.items():
+        rivals = Rivals(fit, [other for other in learners.values() if other is not each])
+        pieces = each.pieces(allowance.left(name), rivals)
+        found += [(name, p) for p in islice(filter(partial(allowance.allows, name), pieces), 1)]
+    return max(found, key=lambda pair: pair[1].rate, default=None)
+
+
+def _assembled(
+    targets: ScaledTargets, learners: Mapping[str, Trained], shares: Mapping[str, HostArray]
+) -> Model:
+    terms = {name: learners[name].term(shares[name]) for name in reversed(list(shares))}
+    rest = 1 - sum(own.sum(axis=0) for own in shares.values())
+    return Model(terms, targets.objective, rest * targets.start * targets.unit + targets.origin)
 
 
 def _shares(
     fit: FitContext, learners: Mapping[str, Trained], asked: Sequence[str]
-) -> tuple[dict[str, HostArray], dict[str, Handle]]:
+) -> tuple[dict[str, HostArray], dict[str, HostArray]]:
     """Weigh the terms. One that earns no share is left out, unless it was `asked` for."""
     whole, offers = np.ones((1, fit.targets.objective.width)), {}
     shares = dict.fromkeys(learners, whole)
     if fit.held_back and sum(each.versions for each in learners.values()) > 1:
-        offers = {name: own for name, each in learners.items() if (own := each.offers())}
+        offers = {
+            name: own for name, each in learners.items() if (own := each.offers()) is not None
+        }
         given = fit.targets, fit.held_back.rows, *offers.values()
         found = fit.passes.call("blend", blend.held_back_shares, *given).result()
         ends = np.cumsum([learners[name].versions for name in offers])

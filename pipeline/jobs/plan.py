@@ -10,7 +10,7 @@ from pipeline.data.needs import Need
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.fitting import fit
+from pipeline.fitting import allowance, fit
 from pipeline.fitting.fit_result import FitResult
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import warm_up
@@ -47,7 +47,7 @@ class FitPlan:
                 )
 
     def __str__(self) -> str:
-        terms = filter(None, (cost.words for cost in reversed(self._costs)))
+        terms = filter(None, (cost.words for cost in self._costs))
         return f"{' and '.join(terms)}, {self.blocks.split}"
 
     def memory(self, _workers: int) -> Need:
@@ -58,12 +58,20 @@ class FitPlan:
     def work(self) -> float:
         if self.step.time_budget:
             return self.step.time_budget * SECOND * machine.cores()
-        return sum(cost.work for cost in self._costs) * (1 + (self.step.folds or 0))
+        allowed = allowance.work_of(self.step, self.blocks) * self.step.grows
+        fits = 1 + (self.step.folds or 0) + self.blocks.split.refit / 2
+        return fits * (allowed + sum(cost.work for cost in self._costs))
 
     def passes(self) -> list[str]:
         """List the passes over the rows, by the names that the log and the dashboard give them."""
         own = (name for cost in self._costs for name in cost.passes)
-        return ["survey", *own, "test", *["folds"] * bool(self.step.folds)]
+        return [
+            "survey",
+            *own,
+            "test",
+            *["refit"] * self.blocks.split.refit,
+            *["folds"] * bool(self.step.folds),
+        ]
 
     def prepare(self, workers: Workers) -> None:
         _warm_up(workers, [self])

@@ -91,7 +91,7 @@ class Fit(Step):
     oversampling: int = DefaultInt(10)
     power_iterations: int = DefaultInt(0)
     penalty: float | None = None
-    loo_rows: int | str = 16_384
+    loo_rows: int | str = DefaultInt(16_384)
     class_weights: str | Mapping[str | float, float] | None = None
     probabilities: bool = False
     noise_inputs: int = 0
@@ -104,6 +104,8 @@ class Fit(Step):
     folds: int | None = None
     keep_wild: bool = False
     loss: str = "auto"
+    effort: str = DefaultText("normal")
+    refit: bool | None = None
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -113,6 +115,8 @@ class Fit(Step):
         one_of(self, "scaling", "auto", "standard", "robust")
         self._check_plasticity()
         self._check_solver()
+        one_of(self, "effort", "quick", "normal", "best")
+        one_of(self, "refit", None, True, False)
         self._check_budget()
         self._check_classes()
         whole(self, "grids", 0, MAX_GRIDS, word="auto")
@@ -154,6 +158,13 @@ class Fit(Step):
         """Whether it leaves the kind of layer and the solver wholly open."""
         named = any(map(is_given, (self.gamma, self.plasticity, self.penalty)))
         return self.searches and self.activation == self.solver == "auto" and not named
+
+    @property
+    def grows(self) -> bool:
+        """Whether the dense layer's size is the trainer's to choose, by the work that it may do."""
+        limited = self.time_budget or is_given(self.effort)
+        open_ = self.solver == "auto" and not is_given(self.neurons)
+        return open_ and bool(limited or (self.chooses_all and self.wanted_grids))
 
     @property
     def open_sizes(self) -> list[str]:

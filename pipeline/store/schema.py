@@ -72,6 +72,8 @@ SETTINGS: dict[str, Entries] = {
         "folds": Added(2, None),
         "loss": Added(3, "auto"),
         "keep_wild": Added(3, False),
+        "effort": Added(3, "normal"),
+        "refit": Added(3, None),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {

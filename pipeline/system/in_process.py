@@ -65,6 +65,11 @@ class InProcess:
         with timed(self.seconds, name):
             return list(self._in_order(function, values(items), shared, len(items)))
 
+    def spread(
+        self, name: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]
+    ) -> list[Handle]:
+        return [*map(Ready, self.map(name, lambda each: function(*values(each)), calls))]
+
     def reduce(
         self,
         name: str,

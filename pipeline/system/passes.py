@@ -46,6 +46,11 @@ class Passes(Protocol):
     ) -> list[_T]:
         """Call function(*shared, item) for each item, side by side."""
 
+    def spread(
+        self, name: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]
+    ) -> list[Handle]:
+        """Call a function with each list of arguments, side by side, near their handles."""
+
     def reduce(
         self,
         name: str,

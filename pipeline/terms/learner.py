@@ -1,17 +1,19 @@
 """Define how the trainer learns a term, whatever its kind.
 
-The trainer starts a learner of each kind that the fit wants, and tells each how it stands to the
-others. A trained learner offers its scores for the held-back rows, and gets back its shares.
+The trainer starts a learner of each kind that the fit wants, and has those pieces of their work done
+that promise most. A trained learner offers its scores for the held-back rows, and gets its shares.
 """
 
 import importlib
+import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import xarray as xr
 
 from pipeline.data.blocks import Blocks, Survey
@@ -58,17 +60,35 @@ class FitContext:
         """Whether a row's neighbours give it away, so that only the held-back rows can judge."""
         return bool(self.held_back and self.held_back.rule.together)
 
+    @cached_property
+    def _judges(self) -> tuple[HostArray, HostArray]:
+        assert self.held_back
+        y, weight = self.targets.goals(self.held_back.rows.result())
+        return y, weight / weight.sum()
+
+    def log_loss(self, scores: HostArray) -> float:
+        """Give the logarithm of the held-back rows' mean loss, so that a fall in it is a share."""
+        y, weight = self._judges
+        return math.log(max(float(weight @ self.targets.objective.loss(y, scores)), 1e-30))
+
     def seconds(self, share: float) -> float:
         """Give this share of the time that is left."""
         return share * (self.deadline - time.perf_counter())
 
 
-class Standing(Enum):
-    """This says how a learner stands to the others of its fit."""
+class Piece(NamedTuple):
+    """A piece is the next thing that a learner could do. Its costs are in operations."""
 
-    ALONE = auto()  # it is the only one
-    BESIDE = auto()
-    OUTDONE = auto()  # another promises far more, so it is to spend no more time
+    do: Callable[[], None]
+    promise: float  # the expected fall in the `log_loss` of the whole model
+    work: float
+    later: float = 0.0  # what it adds to `Trained.term`
+    again: float = 0.0  # and what it adds if the test rows are learned too
+    needed: bool = False  # whatever it costs
+
+    @property
+    def rate(self) -> float:
+        return math.inf if self.needed else self.promise / (self.work + self.later)
 
 
 class Cost(NamedTuple):
@@ -101,11 +121,15 @@ class Trained(ABC):
     versions: int = 1
 
     @abstractmethod
-    def offers(self) -> Handle | None:
+    def offers(self) -> HostArray | None:
         """Give the held-back rows' scores, as if it had not learned them: versions × rows × width.
 
         They are in the units of `ScaledTargets.goals`. It gives None if it cannot know them.
         """
+
+    @abstractmethod
+    def with_test_rows(self) -> "Trained":
+        """Go on to the test rows of `fit.raw`, with every choice as it was made."""
 
     @abstractmethod
     def term(self, shares: HostArray) -> Term:
@@ -132,8 +156,6 @@ class Learner(ABC):
     figures: ClassVar[Mapping[str, float | None]] = {}
     # Whether it can leave out one row at a time, and so may learn the held-back rows at once.
     leaves_rows_out: ClassVar[bool] = False
-    # Whether it can end without more time. Any other is dropped when it is outdone.
-    ends_early: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -151,17 +173,25 @@ class Learner(ABC):
         """Do the first, cheap part of the work. None if the rows allow no such term."""
 
     @abstractmethod
-    def trained(self, standing: Standing) -> Iterator[Trained]:
-        """Do the rest of it, and yield the outcome for each of the fit's steps."""
+    def trained(self, alone: bool) -> Iterator[Trained]:
+        """Do what no piece has done, and yield the outcome for each of the fit's steps."""
+
+    def pieces(self, left: float, rivals: "Rivals") -> Iterator[Piece]:
+        """Offer pieces of work to do next, in its order of preference, within `left` operations."""
+        return iter(())
+
+    def scores(self) -> HostArray | None:
+        """Score the held-back rows as `Trained.offers` does, by what its pieces have made."""
+        return None
+
+    @property
+    def has_a_term(self) -> bool:
+        """Whether `trained` would give anything, after the pieces that were done."""
+        return True
 
     @property
     def is_asked_for(self) -> bool:
-        """Whether the user sized it, so that it is trained in full whatever it promises."""
-        return False
-
-    @property
-    def wants_trial(self) -> bool:
-        """Whether it would cost so much that the learners should first show their promise."""
+        """Whether the user sized it, so that its term is kept whatever its share."""
         return False
 
     @property
@@ -169,9 +199,33 @@ class Learner(ABC):
         """How much each column has helped it so far, by position."""
         return {}
 
-    def promise(self, gains: Mapping[int, float]) -> float | None:
-        """Estimate cheaply the share of the variance that it will explain, given all `gains`."""
-        return None
+
+@dataclass(frozen=True)
+class Rivals:
+    """These are the other learners of a fit, against which one measures what it could add."""
+
+    fit: FitContext
+    learners: Sequence[Learner]
+
+    @property
+    def gains(self) -> dict[int, float]:
+        return {column: gain for each in self.learners for column, gain in each.gains.items()}
+
+    @cached_property
+    def scores(self) -> HostArray:
+        """The held-back rows' scores from the best of them, or else from the best constant."""
+        found = [scores for each in self.learners if (scores := each.scores()) is not None]
+        return min(found, key=self.fit.log_loss, default=self.fit.targets.start[None])
+
+    def gap(self, scores: HostArray) -> float:
+        """Measure how much more log loss these scores have than theirs."""
+        return self.fit.log_loss(scores) - self.fit.log_loss(self.scores + np.zeros_like(scores))
+
+    def fall(self, scores: HostArray) -> float:
+        """Measure how far their log loss would fall in a blend with these scores."""
+        blends = (self.scores + share * (scores - self.scores) for share in (0, 0.2, 0.5, 1))
+        alone, *blended = map(self.fit.log_loss, blends)
+        return max(alone - min(blended), 0)
 
 
 def kinds() -> dict[str, type[Learner]]:

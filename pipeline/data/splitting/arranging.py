@@ -35,7 +35,10 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
     split = replace(split, unusable_rows=given - kept.rows - split.rows_aside)
     if problem.copied and not split.by_values:
         kept, split = _without_copies_of_tests(problem, kept, split)
-    return replace(problem, table=kept, rows=kept.rows, test=None), split
+    named = (step.test_rows, step.test_fraction, step.test_after, problem.test)
+    listed = not by and entry and entry.split and entry.rows in (0, problem.rows)
+    refit = step.refit if step.refit is not None else named == (None,) * 4 and not listed
+    return replace(problem, table=kept, rows=kept.rows, test=None), replace(split, refit=refit)
 
 
 def _decider(step: Fit, problem: Problem) -> str:

@@ -67,7 +67,7 @@ class Folds:
         split = _FoldSplit(
             *sizes, timeline=timeline, folds=self, fold=fold, starts=starts, before=before
         )
-        return replace(self.raw, split=split)
+        return replace(self.raw, split=split, outer=self.raw)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

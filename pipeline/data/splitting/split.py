@@ -45,6 +45,7 @@ class Split:
     by_values: bool = False  # whether a random side follows from the row's values, as it has copies
     copies_of_tests: int = 0  # training rows that a test row repeats. If most are, they stay
     copies_stay: bool = False
+    refit: bool = False  # whether the model is to learn the test rows too, once it has been scored
 
     @classmethod
     def of(cls, step: Fit, rows: int, entry: Entry | None) -> "Split":
@@ -57,6 +58,10 @@ class Split:
             count, random = step.test_rows or 0, False
         check_sides(rows - count, count)
         return cls(rows, count, random, step.seed, lottery=lottery)
+
+    def all_training(self) -> "Split":
+        """Give the split of the same rows in which the test rows train too."""
+        return Split(self.rows, 0, False, self.seed, timeline=self.timeline)
 
     @property
     def kind(self) -> str:

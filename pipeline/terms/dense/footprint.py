@@ -25,8 +25,8 @@ def of_fit(step: Fit, features: int) -> Need:
 
 
 def _least_width(step: Fit, features: int) -> int:
-    """Count the columns of H. A time budget takes only as many neurons as there is room for."""
-    return step.neurons * (not step.time_budget) + step.linear * features
+    """Count the columns of H. A layer that grows takes only as many neurons as there is room for."""
+    return step.neurons * (not step.grows) + step.linear * features
 
 
 def _of_layer(step: Fit, features: int) -> Need:

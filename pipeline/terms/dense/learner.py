@@ -1,8 +1,10 @@
 """Learn the dense term: settle its choices, solve it, and calibrate it if it tells classes."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -10,34 +12,31 @@ import numpy as np
 from pipeline.data.blocks import Blocks, Examples
 from pipeline.hidden import fused, panels
 from pipeline.numerics import columnwise, kernels
+from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit, is_given
-from pipeline.terms.dense import fold_terms, footprint, reporting, search, threads
+from pipeline.terms.dense import fold_terms, footprint, growing, reporting, search, threads
 from pipeline.terms.dense.algebra import sketches
-from pipeline.terms.dense.algebra.trials import LayerOption, TrialRows, trial
-from pipeline.terms.dense.budget import Budget
-from pipeline.terms.dense.choices import settle, shape_of
+from pipeline.terms.dense.choices import Choices, settle, shape_of
+from pipeline.terms.dense.growing import Rung
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.terms.dense.solvers.train import train
 from pipeline.terms.dense.trained import TrainedDense
-from pipeline.terms.learner import Cost, FitContext, Learner, Standing
+from pipeline.terms.learner import Cost, FitContext, Learner, Piece, Rivals
 
-# Operations. A dense fit that costs fewer takes a few seconds, and is always made in full.
-_CHEAP = 3e11
-_TRIAL_NEURONS = 256
-# A trial has no feature for a category with less than this share of the rows.
-_RARE = 0.02
 # After a float64 preconditioner, a slighter fall in the error is not worth a second whole fit.
 _STEEP = 0.02
 
 
-@dataclass(frozen=True)
+@dataclass
 class DenseLearner(Learner):
-    """This learns the dense term. It does no work until asked for its promise, or to train."""
+    """This learns the dense term. Unless the trainer sizes it, it has no pieces of work."""
 
     fit: FitContext
     blocks: ScaledBlocks
     pilot: Examples
+    grown: TrainedDense | None = None  # the largest layer that a piece has solved
+    evidence: list[HostArray] = field(default_factory=list)  # the latest held-back scores
 
     title = "a dense layer"
     figures: ClassVar = dict.fromkeys(reporting.FIGURES) | {"kept_neurons": 0, "dense_share": 0.0}
@@ -49,17 +48,16 @@ class DenseLearner(Learner):
         rank = f" at rank {step.rank}" if "rank" in solver.reads else ""
         kind = "" if step.searches else f"{step.settled().activation} "
         size = f"{step.neurons:,} {kind}neurons"
-        if step.time_budget:
-            size = f"within {step.time_budget:g} s"
         loo_rows = shape.rows if step.loo_rows == "all" else int(step.loo_rows)
         work = shape.serial() + solver.work(shape, loo_rows)
         work += search.least_cost(shape) * step.searches
         work += shape.multiplying(raw.split.test_rows, 10)
+        limit = f"within {step.time_budget:g} s" if step.time_budget else f"at {step.effort} effort"
         return Cost(
-            f"{step.solver} fit{rank}, {size}",
+            f"a dense layer {limit}" if step.grows else f"{step.solver} fit{rank}, {size}",
             solver.passes(step) + ["calibrate"] * step.calibrates * bool(raw.problem.classes),
             # A large decomposition sets a whole process's BLAS threads, so it needs a worker.
-            work if step.neurons < threads.LARGE else math.inf,
+            work * (not step.grows) if step.neurons < threads.LARGE else math.inf,
             footprint.with_outputs(step, raw),
         )
 
@@ -86,38 +84,62 @@ class DenseLearner(Learner):
         return is_given(self.fit.step.neurons)
 
     @property
-    def wants_trial(self) -> bool:
+    def has_a_term(self) -> bool:
+        return bool(self.grown) or not self.fit.step.grows
+
+    def scores(self) -> HostArray | None:
+        return self.evidence[-1] if self.grown and self.evidence else None
+
+    def pieces(self, left: float, rivals: Rivals) -> Iterator[Piece]:
+        """Offer a glance at what a layer could add, and then ever larger layers."""
         step = self.fit.step
-        costly = step.time_budget or shape_of(step, self.blocks.raw).cheapest(0) > _CHEAP
-        return bool(costly and step.chooses_all and step.wanted_grids == "auto")
+        if not step.grows:
+            return
+        before = self.grown.choices.step.neurons if self.grown else 0
+        rungs = growing.rungs(self.fit, self.blocks.raw, before, left)
+        if not self.grown and not (rivals.learners and step.chooses_all):
+            yield self._piece(rungs[0] if rungs else growing.least(self.fit), 0)._replace(
+                needed=True
+            )
+        elif self.evidence:
+            promise = growing.promise(rivals, self.evidence, bool(self.grown)) if rungs else 0
+            yield from (self._piece(rung, promise) for rung in rungs)
+        elif rungs and not self.grown:
+            glance = partial(self._glance, rivals)
+            yield Piece(glance, growing.HOPE, growing.glance_work(step, self.blocks.raw))
 
-    def promise(self, gains: Mapping[int, float]) -> float:
-        """Fit two small layers to the pilot, with its inputs weighted by their gains."""
-        blocks, step = replace(self.blocks, precision="float64"), self.fit.step
-        kept = (blocks.raw.features.parts != "category") | (blocks.inputs.mean >= _RARE)
-        kept[blocks.inputs.mean.argmax()] = True
-        blocks = replace(blocks, raw=blocks.raw.keeping(kept), inputs=blocks.inputs[kept])
-        pilot = replace(self.pilot, x=self.pilot.x[:, kept])
-        weights = np.array([gains.get(column, 0) for column in blocks.raw.features.column.tolist()])
-        warp = blocks.robust(pilot).times((weights / (weights.mean() or 1) + 0.01) ** 0.25)
-        options = [
-            LayerOption(replace(step, weights=w, activation=a, time_budget=None).settled(), warp)
-            for w, a in (("ternary", "sigmoid"), ("gaussian", "relu"))
-        ]
-        rows = search.pilot_rows(self.fit, blocks, pilot)
-        return max(self.fit.passes.map("search", _explained, options, rows))
+    def trained(self, alone: bool) -> Iterator[TrainedDense]:
+        if self.grown:
+            return itertools.repeat(self.grown, len(self.fit.steps))
+        step = replace(self.fit.step, time_budget=None)
+        choices = settle(self.fit, step, self.blocks, self.pilot, search.NEURONS)
+        return self._solved(choices, self.fit.steps[:-1], alone)
 
-    def trained(self, standing: Standing) -> Iterator[TrainedDense]:
+    def _piece(self, rung: Rung, promise: float) -> Piece:
+        return Piece(partial(self._grow, rung), promise, rung.work, again=rung.solving)
+
+    def _glance(self, rivals: Rivals) -> None:
+        self.evidence.append(growing.glance(self.fit, self.blocks, self.pilot, rivals.gains))
+
+    def _grow(self, rung: Rung) -> None:
+        choices = settle(self.fit, rung.step, self.blocks, self.pilot, rung.trial_neurons)
+        choices = replace(choices, free_precision=choices.free_precision and rung.may_refine)
+        why = f"Chose {rung.step.neurons:,} neurons, for the work that they were worth."
+        self.grown = next(self._solved(choices.because(why), (), alone=False))
+        offers = self.grown.offers()
+        self.evidence = [] if offers is None else [*self.evidence[-1:], offers[0]]
+
+    def _solved(
+        self, choices: Choices, smaller: Sequence[Fit], alone: bool
+    ) -> Iterator[TrainedDense]:
         fit, passes = self.fit, self.fit.passes
-        choices = settle(fit, self.blocks, self.pilot, Budget.measured(fit))
-        choices = Solver.named(fit.step.solver).settle(choices)
+        choices = Solver.named(choices.step.solver).settle(choices)
         choices = replace(choices, step=choices.step.settled())
-        if standing is Standing.ALONE and fold_terms.may_subtract(fit, choices):
+        if alone and fold_terms.may_subtract(fit, choices):
             choices = replace(choices, folds=fit.folds)
-        smaller = [step.settled() for step in fit.steps[:-1]]
-        for tried, training in train(passes, choices, self.pilot, smaller):
+        for tried, training in train(passes, choices, self.pilot, [s.settled() for s in smaller]):
             limited = training.solution.limited_by_rounding
-            if (limited(_STEEP) if training.refined else limited()) and choices.may_refine():
+            if (limited(_STEEP) if training.refined else limited()) and choices.free_precision:
                 choices = choices.finer()
                 tried, training = next(train(passes, choices, self.pilot))
             elif training.refined:
@@ -125,14 +147,6 @@ class DenseLearner(Learner):
                     "Chose float64 for the preconditioner, as rounding kept the penalty too large."
                 )
             yield TrainedDense(fit, choices, training, tried, self.pilot).completed()
-
-
-def _explained(sample: TrialRows, option: LayerOption) -> float:
-    rows = sample.held_back if len(sample.held_back.x) else sample.learned
-    weight = 1 + 0 * rows.y[:, 0] if rows.weight is None else rows.weight
-    centred = rows.y - weight @ rows.y / weight.sum()
-    variance = float((weight @ centred**2).mean() / weight.sum())
-    return 1 - trial(sample, _TRIAL_NEURONS, option).error / (variance or 1)
 
 
 LEARNER = DenseLearner

@@ -23,7 +23,7 @@ from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.learner import FitContext
 
-_NEURONS = 384
+NEURONS = 384  # of the first trials, unless the trainer can afford only fewer
 _LARGER = (512, 768, 1024, 1536, 2048)
 _ROWS_FOR_A_NEURON = 16
 _MOST_CELLS = 2**23
@@ -40,9 +40,9 @@ _PLAY_OFF_NEURONS, _SHARPER = 1024, 3
 
 
 def search(
-    fit: FitContext, step: Fit, blocks: ScaledBlocks, pilot: Examples, neurons: int
+    fit: FitContext, step: Fit, blocks: ScaledBlocks, pilot: Examples, fewer: int, neurons: int
 ) -> list[Trial]:
-    """Run the rounds, and give the trials that have so many `neurons`, best first."""
+    """Run the rounds with `fewer` and then so many `neurons`, and give the last, best first."""
     passes = fit.passes
     features, blocks = len(blocks.raw.features), replace(blocks, precision="float64")
     warps = {"robust": blocks.robust(pilot), "standard": Warp.none(features)}
@@ -59,7 +59,8 @@ def search(
         made: LayerOption = passes.call("search", Trial.weighted, trial, rows, unweighted).result()
         return made
 
-    small = _Round(passes, pilot_rows(fit, blocks, pilot), min(neurons, _NEURONS))
+    some = pilot[:: max(1, round(len(pilot.x) / (_ROWS_FOR_A_NEURON * fewer)))]
+    small = _Round(passes, pilot_rows(fit, blocks, some), min(neurons, fewer))
     small.add(option(kind, first) for kind in trials.kinds(step, gammas[:2]))
     small.add(option(t.option.step, scaling) for t in small.tried[:2] for scaling in others)
     best, last = small.tried[0], small
@@ -112,7 +113,7 @@ class _Round:
         self.tried = sorted(self.tried + made, key=operator.attrgetter("error"))
 
 
-def last_round(shape: Shape, neurons: int, operations: float) -> int:
+def last_round(shape: Shape, neurons: int, operations: float, least: int) -> int:
     """Choose the size of the last round's trials, for a fit of this size and cost."""
     affordable = [
         size
@@ -121,7 +122,7 @@ def last_round(shape: Shape, neurons: int, operations: float) -> int:
         and (rows := _ROWS_FOR_A_NEURON * size) <= min(shape.rows, _MOST_CELLS / shape.features)
         and _round_cost(shape, size, rows) <= _SHARE * operations
     ]
-    return max(affordable, default=min(neurons, _NEURONS))
+    return max(affordable, default=min(neurons, least))
 
 
 def most_rows(neurons: int) -> int:
@@ -129,11 +130,12 @@ def most_rows(neurons: int) -> int:
     return _ROWS_FOR_A_NEURON * min(neurons, max(_LARGER))
 
 
-def least_cost(shape: Shape) -> float:
+def least_cost(shape: Shape, neurons: int = NEURONS) -> float:
     """Count the operations of a search whose last round has not grown."""
     features = min(shape.features, trials.MOST_FEATURES)
-    weighting = features * replace(shape, width=_NEURONS).multiplying(SHUFFLED_ROWS, 10)
-    return 2 * _round_cost(shape, _NEURONS, min(shape.rows, trials.LEFT_OUT_ROWS)) + weighting
+    weighting = features * replace(shape, width=neurons).multiplying(SHUFFLED_ROWS, 10)
+    rows = min(shape.rows, trials.LEFT_OUT_ROWS, _ROWS_FOR_A_NEURON * neurons)
+    return 2 * _round_cost(shape, neurons, rows) + weighting
 
 
 def _round_cost(shape: Shape, neurons: int, rows: int) -> float:
@@ -155,11 +157,11 @@ def _pilot_alone(blocks: ScaledBlocks, pilot: Examples) -> TrialRows:
 def _sampled(fit: FitContext, blocks: ScaledBlocks, size: int) -> Handle:
     rule, judges = fit.held_back if fit.held_back and fit.rows_go_together else (HeldBack(0), None)
     training = blocks.raw.holding(test=False)
-    rows = fit.passes.reduce("search", training, _sample, operator.add, blocks, rule, size)
+    rows = fit.passes.reduce("search", training, sample, operator.add, blocks, rule, size)
     return fit.passes.begin("search", _with_judges, blocks, rows, judges)
 
 
-def _sample(blocks: ScaledBlocks, rule: HeldBack, size: int, block: range) -> Rows:
+def sample(blocks: ScaledBlocks, rule: HeldBack, size: int, block: range) -> Rows:
     rows = blocks.sample_without(rule, size, "search", block)
     return blocks.rows(blocks.raw.examples(rows).weighing())
 

@@ -18,6 +18,7 @@ from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import Training
+from pipeline.terms.dense.solvers.train import train
 from pipeline.terms.dense.term import Dense
 from pipeline.terms.learner import FitContext, Report, Trained
 from pipeline.terms.term import Term
@@ -52,14 +53,24 @@ class TrainedDense(Trained):
             return done
         return replace(done, calibration=done._calibration())
 
-    def offers(self) -> Handle | None:
+    def offers(self) -> HostArray | None:
         passes, held, outputs = self.fit.passes, self.fit.held_back, self.refitted
         blocks, solution = self.training.blocks, self.training.solution
         if not (held and np.isfinite(solution.loo_error).all()):
             return None
         given = blocks, solution, self.candidates, held.rows
         outputs = outputs or passes.call("hold back", held_back_outputs.left_out, *given)
-        return passes.begin("hold back", _offered, blocks, self.calibration, outputs)
+        return offered(blocks, self.calibration, outputs.result())[None]
+
+    def with_test_rows(self) -> "TrainedDense":
+        """Solve the same layer again. Its pilot, and so its neurons, stay the same."""
+        blocks = self.choices.blocks
+        raw = replace(blocks.raw, split=blocks.raw.split.all_training())
+        step = self.training.step  # no solver need give up a second time
+        choices = replace(self.choices, step=step, blocks=replace(blocks, raw=raw), folds=None)
+        tried, training = next(train(self.fit.passes, choices, self.pilot))
+        again = replace(self, training=training, candidates=tried)
+        return again.completed() if self.refitted else again
 
     def term(self, shares: HostArray) -> Dense:
         return self.training.blocks.term(self.training.solution.model, shares[0], self.calibration)
@@ -100,14 +111,12 @@ def calibration_rows(classes: int, asked_for: bool = True) -> int:
     return min(_CALIBRATION_ROWS // (1 if asked_for else 4), _CALIBRATION_CELLS // classes)
 
 
-def _offered(
-    blocks: ScaledBlocks, calibration: Calibration | None, outputs: HostArray
-) -> HostArray:
-    """Turn the network's outputs into the one version of scores that it offers."""
+def offered(blocks: ScaledBlocks, calibration: Calibration | None, outputs: HostArray) -> HostArray:
+    """Turn the network's outputs into scores."""
     if calibration:
         logits = calibration.log_probabilities(outputs + blocks.centre)
-        return np.asarray(scores_of(logits, blocks.objective.width)[None])
-    return np.asarray((outputs + blocks.centre - blocks.origin)[None])
+        return np.asarray(scores_of(logits, blocks.objective.width))
+    return np.asarray(outputs + blocks.centre - blocks.origin)
 
 
 def _winner(tried: list[Candidate], solution: Solution) -> Candidate:

@@ -13,7 +13,7 @@ from pipeline.terms.grids.algebra.grid import CIRCLE, MOST_SLOTS, Cells
 def sums(
     g: Graph, binnings: Sequence[Binning], cells: Cells, beta: HostArray, block: Tensor
 ) -> Tensor:
-    """Sum each row's coefficients, by the formulas of `grid.Cut` and `grid.Grid`."""
+    """Sum each row's coefficients, by the formulas of `grid.Cells`."""
     inputs, slope, offset, parts, stride = cells.cuts.astype(np.int64).T[:, :, None]
     bins = g("Gather", _binned(g, binnings, block), inputs[:, 0])  # cuts × rows
     angle = g("BitwiseAnd", g("Add", g("Mul", bins, slope), offset), CIRCLE - 1)

@@ -1,9 +1,9 @@
-"""The training rows as grids take them: binned, and with some held back for making choices."""
+"""Bin the training rows once, into shards that stay on the workers."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -14,90 +14,87 @@ from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins
-from pipeline.terms.grids.algebra.screening import BinnedRows
-from pipeline.terms.grids.sizes import KEPT_BYTES, GridSizes
+from pipeline.terms.grids.algebra.steps import BinnedRows
 from pipeline.terms.targets import ScaledTargets
 
 
 @dataclass(frozen=True)
-class GridSamples:
-    """The screenings learn from the census, and are judged by the held-back rows."""
+class Shards:
+    """These are a table's binned rows, and how many of each shard's first rows are to be learned.
 
-    census: BinnedRows
-    held_back: BinnedRows
+    A shard has blocks from all over the table, so that the shards of a sorted table are alike. Its
+    held-back rows come last, and rows of weight 0 are left out.
+    """
 
-
-@dataclass(frozen=True)
-class BinnedBlocks:
-    """This reads runs of a table's blocks, and bins their rows."""
-
+    passes: Passes
     targets: ScaledTargets
     inputs: Sequence[Binning]
-    held_back: HeldBack
+    rows: Sequence[Handle]  # to BinnedRows
+    learned: Sequence[int | None]  # None: all
 
-    def ahead(self, runs: Sequence[range]) -> Iterator[range]:
-        return iter(runs)
+    @classmethod
+    def read(
+        cls,
+        passes: Passes,
+        targets: ScaledTargets,
+        inputs: Sequence[Binning],
+        held_back: HeldBack,
+        count: int,
+    ) -> Self:
+        blocks = list(targets.raw.holding(test=False))
+        calls = [(targets, inputs, held_back, blocks[first::count]) for first in range(count)]
+        both = passes.spread("bin", _read, calls)
+        learned = passes.map("bin", operator.itemgetter(1), both)
+        rows = [passes.begin("bin", operator.itemgetter(0), each) for each in both]
+        return cls(passes, targets, inputs, rows, learned)
 
-    def runs(self, rows: int) -> Mapping[range, int]:
-        """Join the blocks into runs of about so many rows, and count each one's training rows."""
-        counts = self.targets.raw.holding(test=False)
-        blocks, size = list(counts), max(1, round(rows / max(counts.values())))
-        groups = (blocks[start : start + size] for start in range(0, len(blocks), size))
-        return {range(g[0].start, g[-1].stop): sum(map(counts.__getitem__, g)) for g in groups}
+    def with_held_back_rows(self) -> Self:
+        return replace(self, learned=[None] * len(self.rows))
 
-    def learned(self, run: range, everything: bool) -> BinnedRows:
-        """Give a run's training rows. The held-back ones weigh 0, unless `everything` is wanted."""
-        rows, held = self._kept.get(run) or self._read(run)
-        return rows if everything else replace(rows, weight=rows.weight * ~held)
+    def with_test_rows(self, raw: Blocks) -> Self:
+        blocks, count = list(raw.holding(test=True)), len(self.rows)
+        given = replace(self.targets, raw=raw), self.inputs
+        calls = [(*given, rows, blocks[first::count]) for first, rows in enumerate(self.rows)]
+        added = replace(self.with_held_back_rows(), rows=self.passes.spread("bin", _added, calls))
+        return added.with_test_rows(raw.outer) if raw.outer else added
 
-    @cached_property
-    def _kept(self) -> dict[range, tuple[BinnedRows, Array]]:
-        """The runs that this worker has binned, and keeps for the later passes."""
-        return {}
 
-    def __getstate__(self) -> dict[str, object]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def _read(self, run: range) -> tuple[BinnedRows, Array]:
-        raw, parts, marks = self.targets.raw, [], []
-        for block in raw.ahead(raw.blocks_in(run)):
-            rows = raw.table_rows(block, test=False)
-            parts.append(self.binned(rows))
-            marks.append(self.held_back.of(raw, block, rows)[0])
-        whole = BinnedRows.joined(parts)
-        found = whole, namespace(whole.y).asarray(np.concatenate(marks))
-        if (len(self._kept) + 1) * (whole.bins.nbytes + 2 * whole.y.nbytes) <= KEPT_BYTES:
-            self._kept[run] = found
-        return found
-
-    def census(self, size: int, block: range) -> BinnedRows:
-        """Take the block's part of a sample of `size` rows, without the held-back ones."""
-        taken = to_host(self.targets.sample_without(self.held_back, size, "census", block))
-        return self.binned(taken[self.targets.raw.problem.weights(taken) > 0])
-
-    def binned(self, rows: Array) -> BinnedRows:
-        y, weight = self.targets.goals(rows)
-        return BinnedRows(
-            bins.binned(self.inputs, rows), y.astype("float32"), weight.astype("float32")
-        )
+def binned(targets: ScaledTargets, inputs: Sequence[Binning], rows: Array) -> BinnedRows:
+    """Bin rows of the table, and give them the scores that a fit starts from."""
+    y, weight = (each.astype("float32") for each in targets.goals(rows))
+    xp = namespace(rows)
+    scores = xp.zeros((len(rows), targets.objective.width), "float32") + xp.asarray(targets.start)
+    return BinnedRows(bins.binned(inputs, rows), y, weight, scores)
 
 
 def binnings(
-    passes: Passes, raw: Blocks, held_back: HeldBack, positions: Sequence[int], sizes: GridSizes
+    passes: Passes, raw: Blocks, held_back: HeldBack, positions: Sequence[int], size: int
 ) -> list[Binning]:
     """Find the bins of these columns from a sample, and leave out those that are constant in it."""
-    training, size = raw.holding(test=False), sizes.binning_rows
-    sample = passes.reduce("bins", training, _sampled, operator.add, raw, size)
+    sample = passes.reduce("bins", raw.holding(test=False), _sampled, operator.add, raw, size)
     return list(passes.call("bins", _binnings, raw, held_back, positions, size, sample).result())
 
 
-def sampled(passes: Passes, blocks: BinnedBlocks, held_back: Handle, sizes: GridSizes) -> Handle:
-    """Gather the `GridSamples` on a worker, given the table's rows that are held back."""
-    training, size = blocks.targets.raw.holding(test=False), sizes.census_rows
-    census = passes.reduce("census", training, BinnedBlocks.census, operator.add, blocks, size)
-    return passes.begin(
-        "census", GridSamples, census, passes.begin("census", blocks.binned, held_back)
-    )
+def _read(
+    targets: ScaledTargets, inputs: Sequence[Binning], held_back: HeldBack, blocks: Sequence[range]
+) -> tuple[BinnedRows, int]:
+    raw, learned, held = targets.raw, [], []
+    for block in raw.ahead(blocks):
+        rows = raw.table_rows(block, test=False)
+        xp, marks = namespace(rows), held_back.of(raw, block, rows)[0]
+        every, weighing = binned(targets, inputs, rows), to_host(raw.problem.weights(rows)) > 0
+        learned.append(every.taken(xp.asarray(np.flatnonzero(weighing & ~marks))))
+        held.append(every.taken(xp.asarray(np.flatnonzero(weighing & marks))))
+    return BinnedRows.joined(learned + held), sum(map(len, learned))
+
+
+def _added(
+    targets: ScaledTargets, inputs: Sequence[Binning], shard: BinnedRows, blocks: Sequence[range]
+) -> BinnedRows:
+    raw = targets.raw
+    tests = (raw.table_rows(block, test=True) for block in raw.ahead(blocks))
+    weighing = (binned(targets, inputs, rows[raw.problem.weights(rows) > 0]) for rows in tests)
+    return BinnedRows.joined([shard, *weighing])
 
 
 def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:
@@ -116,10 +113,11 @@ def _binnings(
     for position in positions:
         if (column := columns[position]).text:
             codes = np.array([column.code(name) for name in column.named()])
-            if len(codes):
-                found.append(
-                    CategoryBins.of(sample, position, codes, whole=size == raw.split.train_rows)
-                )
+            if len(codes) and raw.split.refit:  # those of the test rows will be learned too
+                counts = np.array(list(column.named().values()))
+                found.append(CategoryBins.counted(position, codes, counts, raw.problem.table.rows))
+            elif len(codes):
+                found.append(CategoryBins.of(sample, position, codes, size == raw.split.train_rows))
         else:
             periods = [0, *PERIODS.values()] if column.kind == "date" else [0]
             found += [NumberBins.of(others, position, period) for period in periods]

@@ -1,90 +1,94 @@
 """How large a grid fit is. Sizes follow the table's shape alone, so that a run can be repeated."""
 
+import math
 from dataclasses import dataclass
 
 from pipeline.data.blocks import Blocks
 from pipeline.settings import Fit
-from pipeline.terms.grids.algebra.screening import ScreeningEffort
 
 # Fewer training rows leave too few to hold back, and `grids="auto"` then means none.
-FEWEST_ROWS = 500
-# A worker keeps so much of the binned rows between passes, and bins the others again.
-KEPT_BYTES = 2**26
-# Bounds on the values of a float64 sample, of a binned one, of a sample's targets, and of β.
-_SAMPLE_VALUES, _BINNED_VALUES, _TARGET_VALUES, _COEFFICIENTS = 2**22, 2**24, 2**21, 2**22
-# A screening's steps, times its candidates, the pilot's rows and the cost of one.
-_SCREENING_WORK = 2**34
-_CANDIDATES = 24
-_TABLE_BYTES = 2**24  # a screening's sums by slot
-_SMALL_PILOT = 2**15
+FEWEST_ROWS = 150
+# Bounds on the values of a float64 sample, of a shard's derivatives and bins, and of β.
+_SAMPLE_VALUES, _SHARD_VALUES, _COEFFICIENTS = 2**22, 2**22, 2**23
+_LONE_ROWS = 2**16
+# In looks at a row: a step with its derivatives, and adding a finished step to the scores.
+_STEP, _APPLYING = 4, 1
+# Operations that a candidate, a step and a task take however few the rows.
+_CANDIDATE_WORK, _STEP_WORK, TASK_WORK = 1.5e5, 1.5e6, 4e7
 
 
 @dataclass(frozen=True)
 class GridSizes:
-    """This is the shape of a grid fit, from which its samples and its effort follow."""
+    """This is the shape of a grid fit, from which its samples and its costs follow."""
 
     rows: int  # for training
     columns: int  # of the table
-    outputs: int
+    width: int  # of the scores
+    blocks: int
     asked: int | None  # the number of grids, if the user gave it
 
     @classmethod
     def of(cls, step: Fit, raw: Blocks) -> "GridSizes | None":
         """Give None for a fit that gets no grids."""
-        rows, columns, outputs = raw.split.train_rows, len(raw.columns), raw.problem.outputs
-        if (wanted := step.wanted_grids) == "auto":
-            return cls(rows, columns, outputs, None) if rows >= FEWEST_ROWS else None
-        return cls(rows, columns, outputs, int(wanted)) if wanted else None
+        rows, wanted, problem = raw.split.train_rows, step.wanted_grids, raw.problem
+        if not wanted or (wanted == "auto" and rows < FEWEST_ROWS):
+            return None
+        width = 1 if problem.class_count == 2 else problem.outputs
+        shape = rows, len(raw.columns), width, len(raw.holding(test=False))
+        return cls(*shape, None if wanted == "auto" else int(wanted))
 
     @property
     def binning_rows(self) -> int:
         return min(self.rows, 2**16, max(256, _SAMPLE_VALUES // self.columns))
 
     @property
-    def census_rows(self) -> int:
-        """The sample that decides which cells get a neuron. The pilots are drawn from it."""
+    def shards(self) -> int:
+        """Each is one task of a pass. Their steps drift apart, so they are few and large."""
+        if self.rows * (1 + self.width // 4) <= _LONE_ROWS:
+            return 1
+        values = self.rows * max(self._derivatives, self.columns // 4)
         return min(
-            self.rows, 2**19, _BINNED_VALUES // self.columns, 2 * _TARGET_VALUES // self.outputs
+            self.blocks,
+            2 ** int(math.log2(max(2, (self.rows / 2**15) ** 0.5, values / _SHARD_VALUES))),
         )
 
     @property
+    def chains(self) -> int:
+        """A table of one shard has two side by side, and their average is better than either."""
+        return 2 if self.shards == 1 else 1
+
+    @property
     def pilot_rows(self) -> int:
-        grown = min(max(2**16, self.rows // 4), 2**18)
-        return min(self.census_rows, grown, _TARGET_VALUES // self.outputs)
-
-    @property
-    def pass_rows(self) -> int:
-        """For one task of a pass. Its summary has a value for every cell, so tasks are few."""
-        most = min(2**17, _BINNED_VALUES // self.columns, _TARGET_VALUES // self.outputs)
-        return min(max(2**13, self.rows // 4), most)
-
-    @property
-    def efforts(self) -> list[ScreeningEffort]:
-        """One for each screening. They run side by side, and their average is better than any."""
-        small, rows = self.pilot_rows <= _SMALL_PILOT, self.pilot_rows
-        count, rate = (4, 0.12) if small else (2, 0.2 if rows <= 2**16 else 0.25)
-        if self.asked:
-            shares = [len(range(first, self.asked, count)) for first in range(count)]
-            return [
-                ScreeningEffort(n, _CANDIDATES, max(rate, min(1, 8 / n)), stops_early=False)
-                for n in shares
-                if n
-            ]
-        affordable = 2 * _SCREENING_WORK // (count * _CANDIDATES * rows * (3 + self.outputs // 4))
-        return [
-            ScreeningEffort(max(16, min(600 if small else 400, affordable)), _CANDIDATES, rate)
-        ] * count
+        """The rows of a shard that a screening tries its candidates on."""
+        own = -(-self.rows // self.shards)
+        return self.rows if self.shards == 1 else min(own, max(2**14, min(own // 8, 2**16)))
 
     @property
     def most_cells(self) -> int:
-        return _COEFFICIENTS // self.outputs
+        return _COEFFICIENTS // (self.width + 1)
+
+    @property
+    def sweeping(self) -> float:
+        """The operations of taking one grid's step on all rows."""
+        return (_STEP + _APPLYING) * self.rows * self._look + self.shards * _STEP_WORK
+
+    def screening(self, candidates: int) -> float:
+        """Count the operations of choosing one grid, and taking its step."""
+        trying = candidates * (self.pilot_rows * self._look + _CANDIDATE_WORK)
+        return trying + self.sweeping + (self.shards > 1) * _STEP * self.pilot_rows * self._look
 
     @property
     def memory(self) -> int:
-        """The bytes that one worker may hold: the samples, and some twenty copies of β."""
-        grids = sum(effort.steps for effort in self.efforts)
-        coefficients = self.outputs * min(self.most_cells, grids * self.rows // 8)
-        census = self.census_rows * (2 * self.columns + 4 * self.outputs + 8)
-        kept = min(KEPT_BYTES, self.rows * (2 * self.columns + 8 * self.outputs))
-        samples = 3 * census + 24 * self.binning_rows * self.columns + kept
-        return 4 * 20 * coefficients + samples + 32 * self.pilot_rows * self.outputs + _TABLE_BYTES
+        """The bytes that one worker must hold at once. Idle shards can wait on its disk."""
+        shard = -(-self.rows // self.shards) * (4 * self.columns + 20 * self._derivatives)
+        cells = min(self.most_cells, 300 * self.rows) * (self.width + 1)
+        return shard + 24 * self.binning_rows * self.columns + 16 * cells
+
+    @property
+    def _derivatives(self) -> int:
+        return 2 * self.width + 2
+
+    @property
+    def _look(self) -> float:
+        """The operations of finding a row's slot, and adding the row to its sums."""
+        return 20 + 22.0 * self._derivatives

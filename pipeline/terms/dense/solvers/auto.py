@@ -26,7 +26,7 @@ def likely_memory(shape: Shape) -> Footprint:
 
 def may_compress(step: Fit, width: int) -> bool:
     """Say whether a fit with solver="auto" may refine a sketch, whatever its rows."""
-    return width >= _SLOW_WIDTH and step.loo_rows != "all" and not step.time_budget
+    return width >= _SLOW_WIDTH and step.loo_rows != "all"
 
 
 def compressed(step: Fit, shape: Shape) -> Fit | None:
@@ -48,7 +48,7 @@ def compressed(step: Fit, shape: Shape) -> Fit | None:
 def _settle(choices: Choices) -> Choices:
     shape, cost = choices.shape, choices.shape.exact(choices.loo_rows)
     size = f"for {shape.rows:,} rows and {shape.width:,} hidden columns"
-    if not choices.budget and (sketched := compressed(choices.step, shape)):
+    if sketched := compressed(choices.step, shape):
         fault = "slow" if shape.width < _LARGE_WIDTH else "large"
         return replace(choices, step=sketched).because(
             f"Chose the compressive solver: {size}, the Gram matrix is too {fault}. Up to "
@@ -67,9 +67,7 @@ def _settle(choices: Choices) -> Choices:
     else:
         solver, why = "exact", f"{size}, iterating would cost {share:.0%} of it"
     # Giving up once iterating has cost as much as the way out bounds the loss at a factor of two.
-    passes = (
-        choices.passes if choices.budget else min(choices.passes, int(cost / shape.iteration()))
-    )
+    passes = min(choices.passes, int(cost / shape.iteration()))
     step = replace(choices.step, solver=solver, convergence=choices.step.allowed_excess)
     return replace(choices, step=step, passes=passes).because(f"Chose the {solver} solver: {why}.")
 

@@ -1,6 +1,6 @@
 """The preconditioned solver does ridge regression by conjugate gradients, a pass for each step.
 
-If it does not converge, the exact solver takes over, unless a time budget forbids that.
+If it does not converge, the exact solver takes over.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from pipeline.terms.dense.threads import decomposing
 def _solve(problem: LeastSquares) -> Solved:
     passes, choices = problem.passes, problem.choices
     state, excesses, refined = _iterate(problem)
-    if excesses[-1] <= choices.step.allowed_excess or choices.budget:
+    if excesses[-1] <= choices.step.allowed_excess:
         yield iterated(problem, passes.call("solve", Iteration.solution, state), excesses, refined)
         return
     del state  # so that the workers can free its matrices
@@ -35,7 +35,7 @@ def _solve(problem: LeastSquares) -> Solved:
 def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
     """Give the last iteration, each pass's excess error, and whether the sample took float64."""
     passes, choices = problem.passes, problem.choices
-    step, blocks, shape, budget = choices.step, choices.blocks, choices.shape, choices.budget
+    step, blocks, shape = choices.step, choices.blocks, choices.shape
     sampler, gram = sample_gram(problem, shape.sample_rows())
     state = passes.call("decompose", decomposing, shape.width, _start, step, blocks, sampler, gram)
     excesses, refined = [], False
@@ -48,7 +48,7 @@ def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
             state, refined = _in_float64(problem, state), True
             excess, stuck, _ = passes.call("iterate", _progress, state).result()
         excesses.append(excess)
-        if excess <= step.allowed_excess or stuck or (budget and not budget.allows_pass(shape)):
+        if excess <= step.allowed_excess or stuck:
             break
     return state, excesses, refined
 
@@ -85,14 +85,10 @@ def _settle(choices: Choices) -> Choices:
 def _notes(training: Training) -> Iterator[str]:
     step, excesses = training.step, training.excesses
     if not excesses[-1] <= step.allowed_excess:
-        outcome = (
-            "The exact solver took over, so the model is sound. solver=exact would save the time."
-            if training.abandoned
-            else "The model is its last one. Raise time_budget for a converged one."
-        )
         yield (
             f"The preconditioned solver had not converged after pass {len(excesses)}: its excess "
-            f"error was {excesses[-1]:.2g}, and convergence={step.allowed_excess:g}. {outcome}"
+            f"error was {excesses[-1]:.2g}, and convergence={step.allowed_excess:g}. The exact "
+            "solver took over, so the model is sound. solver=exact would save the time."
         )
     if not training.abandoned:
         yield from weight_notes(training)

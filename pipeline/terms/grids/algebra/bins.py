@@ -69,8 +69,15 @@ class CategoryBins:
         """Order the table's `codes`. Those that a `whole` sample lacks cannot be learned."""
         bins = cls(position, codes, codes * 0)(sample)
         counts = np.bincount(bins, minlength=len(codes) + 1)[1:]
-        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts) if whole else None]
-        return cls(position, codes[order], counts[order] / len(sample))
+        kept = (counts > 0) | (not whole)
+        return cls.counted(position, codes[kept], counts[kept], len(sample))
+
+    @classmethod
+    def counted(
+        cls, position: int, codes: HostArray, counts: HostArray, rows: int
+    ) -> "CategoryBins":
+        order = np.argsort(-counts, kind="stable")
+        return cls(position, codes[order], counts[order] / max(rows, counts.sum()))
 
     @property
     def count(self) -> int:

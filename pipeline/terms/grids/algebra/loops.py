@@ -1,6 +1,6 @@
 """Compiled loops over binned rows: the slot of each row in a grid, and sums by slot.
 
-`bins` is inputs × rows. A grid's `cuts` have the columns of `grid.Cut`, and then a stride. Tables
+`bins` is inputs × rows. A grid's `cuts` have the columns that `grid.Cells` describes. Tables
 of values are C-contiguous float32, and have one column or a multiple of `LANES`.
 """
 
@@ -21,8 +21,9 @@ _u32, _u64, _f32 = np.uint32, np.uint64, np.float32
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
-def _loop(function: _Function) -> _Function:
-    flags = {"reassoc", "contract", "nsz"}
+def compiled(function: _Function) -> _Function:
+    """Compile a loop that frees the GIL, and may add in any order."""
+    flags = {"reassoc", "contract", "nsz", "arcp"}
     return jit(nogil=True, fastmath=flags, error_model="numpy")(function)
 
 
@@ -48,7 +49,7 @@ def _vector_addition(_typing: Any, total: Any, _at: Any, added: Any, _start: Any
 _add: Any = intrinsic(_vector_addition)
 
 
-@_loop
+@compiled
 def count_below(edges: HostArray, values: HostArray) -> HostArray:
     """Give `np.searchsorted(edges, values)`, without its mispredicted branches. NaN gives 0."""
     found = np.zeros(len(values), _u32)
@@ -64,9 +65,9 @@ def count_below(edges: HostArray, values: HostArray) -> HostArray:
     return found
 
 
-@_loop
+@compiled
 def find_slots(bins: HostArray, cuts: HostArray, shift: int, slots: HostArray) -> None:
-    """Write each row's slot in one grid, by the formula of `grid.Grid`."""
+    """Write the slots of the first len(slots) rows in one grid, by the formula of `grid.Cells`."""
     for start in range(0, len(slots), _STRIP):
         strip = slots[start : start + _STRIP]
         strip[:] = 0
@@ -114,23 +115,19 @@ def _add_unrolled(slots: HostArray, rows: HostArray, table: HostArray, into_tabl
         _add_rows(slots, rows, table, LANES, into_table)
     elif width == 2 * LANES:
         _add_rows(slots, rows, table, 2 * LANES, into_table)
-    elif width == 3 * LANES:
-        _add_rows(slots, rows, table, 3 * LANES, into_table)
+    elif width == 4 * LANES:
+        _add_rows(slots, rows, table, 4 * LANES, into_table)
     else:
         _add_rows(slots, rows, table, width, into_table)
 
 
-@_loop
+@compiled
 def add_by_slot(slots: HostArray, rows: HostArray, table: HostArray) -> None:
-    """Do table[slots[i]] += rows[i] for every row."""
-    if rows.shape[1] == 1:
-        for i in range(len(rows)):
-            table[slots[i], 0] += rows[i, 0]
-    else:
-        _add_unrolled(slots, rows, table, True)
+    """Do table[slots[i]] += rows[i] for every row. Their width is a multiple of `LANES`."""
+    _add_unrolled(slots, rows, table, True)
 
 
-@_loop
+@compiled
 def add_from_slot(slots: HostArray, table: HostArray, rows: HostArray) -> None:
     """Do rows[i] += table[slots[i]] for every row."""
     if rows.shape[1] == 1:
@@ -140,38 +137,7 @@ def add_from_slot(slots: HostArray, table: HostArray, rows: HostArray) -> None:
         _add_unrolled(slots, rows, table, False)
 
 
-@_loop
-def promise(table: HostArray, outputs: int, penalties: HostArray) -> tuple[float, int]:
-    """Score a grid by how far its step should lower the loss of rows that were left out.
-
-    A row of `table` has a cell's gradient sums S, then its curvature C and its sum of squared
-    gradients Q. With a = Σ (S² - Q) / (C + λ) and b = Σ S² C / (C + λ)², the score is a² / b.
-    Taking off Q leaves each row out, which keeps fine grids honest. Returns the best score, and
-    the place of its λ. It leaves the table as zeros.
-    """
-    squares, curvatures = np.empty(len(table), _f32), np.empty(len(table), _f32)
-    own, filled = np.empty(len(table), _f32), 0
-    for c in range(len(table)):
-        total = _f32(0)
-        for k in range(outputs):
-            total += table[c, k] * table[c, k]
-        squares[filled], curvatures[filled] = total, table[c, outputs]
-        own[filled] = table[c, outputs + 1]
-        filled += table[c, outputs] > 0
-    table[:] = 0
-    best, place = 0.0, 0
-    for p in range(len(penalties)):
-        a = b = _f32(0)
-        for c in range(filled):
-            shrink = _f32(1) / (curvatures[c] + penalties[p])
-            a += (squares[c] - own[c]) * shrink
-            b += squares[c] * curvatures[c] * shrink * shrink
-        if a > 0 and a * a > best * b:
-            best, place = float(a * a / b), p
-    return best, place
-
-
-@_loop
+@compiled
 def cell_outputs(
     bins: HostArray, grids: tuple[HostArray, ...], size: int, beta: HostArray
 ) -> HostArray:
@@ -189,39 +155,6 @@ def cell_outputs(
             for k in range(beta.shape[1]):
                 table[kept[c], k] = 0
     return outputs
-
-
-@_loop
-def cell_sums(
-    bins: HostArray, grids: tuple[HostArray, ...], size: int, rows: HostArray
-) -> HostArray:
-    """Sum, for each cell of every grid, the `rows` (rows × columns) that lie in it."""
-    cuts, first_cut, shifts, kept, first_cell = grids
-    sums = np.empty((len(kept), rows.shape[1]), _f32)
-    table, slots = np.zeros((size, rows.shape[1]), _f32), np.empty(bins.shape[1], _u32)
-    for g in range(len(shifts)):
-        for c in range(first_cell[g], first_cell[g + 1]):
-            for k in range(rows.shape[1]):
-                table[kept[c], k] = 0
-        find_slots(bins, cuts[first_cut[g] : first_cut[g + 1]], shifts[g], slots)
-        add_by_slot(slots, rows, table)
-        for c in range(first_cell[g], first_cell[g + 1]):
-            for k in range(rows.shape[1]):
-                sums[c, k] = table[kept[c], k]
-    return sums
-
-
-def warm_up() -> None:
-    """Use each loop once, so that a fit's time is not that of the compiler."""
-    bins, cuts, ends = np.ones((1, 2), np.uint16), np.zeros((1, 5), _u32), np.arange(2)
-    grids, table = (cuts, ends, ends[:1], bins[0, :1] * 0, ends), np.zeros((2, LANES), _f32)
-    slots = count_below(np.zeros(1), np.zeros(2))
-    find_slots(bins, cuts, 0, slots)
-    add_by_slot(slots, table, table)
-    add_from_slot(slots, table, table)
-    promise(table, 1, table[0])
-    cell_outputs(bins, grids, 1, table)
-    cell_sums(bins, grids, 1, table)
 
 
 def padded(values: HostArray) -> HostArray:

@@ -1,121 +1,171 @@
-"""Propose random grids: fresh ones, and changed copies of those that did well."""
+"""Propose random grids: fresh ones, and changed copies of those that did well.
+
+A grid is an array of `MOST_CUTS` cuts, which ends early at a cut of 0 parts. `inputs` has a row for
+each input: its number of bins, whether those are in order, and whether it has gaps. `state` is the
+one 64-bit word of a SplitMix generator, since Numba's own generator belongs to a thread.
+"""
 
 import math
-import random
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.terms.grids.algebra.bins import Binning, NumberBins
-from pipeline.terms.grids.algebra.grid import CIRCLE, Cut, Grid
+from pipeline.numerics.arrays import HostArray
+from pipeline.terms.grids.algebra.grid import CIRCLE, INPUT, OFFSET, PARTS, SLOPE, STRIDE
+from pipeline.terms.grids.algebra.loops import compiled
 
-_MOST_FRESH_CUTS, _MOST_CUTS = 7, 12
-_FEWEST_CELLS = 8
-_RECENT_WINNERS = 60
+MOST_CUTS = 12
+BINS, ORDERED, GAPS = range(3)
+RECENT_WINNERS = 60
+_MOST_FRESH_CUTS, _FEWEST_CELLS = 7, 8
 # How often an input is drawn as the recent winners used it.
 _AS_BEFORE = 0.7
 # How often a number gets one cut however many parts it was dealt.
 _SINGLE = 0.25
 # How often categories are cut by how common they are, and otherwise how often they stay whole.
 _BY_COUNT, _WHOLE = 0.1, 0.6
+_u64 = np.uint64
 
 
-class Proposals:
-    """This draws grids from a seed, each as its list of cuts, and learns from those that win."""
+class Proposer(NamedTuple):
+    """This holds what grids are drawn from."""
 
-    def __init__(self, inputs: Sequence[Binning], rows: int, most_slots: int, seed: int) -> None:
-        self._counts = [each.count for each in inputs]
-        self._ordered = [isinstance(each, NumberBins) for each in inputs]
-        self._gaps = [each.has_gaps for each in inputs]
-        self._rows, self._random = rows, random.Random(seed)
-        self._bits = min(most_slots.bit_length() - 1, rows.bit_length() + 1)
-        self._winners: list[list[Cut]] = []
-        self._favourites = list(range(len(inputs)))
+    inputs: HostArray
+    pool: HostArray  # of inputs, in which the promising ones may stand several times
+    winners: HostArray  # the latest grids that were chosen
+    state: HostArray
 
-    def favour(self, inputs: Sequence[int]) -> None:
-        """Draw these as often as all others together, which matters among very many."""
-        self._favourites = list(inputs)
 
-    def won(self, cuts: list[Cut]) -> None:
-        self._winners = [*self._winners[-_RECENT_WINNERS:], cuts]
+@compiled
+def uniform(state: HostArray) -> float:
+    state[0] += _u64(0x9E3779B97F4A7C15)
+    z = (state[0] ^ (state[0] >> _u64(30))) * _u64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> _u64(27))) * _u64(0x94D049BB133111EB)
+    return float((z ^ (z >> _u64(31))) >> _u64(11)) / 2.0**53
 
-    def fresh(self) -> list[Cut]:
-        """Draw a few inputs, and share a log-uniform number of cells among them at random."""
-        rng, inputs = self._random, list[int]()
-        for _ in range(rng.randint(1, _MOST_FRESH_CUTS)):
-            inputs.append(self._input(inputs))
-        cells = rng.uniform(math.log(_FEWEST_CELLS), math.log(self._rows / 2))
-        shares = [rng.expovariate(1) for _ in inputs]
-        pairs = zip(inputs, shares, strict=True)
-        return [self.cut(each, math.exp(cells * share / sum(shares))) for each, share in pairs]
 
-    def like_a_winner(self) -> list[Cut]:
-        """Cut a recent winner's inputs anew, about as finely."""
-        if not self._winners:
-            return self.fresh()
-        winner = self._random.choice(self._winners[-_RECENT_WINNERS // 2 :])
-        cuts = [self.cut(c.input, c.parts - (c.parts < self._counts[c.input])) for c in winner]
-        return self.changed(cuts) if self._random.random() < 0.5 else cuts
+@compiled
+def _below(state: HostArray, count: int) -> int:
+    return int(uniform(state) * count)
 
-    def changed(self, cuts: Sequence[Cut]) -> list[Cut]:
-        """Drop a cut, add one, or make one anew."""
-        rng, cuts = self._random, list(cuts)
-        lot, place = rng.random(), rng.randrange(len(cuts))
-        if lot < 0.25 and len(cuts) > 1:
-            del cuts[place]
-        elif lot < 0.55 and len(cuts) < _MOST_CUTS:
-            # A second cut of a number makes an interval, but one of a category adds little.
-            taken = [cut.input for cut in cuts if not self._ordered[cut.input]]
-            cuts.append(self.cut(self._input(taken), 2 ** rng.uniform(0.5, 2.5)))
-        else:
-            cuts[place] = self.cut(cuts[place].input, cuts[place].parts * 2 ** rng.uniform(-1.5, 1))
-        return cuts
 
-    def cut(self, which: int, parts: float) -> Cut:
-        """Cut an input into about so many parts."""
-        rng, count = self._random, self._counts[which]
-        if not self._ordered[which] and rng.random() > _BY_COUNT:
-            if 2 * parts < count and rng.random() > _WHOLE:
-                slope, offset = rng.getrandbits(32) | 1, rng.getrandbits(32)
-                return Cut(which, slope, offset, max(2, round(parts)))
-            parts = count
-        if parts >= count or count <= 2:
-            return self.even_cut(which, count)
-        if parts < 2.5 or rng.random() < _SINGLE:
-            slope = CIRCLE // 2 // count
-            return Cut(which, slope, (CIRCLE // 2 - slope * rng.randint(2, count)) % CIRCLE, 2)
+@compiled
+def length(grid: HostArray) -> int:
+    """Count a grid's cuts."""
+    count = 0
+    while count < len(grid) and grid[count, PARTS]:
+        count += 1
+    return count
+
+
+@compiled
+def copy(grid: HostArray, into: HostArray) -> None:
+    """Copy a grid. Numba takes seconds to compile an assignment of slices."""
+    for place in range(len(grid)):
+        for field in range(grid.shape[1]):
+            into[place, field] = grid[place, field]
+
+
+@compiled
+def cut_before(cut: HostArray, bins: int, first: int) -> None:
+    """Make a cut into two parts, of which the upper starts at the bin `first`."""
+    slope = CIRCLE // 2 // bins
+    cut[SLOPE], cut[OFFSET], cut[PARTS] = slope, (CIRCLE // 2 - slope * first) % CIRCLE, 2
+
+
+@compiled
+def cut_evenly(cut: HostArray, bins: int, parts: int) -> None:
+    """Cut the bins into equal runs. With as many parts as bins, each has its own."""
+    # Each bin lies half a slope inside its part, so rounding the slope moves none across.
+    slope = min(round(CIRCLE / bins), CIRCLE - 1)
+    cut[SLOPE], cut[OFFSET], cut[PARTS] = slope, -(slope // 2) % CIRCLE, min(parts, bins)
+
+
+@compiled
+def _cut(cut: HostArray, parts: float, inputs: HostArray, state: HostArray) -> None:
+    """Cut the cut's input anew, into about so many parts."""
+    bins = inputs[cut[INPUT], BINS]
+    if not inputs[cut[INPUT], ORDERED] and uniform(state) > _BY_COUNT:
+        if 2 * parts < bins and uniform(state) > _WHOLE:
+            cut[SLOPE], cut[OFFSET] = int(uniform(state) * CIRCLE) | 1, int(uniform(state) * CIRCLE)
+            cut[PARTS] = max(2, round(parts))
+            return
+        parts = bins
+    if parts >= bins or bins <= 2:
+        cut_evenly(cut, bins, bins)
+    elif parts < 2.5 or uniform(state) < _SINGLE:
+        cut_before(cut, bins, 2 + _below(state, bins - 1))
+    else:
         reach = math.ceil(parts) + 1  # the random offset needs one part more
-        slope = int(CIRCLE / reach * parts / count)
-        return Cut(which, slope, (rng.randrange(CIRCLE // reach) - slope) % CIRCLE, reach)
+        slope = int(CIRCLE / reach * parts / bins)
+        cut[SLOPE], cut[PARTS] = slope, reach
+        cut[OFFSET] = (_below(state, CIRCLE // reach) - slope) % CIRCLE
 
-    def even_cut(self, which: int, parts: int) -> Cut:
-        """Cut an input's bins into equal runs. With as many parts as bins, each has its own."""
-        count = self._counts[which]
-        # Each bin lies half a slope inside its part, so rounding the slope moves none across.
-        slope = min(round(CIRCLE / count), CIRCLE - 1)
-        return Cut(which, slope, -(slope // 2) % CIRCLE, min(parts, count))
 
-    def grid(self, cuts: Sequence[Cut]) -> Grid:
-        """Give the cuts their strides."""
-        strides = [1]
-        for cut in cuts:
-            strides.append(strides[-1] * (cut.parts + self._gaps[cut.input]))
-        size, shift = strides.pop(), 0
-        if size > 2**self._bits:
-            strides = [self._random.getrandbits(32) | 1 for _ in cuts]
-            size, shift = 2**self._bits, 32 - self._bits
-        rows = [(*cut, stride) for cut, stride in zip(cuts, strides, strict=True)]
-        return Grid(np.array(rows, np.uint32), shift, size)
+@compiled
+def _add_cut(grid: HostArray, parts: float, twice: np.bool_, source: Proposer) -> None:
+    """Cut one more input. A number may be cut `twice`, which makes an interval."""
+    inputs, pool, winners, state = source
+    place = length(grid)
+    for _ in range(20):
+        if len(winners) and uniform(state) < _AS_BEFORE:
+            winner = winners[_below(state, len(winners))]
+            grid[place, INPUT] = winner[_below(state, length(winner)), INPUT]
+        else:
+            grid[place, INPUT] = pool[_below(state, len(pool))]
+        taken = False
+        for other in range(place):
+            taken |= grid[other, INPUT] == grid[place, INPUT]
+        if not taken or (twice and inputs[grid[place, INPUT], ORDERED]):
+            break
+    _cut(grid[place], parts, inputs, state)
 
-    def _input(self, taken: Sequence[int]) -> int:
-        rng = self._random
-        for _ in range(20):
-            if self._winners and rng.random() < _AS_BEFORE:
-                drawn = rng.choice(rng.choice(self._winners)).input
-            elif rng.random() < 0.5:
-                drawn = rng.choice(self._favourites)
-            else:
-                drawn = rng.randrange(len(self._counts))
-            if drawn not in taken:
-                break
-        return drawn
+
+@compiled
+def change(grid: HostArray, source: Proposer) -> None:
+    """Drop a cut, add one, or make one anew."""
+    state, count = source.state, length(grid)
+    lot, cut = uniform(state), grid[_below(state, count)]
+    if lot < 0.25 and count > 1:
+        for field in range(len(cut)):
+            cut[field] = grid[count - 1, field]
+        grid[count - 1, PARTS] = 0
+    elif lot < 0.55 and count < len(grid):
+        _add_cut(grid, 2 ** (0.5 + 2 * uniform(state)), np.bool_(True), source)
+    else:
+        _cut(cut, cut[PARTS] * 2 ** (2.5 * uniform(state) - 1.5), source.inputs, state)
+
+
+@compiled
+def draw(grid: HostArray, rows: int, source: Proposer) -> None:
+    """Cut a recent winner's inputs anew, or share a log-uniform number of cells among a few."""
+    inputs, _, winners, state = source
+    if len(winners) and uniform(state) < 0.5:
+        copy(winners[-1 - _below(state, (len(winners) + 1) // 2)], grid)
+        for place in range(length(grid)):
+            parts, bins = grid[place, PARTS], inputs[grid[place, INPUT], BINS]
+            _cut(grid[place], float(parts - (parts < bins)), inputs, state)
+        if uniform(state) < 0.5:
+            change(grid, source)
+        return
+    for place in range(len(grid)):
+        grid[place, PARTS] = 0
+    cells = math.log(_FEWEST_CELLS) + uniform(state) * math.log(max(rows / 2 / _FEWEST_CELLS, 1))
+    for later in range(int(uniform(state) * _MOST_FRESH_CUTS), -1, -1):
+        share = cells * (1 - uniform(state) ** (1 / later)) if later else cells
+        _add_cut(grid, math.exp(share), np.bool_(False), source)
+        cells -= share
+
+
+@compiled
+def number(grid: HostArray, bits: int, inputs: HostArray, state: HostArray) -> tuple[int, int]:
+    """Give the cuts their strides, for at most 2^bits slots. Return the shift and the slots."""
+    slots = 1.0
+    for place in range(length(grid)):
+        grid[place, STRIDE] = int(min(slots, 2.0**bits))
+        slots *= grid[place, PARTS] + inputs[grid[place, INPUT], GAPS]
+    if slots <= 1 << bits:
+        return 0, int(slots)
+    for place in range(length(grid)):
+        grid[place, STRIDE] = int(uniform(state) * CIRCLE) | 1
+    return 32 - bits, 1 << bits

@@ -1,155 +1,263 @@
 """Choose grids on a sample of rows: each step tries a few on the residual, and keeps the best."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.numerics.arrays import HostArray, namespace
-from pipeline.objectives.objective import Objective, Slopes
-from pipeline.terms.grids.algebra import loops
-from pipeline.terms.grids.algebra.bins import Binning
-from pipeline.terms.grids.algebra.grid import MOST_SLOTS, Cut, Grid
-from pipeline.terms.grids.algebra.proposals import Proposals
+from pipeline.numerics.arrays import HostArray, namespace, to_host
+from pipeline.objectives.objective import Objective
+from pipeline.terms.grids.algebra import proposals, steps
+from pipeline.terms.grids.algebra.bins import Binning, NumberBins
+from pipeline.terms.grids.algebra.grid import (
+    CIRCLE,
+    INPUT,
+    MOST_SLOTS,
+    OFFSET,
+    PARTS,
+    SLOPE,
+    STRIDE,
+)
+from pipeline.terms.grids.algebra.loops import compiled
+from pipeline.terms.grids.algebra.proposals import BINS, ORDERED, RECENT_WINNERS, Proposer
+from pipeline.terms.grids.algebra.steps import BinnedRows, CellTable, Damping, Plan, Workspace
 
 # The penalties that a grid's step may have, in rows.
-_PENALTIES = np.array([2, 8, 32, 128], np.float32)
+_PENALTIES = np.array([2, 8, 32, 128, 512], np.float32)
 _TABLE_VALUES = 2**21
-_PATIENCE = 30
-_FAVOURITES, _FIRST_PARTS = 16, 8
-
-
-@dataclass(frozen=True, eq=False)
-class BinnedRows:
-    """These are rows as the grids take them. The targets and weights are float32."""
-
-    bins: HostArray  # inputs × rows
-    y: HostArray
-    weight: HostArray
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    @classmethod
-    def joined(cls, parts: Sequence["BinnedRows"]) -> "BinnedRows":
-        join = namespace(parts[0].y).concatenate
-        y, weight = join([part.y for part in parts]), join([part.weight for part in parts])
-        return cls(join([part.bins for part in parts], axis=1), y, weight)
-
-    def __add__(self, below: "BinnedRows") -> "BinnedRows":
-        return BinnedRows.joined([self, below])
-
-    def __getitem__(self, rows: HostArray) -> "BinnedRows":
-        return BinnedRows(np.ascontiguousarray(self.bins[:, rows]), self.y[rows], self.weight[rows])
-
-    def mean_loss(self, objective: Objective, outputs: HostArray) -> float:
-        total = (objective.loss(self.y, outputs) * self.weight).sum(dtype=float)
-        return float(total / self.weight.sum(dtype=float))
+# Among more inputs than the first, so many are drawn as often as all the others together.
+MANY_INPUTS, _FAVOURITES, _FIRST_PARTS = 32, 16, 8
+# A grid that explains this share of the residual has its thresholds moved to their best bins.
+_SHARP = 0.02
+_f32 = np.float32
 
 
 @dataclass(frozen=True)
-class ScreeningEffort:
-    """This says how many grids a screening tries, and how far it follows each."""
+class Search:
+    """This says how a screening looks for grids."""
 
-    steps: int  # at most
+    inputs: HostArray  # as `proposals` describes them
+    pilot_rows: int
+    table_rows: int  # that will take the steps, and that fine grids are meant for
     candidates: int  # in a step
-    rate: float  # the share of each grid's Newton step that is taken
-    seconds: float = np.inf
-    stops_early: bool = True  # when the held-back rows' loss no longer falls
+    rate: float
 
 
-@dataclass(frozen=True, eq=False)
-class ChosenGrid:
-    """This is the grid that one step of a screening chose, with its penalty."""
-
-    grid: Grid
-    penalty: float  # in rows
-    gain: float  # the fall in the mean loss that it promised
-
-
-class Stagewise:
-    """This keeps the scores of some rows, which grow by one grid's step at a time."""
-
-    def __init__(
-        self, learned: BinnedRows, objective: Objective, constant: HostArray, rate: float
-    ) -> None:
-        self._rows, self._objective, self._rate = learned, objective, np.float32(rate)
-        self._outputs = loops.padded(np.tile(constant, (len(learned), 1)))
-        self._refresh()
-
-    def _refresh(self) -> None:
-        rows, width = self._rows, self._objective.width
-        self._slopes: Slopes = self._objective.slopes(rows.y, self._outputs[:, :width], rows.weight)
-        # For each row: the gradients, the curvatures' sum, and the gradients' sum of squares.
-        descent, curvature = self._slopes
-        self.terms = np.zeros((len(rows), width + 2 + -(width + 2) % loops.LANES), np.float32)
-        self.terms[:, :width] = descent
-        self.terms[:, width] = np.einsum("ij->i", curvature)
-        self.terms[:, width + 1] = np.einsum("ij,ij->i", descent, descent)
-        self.mean_curvatures = np.einsum("ij->j", curvature) / np.float32(len(rows))
-
-    def step(self, grid: Grid, penalty: float) -> HostArray:
-        """Take the grid's damped Newton step, and return it as slots × padded outputs."""
-        slots, sums = grid.slots(self._rows.bins), []
-        for values in map(loops.padded, self._slopes):
-            sums.append(np.zeros((grid.size, values.shape[1]), np.float32))
-            loops.add_by_slot(slots, values, sums[-1])
-        step: HostArray = self._rate * sums[0] / (sums[1] + penalty * self.mean_curvatures.max())
-        if not self._objective.is_quadratic:  # far from the optimum, a Newton step overshoots
-            np.clip(step, -1, 1, out=step)
-        loops.add_from_slot(slots, step, self._outputs)
-        self._refresh()
-        return step
+def described(inputs: Sequence[Binning]) -> HostArray:
+    return np.array([(each.count, isinstance(each, NumberBins), each.has_gaps) for each in inputs])
 
 
 def screen(
-    inputs: Sequence[Binning],
-    pilot: BinnedRows,
-    held_back: BinnedRows,
+    rows: BinnedRows,
     objective: Objective,
-    constant: HostArray,
-    effort: ScreeningEffort,
+    search: Search,
+    winners: HostArray,
+    count: int,
     seed: int,
-) -> list[ChosenGrid]:
-    """Choose at least one grid, in the order in which their steps were taken."""
-    deadline, width = time.perf_counter() + effort.seconds, objective.width
-    model, most = Stagewise(pilot, objective, constant, effort.rate), most_slots(width)
-    proposals = Proposals(inputs, len(pilot), most, seed)
-    slots = np.empty(len(pilot), np.uint32)
-    table = np.zeros((most, model.terms.shape[1]), np.float32)
-
-    def tried(cuts: list[Cut]) -> tuple[float, list[Cut], ChosenGrid]:
-        grid = proposals.grid(cuts)
-        loops.find_slots(pilot.bins, grid.cuts, grid.shift, slots)
-        loops.add_by_slot(slots, model.terms, table)
-        penalties = _PENALTIES * model.mean_curvatures.sum()
-        score, place = loops.promise(table[: grid.size], width, penalties)
-        return score, cuts, ChosenGrid(grid, float(_PENALTIES[place]), score / len(pilot))
-
-    if len(inputs) > 2 * _FAVOURITES:
-        alone = [tried([proposals.even_cut(i, _FIRST_PARTS)])[0] for i in range(len(inputs))]
-        proposals.favour(np.argsort(alone)[-_FAVOURITES:].tolist())
-    held_outputs = loops.padded(np.tile(constant, (len(held_back), 1)))
-    chosen, losses, quarter = list[ChosenGrid](), list[float](), effort.candidates // 4
-    while len(chosen) < effort.steps:
-        drawn = [draw() for draw in (proposals.fresh, proposals.like_a_winner) * quarter]
-        best = max(map(tried, drawn), key=lambda each: each[0])
-        for _ in range(effort.candidates - len(drawn)):
-            best = max(best, tried(proposals.changed(best[1])), key=lambda each: each[0])
-        _, cuts, choice = best
-        proposals.won(cuts)
-        chosen.append(choice)
-        step = model.step(choice.grid, choice.penalty)
-        loops.add_from_slot(choice.grid.slots(held_back.bins), step, held_outputs)
-        losses.append(held_back.mean_loss(objective, held_outputs[:, :width]))
-        kept = 1 + int(np.argmin(losses)) if effort.stops_early else len(chosen)
-        if len(chosen) - kept > _PATIENCE + kept // 8 or time.perf_counter() > deadline:
-            break
-    return chosen[:kept]
+) -> tuple[Plan, CellTable]:
+    """Choose so many grids after the `winners`, and give their cells' sums on the pilot."""
+    rng, width, whole = np.random.default_rng(seed), objective.width, rows.derivatives(objective)
+    curvatures = to_host(whole[:, width : 2 * width].T @ namespace(whole).ones(len(whole), _f32))
+    curvatures = np.maximum(curvatures / _f32(len(rows)), _f32(1e-20))
+    pilot, first = _pilot(rows, whole, search.pilot_rows, rng), min(len(winners), RECENT_WINNERS)
+    bits = min(most_slots(width).bit_length() - 1, search.table_rows.bit_length() + 1)
+    space, spare = Workspace.of(len(pilot), width, 2**bits), np.empty((3, 2**bits), _f32)
+    grids = np.zeros((first + count, proposals.MOST_CUTS, 5), np.uint32)
+    grids[:first], chosen, parts = winners[len(winners) - first :], np.zeros(count, steps.STEP), []
+    # A candidate is scored by the sum of a cell's curvatures, and each score steps by its own.
+    penalties = np.outer([curvatures.sum(), curvatures.max()], _PENALTIES)
+    damping = Damping(_f32(search.rate), steps.step_limit(objective), 1)
+    pool, state = np.arange(len(search.inputs)), rng.integers(2**63, size=1, dtype=np.uint64)
+    for start in range(0, count, steps.STEPS_AT_ONCE):
+        derivatives, stop = pilot.derivatives(objective), min(count, start + steps.STEPS_AT_ONCE)
+        if not start and len(pool) > MANY_INPUTS:
+            alone = _alone(pilot.bins, derivatives, search.inputs, penalties[0], space, spare)
+            pool = np.r_[pool, np.resize(alone.argsort(kind="stable")[-_FAVOURITES:], len(pool))]
+        source = Proposer(search.inputs, pool, grids[: first + stop], state)
+        given = source, chosen[:stop], start, search.candidates, bits, penalties, damping
+        _screen(pilot.bins, derivatives, pilot.scores, *given, space, spare)
+        parts.append(space.emptied())
+    return Plan(grids[first:], chosen, search.rate), CellTable.joined(parts)
 
 
 def most_slots(outputs: int) -> int:
     """With many outputs a grid has fewer slots, so that its table of sums stays small."""
-    slots: int = min(MOST_SLOTS, 2 ** (_TABLE_VALUES // (outputs + 2)).bit_length() // 2)
+    slots: int = min(MOST_SLOTS, 2 ** (_TABLE_VALUES // (2 * outputs + 2)).bit_length() // 2)
     return slots
+
+
+def _pilot(
+    rows: BinnedRows, derivatives: HostArray, size: int, rng: np.random.Generator
+) -> BinnedRows:
+    """Draw about so many rows, each with a chance that follows its error and its uncertainty.
+
+    Their weights undo those chances, and keep the ratio of Σg² to Σh, so a penalty means the same.
+    """
+    if size >= len(rows):
+        return replace(rows, scores=rows.scores.copy()).on_host()
+    xp, width = namespace(rows.y), rows.scores.shape[1]
+    squares = to_host(derivatives[:, 2 * width]).copy()
+    curvature = to_host(derivatives[:, width : 2 * width] @ xp.ones(width, _f32))
+    chances = np.sqrt(squares + curvature * (squares.sum() / (curvature.sum() or 1))) + _f32(1e-20)
+    for _ in range(3):
+        chances = np.minimum(1, chances * (size / chances.sum()))
+    drawn = np.flatnonzero(rng.random(len(rows), _f32) < chances)
+    pilot, weight = rows.taken(xp.asarray(drawn)).on_host(), 1 / chances[drawn]
+    spread = (weight**2 * squares[drawn]).sum()
+    return replace(pilot, weight=pilot.weight * weight * (squares.sum() / spread if spread else 1))
+
+
+@compiled
+def promise(
+    slots: int, penalties: HostArray, space: Workspace, spare: HostArray
+) -> tuple[float, int]:
+    """Score the grid that was summed last, by how far it should lower the loss of other rows.
+
+    A cell has gradient sums S, a curvature C and a sum of squared gradients Q. With
+    a = Σ (S² - Q) / (C + λ) and b = Σ S² C / (C + λ)², the score is a² / b. Taking off Q leaves each
+    row out, which keeps fine grids honest. Returns the best score, and the place of its λ. It leaves
+    the sums as zeros.
+    """
+    sums, width, squares, curvatures, own = (
+        space.sums,
+        space.changes.shape[1],
+        spare[0],
+        spare[1],
+        spare[2],
+    )
+    if width == 1:
+        flat, cells = sums.ravel(), slots
+        for c in range(cells):
+            squares[c], curvatures[c], own[c] = flat[4 * c] ** 2, flat[4 * c + 1], flat[4 * c + 2]
+        for i in range(4 * cells):
+            flat[i] = 0
+    else:
+        cells, occupied = steps.list_occupied(slots, space), space.occupied
+        for c in range(cells):
+            slot, total, curvature = occupied[c], _f32(0), _f32(0)
+            for k in range(width):
+                total, curvature = total + sums[slot, k] ** 2, curvature + sums[slot, width + k]
+            squares[c], curvatures[c], own[c] = total, curvature, sums[slot, 2 * width]
+            for k in range(sums.shape[1]):
+                sums[slot, k] = 0
+    best, place = 0.0, 0
+    for p in range(len(penalties)):
+        a, b, penalty = _f32(0), _f32(0), penalties[p]
+        for c in range(cells):
+            shrink = _f32(1) / (curvatures[c] + penalty)
+            a += (squares[c] - own[c]) * shrink
+            b += squares[c] * shrink * (curvatures[c] * shrink)
+        if a > 0 and b > 0 and np.float64(a) ** 2 > best * b:
+            best, place = np.float64(a) ** 2 / b, p
+    return best, place
+
+
+@compiled
+def _alone(
+    bins: HostArray,
+    derivatives: HostArray,
+    inputs: HostArray,
+    penalties: HostArray,
+    space: Workspace,
+    spare: HostArray,
+) -> HostArray:
+    """Score each input by itself."""
+    scores, grid = np.empty(len(inputs)), np.zeros((1, 5), np.uint32)
+    for i in range(len(inputs)):
+        grid[0, INPUT], grid[0, STRIDE], parts = i, 1, min(_FIRST_PARTS, len(space.sums) - 1)
+        proposals.cut_evenly(grid[0], inputs[i, BINS], parts)
+        steps.sum_by_slot(bins, derivatives, grid, np.int64(0), space)
+        scores[i] = promise(parts + 1, penalties, space, spare)[0]
+    return scores
+
+
+@compiled
+def sharpen(
+    bins: HostArray,
+    derivatives: HostArray,
+    cut: HostArray,
+    count: int,
+    slots: int,
+    penalty: float,
+    space: Workspace,
+) -> None:
+    """Move a cut of two parts to the bin, of `count`, where its cells' values fit the rows best.
+
+    Its grid was summed last, and is not hashed. It leaves the sums as zeros.
+    """
+    sums, width, own, gains = (
+        space.sums,
+        space.changes.shape[1],
+        bins[cut[INPUT]],
+        np.zeros(count + 1),
+    )
+    for i in range(len(derivatives)):
+        if own[i]:
+            angle = (np.int64(cut[SLOPE]) * own[i] + np.int64(cut[OFFSET])) % CIRCLE
+            lower = np.int64(space.slots[i]) - angle // (CIRCLE // 2) * np.int64(cut[STRIDE])
+            upper = lower + np.int64(cut[STRIDE])
+            for k in range(width):
+                a = sums[lower, k] / (sums[lower, width + k] + penalty)
+                b = sums[upper, k] / (sums[upper, width + k] + penalty)
+                gains[own[i]] += (a - b) * (
+                    derivatives[i, k] - derivatives[i, width + k] * (a + b) / 2
+                )
+    flat, total, best = sums.ravel(), 0.0, -np.inf
+    for i in range(slots * sums.shape[1]):
+        flat[i] = 0
+    for last in range(1, count):
+        total += gains[last]
+        if total > best:
+            best = total
+            proposals.cut_before(cut, count, last + 1)
+
+
+@compiled
+def _screen(
+    bins: HostArray,
+    derivatives: HostArray,
+    scores: HostArray,
+    source: Proposer,
+    chosen: HostArray,
+    start: int,
+    candidates: int,
+    bits: int,
+    penalties: HostArray,
+    damping: Damping,
+    space: Workspace,
+    spare: HostArray,
+) -> None:
+    """Choose the steps from `start` on. Their grids go into the last of the source's winners."""
+    inputs, pool, grids, state = source
+    grid, rows, width = np.zeros_like(grids[0]), len(derivatives), scores.shape[1]
+    residual = 0.0
+    for i in range(rows):
+        residual += derivatives[i, 2 * width] * (_PENALTIES[0] / penalties[0, 0])
+    for place in range(start, len(chosen)):
+        own, step = len(grids) - len(chosen) + place, chosen[place]
+        source = Proposer(inputs, pool, grids[max(0, own - RECENT_WINNERS) : own], state)
+        best, most = grids[own], -1.0
+        for tried in range(candidates + proposals.MOST_CUTS):
+            proposals.copy(best, grid)
+            if tried < candidates // 2:
+                proposals.draw(grid, rows, source)
+            elif tried < candidates:
+                proposals.change(grid, source)
+            else:
+                cut = grid[tried - candidates]
+                if most < _SHARP * residual or step["shift"] or not cut[PARTS]:
+                    break
+                count = inputs[cut[INPUT], BINS]
+                if cut[PARTS] != 2 or count <= 2 or not inputs[cut[INPUT], ORDERED]:
+                    continue
+                steps.sum_by_slot(bins, derivatives, grid, step["shift"], space)
+                sharpen(bins, derivatives, cut, count, step["slots"], step["penalty"], space)
+            shift, slots = proposals.number(grid, bits, inputs, state)
+            steps.sum_by_slot(bins, derivatives, grid, shift, space)
+            score, penalty = promise(slots, penalties[0], space, spare)
+            if score > most:
+                proposals.copy(grid, best)
+                most, step["gain"], step["penalty"] = score, score / rows, penalties[1, penalty]
+                step["shift"], step["slots"] = shift, slots
+        steps.sum_by_slot(bins, derivatives, best, step["shift"], space)
+        steps.take_step(derivatives, scores, place, step, damping, space)
