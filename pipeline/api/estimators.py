@@ -26,7 +26,6 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.settings.kinds import SOLVERS
 from pipeline.store import schema
-from pipeline.system.in_process import InProcess
 from pipeline.system.redaction import warn
 
 
@@ -78,7 +77,7 @@ class _Elm(inputs.TableEstimator):
         else:
             if weights is not None:
                 _check_weighing(task, np.asarray(table.held))
-            self._state = FittedState.of(task, table, InProcess())
+            self._state = FittedState.here(task, table)
         _warn(*self._state.doubts)
         used = self._state.predictor.inputs if isinstance(self._state, FittedState) else ()
         unused = (column for column in self._state.columns if column.name not in used)

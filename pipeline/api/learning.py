@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -37,7 +38,7 @@ from pipeline.store.model_groups import Groups
 from pipeline.store.models import ModelRecord
 from pipeline.store.schema import ESTIMATOR, SETTINGS, Plain, picked, taken
 from pipeline.system import storage
-from pipeline.system.in_process import InProcess
+from pipeline.system.in_process import InProcess, thread_pool
 from pipeline.system.passes import Passes
 from pipeline.system.storage import Place
 from pipeline.terms.dense.trained import TrainedDense
@@ -100,6 +101,12 @@ class FittedState(EstimatorState):
     sums: DenseSums | None
 
     @classmethod
+    def here(cls, task: EstimatorTask, table: Table) -> Self:
+        """Fit in this process. The grids' tasks take a thread each, and other fits leave it to BLAS."""
+        with thread_pool() if task.step.wanted_grids else nullcontext() as pool:
+            return cls.of(task, table, InProcess(pool))
+
+    @classmethod
     def of(cls, task: EstimatorTask, table: Table, passes: Passes, gpu: bool = False) -> Self:
         """Fit a table's rows by the workflows' trainer."""
         if table.rows < 2:
@@ -126,7 +133,7 @@ class FittedState(EstimatorState):
         try:
             client = get_client()
         except ValueError:
-            return cls.of(task, table, InProcess())
+            return cls.here(task, table)
         with Workers(client, storage.place(command.usual_cache())) as workers:
             workers.check_cache(folder)
             return cls.of(task, table, Runner(workers.link, "estimator", workers.gpu), workers.gpu)
@@ -172,7 +179,7 @@ class FirstBatches(EstimatorState):
         seen = len(np.unique(rows[problem.weights(rows) > 0, problem.targets[-1]]))
         enough = _SETTLING_ROWS if seen >= (task.classes or 2) else _MOST_WAITING
         if table.rows >= enough and seen > 1:
-            return FittedState.of(task, table, InProcess())
+            return FittedState.here(task, table)
         return cls(task, unweighted(table), table)
 
     def including(self, table: Table) -> EstimatorState:
@@ -187,6 +194,6 @@ class FirstBatches(EstimatorState):
         return super().as_plain() | {"rows": self.table.held}
 
     def _solved(self) -> Groups:
-        model = FittedState.of(self.task, self.table, InProcess()).model
+        model = FittedState.here(self.task, self.table).model
         assert model is not None
         return model

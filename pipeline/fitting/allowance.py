@@ -47,9 +47,17 @@ class Allowance:
     owed: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     @classmethod
-    def of(cls, step: Fit, raw: Blocks, deadline: float, survey_seconds: float, lanes: int) -> Self:
+    def of(
+        cls,
+        step: Fit,
+        raw: Blocks,
+        share: float,
+        deadline: float,
+        survey_seconds: float,
+        lanes: int,
+    ) -> Self:
         closing = _CLOSING * survey_seconds + _MARGIN * (step.time_budget or 0)
-        return cls(work_of(step, raw), deadline - closing, lanes, raw.split.refit)
+        return cls(share * work_of(step, raw), deadline - closing, lanes, raw.split.refit)
 
     def left(self, name: str) -> float:
         """Count the operations that a learner may still spend, now and later."""

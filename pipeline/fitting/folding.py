@@ -41,6 +41,8 @@ def by_ids(passes: Passes, raw: Blocks, position: int) -> Blocks:
     """View the training rows as a fit that tests a fifth of these ids, and does not read them."""
     raw = replace(raw, problem=replace(raw.problem, groups=position))
     raw = raw.keeping(raw.features.column != position)
+    if not raw.split.test_rows:  # nothing will be scored
+        return raw
     fold = views(passes, Folds(raw, 5, _group_dealer(passes, raw, 5)))[0]
     return replace(fold, split=replace(fold.split, refit=raw.split.refit))
 

@@ -51,17 +51,17 @@ def carrying(passes: Passes, raw: Blocks, inputs: list[int]) -> Ids | None:
 def carried_share(ids: HostArray, y: HostArray) -> tuple[float, float]:
     """Estimate the share of y's variance that only the ids explain, and its standard error.
 
-    In the order of the ids, it is how much more two neighbouring rows differ if their ids do. So a
-    measurement, whose nearby values act alike, gets none. `y` is rows × outputs, in random order.
+    It is how much more an id's first row differs from a row of the id before than from its own
+    second row. So a measurement, whose nearby values act alike, gets none, however common one of
+    its values is. `y` is rows × outputs, in random order.
     """
     order = np.argsort(ids, kind="stable")[: np.count_nonzero(~np.isnan(ids))]
     gaps = (np.diff(y[order], axis=0) ** 2).sum(axis=1) / (2 * y.var(axis=0).sum() or 1)
     same = np.diff(ids[order]) == 0
-    sides = gaps[~same], gaps[same]
-    if min(map(len, sides)) < FEW:
+    excess = (gaps[:-1] - gaps[1:])[~same[:-1] & same[1:]]
+    if len(excess) < FEW:
         return 0.0, 0.0
-    error = sum(side.var() / len(side) for side in sides) ** 0.5
-    return float(sides[0].mean() - sides[1].mean()), float(error)
+    return float(excess.mean()), float(excess.std() / len(excess) ** 0.5)
 
 
 def _may_be_ids(column: Column, rows: int) -> bool:

@@ -29,6 +29,8 @@ from pipeline.terms import learner
 from pipeline.terms.learner import FitContext, Learner, Piece, Rivals, Trained
 from pipeline.terms.targets import ScaledTargets
 
+_FALLBACK_SHARE = 0.3
+
 
 @dataclass(frozen=True)
 class TrainedModel:
@@ -74,36 +76,47 @@ def train(
 
     A `full` model is one for new rows: if a column of ids carries the target, it gets a fallback.
     """
+    begun = time.perf_counter()
     found = ids.carrying(passes, raw, raw.problem.inputs(steps[-1].inputs)) if full else None
     if not found or (raw.features.column == found.position).all():
-        yield from _blended(passes, steps, raw, folds, full)
+        yield from _blended(passes, steps, raw, folds, full, begun)
         return
     column = raw.columns[found.position]
-    steps = [replace(step, time_budget=step.time_budget and step.time_budget / 2) for step in steps]
+    # The second model predicts only the rows of new ids, so it gets less of the work and the time.
     with timed_as("fallback", passes.seconds):
         try:
             others = folding.by_ids(passes, raw, found.position)
-            fallbacks = list(_blended(passes, steps, others, None, full))
+            fallbacks = list(_blended(passes, steps, others, None, full, begun, _FALLBACK_SHARE))
         except InputError as error:
             raise InputError(
                 f"The ids in {column.name!r} carry the target, and a fit for new ones failed: "
                 f"{error} Or else set groups={column.name}."
             ) from None
     names = column.names_of(found.known) if column.text else None
-    for usual, other in zip(_blended(passes, steps, raw, folds, full), fallbacks, strict=True):
+    owed = (time.perf_counter() - begun) / 2  # for testing it, and teaching it the test rows
+    usuals = _blended(passes, steps, raw, folds, full, begun - owed)
+    for usual, other in zip(usuals, fallbacks, strict=True):
         fallback = Fallback(found.position, found.known, names, other.model)
         yield replace(usual, model=replace(usual.model, fallback=fallback), fallback=other)
 
 
 def _blended(
-    passes: Passes, steps: Sequence[Fit], raw: Blocks, folds: Folds | None, full: bool
+    passes: Passes,
+    steps: Sequence[Fit],
+    raw: Blocks,
+    folds: Folds | None,
+    full: bool,
+    begun: float,
+    share: float = 1.0,
 ) -> Iterator[TrainedModel]:
-    step, begun = steps[-1], time.perf_counter()
-    deadline = begun + (step.time_budget or math.inf)
+    """Train with this share of the steps' effort, and of a time budget that has `begun`."""
+    step, surveying_since = steps[-1], time.perf_counter()
+    deadline = begun + share * (step.time_budget or math.inf)
     kinds = {name: kind for name, kind in learner.kinds().items() if kind.cost(step, raw)}
     withheld = step.grows or not all(kind.leaves_rows_out for kind in kinds.values())
     survey, held_back = surveying.surveyed(passes, raw, withheld, full and not raw.problem.classes)
-    allowance = Allowance.of(step, raw, deadline, time.perf_counter() - begun, passes.lanes())
+    surveyed = time.perf_counter() - surveying_since
+    allowance = Allowance.of(step, raw, share, deadline, surveyed, passes.lanes())
     targets = ScaledTargets.surveyed(raw, survey, step)
     fit = FitContext(passes, steps, targets, survey, held_back, deadline, folds)
     started = {name: each for name, kind in kinds.items() if (each := kind.start(fit))}

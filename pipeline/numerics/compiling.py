@@ -17,7 +17,7 @@ from numba.core import codegen
 from pipeline.system import files
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
-# Compiled code may use the functions and constants of its own package, and of these.
+# Compiled code may use the functions and constants of its package or `algebra`, and of these.
 _SHARED = ("hidden", "numerics")
 
 
@@ -25,7 +25,9 @@ def jit(signature: Any = None, **options: Any) -> Callable[[_Function], _Functio
     """Give a decorator like `numba.njit` with these arguments, which caches what it compiles."""
 
     def compiled(function: _Function) -> _Function:
-        function.__qualname__ += f"_{_build(function.__module__.split('.')[1])}"
+        folders = function.__module__.split(".")[1:-1]
+        own = "/".join(folders) if folders[-1] == "algebra" else folders[0]
+        function.__qualname__ += f"_{_build(own)}"
         try:
             return cast(_Function, njit(signature, cache=True, **options)(function))
         except RuntimeError:  # no folder can be written, so each process compiles for itself

@@ -6,14 +6,16 @@ step.
 
 import math
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
-from contextlib import closing, contextmanager, nullcontext
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import lru_cache, partial
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from pipeline.system import console, machine
 from pipeline.system.machine import ONE_BLAS_THREAD
@@ -30,11 +32,45 @@ def threads() -> int:
 @contextmanager
 def thread_pool() -> Iterator[futures.Executor]:
     """Give threads whose tasks have one BLAS thread each, as they would on a worker."""
+    with _ONE_BLAS_THREAD, futures.ThreadPoolExecutor(threads()) as executor:
+        yield executor
+
+
+class _OneBlasThread:
+    """This limits the whole process's BLAS from the first entry until the last exit."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._undo.enter_context(_limited(_thread_pools(len(sys.modules))))
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+@lru_cache(1)
+def _thread_pools(_modules: int) -> ThreadpoolController:
+    """Find the loaded libraries. That takes as long as a small fit, so only after an import."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def _limited(libraries: ThreadpoolController) -> Iterator[None]:
     before = {name: os.environ[name] for name in ONE_BLAS_THREAD if name in os.environ}
     os.environ.update(ONE_BLAS_THREAD)  # for a BLAS that is loaded later, as SciPy's may be
     try:
-        with threadpool_limits(1), futures.ThreadPoolExecutor(threads()) as executor:
-            yield executor
+        with libraries.limit(limits=1):
+            yield
     finally:
         for name in ONE_BLAS_THREAD:
             del os.environ[name]

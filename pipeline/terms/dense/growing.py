@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pipeline.objectives.calibration import Calibration
 from pipeline.settings import Fit, is_given
 from pipeline.terms.dense import search
 from pipeline.terms.dense.algebra import trials
-from pipeline.terms.dense.algebra.costs import Footprint
+from pipeline.terms.dense.algebra.costs import Footprint, Shape
 from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.trials import LayerOption, TrialRows
 from pipeline.terms.dense.choices import shape_of
@@ -43,27 +44,28 @@ class Rung:
     may_refine: bool = False  # whether there is room to solve it again, in float64
 
 
-def rungs(fit: FitContext, raw: Blocks, before: int, left: float) -> list[Rung]:
-    """List the sizes that could follow one of `before` neurons, the largest first."""
-    most = max(
-        _MOST_AT_FIRST, 4 * before if fit.step.time_budget else min(4 * before, _MOST_BY_EFFORT)
-    )
-    sizes = [
-        n for n in _SIZES if 1.9 * before < n <= min(most, max(raw.split.train_rows, _SIZES[0]))
-    ]
-    found = []
-    for neurons in sizes:
-        rung = _rung(fit.step, raw, neurons, searches=True)
-        if rung.work > _SHARE * left and not before and not (found and found[-1].step.searches):
-            rung = _rung(fit.step, raw, neurons, searches=False)
-        if rung.work > _SHARE * left or (neurons > _MOST_AT_FIRST and not _has_room(fit, rung)):
-            break
-        found.append(replace(rung, may_refine=rung.work + 2 * rung.solving <= left))
-    return found[::-1]
+class Ladder:
+    """A ladder lists the sizes that a fit's dense layer may have."""
 
+    def __init__(self, fit: FitContext, raw: Blocks) -> None:
+        self._fit, self._rung = fit, cache(partial(_rung, fit.step, raw))
 
-def least(fit: FitContext) -> Rung:
-    return _rung(fit.step, fit.raw, _SIZES[0], searches=False)
+    def least(self) -> Rung:
+        return self._rung(_SIZES[0], False)
+
+    def rungs(self, before: int, left: float) -> list[Rung]:
+        """List the sizes that could follow one of `before` neurons, the largest first."""
+        fit, found = self._fit, list[Rung]()
+        most = 4 * before if fit.step.time_budget else min(4 * before, _MOST_BY_EFFORT)
+        most = min(max(most, _MOST_AT_FIRST), max(fit.raw.split.train_rows, _SIZES[0]))
+        for neurons in (size for size in _SIZES if 1.9 * before < size <= most):
+            rung = self._rung(neurons, True)
+            if rung.work > _SHARE * left and not (before or (found and found[-1].step.searches)):
+                rung = self._rung(neurons, False)
+            if rung.work > _SHARE * left or (neurons > _MOST_AT_FIRST and not _has_room(fit, rung)):
+                break
+            found.append(replace(rung, may_refine=rung.work + 2 * rung.solving <= left))
+        return found[::-1]
 
 
 def _rung(step: Fit, raw: Blocks, neurons: int, searches: bool) -> Rung:
@@ -92,10 +94,12 @@ def promise(rivals: Rivals, evidence: Sequence[HostArray], grown: bool) -> float
     return 1.5 * falls[-1] + HOPE * math.exp(-_FADING * max(rivals.gap(evidence[-1]), 0))
 
 
-def glance_work(step: Fit, raw: Blocks) -> float:
-    shape = shape_of(replace(step, neurons=_GLANCE_NEURONS, time_budget=None), raw)
-    small = replace(shape, rows=min(shape.rows, _GLANCE_ROWS))
-    return shape.rows * 300.0 * len(raw.columns) + 2 * small.exact(_GLANCE_ROWS)
+def glance_work(raw: Blocks) -> float:
+    rows, features = raw.split.train_rows, len(raw.features)
+    small = Shape(
+        min(rows, _GLANCE_ROWS), features, raw.problem.outputs, _GLANCE_NEURONS + features
+    )
+    return rows * 300.0 * len(raw.columns) + 2 * small.exact(_GLANCE_ROWS)
 
 
 def glance(

@@ -17,7 +17,7 @@ from pipeline.settings import Fit, is_given
 from pipeline.terms.dense import fold_terms, footprint, growing, reporting, search, threads
 from pipeline.terms.dense.algebra import sketches
 from pipeline.terms.dense.choices import Choices, settle, shape_of
-from pipeline.terms.dense.growing import Rung
+from pipeline.terms.dense.growing import Ladder, Rung
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.terms.dense.solvers.train import train
@@ -35,6 +35,7 @@ class DenseLearner(Learner):
     fit: FitContext
     blocks: ScaledBlocks
     pilot: Examples
+    ladder: Ladder
     grown: TrainedDense | None = None  # the largest layer that a piece has solved
     evidence: list[HostArray] = field(default_factory=list)  # the latest held-back scores
 
@@ -77,7 +78,8 @@ class DenseLearner(Learner):
 
     @classmethod
     def start(cls, fit: FitContext) -> Self:
-        return cls(fit, *ScaledBlocks.of(fit.targets, fit.survey, fit.step))
+        blocks, pilot = ScaledBlocks.of(fit.targets, fit.survey, fit.step)
+        return cls(fit, blocks, pilot, Ladder(fit, blocks.raw))
 
     @property
     def is_asked_for(self) -> bool:
@@ -96,17 +98,16 @@ class DenseLearner(Learner):
         if not step.grows:
             return
         before = self.grown.choices.step.neurons if self.grown else 0
-        rungs = growing.rungs(self.fit, self.blocks.raw, before, left)
+        rungs = self.ladder.rungs(before, left)
         if not self.grown and not (rivals.learners and step.chooses_all):
-            yield self._piece(rungs[0] if rungs else growing.least(self.fit), 0)._replace(
-                needed=True
-            )
+            yield self._piece(rungs[0] if rungs else self.ladder.least(), 0)._replace(needed=True)
         elif self.evidence:
             promise = growing.promise(rivals, self.evidence, bool(self.grown)) if rungs else 0
             yield from (self._piece(rung, promise) for rung in rungs)
         elif rungs and not self.grown:
-            glance = partial(self._glance, rivals)
-            yield Piece(glance, growing.HOPE, growing.glance_work(step, self.blocks.raw))
+            work = growing.glance_work(self.blocks.raw)
+            if self.ladder.rungs(0, left - 3 * work):  # or it could lead to nothing
+                yield Piece(partial(self._glance, rivals), growing.HOPE, work)
 
     def trained(self, alone: bool) -> Iterator[TrainedDense]:
         if self.grown:

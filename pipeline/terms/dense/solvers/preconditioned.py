@@ -44,7 +44,7 @@ def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
         product = multiplied(problem, "iterate", state, ScaledBlocks.training)
         state = passes.call("iterate", Iteration.after, state, product)
         excess, stuck, limited = passes.call("iterate", _progress, state).result()
-        if limited and not refined and choices.may_refine():
+        if limited and not refined and choices.free_precision:
             state, refined = _in_float64(problem, state), True
             excess, stuck, _ = passes.call("iterate", _progress, state).result()
         excesses.append(excess)

@@ -28,14 +28,16 @@ class NumberBins:
     def of(cls, sample: HostArray, position: int, period: float = 0.0) -> "NumberBins":
         values = _values(sample, position, period)
         present = np.sort(values[~np.isnan(values)])
-        distinct = np.unique(present)
-        below = np.arange(max(0, len(distinct) - 1))
-        if len(distinct) > MOST_BINS:
-            spread = round(_OVER_VALUES * MOST_BINS)
-            by_rows = np.searchsorted(distinct, _evenly(present, MOST_BINS - 1 - spread))
-            below = np.intersect1d(below, np.r_[by_rows, _evenly(below, spread)])
-        below = below[_spaced(present.searchsorted(distinct[below], "right"), len(present))]
-        edges = between(distinct[below], distinct[below + 1])
+        below = 1 + np.flatnonzero(present[1:] > present[:-1])  # the rows below each possible cut
+        if len(below) >= MOST_BINS:
+            spread, chosen = round(_OVER_VALUES * MOST_BINS), np.zeros(len(below) + 1, bool)
+            chosen[below.searchsorted(_evenly(len(present), MOST_BINS - 1 - spread), "right")] = (
+                True
+            )
+            chosen[_evenly(len(below), spread)] = True
+            below = below[chosen[:-1]]
+        below = below[_spaced(below, len(present))]
+        edges = between(present[below - 1], present[below])
         if len(present) < len(values) or not len(present):
             return cls(position, period, edges, 0)
         return cls(position, period, edges, 1 + int((edges < present[len(present) // 2]).sum()))
@@ -142,7 +144,7 @@ def informative(binnings: Sequence[Binning], sample: HostArray) -> list[Binning]
         taken[:] = False
 
     for binning in binnings:
-        if not binning.count or np.ptp(binning(sample)) == 0:
+        if not binning.count or _is_constant(binning, sample):
             continue
         values = sample[:, positions(binning)[0]]
         if not (
@@ -157,6 +159,11 @@ def informative(binnings: Sequence[Binning], sample: HostArray) -> list[Binning]
         taken |= values == 1
     close_run()
     return kept
+
+
+def _is_constant(binning: Binning, sample: HostArray) -> bool:
+    has_edges = isinstance(binning, NumberBins) and binning.count > 1
+    return not (has_edges or np.ptp(binning(sample)))
 
 
 def _count_below(edges: Array, values: Array) -> Array:
@@ -178,5 +185,5 @@ def _spaced(rows_below: HostArray, rows: int) -> HostArray:
     return kept
 
 
-def _evenly(ordered: HostArray, count: int) -> HostArray:
-    return np.asarray(ordered[np.linspace(0, len(ordered), count + 2)[1:-1].astype(int)])
+def _evenly(among: int, count: int) -> HostArray:
+    return np.linspace(0, among, count + 2)[1:-1].astype(int)

@@ -14,8 +14,9 @@ from numba.extending import intrinsic
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.compiling import jit
+from pipeline.numerics.simd import prefer_wide_vectors
 
-LANES = 4
+LANES, MOVED = 4, 16
 _STRIP = 4096  # rows whose slots stay in the first cache while every cut adds to them
 _u32, _u64, _f32 = np.uint32, np.uint64, np.float32
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -49,6 +50,36 @@ def _vector_addition(_typing: Any, total: Any, _at: Any, added: Any, _start: Any
 _add: Any = intrinsic(_vector_addition)
 
 
+def _transposition(_typing: Any, table: Any, columns: Any, _first: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows, into = (
+            context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 1)
+        )
+        first, length = arguments[2], builder.extract_value(into.shape, 1)
+
+        def place(array: Any, row: Any, width: Any, column: Any, size: int) -> Any:
+            at = builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
+            return builder.bitcast(at, ir.VectorType(ir.FloatType(), size).as_pointer())
+
+        source = place(rows, first, first.type(LANES), first.type(0), LANES * MOVED)
+        values = builder.load(source, align=4)
+        builder.store(ir.Constant(values.type, None), source, align=4)
+        for k in range(LANES - 1):
+            lanes = ir.Constant(
+                ir.VectorType(ir.IntType(32), MOVED), [*range(k, LANES * MOVED, LANES)]
+            )
+            target = place(into, first.type(k), length, first, MOVED)
+            builder.store(builder.shuffle_vector(values, values, lanes), target, align=4)
+        return context.get_dummy_value()
+
+    return types.none(table, columns, types.intp), generate
+
+
+# move_to_columns(a, b, i) is b[:, i : i + MOVED] = a[i : i + MOVED, :3].T for a table of `LANES`
+# columns, whose rows it then zeroes. LLVM's own code for it took most of a screening's time.
+move_to_columns: Any = intrinsic(_transposition)
+
+
 @compiled
 def count_below(edges: HostArray, values: HostArray) -> HostArray:
     """Give `np.searchsorted(edges, values)`, without its mispredicted branches. NaN gives 0."""
@@ -68,6 +99,7 @@ def count_below(edges: HostArray, values: HostArray) -> HostArray:
 @compiled
 def find_slots(bins: HostArray, cuts: HostArray, shift: int, slots: HostArray) -> None:
     """Write the slots of the first len(slots) rows in one grid, by the formula of `grid.Cells`."""
+    prefer_wide_vectors()
     for start in range(0, len(slots), _STRIP):
         strip = slots[start : start + _STRIP]
         strip[:] = 0

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray, namespace, to_host
+from pipeline.numerics.simd import prefer_wide_vectors
 from pipeline.objectives.objective import Objective
-from pipeline.terms.grids.algebra import proposals, steps
+from pipeline.terms.grids.algebra import loops, proposals, steps
 from pipeline.terms.grids.algebra.bins import Binning, NumberBins
 from pipeline.terms.grids.algebra.grid import (
     CIRCLE,
@@ -60,7 +61,7 @@ def screen(
     curvatures = to_host(whole[:, width : 2 * width].T @ namespace(whole).ones(len(whole), _f32))
     curvatures = np.maximum(curvatures / _f32(len(rows)), _f32(1e-20))
     pilot, first = _pilot(rows, whole, search.pilot_rows, rng), min(len(winners), RECENT_WINNERS)
-    bits = min(most_slots(width).bit_length() - 1, search.table_rows.bit_length() + 1)
+    bits = min(most_slots(width).bit_length() - 1, max(search.table_rows, 8).bit_length() + 1)
     space, spare = Workspace.of(len(pilot), width, 2**bits), np.empty((3, 2**bits), _f32)
     grids = np.zeros((first + count, proposals.MOST_CUTS, 5), np.uint32)
     grids[:first], chosen, parts = winners[len(winners) - first :], np.zeros(count, steps.STEP), []
@@ -118,35 +119,28 @@ def promise(
     row out, which keeps fine grids honest. Returns the best score, and the place of its λ. It leaves
     the sums as zeros.
     """
-    sums, width, squares, curvatures, own = (
-        space.sums,
-        space.changes.shape[1],
-        spare[0],
-        spare[1],
-        spare[2],
-    )
+    prefer_wide_vectors()
+    sums, width, cells = space.sums, space.changes.shape[1], slots
+    totals, curvatures, own = spare[0], spare[1], spare[2]
     if width == 1:
-        flat, cells = sums.ravel(), slots
-        for c in range(cells):
-            squares[c], curvatures[c], own[c] = flat[4 * c] ** 2, flat[4 * c + 1], flat[4 * c + 2]
-        for i in range(4 * cells):
-            flat[i] = 0
+        for first in range(0, cells, loops.MOVED):
+            loops.move_to_columns(sums, spare, first)
     else:
         cells, occupied = steps.list_occupied(slots, space), space.occupied
         for c in range(cells):
             slot, total, curvature = occupied[c], _f32(0), _f32(0)
             for k in range(width):
                 total, curvature = total + sums[slot, k] ** 2, curvature + sums[slot, width + k]
-            squares[c], curvatures[c], own[c] = total, curvature, sums[slot, 2 * width]
+            totals[c], curvatures[c], own[c] = np.sqrt(total), curvature, sums[slot, 2 * width]
             for k in range(sums.shape[1]):
                 sums[slot, k] = 0
     best, place = 0.0, 0
     for p in range(len(penalties)):
         a, b, penalty = _f32(0), _f32(0), penalties[p]
         for c in range(cells):
-            shrink = _f32(1) / (curvatures[c] + penalty)
-            a += (squares[c] - own[c]) * shrink
-            b += squares[c] * shrink * (curvatures[c] * shrink)
+            shrink, square = _f32(1) / (curvatures[c] + penalty), totals[c] * totals[c]
+            a += (square - own[c]) * shrink
+            b += square * shrink * (curvatures[c] * shrink)
         if a > 0 and b > 0 and np.float64(a) ** 2 > best * b:
             best, place = np.float64(a) ** 2 / b, p
     return best, place
