@@ -102,7 +102,7 @@ class FittedState(EstimatorState):
 
     @classmethod
     def here(cls, task: EstimatorTask, table: Table) -> Self:
-        """Fit in this process. The grids' tasks take a thread each, and other fits leave it to BLAS."""
+        """Fit in this process: with grids on a pool of threads, and else on those of BLAS."""
         with thread_pool() if task.step.wanted_grids else nullcontext() as pool:
             return cls.of(task, table, InProcess(pool))
 

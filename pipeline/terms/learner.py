@@ -1,7 +1,7 @@
 """Define how the trainer learns a term, whatever its kind.
 
-The trainer starts a learner of each kind that the fit wants, and has those pieces of their work done
-that promise most. A trained learner offers its scores for the held-back rows, and gets its shares.
+The trainer starts a learner of each kind that the fit wants, and picks among their pieces of work.
+A trained learner offers its scores for the held-back rows, and gets back its shares.
 """
 
 import importlib

@@ -58,7 +58,7 @@ class RippleLearner(Learner, Trained):
     def start(cls, fit):
         return cls(fit, Ripple(int(fit.raw.features.column[0]), np.ones(1)))
 
-    def trained(self, standing):
+    def trained(self, alone):
         fit = self.fit
         given = _sums, operator.add, fit.raw, fit.targets, fit.held_back.rule, self.ripple
         sums = fit.passes.reduce("ripple", fit.raw.holding(test=False), *given).result()
@@ -68,7 +68,15 @@ class RippleLearner(Learner, Trained):
     def offers(self):
         rows = self.fit.held_back.rows.result()
         scores = self.fit.targets.start + self.ripple.scores(rows)
-        return self.fit.passes.call("ripple", np.asarray, scores[None])
+        return scores[None]
+
+    def with_test_rows(self):
+        raw = replace(self.fit.raw, split=self.fit.raw.split.all_training())
+        return next(
+            replace(
+                self, fit=replace(self.fit, targets=replace(self.fit.targets, raw=raw))
+            ).trained(True)
+        )
 
     def term(self, shares):
         return replace(self.ripple, height=shares[0] * self.ripple.height * self.fit.targets.unit)

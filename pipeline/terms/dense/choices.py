@@ -60,7 +60,7 @@ def shape_of(step: Fit, raw: Blocks) -> Shape:
 def settle(
     fit: FitContext, step: Fit, blocks: ScaledBlocks, pilot: Examples, trial_neurons: int
 ) -> Choices:
-    """Choose the scaling, and then the layer by trials of this size. The solver settles the rest."""
+    """Choose the scaling, and the layer by trials of this size. The solver settles the rest."""
     # Among rows that belong together, leave-one-out error falls with any finer fit.
     free = step.solver == step.precision == "auto" and not (step.tf32 or fit.rows_go_together)
     wild = wild_inputs.screen(fit.passes, blocks, pilot)

@@ -25,7 +25,7 @@ def of_fit(step: Fit, features: int) -> Need:
 
 
 def _least_width(step: Fit, features: int) -> int:
-    """Count the columns of H. A layer that grows takes only as many neurons as there is room for."""
+    """Count the columns of H. A layer that grows takes only the neurons that there is room for."""
     return step.neurons * (not step.grows) + step.linear * features
 
 

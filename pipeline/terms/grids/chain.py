@@ -8,6 +8,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -88,7 +89,7 @@ class ChainPasses:
             sums = [passes.begin("screen", operator.itemgetter(1), each) for each in found]
         else:
             ends = np.cumsum([0, *(min(count, grids) for grids in counts)])
-            plans = [Plan.interleaved(plans[a:b]) for a, b in zip(ends, ends[1:], strict=False)]
+            plans = [Plan.interleaved(plans[a:b]) for a, b in pairwise(ends)]
             sums = None
         rounds = [Round(plan, least, self._nothing) for plan in plans]
         return self._stepped(chains, len(chains[0].rounds), rounds, sums)

@@ -21,8 +21,8 @@ class Cells:
     slope gives intervals, and a large one random groups. A gap, which is bin 0, goes into a part of
     its own, numbered `parts`.
 
-    A grid puts each row into the slot (Σ part · stride mod 2³²) >> shift, over its cuts. The strides
-    number the combinations of parts or, where those are too many, hash them.
+    A grid puts each row into the slot (Σ part · stride mod 2³²) >> shift, over its cuts. The
+    strides number the combinations of parts or, where those are too many, hash them.
     """
 
     cuts: HostArray  # uint32, with a row for each: input, slope, offset, parts and stride

@@ -115,9 +115,9 @@ def promise(
     """Score the grid that was summed last, by how far it should lower the loss of other rows.
 
     A cell has gradient sums S, a curvature C and a sum of squared gradients Q. With
-    a = Σ (S² - Q) / (C + λ) and b = Σ S² C / (C + λ)², the score is a² / b. Taking off Q leaves each
-    row out, which keeps fine grids honest. Returns the best score, and the place of its λ. It leaves
-    the sums as zeros.
+    a = Σ (S² - Q) / (C + λ) and b = Σ S² C / (C + λ)², the score is a² / b. Taking off Q leaves
+    each row out, which keeps fine grids honest. Returns the best score, and the place of its λ. It
+    leaves the sums as zeros.
     """
     prefer_wide_vectors()
     sums, width, cells = space.sums, space.changes.shape[1], slots
