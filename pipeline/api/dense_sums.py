@@ -95,7 +95,7 @@ class DenseSums:
         inputs, targets = self.blocks.inputs, self.blocks.targets
         first = np.hstack([[inputs.low, inputs.high], [targets.low, targets.high]])
         sound, kept, notes = wild_batches.screened(
-            _on(self.blocks, table), first if self.sound is None else self.sound, step
+            _on(self.blocks, table).raw, targets, first if self.sound is None else self.sound, step
         )
         if not kept.any():
             return None, notes

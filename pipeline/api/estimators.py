@@ -44,16 +44,10 @@ class _Elm(inputs.TableEstimator):
             step = replace(step, solver="exact", grids=0, time_budget=None)
             return self._start(X, y, classes, weights, step, wait=True)
         state = self._state
-        if isinstance(state, FittedState) and state.has_other_terms:
-            _warn(
-                "partial_fit goes on with the dense layer alone, and drops the grids that fit "
-                "chose. To keep them, call fit on all rows."
-            )
         for rows, targets, own in inputs.batches(inputs.partitioned(X), y, weights):
             rows, targets = self._checked(rows, targets, reset=False)
             table = state.task.read(rows, self._encoder()(targets), state.columns, own)
-            sums = state.sums if isinstance(state, FittedState) else None
-            if sums and (new := unseen.names(sums.blocks.raw.features.category_levels, table)):
+            if new := unseen.names(state.levels, table):
                 _warn(f"New since the first batches, so not told apart: {words.listed(new)}")
             state = state.including(table)
             _warn(*state.doubts)
@@ -79,7 +73,7 @@ class _Elm(inputs.TableEstimator):
                 _check_weighing(task, np.asarray(table.held))
             self._state = FittedState.here(task, table)
         _warn(*self._state.doubts)
-        used = self._state.predictor.inputs if isinstance(self._state, FittedState) else ()
+        used = self._state.predictor.inputs if self._state.model else ()
         unused = (column for column in self._state.columns if column.name not in used)
         if left_out := [c.name for c in unused if c.identifier or c.kind == "ignored"]:
             _warn(f"Left out as lists, bytes or identifiers: {words.listed(left_out)}")

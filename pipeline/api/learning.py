@@ -1,16 +1,15 @@
 """What an estimator holds after each batch, and how it comes to hold that."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from distributed import get_client
 
-from pipeline.api import pickles
+from pipeline.api import pickles, wild_batches
 from pipeline.api.dense_sums import DenseSums, dense_alone
 from pipeline.api.estimator_task import (
     WEIGHT,
@@ -33,6 +32,7 @@ from pipeline.errors import InputError
 from pipeline.fitting.trainer import train
 from pipeline.model import groups
 from pipeline.model.predictor import Predictor
+from pipeline.numerics.moments import Moments
 from pipeline.settings import Fit, described
 from pipeline.store.model_groups import Groups
 from pipeline.store.models import ModelRecord
@@ -62,6 +62,11 @@ class EstimatorState(ABC):
         forms = [column.form for column in self.columns[: -self.task.targets]]
         return Predictor.of(ModelRecord(self.model, forms))
 
+    @property
+    def levels(self) -> Mapping[int, Mapping[str, float]]:
+        """The categories that later batches can tell apart, by position, once those are fixed."""
+        return {}
+
     def as_plain(self) -> Plain:
         """Give the plain values that a pickle holds, from which `restored` makes it again."""
         return {
@@ -83,31 +88,36 @@ class EstimatorState(ABC):
             table = Table(columns + weights, held=plain["rows"])
             return FirstBatches(task, columns, table, model=model)
         problem = task.problem(Table(columns))
-        sums = DenseSums.restored(plain, problem) if "layer" in plain else None
-        return FittedState(task, columns, sums, model=model)
+        if model and "grids" in model:
+            targets = Moments(**picked(ESTIMATOR["moments"], plain["target_moments"]))
+            return GriddedState(task, columns, targets, model=model)
+        return FittedState(task, columns, DenseSums.restored(plain, problem), model=model)
 
     @abstractmethod
     def including(self, table: Table) -> "EstimatorState":
         """Give the state after one more batch."""
 
-    @abstractmethod
-    def _solved(self) -> Groups: ...
+    def _solved(self) -> Groups:
+        """Make the model, in a state that begins without one."""
+        raise NotImplementedError
 
 
 @dataclass
 class FittedState(EstimatorState):
-    """This is a fitted model, with the sums of its dense layer if it has one."""
+    """This is a fitted dense layer, with the sums from which it goes on exactly."""
 
-    sums: DenseSums | None
+    sums: DenseSums
 
     @classmethod
-    def here(cls, task: EstimatorTask, table: Table) -> Self:
+    def here(cls, task: EstimatorTask, table: Table) -> EstimatorState:
         """Fit in this process: with grids on a pool of threads, and else on those of BLAS."""
         with thread_pool() if task.step.wanted_grids else nullcontext() as pool:
             return cls.of(task, table, InProcess(pool))
 
     @classmethod
-    def of(cls, task: EstimatorTask, table: Table, passes: Passes, gpu: bool = False) -> Self:
+    def of(
+        cls, task: EstimatorTask, table: Table, passes: Passes, gpu: bool = False
+    ) -> EstimatorState:
         """Fit a table's rows by the workflows' trainer."""
         if table.rows < 2:
             raise InputError("X has 1 sample. Give it at least two.")
@@ -119,16 +129,20 @@ class FittedState(EstimatorState):
             problem = replace(problem, table=table, rows=table.rows)
         split = all_training(table, task.step.seed)
         raw = Blocks(problem, problem.features(), split, gpu=gpu, given=given)
-        trained, sums = next(train(passes, [task.step], raw)), None
-        if isinstance(dense := trained.learners.get("dense"), TrainedDense):
-            task = replace(task, step=dense.training.step)
-            sums = DenseSums.of(passes, dense, trained.model.objective)
-        columns = unweighted(problem.table)
+        trained, columns = next(train(passes, [task.step], raw)), unweighted(problem.table)
         model = groups.written(trained.model, columns, problem.output_labels)
-        return cls(task, columns, sums, model=model, doubts=trained.doubts(from_file=False))
+        dense, doubts = trained.learners.get("dense"), trained.doubts(from_file=False)
+        if "grids" in trained.model.terms or not isinstance(dense, TrainedDense):
+            return GriddedState(
+                task, columns, trained.fit.targets.targets, model=model, doubts=doubts
+            )
+        sums = DenseSums.of(passes, dense, trained.model.objective)
+        return cls(
+            replace(task, step=dense.training.step), columns, sums, model=model, doubts=doubts
+        )
 
     @classmethod
-    def out_of_core(cls, task: EstimatorTask, table: Table, folder: Place) -> Self:
+    def out_of_core(cls, task: EstimatorTask, table: Table, folder: Place) -> EstimatorState:
         """Fit the rows that were ingested into a folder, on the current client if there is one."""
         try:
             client = get_client()
@@ -139,15 +153,13 @@ class FittedState(EstimatorState):
             return cls.of(task, table, Runner(workers.link, "estimator", workers.gpu), workers.gpu)
 
     @property
-    def has_other_terms(self) -> bool:
-        """Whether its model has more than the dense layer, with which alone it can go on."""
-        return bool(self.sums and self.model and self.model[""].attrs["terms"] != ["dense"])
+    def levels(self) -> Mapping[int, Mapping[str, float]]:
+        return self.sums.blocks.raw.features.category_levels
 
     def including(self, table: Table) -> "FittedState":
-        if not self.sums or self.sums.gram is None:
-            cause = f"The {self.task.step.solver} solver" if self.sums else "A fit of grids alone"
+        if self.sums.gram is None:
             raise InputError(
-                f"{cause} keeps too little to go on from. "
+                f"The {self.task.step.solver} solver keeps too little to go on from. "
                 "Set solver='exact', or start with partial_fit."
             )
         sums, notes = self.sums.including(table, self.task.step)
@@ -156,14 +168,37 @@ class FittedState(EstimatorState):
         return FittedState(self.task, self.columns, sums, doubts=notes)
 
     def as_plain(self) -> Plain:
-        """Leave out the counts and bounds of the columns' values, which would give those away."""
-        columns = [replace(c, levels=None, low=Column.low, high=Column.high) for c in self.columns]
-        plain = EstimatorState.as_plain(replace(self, columns=columns))
-        return plain | (self.sums.as_plain() if self.sums else {})
+        return _without_values(self) | self.sums.as_plain()
 
     def _solved(self) -> Groups:
-        assert self.sums
         return dense_alone(self.sums.blocks, self.sums.network(self.task.step))
+
+
+@dataclass
+class GriddedState(EstimatorState):
+    """This is a fitted model with grids, whose cells move toward each further batch."""
+
+    targets: Moments  # of all rows so far
+
+    @property
+    def levels(self) -> Mapping[int, Mapping[str, float]]:
+        return self.predictor.model.levels
+
+    def including(self, table: Table) -> "GriddedState":
+        problem, model = self.task.problem(table), self.predictor.model
+        raw = Blocks(problem, problem.features()[np.zeros(0, int)], all_training(table))
+        sound = np.stack([self.targets.low, self.targets.high])
+        _, kept, notes = wild_batches.screened(raw, self.targets, sound, self.task.step)
+        if not len(rows := np.asarray(table.held)[kept]):
+            return replace(self, doubts=notes)
+        y = raw.targets(rows)
+        targets = self.targets + Moments.of(y)
+        model = model.continued(rows, y, problem.weights(rows), len(rows) / targets.rows)
+        written = groups.written(model, self.columns, problem.output_labels)
+        return GriddedState(self.task, self.columns, targets, model=written, doubts=notes)
+
+    def as_plain(self) -> Plain:
+        return _without_values(self) | {"target_moments": taken(ESTIMATOR["moments"], self.targets)}
 
 
 @dataclass
@@ -197,3 +232,9 @@ class FirstBatches(EstimatorState):
         model = FittedState.here(self.task, self.table).model
         assert model is not None
         return model
+
+
+def _without_values(state: EstimatorState) -> Plain:
+    """Leave out the counts and bounds of the columns' values, which would give those away."""
+    columns = [replace(c, levels=None, low=Column.low, high=Column.high) for c in state.columns]
+    return EstimatorState.as_plain(replace(state, columns=columns))

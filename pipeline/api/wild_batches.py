@@ -3,23 +3,24 @@
 import numpy as np
 
 from pipeline.data import words
+from pipeline.data.blocks import Blocks
 from pipeline.numerics import extremes
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.moments import Moments
 from pipeline.settings import Fit
-from pipeline.terms.dense.scaled import ScaledBlocks
 
 _RANGES = 10  # beyond the earlier values, a value is worth a warning
 _SENTINEL_RANGES = 3
 
 
 def screened(
-    batch: ScaledBlocks, sound: HostArray, step: Fit
+    raw: Blocks, targets: Moments, sound: HostArray, step: Fit
 ) -> tuple[HostArray, HostArray, list[str]]:
     """Give the range that the batch's sound values widen, a mask of the rows to learn, and notes.
 
     `sound` is 2 × (features + outputs): the least and the greatest sound value so far.
     """
-    raw, table = batch.raw, batch.raw.problem.table
+    table = raw.problem.table
     examples = raw.examples(np.asarray(table.held))
     values, (low, high) = np.hstack([examples.x, examples.y]), sound
     values[~(kept := examples.weight > 0)] = np.nan
@@ -34,7 +35,7 @@ def screened(
         beyond, column = ranges[:, place], table.columns[position]
         wild, outcome = beyond > _RANGES, "It is learned as it is. Check the data."
         if (target := place - len(raw.features)) >= 0 and not step.keep_wild:
-            aside = _wild_targets(values[:, place], beyond, extremes.reach(batch.targets)[target])
+            aside = _wild_targets(values[:, place], beyond, extremes.reach(targets)[target])
             if aside.any():
                 wild, kept = aside, kept & ~aside
                 outcome = "Such rows are set aside. If they are true, set keep_wild=True."

@@ -74,7 +74,7 @@ class Runner:
     def spread(
         self, name: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]
     ) -> list[Handle]:
-        """Run a task for each list of arguments, and leave the results on the workers.
+        """Begin a task for each list of arguments, and leave the results on the workers.
 
         Where each task has a first handle of its own, it goes there, and else to any free worker.
         """
@@ -82,10 +82,7 @@ class Runner:
         firsts = {next((id(v) for v in call if isinstance(v, RemoteValue)), 0) for call in calls}
         anywhere = len(firsts) < len(calls)
         wanted = [graph.add("", function, *graph.shared(call), spread=anywhere) for call in calls]
-        with timed(self.seconds, name):
-            futures = graph.submitted(self._link, wanted)
-            settled(self._link, futures)
-        return [RemoteValue(future, self._link) for future in futures]
+        return [RemoteValue(future, self._link) for future in graph.submitted(self._link, wanted)]
 
     def reduce(
         self,

@@ -12,7 +12,7 @@ from pipeline.data.unseen import KnownCategories
 from pipeline.model.intervals import Intervals
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.objectives.objective import ClassObjective, Objective
-from pipeline.terms.term import Term
+from pipeline.terms.term import Batch, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +109,21 @@ class Model:
             return intervals.radii(rows, predictions, level)
 
         return np.asarray(self._routed(own, block, predictions))
+
+    def continued(self, block: HostArray, y: HostArray, weight: HostArray, share: float) -> "Model":
+        """Let each term in turn learn further rows, which are this share of all rows so far."""
+        model, own = self, np.ones(len(block), bool)
+        if fallback := self.fallback:
+            other, own = (
+                fallback.model.continued(block, y, weight, share),
+                ~fallback.is_needed(block),
+            )
+            model = replace(model, fallback=replace(fallback, model=other))
+        for name, term in self.terms.items() if own.any() else ():
+            rows = block[own], y[own], weight[own], model.scores(block[own])
+            learned = term.continued(Batch(*rows, self.objective, share))
+            model = replace(model, terms={**model.terms, name: learned})
+        return model
 
     def _summed(self, block: Array) -> Array:
         intercept = namespace(block).asarray(self.intercept)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 _T = TypeVar("_T")
+_Block = TypeVar("_Block")
 
 
 class Handle(Protocol):
@@ -49,7 +50,7 @@ class Passes(Protocol):
     def spread(
         self, name: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]
     ) -> list[Handle]:
-        """Call a function with each list of arguments, side by side, near their handles."""
+        """Begin a call for each list of arguments, side by side, each near its handles."""
 
     def reduce(
         self,
@@ -64,8 +65,8 @@ class Passes(Protocol):
 
 
 def tree(
-    blocks: Sequence[range],
-    leaf: Callable[[Sequence[range]], _T],
+    blocks: Sequence[_Block],
+    leaf: Callable[[Sequence[_Block]], _T],
     merge: Callable[[_T, _T], _T],
     most: int = 1,
 ) -> _T:

@@ -3,13 +3,14 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import xarray as xr
 
 from pipeline.data.column import Form
 from pipeline.data.unseen import KnownCategories
 from pipeline.numerics.arrays import Array, HostArray
+from pipeline.objectives.objective import Objective
 from pipeline.settings.kinds import TERMS, listed
 
 if TYPE_CHECKING:  # onnx is an extra
@@ -17,6 +18,17 @@ if TYPE_CHECKING:  # onnx is an extra
 
 # Costs are counted in operations at the rate of a matrix product. One core does so many a second.
 SECOND = 1e11
+
+
+class Batch(NamedTuple):
+    """A batch holds rows that a finished model is to learn, whose earlier rows are gone."""
+
+    block: HostArray
+    y: HostArray
+    weight: HostArray  # above 0
+    scores: HostArray  # by the whole model
+    objective: Objective
+    share: float  # of all the rows so far
 
 
 class Term(ABC):
@@ -59,6 +71,10 @@ class Term(ABC):
     def joined_columns(self) -> Sequence[tuple[int, ...]]:
         """List the columns that mean something only together, so that no explanation parts them."""
         return ()
+
+    def continued(self, batch: Batch) -> Self:
+        """Learn a batch of further rows with the features that it has, or else stay as it is."""
+        return self
 
     def on(self, xp: Any) -> Self:
         """Move its large arrays to the device of that array library."""

@@ -10,9 +10,11 @@ import pytest
 from pipeline import Data, Fit, StoredModel, predict
 from pipeline.numerics import kernels
 from pipeline.numerics.arrays import library, to_host
-from pipeline.terms.grids.algebra import bins
-from pipeline.terms.grids.algebra.grid import Cells, Grid
+from pipeline.terms.grids.algebra import bins, launches, steps
 from tests.gpu import card
+from tests.terms.grids import naive
+from tests.terms.grids.naive import Grid, cells_of
+from tests.terms.grids.test_steps import INPUTS, OBJECTIVES, random_rows
 
 # In float32 the search for the dense layer magnifies rounding, which would hide a fault in grids.
 SEARCHED = Fit(neurons=30, grids=16, precision="float64")
@@ -27,6 +29,10 @@ def on_a_gpu(client, function, *arguments):
 
     (result,) = client.run(call, workers=[min(client.nthreads())]).values()
     return result
+
+
+def sums_by(cells):
+    return lambda binned, values: launches.cell_sums(binned, cells.arrays(), values)
 
 
 def random_cells(rows=700):
@@ -49,7 +55,7 @@ def random_cells(rows=700):
         kept.append(np.flatnonzero(np.bincount(slots) * (rng.random(slots.max() + 1) < 0.8)))
         kept[-1] = kept[-1][: 0 if number == 5 else None]
         columns.append(slots[:, None] == kept[-1])
-    return Cells.of(grids, kept), binned, np.hstack(columns).astype(float)
+    return cells_of(grids, kept), binned, np.hstack(columns).astype(float)
 
 
 def assert_products_are_right(client, width):
@@ -60,7 +66,7 @@ def assert_products_are_right(client, width):
     np.testing.assert_array_equal(outputs, cells.outputs(binned, beta))
     scales = np.geomspace(1e-20, 1e20, width)
     values = (rng.standard_normal((len(h), width)) * scales).astype(np.float32)
-    sums = on_a_gpu(client, cells.sums, binned, values)
+    sums = on_a_gpu(client, sums_by(cells), binned, values)
     np.testing.assert_allclose(sums / scales, h.T @ values / scales, 1e-7, 1e-10)
 
 
@@ -72,8 +78,8 @@ def test_the_kernels_multiply_by_the_matrix_of_cells(gpus, width):
 def test_sums_have_the_same_bits_in_any_order_of_the_rows(gpus):
     (cells, binned, h), rng = random_cells(), np.random.default_rng(1)
     values, order = rng.standard_normal((len(h), 2), np.float32), rng.permutation(len(h))
-    shuffled = on_a_gpu(gpus, cells.sums, binned[:, order], values[order])
-    np.testing.assert_array_equal(shuffled, on_a_gpu(gpus, cells.sums, binned, values))
+    shuffled = on_a_gpu(gpus, sums_by(cells), binned[:, order], values[order])
+    np.testing.assert_array_equal(shuffled, on_a_gpu(gpus, sums_by(cells), binned, values))
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
@@ -81,7 +87,7 @@ def test_sums_neither_overflow_nor_hide_a_value_that_is_not_a_number(gpus):
     grid = Grid(np.array([[0, 0, 0, 1, 1]], np.uint32), 0, 2)
     values = np.tile(np.float32([1, -1, 0, 1]), (512, 1))
     values[7, 3] = np.nan
-    sums = on_a_gpu(gpus, Cells.of([grid], [[0]]).sums, np.ones((1, 512), np.uint16), values)
+    sums = on_a_gpu(gpus, sums_by(cells_of([grid], [[0]])), np.ones((1, 512), np.uint16), values)
     np.testing.assert_array_equal(sums, [[512, -512, 0, np.nan]])
 
 
@@ -133,6 +139,22 @@ def test_the_cells_go_up_once_for_all_blocks(simulated):
         return card.counter(simulated, "uploaded") - before
 
     assert uploaded(3) == uploaded(1) > binned.nbytes + beta.nbytes
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES[1:3], ids=repr)
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_sweep_gives_the_sums_that_the_cpu_gives(gpus, objective, shards):
+    rows, width = random_rows(objective, np.random.default_rng(0)), objective.width
+    plan = naive.plan_of(naive.random_grids(INPUTS, 8, 64, 0), 0.3, 0.4)
+    first = steps.swept(rows, objective, plan, steps.CellTable.empty(width), 1)
+    before = plan.coefficients(first, objective, 0)
+
+    def swept(*arrays):
+        sums = steps.swept(steps.BinnedRows(*arrays).head(190), objective, plan, before, shards)
+        return np.c_[sums.keys, sums.values[:, : 2 * width + 2]]
+
+    arrays = vars(rows).values()
+    np.testing.assert_allclose(on_a_gpu(gpus, swept, *arrays), swept(*arrays), atol=1e-4)
 
 
 def stepped_table(classes, rows=900):

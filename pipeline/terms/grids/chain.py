@@ -1,22 +1,21 @@
 """A chain is a sum of grids that grows in rounds, each from the residual of all rows.
 
 In a round, every shard screens some grids on a sample of its rows. All shards then take the steps
-of all those grids, and their sums give the cells' coefficients. Chains advance side by side.
+of all those grids, and their sums give the cells' coefficients.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
-from typing import Self
+from typing import Any
 
 import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray
-from pipeline.numerics.seeds import generator
 from pipeline.objectives.objective import Objective
-from pipeline.system.passes import Handle, tree
+from pipeline.system.in_process import InProcess
+from pipeline.system.passes import Handle, Ready, tree
 from pipeline.terms.grids.algebra import screening, steps
 from pipeline.terms.grids.algebra.proposals import MOST_CUTS, RECENT_WINNERS
 from pipeline.terms.grids.algebra.screening import Search
@@ -54,13 +53,10 @@ class Chain:
         grids = [each.plan.grids for each in self.rounds]
         return np.concatenate([np.zeros((0, MOST_CUTS, 5), np.uint32), *grids])[-RECENT_WINNERS:]
 
-    def with_round(self, place: int, new: Round) -> Self:
-        return replace(self, rounds=(*self.rounds[:place], new, *self.rounds[place + 1 :]))
-
 
 @dataclass(frozen=True)
 class ChainPasses:
-    """This runs the passes that advance several chains over the same shards."""
+    """This runs the passes that advance a chain over the shards."""
 
     shards: Shards
     judges: BinnedRows
@@ -68,108 +64,85 @@ class ChainPasses:
     def new(self) -> Chain:
         return Chain((), [None] * len(self.shards.rows), self.judges.scores)
 
-    def grown(
-        self,
-        chains: Sequence[Chain],
-        search: Search,
-        counts: Sequence[int],
-        least: float,
-        seed: int,
-    ) -> list[Chain]:
-        """Add a round to each chain, of so many grids. Each seed gives other candidates."""
-        passes, count, rng = self.shards.passes, len(self.shards.rows), generator(seed, "grids")
+    def each(self, method: Callable[..., Chain], calls: Sequence[Sequence[Any]]) -> list[Chain]:
+        """Call a method for several chains. On a lone shard each is a task, and they go at once."""
+        shards = self.shards
+        if len(shards.rows) > 1:
+            return [method(self, *call) for call in calls]
+        given = shards.objective, *shards.rows, *shards.learned, self.judges, method
+        found = shards.passes.spread("steps", _in_one_task, [(*given, *call) for call in calls])
+        return [each.result() for each in found]
+
+    def grown(self, chain: Chain, search: Search, grids: int, least: float, seed: int) -> Chain:
+        """Add a round of so many grids. Each seed gives other candidates."""
+        passes, count, rng = self.shards.passes, len(self.shards.rows), np.random.default_rng(seed)
         calls = [
             (*shard, search, chain.winners, len(range(place, grids, count)), rng.integers(2**62))
-            for chain, grids in zip(chains, counts, strict=True)
             for place, shard in enumerate(self._shards(chain)[:grids])
         ]
         found = passes.spread("screen", _screened, calls)
         plans = passes.map("screen", operator.itemgetter(0), found)
-        if count == 1:  # its pilot was all its rows, so the steps have been taken
-            sums = [passes.begin("screen", operator.itemgetter(1), each) for each in found]
-        else:
-            ends = np.cumsum([0, *(min(count, grids) for grids in counts)])
-            plans = [Plan.interleaved(plans[a:b]) for a, b in pairwise(ends)]
-            sums = None
-        rounds = [Round(plan, least, self._nothing) for plan in plans]
-        return self._stepped(chains, len(chains[0].rounds), rounds, sums)
+        new = Round(Plan.interleaved(plans), least, self._nothing)
+        # A lone shard's pilot is all its rows, so the steps have been taken.
+        sums = passes.begin("screen", operator.itemgetter(1), *found) if count == 1 else None
+        return self._stepped(chain, len(chain.rounds), new, sums)
 
-    def replayed(self, chains: Sequence[Chain]) -> list[Chain]:
-        """Take the steps of the chains' grids again from the start, on these shards' rows."""
-        emptied = ([replace(r, beta=self._nothing) for r in chain.rounds] for chain in chains)
-        return self._each_round([self.new()] * len(chains), list(emptied))
+    def replayed(self, chain: Chain) -> Chain:
+        """Take the steps of a chain's grids again from the start, on these shards' rows."""
+        again = self.new()
+        for place, each in enumerate(chain.rounds):
+            again = self._stepped(again, place, replace(each, beta=self._nothing))
+        return again
 
-    def solved(self, chains: Sequence[Chain], penalty: float) -> list[Chain]:
-        """Make one sweep of Gauss-Seidel toward the ridge solution for all cells of each chain.
+    def solved(self, chain: Chain, penalty: float) -> Chain:
+        """Make one sweep of Gauss-Seidel toward the ridge solution for all cells of a chain.
 
         A cell's prior variance is the signal's, shared among the grids. So `penalty` is per grid.
         """
-        rounds = [
-            [Round(r.plan.solving(penalty * chain.grids), 0, r.beta) for r in chain.rounds]
-            for chain in chains
-        ]
-        return self._each_round(chains, rounds)
+        for place, each in enumerate(chain.rounds):
+            plan = each.plan.solving(penalty * chain.grids)
+            chain = self._stepped(chain, place, Round(plan, 0, each.beta))
+        return chain
 
-    def rescored(self, chains: Sequence[Chain]) -> list[Chain]:
-        """Give chains that grew on other rows the scores of these shards."""
-        calls = [(*shard, c.rounds, ()) for c in chains for shard in self._shards(self.new())]
-        return self._with_scores(chains, self.shards.passes.spread("steps", _applied, calls))
+    def solved_again(self, chain: Chain, penalty: float, sweeps: int) -> Chain:
+        """Go on solving a chain that was solved on fewer rows."""
+        calls = [(*shard, chain.rounds, ()) for shard in self._shards(self.new())]
+        chain = replace(chain, scores=self.shards.passes.spread("steps", _applied, calls))
+        for _ in range(sweeps):
+            chain = self.solved(chain, penalty)
+        return chain
 
     @property
     def _nothing(self) -> CellTable:
-        return CellTable.empty(self.shards.targets.objective.width)
+        return CellTable.empty(self.shards.objective.width)
 
     def _shards(self, chain: Chain) -> list[tuple[Objective, Handle, int | None, Handle | None]]:
         each = zip(self.shards.rows, self.shards.learned, chain.scores, strict=True)
-        return [(self.shards.targets.objective, *shard) for shard in each]
+        return [(self.shards.objective, *shard) for shard in each]
 
-    def _each_round(self, chains: Sequence[Chain], rounds: list[list[Round]]) -> list[Chain]:
-        chains = list(chains)
-        for place in range(max(map(len, rounds))):
-            going = [i for i, own in enumerate(rounds) if place < len(own)]
-            done = self._stepped(
-                [chains[i] for i in going], place, [rounds[i][place] for i in going]
-            )
-            for i, chain in zip(going, done, strict=True):
-                chains[i] = chain
-        return chains
-
-    def _stepped(
-        self,
-        chains: Sequence[Chain],
-        place: int,
-        rounds: Sequence[Round],
-        sums: Sequence[Handle] | None = None,
-    ) -> list[Chain]:
-        """Take a round's steps in each chain, unless `sums` has them, and put it in this place."""
-        passes, count = self.shards.passes, len(self.shards.rows)
-        pairs = list(zip(chains, rounds, strict=True))
+    def _stepped(self, chain: Chain, place: int, old: Round, sums: Handle | None = None) -> Chain:
+        """Take a round's steps, unless `sums` has them, and put the outcome in this place."""
+        passes, shards = self.shards.passes, self._shards(chain)
         if not sums:
-            calls = [(*shard, old, count) for c, old in pairs for shard in self._shards(c)]
-            parts, add = passes.spread("steps", _swept, calls), partial(passes.begin, "steps")
-            sums = [
-                tree(
-                    parts[first : first + count], operator.itemgetter(0), partial(add, operator.add)
-                )
-                for first in range(0, len(parts), count)
-            ]
-        objective, bins = self.shards.targets.objective, self.judges.bins
-        calls = [(objective, bins, old, total) for old, total in zip(rounds, sums, strict=True)]
-        found = [each.result() for each in passes.spread("steps", _finished, calls)]
-        changed = [
-            replace(chain.with_round(place, new), held_back=chain.held_back + change)
-            for chain, (new, change) in zip(chains, found, strict=True)
-        ]
-        calls = [
-            (*shard, [chain.rounds[place]], [old])
-            for chain, old in zip(changed, rounds, strict=True)
-            for shard in self._shards(chain)
-        ]
-        return self._with_scores(changed, passes.spread("steps", _applied, calls))
+            parts = passes.spread("steps", _swept, [(*each, old, len(shards)) for each in shards])
+            sums = tree(parts, operator.itemgetter(0), partial(passes.begin, "steps", operator.add))
+        given = self.shards.objective, self.judges.bins, old, sums
+        new, change = passes.call("steps", _finished, *given).result()
+        scores = passes.spread("steps", _applied, [(*each, [new], [old]) for each in shards])
+        rounds = *chain.rounds[:place], new, *chain.rounds[place + 1 :]
+        return Chain(rounds, scores, chain.held_back + change)
 
-    def _with_scores(self, chains: Sequence[Chain], scores: Sequence[Handle]) -> list[Chain]:
-        count = len(self.shards.rows)
-        return [replace(c, scores=scores[i * count :][:count]) for i, c in enumerate(chains)]
+
+def _in_one_task(
+    objective: Objective,
+    rows: BinnedRows,
+    learned: int | None,
+    judges: BinnedRows,
+    method: Callable[..., Chain],
+    *arguments: Any,
+) -> Chain:
+    shards = Shards(InProcess(), objective, [Ready(rows)], [learned])
+    return method(ChainPasses(shards, judges), *arguments)
 
 
 def _current(rows: BinnedRows, learned: int | None, scores: Array | None) -> BinnedRows:

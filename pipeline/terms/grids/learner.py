@@ -17,6 +17,7 @@ from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit
 from pipeline.terms.grids import growth, rows
 from pipeline.terms.grids.algebra import bins, screening, warming
+from pipeline.terms.grids.algebra.bins import Binning
 from pipeline.terms.grids.algebra.grid import INPUT, PARTS
 from pipeline.terms.grids.algebra.screening import Search
 from pipeline.terms.grids.chain import Chain, ChainPasses
@@ -45,6 +46,7 @@ class GridLearner(Learner):
 
     fit: FitContext
     sizes: GridSizes
+    inputs: Sequence[Binning]
     runs: ChainPasses
     generations: list[Generation] = field(default_factory=list)
     # The chains after the sweeps that helped, and the fall in the log loss that each sweep gave.
@@ -80,7 +82,7 @@ class GridLearner(Learner):
             return None
         shards = Shards.read(passes, fit.targets, inputs, held.rule, sizes.shards)
         judges = passes.call("bin", rows.binned, fit.targets, inputs, held.rows).result()
-        return cls(fit, sizes, ChainPasses(shards, judges))
+        return cls(fit, sizes, inputs, ChainPasses(shards, judges))
 
     @property
     def is_asked_for(self) -> bool:
@@ -88,7 +90,7 @@ class GridLearner(Learner):
 
     @property
     def gains(self) -> dict[int, float]:
-        inputs, gains = self.runs.shards.inputs, dict[int, float]()
+        inputs, gains = self.inputs, dict[int, float]()
         by_input = np.zeros(len(inputs))
         for plan in (each.plan for chain in self._stepped for each in chain.rounds):
             used = plan.grids[:, :, PARTS] > 0
@@ -108,7 +110,9 @@ class GridLearner(Learner):
             yield self._round(self._first_generation(left), math.inf, left)._replace(needed=True)
         elif asked := self.sizes.asked:
             if sum(chain.grids for chain in self.generations[0].chains) < asked:
-                yield self._round(self.generations[0], math.inf, math.inf)._replace(needed=True)
+                timed = self.fit.step.time_budget
+                piece = self._round(self.generations[0], math.inf, left if timed else math.inf)
+                yield piece._replace(needed=not timed)
             yield from self._sweep()
         elif self.falls:
             yield from self._sweep()
@@ -121,8 +125,8 @@ class GridLearner(Learner):
             yield from sorted(last, key=lambda piece: -piece.rate)
 
     def trained(self, alone: bool) -> Iterator[TrainedGrids]:
-        given = self._stepped, self.solved, self._penalty, self.gains
-        return itertools.repeat(TrainedGrids(self.fit, self.runs, *given), len(self.fit.steps))
+        given = self.inputs, self.runs, self._stepped, self.solved, self._penalty, self.gains
+        return itertools.repeat(TrainedGrids(self.fit, *given), len(self.fit.steps))
 
     @property
     def _stepped(self) -> list[Chain]:
@@ -146,7 +150,7 @@ class GridLearner(Learner):
         candidates = 24 if sizes.asked or affordable > 120 else 16 if affordable > 40 else 12
         rate = min(max(_RATE / max(affordable, 1) ** 0.5, _LEAST_RATE), _MOST_RATE)
         rate = max(rate, min(1, 8 / affordable)) if sizes.asked else rate
-        inputs = screening.described(self.runs.shards.inputs)
+        inputs = screening.described(self.inputs)
         return self._generation(
             Search(inputs, sizes.pilot_rows, sizes.rows, candidates, rate), count
         )
@@ -203,8 +207,12 @@ class GridLearner(Learner):
             self.generations.append(generation)
         least = _LEAST_GAIN + _CROWDED_GAIN * self._crowding**2
         number = len(self.generations) * 2**20 + generation.grids
-        seed = int(generator(self.fit.raw.split.seed, "grids", number).integers(2**62))
-        chains = self.runs.grown(generation.chains, generation.search, counts, least, seed)
+        rng = generator(self.fit.raw.split.seed, "grids", number)
+        calls = [
+            (chain, generation.search, grids, least, rng.integers(2**62))
+            for chain, grids in zip(generation.chains, counts, strict=True)
+        ]
+        chains = self.runs.each(ChainPasses.grown, calls)
         generation.record(chains, self.fit.log_loss(growth.average(chains)))
 
     @property
@@ -232,7 +240,8 @@ class GridLearner(Learner):
     def _solve(self) -> None:
         before, stepped = self.scores(), growth.average(self._stepped)
         assert before is not None
-        solved = self.runs.solved(self.solved or self._stepped, self._penalty)
+        penalty, chains = self._penalty, self.solved or self._stepped
+        solved = self.runs.each(ChainPasses.solved, [(chain, penalty) for chain in chains])
         scores = growth.average(solved)
         self.falls.append(self.fit.log_loss(before) - self.fit.log_loss((scores + stepped) / 2))
         if self.falls[-1] > 0:

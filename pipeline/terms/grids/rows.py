@@ -10,7 +10,8 @@ import numpy as np
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import PERIODS
 from pipeline.data.splitting.held_back import HeldBack
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
+from pipeline.objectives.objective import Objective
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins
@@ -23,12 +24,11 @@ class Shards:
     """These are a table's binned rows, and how many of each shard's first rows are to be learned.
 
     A shard has blocks from all over the table, so that the shards of a sorted table are alike. Its
-    held-back rows come last, and rows of weight 0 are left out.
+    held-back rows come last, and rows of weight 0 are left out. A lone shard is too small for a GPU.
     """
 
     passes: Passes
-    targets: ScaledTargets
-    inputs: Sequence[Binning]
+    objective: Objective
     rows: Sequence[Handle]  # to BinnedRows
     learned: Sequence[int | None]  # None: all
 
@@ -42,21 +42,23 @@ class Shards:
         count: int,
     ) -> Self:
         blocks = list(targets.raw.holding(test=False))
-        calls = [(targets, inputs, held_back, blocks[first::count]) for first in range(count)]
+        calls = [
+            (targets, inputs, held_back, blocks[first::count], count) for first in range(count)
+        ]
         both = passes.spread("bin", _read, calls)
         learned = passes.map("bin", operator.itemgetter(1), both)
         rows = [passes.begin("bin", operator.itemgetter(0), each) for each in both]
-        return cls(passes, targets, inputs, rows, learned)
+        return cls(passes, targets.objective, rows, learned)
 
     def with_held_back_rows(self) -> Self:
         return replace(self, learned=[None] * len(self.rows))
 
-    def with_test_rows(self, raw: Blocks) -> Self:
-        blocks, count = list(raw.holding(test=True)), len(self.rows)
-        given = replace(self.targets, raw=raw), self.inputs
-        calls = [(*given, rows, blocks[first::count]) for first, rows in enumerate(self.rows)]
+    def with_test_rows(self, targets: ScaledTargets, inputs: Sequence[Binning]) -> Self:
+        blocks, count = list(targets.raw.holding(test=True)), len(self.rows)
+        calls = [(targets, inputs, rows, blocks[i::count]) for i, rows in enumerate(self.rows)]
         added = replace(self.with_held_back_rows(), rows=self.passes.spread("bin", _added, calls))
-        return added.with_test_rows(raw.outer) if raw.outer else added
+        outer = targets.raw.outer
+        return added.with_test_rows(replace(targets, raw=outer), inputs) if outer else added
 
 
 def binned(targets: ScaledTargets, inputs: Sequence[Binning], rows: Array) -> BinnedRows:
@@ -76,7 +78,11 @@ def binnings(
 
 
 def _read(
-    targets: ScaledTargets, inputs: Sequence[Binning], held_back: HeldBack, blocks: Sequence[range]
+    targets: ScaledTargets,
+    inputs: Sequence[Binning],
+    held_back: HeldBack,
+    blocks: Sequence[range],
+    shards: int,
 ) -> tuple[BinnedRows, int]:
     raw, learned, held = targets.raw, [], []
     for block in raw.ahead(blocks):
@@ -85,7 +91,8 @@ def _read(
         every, weighing = binned(targets, inputs, rows), to_host(raw.problem.weights(rows)) > 0
         learned.append(every.taken(xp.asarray(np.flatnonzero(weighing & ~marks))))
         held.append(every.taken(xp.asarray(np.flatnonzero(weighing & marks))))
-    return BinnedRows.joined(learned + held), sum(map(len, learned))
+    shard = BinnedRows.joined(learned + held)
+    return shard.on_host() if shards == 1 else shard, sum(map(len, learned))
 
 
 def _added(
@@ -94,7 +101,7 @@ def _added(
     raw = targets.raw
     tests = (raw.table_rows(block, test=True) for block in raw.ahead(blocks))
     weighing = (binned(targets, inputs, rows[raw.problem.weights(rows) > 0]) for rows in tests)
-    return BinnedRows.joined([shard, *weighing])
+    return BinnedRows.joined([shard, *(r if on_gpu(shard.y) else r.on_host() for r in weighing)])
 
 
 def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:

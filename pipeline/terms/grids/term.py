@@ -12,10 +12,11 @@ from pipeline.data.column import Column, Form
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.unseen import KnownCategories
 from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
-from pipeline.terms.grids.algebra import bins, lookup
+from pipeline.terms.grids.algebra import bins, continuing, lookup
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins, OneHotBins
 from pipeline.terms.grids.algebra.grid import Cells
-from pipeline.terms.term import Term, values
+from pipeline.terms.grids.algebra.steps import BinnedRows
+from pipeline.terms.term import Batch, Term, values
 
 if TYPE_CHECKING:
     from pipeline.numerics.onnx_graph import Graph, Tensor
@@ -124,6 +125,16 @@ class Grids(Term):
 
     def joined_columns(self) -> Sequence[tuple[int, ...]]:
         return [each.positions for each in self.inputs if isinstance(each, OneHotBins)]
+
+    def continued(self, batch: Batch) -> Self:
+        """Take every grid's step on the batch, and move each cell by the batch's share of that."""
+        y, scores = batch.y, batch.scores
+        if batch.objective.is_quadratic:  # float32 would lose the residual beside a large mean
+            y, scores = y - scores, 0 * scores
+        arrays = y / self.scale, batch.weight / batch.weight.mean(), scores / self.scale
+        rows = BinnedRows(bins.binned(self.inputs, batch.block), *(a.astype("f4") for a in arrays))
+        change = batch.share * continuing.changes(self.cells, rows, batch.objective)
+        return replace(self, beta=self.beta + change.astype(np.float32))
 
     def on(self, xp: Any) -> Self:
         return replace(self, beta=kept_on(xp, self.beta))

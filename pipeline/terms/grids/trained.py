@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.data import words
 from pipeline.numerics.arrays import HostArray
 from pipeline.terms.grids import growth
+from pipeline.terms.grids.algebra.bins import Binning
 from pipeline.terms.grids.algebra.grid import Cells
 from pipeline.terms.grids.chain import Chain, ChainPasses, Round
 from pipeline.terms.grids.term import Grids
@@ -24,6 +25,7 @@ class TrainedGrids(Trained):
     """This offers the chains as their steps made them and, if that helped, as solved jointly."""
 
     fit: FitContext
+    inputs: Sequence[Binning]
     runs: ChainPasses
     stepped: Sequence[Chain]
     solved: Sequence[Chain]
@@ -38,17 +40,18 @@ class TrainedGrids(Trained):
         return np.stack([growth.average(each) for each in (self.stepped, self.solved) if each])
 
     def with_test_rows(self) -> Self:
-        shards = self.runs.shards.with_test_rows(self.fit.raw)
+        shards = self.runs.shards.with_test_rows(self.fit.targets, self.inputs)
         return replace(self, runs=replace(self.runs, shards=shards))
 
     def term(self, shares: HostArray) -> Grids:
         runs = replace(self.runs, shards=self.runs.shards.with_held_back_rows())
-        versions = [(runs.replayed(self.stepped), shares[0])] if shares[0].any() else []
+        versions = []
+        if shares[0].any():
+            calls = [[chain] for chain in self.stepped]
+            versions.append((runs.each(ChainPasses.replayed, calls), shares[0]))
         if shares[1:].any():
-            solved = runs.rescored(self.solved)
-            for _ in range(LAST_SWEEPS):
-                solved = runs.solved(solved, self.penalty)
-            versions.append((solved, shares[1]))
+            solves = [(chain, self.penalty, LAST_SWEEPS) for chain in self.solved]
+            versions.append((runs.each(ChainPasses.solved_again, solves), shares[1]))
         weighted = [
             [(chains[i].rounds, weight * share) for chains, share in versions]
             or [(self.stepped[i].rounds, 0 * shares[0])]
@@ -58,7 +61,7 @@ class TrainedGrids(Trained):
         targets = self.fit.targets
         unit = targets.unit * np.ones(beta.shape[1])
         arrays = beta, unit, shares.sum(axis=0) * targets.start * unit
-        return Grids.tidied(runs.shards.inputs, self.fit.raw.columns, cells, *arrays)
+        return Grids.tidied(self.inputs, self.fit.raw.columns, cells, *arrays)
 
     def report(self, term: Term | None, share: float, brief: bool) -> Report:
         if not isinstance(term, Grids):

@@ -1,10 +1,36 @@
 """Naive versions of the grids' arithmetic, in Python's unbounded integers and in float64."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from pipeline.terms.grids.algebra import proposals, screening
 from pipeline.terms.grids.algebra.bins import CategoryBins, NumberBins
-from pipeline.terms.grids.algebra.grid import Cells
-from pipeline.terms.grids.algebra.proposals import Proposals
+from pipeline.terms.grids.algebra.grid import MOST_SLOTS
+from pipeline.terms.grids.algebra.steps import STEP, Plan
+
+
+class Grid(NamedTuple):
+    cuts: np.ndarray
+    shift: int
+    size: int
+
+
+def plan_of(grids, penalty=0, rate=1):
+    cuts = [np.pad(g.cuts, [(0, proposals.MOST_CUTS - len(g.cuts)), (0, 0)]) for g in grids]
+    steps = np.array([(grid.shift, grid.size, penalty, 0) for grid in grids], STEP)
+    return Plan(np.array(cuts, np.uint32), steps, rate)
+
+
+def cells_of(grids, kept):
+    keys = [place * MOST_SLOTS + np.asarray(own, int) for place, own in enumerate(kept)]
+    return plan_of(grids).cells(np.concatenate(keys))
+
+
+def numbered(cuts, inputs, most_slots, seed=0):
+    state, bits = np.array([seed], np.uint64), most_slots.bit_length() - 1
+    shift, size = proposals.number(cuts, bits, screening.described(inputs), state)
+    return Grid(cuts[: proposals.length(cuts)].copy(), shift, size)
 
 
 def slots(grid, bins):
@@ -34,8 +60,12 @@ def random_bins(inputs, rows, rng):
 
 
 def random_grids(inputs, count, most_slots, seed):
-    proposals = Proposals(inputs, 5000, most_slots, seed)
-    return [proposals.grid(proposals.changed(proposals.fresh())) for _ in range(count)]
+    grids, state = np.zeros((count, proposals.MOST_CUTS, 5), np.uint32), np.array([seed], np.uint64)
+    for place, grid in enumerate(grids):
+        given = screening.described(inputs), np.arange(len(inputs)), grids[:place], state
+        proposals.draw(grid, 5000, proposals.Proposer(*given))
+        proposals.change(grid, proposals.Proposer(*given))
+    return [numbered(grid, inputs, most_slots, seed) for grid in grids]
 
 
 def random_cells(grids, bins, rng):
@@ -43,4 +73,4 @@ def random_cells(grids, bins, rng):
     found = [slots(grid, bins) for grid in grids]
     kept = [each[rng.random(len(each)) < 0.7] for each in map(np.unique, found)]
     matrix = np.hstack([own[:, None] == some for own, some in zip(found, kept, strict=True)])
-    return Cells.of(grids, kept), matrix.astype(float)
+    return cells_of(grids, kept), matrix.astype(float)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from scipy.stats import norm
 
 from pipeline import ELMClassifier, ELMRegressor, InputError
 from tests.terms.grids.tables import mixed, rmse, stairs
@@ -186,8 +187,23 @@ def test_a_fit_that_names_its_method_gets_no_grids(named):
     np.testing.assert_array_equal(found.predict(NEW), dense.predict(NEW))
 
 
-def test_partial_fit_says_that_it_drops_the_grids_and_goes_on_as_without_them(fitted):
-    model, dense = pickle.loads(pickle.dumps(fitted)), regressor(grids=0).fit(X, Y)
-    with pytest.warns(UserWarning, match="drops the grids"):
-        model.partial_fit(NEW, TRUTH)
-    np.testing.assert_allclose(model.predict(X), dense.partial_fit(NEW, TRUTH).predict(X))
+def test_partial_fit_keeps_the_grids_and_moves_to_the_mean_of_all_rows(fitted):
+    model, (x, y) = pickle.loads(pickle.dumps(fitted)), stairs(2000, seed=2)
+    model.partial_fit(x[:1000], y[:1000] + 1).partial_fit(x[1000:], y[1000:] + 1)
+    moved = pickle.loads(pickle.dumps(model)).predict(NEW) - fitted.predict(NEW)
+    assert moved.mean() == pytest.approx(0.5, abs=0.05)
+    assert moved.std() < 0.1 * TRUTH.std()
+    assert (
+        model.partial_fit(NEW[:1], TRUTH[:1] + 3).predict(NEW[:1])
+        > fitted.predict(NEW[:1]) + moved[0]
+    )
+
+
+def test_more_batches_lower_a_classifiers_error():
+    x, y = stairs(4000, noise=1)
+    model = classifier().fit(x[:500], y[:500] > 1)
+    chances = norm.cdf(TRUTH - 1)
+    before = rmse(model.predict_proba(NEW)[:, 1], chances)
+    for first in range(500, 4000, 500):
+        model.partial_fit(x[first : first + 500], y[first : first + 500] > 1)
+    assert rmse(model.predict_proba(NEW)[:, 1], chances) < 0.85 * before

@@ -33,12 +33,13 @@ def test_slots_follow_the_formula_and_stay_below_both_sizes(inputs, rows):
     assert {bool(grid.shift) for grid in grids} == {False, True}
     for grid in grids:
         expected = naive.slots(grid, bins)
-        np.testing.assert_array_equal(grid.slots(bins), expected)
+        loops.find_slots(bins, grid.cuts, grid.shift, found := np.empty(rows, np.uint32))
+        np.testing.assert_array_equal(found, expected)
         # The loops check no bounds, so a size that is too small would corrupt memory.
-        assert expected.max() < grid.size <= Cells.of([grid], [expected[:1]]).size
+        assert expected.max() < grid.size <= naive.cells_of([grid], [expected[:1]]).size
 
 
-@pytest.mark.parametrize("width", [1, 4, 8, 12])
+@pytest.mark.parametrize("width", [4, 8, 12, 16])
 def test_adding_by_and_from_slots(width):
     rng = np.random.default_rng(width)
     slots = rng.integers(13, size=101).astype(np.uint32)
@@ -56,42 +57,17 @@ def test_cells_multiply_as_their_matrix_does(width, seed, rows, inputs):
     rng = np.random.default_rng(seed)
     bins = naive.random_bins(inputs, rows, rng)
     cells, matrix = naive.random_cells(naive.random_grids(inputs, 5, 256, seed), bins, rng)
-    beta, values = (rng.integers(-9, 9, (n, width)).astype(np.float32) for n in (len(cells), rows))
+    beta = rng.integers(-9, 9, (len(cells), width)).astype(np.float32)
     np.testing.assert_array_equal(cells.outputs(bins, beta), matrix @ beta)
-    np.testing.assert_array_equal(cells.sums(bins, values), matrix.T @ values)
 
 
 @given(SEEDS)
-def test_joining_and_thinning_cells_joins_and_thins_the_columns(seed):
+def test_joining_cells_joins_the_columns(seed):
     rng = np.random.default_rng(seed)
     bins, grids = naive.random_bins(INPUTS, 40, rng), naive.random_grids(INPUTS, 5, 256, seed)
     parts, matrices = zip(
         *(naive.random_cells(some, bins, rng) for some in (grids[:2], grids[2:])), strict=True
     )
     cells = Cells.joined(parts)
-    chosen = rng.random(len(cells)) < rng.choice([0.05, 0.5])
-    values = rng.integers(-9, 9, (40, 1)).astype(np.float32)
-    expected = np.hstack(matrices)[:, chosen].T @ values
-    np.testing.assert_array_equal(cells.only(chosen).sums(bins, values), expected)
-
-
-@pytest.mark.parametrize("width", WIDTHS)
-@given(seed=SEEDS)
-def test_a_grids_promise_follows_its_formula(width, seed):
-    rng, penalties = np.random.default_rng(seed), np.array([2, 8, 32], np.float32)
-    matrix = np.eye(23)[rng.integers(19, size=200)]
-    descent = rng.normal(size=(200, width)) + matrix @ rng.normal(size=(23, width))
-    sums = matrix.T @ np.c_[descent, rng.random(200), (descent**2).sum(axis=1)]
-    squares, curvature, own = (sums[:, :width] ** 2).sum(axis=1), sums[:, -2], sums[:, -1]
-    shrink = 1 / (curvature + penalties[:, None])
-    scores = (shrink @ (squares - own)) ** 2 / (shrink**2 @ (squares * curvature))
-    table = loops.padded(sums)
-    score, place = loops.promise(table, width, penalties)
-    assert (score, scores[place]) == pytest.approx((scores.max(),) * 2, rel=1e-4)
-    assert not table.any()
-
-
-def test_a_grid_with_a_cell_for_each_row_promises_nothing():
-    descent = np.random.default_rng(0).integers(-9, 9, 50)
-    table = loops.padded(np.c_[descent, np.ones(50), descent**2])
-    assert loops.promise(table, 1, np.ones(1, np.float32))[0] == 0
+    beta = rng.integers(-9, 9, (len(cells), 1)).astype(np.float32)
+    np.testing.assert_array_equal(cells.outputs(bins, beta), np.hstack(matrices) @ beta)

@@ -17,7 +17,6 @@ from pipeline.data.needs import Need
 from pipeline.fitting.fit import fits
 from pipeline.system.in_process import InProcess
 from pipeline.terms import learner
-from pipeline.terms.dense import learner as dense_learner
 from tests.terms.grids.tables import mixed, rmse, stairs
 from tests.terms.in_process import blocks, fitted, trained
 
@@ -109,10 +108,12 @@ def test_every_way_to_predict_gives_what_was_tested(run, written, commands, tmp_
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("classes", [None, 3])
-def test_the_number_of_workers_changes_no_bit(run, csv, classes):
-    x, y = stairs(24_000, noise=1)
-    y, step = np.digitize(y, [1, 3]) if classes else y, gridded(grids=12)
+@pytest.mark.parametrize(
+    ("classes", "rows"), [(None, 100_000), (3, 24_000)], ids=["shards", "chains"]
+)
+def test_the_number_of_workers_changes_no_bit(run, csv, classes, rows):
+    x, y = stairs(rows, noise=1)
+    y, step = np.digitize(y, [1, 3]) if classes else y, gridded(grids=12, refit=False)
     file = csv(x, y)
     two = run(file, fit=step)["fit"]
     with Cluster("cpu", workers=1, dashboard="0").connected() as alone:
@@ -129,8 +130,8 @@ def test_a_short_time_budget_gives_fewer_grids_and_a_sound_model(run, written):
     assert fit["rmse"] < 0.5
 
 
-def test_a_default_fit_with_a_time_budget_gets_grids(run, written):
-    fit = run(written(X.assign(y=Y)), fit=Fit(time_budget=20))["fit"]
+def test_a_default_fit_with_a_time_budget_gets_grids():
+    fit = fitted(Fit(time_budget=1), X, Y)
     assert fit["kept_grids"] > 0
     assert fit["rmse"] < 0.5
 
@@ -148,15 +149,12 @@ def test_a_sweep_over_grids_gives_what_each_fit_gives_alone(run, written):
 @pytest.mark.parametrize(
     ("asked", "terms"), [({}, {"grids"}), ({"neurons": 20}, {"dense", "grids"})]
 )
-def test_grids_that_outdo_the_layer_leave_no_dense_term_unless_it_was_sized(
-    monkeypatch, asked, terms
-):
-    monkeypatch.setattr(dense_learner, "_CHEAP", 0)
+def test_grids_that_outdo_the_layer_leave_no_dense_term_unless_it_was_sized(asked, terms):
     x = np.random.default_rng(0).integers(100, size=(1500, 3)).astype(float)
     fit = fitted(Fit(test_rows=300, **asked), x, 3 * (x[:, 0] % 2) + x[:, 1] / 30)
     assert {"dense", "grids"} & set(fit["model"].children) == terms
     assert fit["kept_neurons"] == asked.get("neurons", 0)
-    assert any("no more time on a dense" in why for why in fit.attrs["reasons"]) == (not asked)
+    assert any("no more on a dense" in why for why in fit.attrs["reasons"]) == (not asked)
     assert fit["rmse"] < 0.6  # a dense layer misses the comb, whose deviation is 1.5
 
 

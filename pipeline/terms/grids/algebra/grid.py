@@ -1,7 +1,7 @@
 """A model keeps some cells of many grids. Each cell is a neuron."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -58,11 +58,6 @@ class Cells:
         last = self.cuts[self.first_cut[1:] - 1].astype(np.int64)
         numbered = (last[:, PARTS] + 1) * last[:, STRIDE]
         return int(np.where(self.shifts, CIRCLE >> self.shifts, numbered).max())
-
-    def only(self, chosen: HostArray) -> "Cells":
-        """Keep the cells for which `chosen` is true."""
-        first = np.concatenate([[0], chosen.cumsum()])[self.first_cell]
-        return replace(self, slots=self.slots[chosen], first_cell=first)
 
     def outputs(self, bins: Array, beta: Array) -> Array:
         """Compute H β as rows × outputs, where H is the 0/1 matrix of rows × cells."""
