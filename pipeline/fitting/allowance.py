@@ -29,7 +29,7 @@ def work_of(step: Fit, raw: Blocks) -> float:
     least, usual = _EFFORTS[step.effort]
     inputs = min(max(len(set(raw.features.column.tolist())) / _USUAL_INPUTS, 1), 100)
     outputs = 1 if raw.problem.class_count == 2 else raw.problem.outputs
-    size = (raw.split.train_rows / _USUAL_ROWS) ** 0.9 * inputs**0.3 * outputs**0.3
+    size = (raw.split.train_rows / _USUAL_ROWS) ** 0.8 * inputs**0.3 * outputs**0.3
     return float(SECOND * (least + usual * size))
 
 

@@ -104,13 +104,11 @@ class ChainPasses:
             chain = self._stepped(chain, place, Round(plan, 0, each.beta))
         return chain
 
-    def solved_again(self, chain: Chain, penalty: float, sweeps: int) -> Chain:
+    def solved_again(self, chain: Chain, penalty: float) -> Chain:
         """Go on solving a chain that was solved on fewer rows."""
         calls = [(*shard, chain.rounds, ()) for shard in self._shards(self.new())]
         chain = replace(chain, scores=self.shards.passes.spread("steps", _applied, calls))
-        for _ in range(sweeps):
-            chain = self.solved(chain, penalty)
-        return chain
+        return self.solved(chain, penalty)
 
     @property
     def _nothing(self) -> CellTable:

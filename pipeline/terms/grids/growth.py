@@ -1,4 +1,4 @@
-"""Follow the held-back loss of chains that grow together, and tell what more rounds promise."""
+"""A generation is a few chains that grow together, while the held-back rows' loss falls."""
 
 import math
 from collections.abc import Sequence
@@ -18,38 +18,45 @@ _RECENT_RATES = 4
 _TIE = 1e-3
 
 
-def average(chains: Sequence[Chain]) -> HostArray:
-    """Give the held-back rows' scores under the chains' `weights`."""
-    return np.tensordot(weights(chains), [chain.held_back for chain in chains], 1)
-
-
-def weights(chains: Sequence[Chain]) -> HostArray:
-    """Weigh chains by their grids. A longer one took shorter steps, and is the smoother."""
-    grids = np.array([chain.grids for chain in chains], np.float32)
-    return np.asarray(grids / grids.sum())
-
-
 @dataclass
 class Generation:
-    """A generation is a few chains with one rate, and their state at its best."""
+    """This holds a generation's chains: as they are, at their best, and solved jointly."""
 
     search: Search
     chains: Sequence[Chain]
     losses: dict[int, float]  # in logarithms, by the number of grids in a chain
-    best: Sequence[Chain] = field(default=())
+    best: Sequence[Chain] = ()
+    solved: Sequence[Chain] = ()
+    solved_share: float = 0.0  # the rest is that of the best chains' own steps
+    penalty: float = 0.0  # of the joint solve
+    falls: list[float] = field(default_factory=list)  # in the log loss, by each of its sweeps
 
     @property
     def grids(self) -> int:
         return self.chains[0].grids
 
-    def next_round(self, shards: int) -> int:
+    @property
+    def reach(self) -> float:
+        """The sum of the rates of a best chain's steps."""
+        return self.best[0].grids * self.search.rate
+
+    @property
+    def scores(self) -> HostArray:
+        """The held-back rows' scores."""
+        stepped = average(self.best)
+        return stepped + self.solved_share * (average(self.solved or self.best) - stepped)
+
+    def next_round(self, shards: int, expected: float) -> int:
         """Size a round. Early ones are short, while each grid still changes the residual much."""
-        grids = min(max(_FEWEST_GRIDS, self.grids // 4), _MOST_GRIDS)
+        grids = min(
+            max(_FEWEST_GRIDS, self.grids // 4, int(expected / 2) * (shards == 1)), _MOST_GRIDS
+        )
         unit = STEPS_AT_ONCE if shards == 1 else shards
         return -(-grids // unit) * unit
 
-    def record(self, chains: Sequence[Chain], loss: float) -> None:
-        if not self.best or loss <= min(self.losses.values()) + _TIE:
+    def record(self, chains: Sequence[Chain], loss: float, keep: bool) -> None:
+        """Note a round's outcome. It becomes the best if its loss is, or with `keep`."""
+        if keep or not self.best or loss <= min(self.losses.values()) + _TIE:
             self.best = chains
         self.chains, self.losses[chains[0].grids] = chains, loss
 
@@ -60,3 +67,17 @@ class Generation:
             return math.inf
         before = min(self.losses[grids] for grids in earlier)
         return (before - min(self.losses.values())) / (self.grids - earlier[-1]) / 2
+
+
+def average(chains: Sequence[Chain]) -> HostArray:
+    return np.asarray(np.mean([chain.held_back for chain in chains], axis=0))
+
+
+def weights(generations: Sequence[Generation]) -> HostArray:
+    """Weigh generations by their grids. A longer one took shorter steps, and is the smoother."""
+    grids = np.array([each.best[0].grids for each in generations], np.float32)
+    return np.asarray(grids / grids.sum())
+
+
+def scores(generations: Sequence[Generation]) -> HostArray:
+    return np.tensordot(weights(generations), [each.scores for each in generations], 1)

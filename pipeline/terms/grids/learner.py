@@ -20,11 +20,11 @@ from pipeline.terms.grids.algebra import bins, screening, warming
 from pipeline.terms.grids.algebra.bins import Binning
 from pipeline.terms.grids.algebra.grid import INPUT, PARTS
 from pipeline.terms.grids.algebra.screening import Search
-from pipeline.terms.grids.chain import Chain, ChainPasses
+from pipeline.terms.grids.chain import ChainPasses
 from pipeline.terms.grids.growth import Generation
 from pipeline.terms.grids.rows import Shards
 from pipeline.terms.grids.sizes import TASK_WORK, GridSizes
-from pipeline.terms.grids.trained import LAST_SWEEPS, TrainedGrids
+from pipeline.terms.grids.trained import TrainedGrids
 from pipeline.terms.learner import Cost, FitContext, Learner, Piece, Rivals
 
 # A chain that can afford n grids takes this share of each step, over √n.
@@ -37,7 +37,7 @@ _AVERAGING = 0.015
 _PENALTY, _MOST_NOISE, _LEAST_NOISE = 1.5, 3.0, 1e-3
 # What its first sweep promises, where the noise is below `_QUIET` and elsewhere.
 _QUIET, _SOLVING_QUIET, _SOLVING_NOISY = 0.3, 0.03, 0.002
-_MOST_SWEEPS = 8
+_MOST_SWEEPS, _SOLVED_SHARES = 8, (0.4, 0.7, 1.0)
 
 
 @dataclass
@@ -49,9 +49,6 @@ class GridLearner(Learner):
     inputs: Sequence[Binning]
     runs: ChainPasses
     generations: list[Generation] = field(default_factory=list)
-    # The chains after the sweeps that helped, and the fall in the log loss that each sweep gave.
-    solved: Sequence[Chain] = ()
-    falls: list[float] = field(default_factory=list)
 
     title = "grids"
     figures: ClassVar = {"kept_grids": 0, "kept_cells": 0}
@@ -92,7 +89,7 @@ class GridLearner(Learner):
     def gains(self) -> dict[int, float]:
         inputs, gains = self.inputs, dict[int, float]()
         by_input = np.zeros(len(inputs))
-        for plan in (each.plan for chain in self._stepped for each in chain.rounds):
+        for plan in (each.plan for g in self._kept for chain in g.best for each in chain.rounds):
             used = plan.grids[:, :, PARTS] > 0
             each = np.repeat(plan.steps["gain"] / used.sum(axis=1), used.sum(axis=1))
             by_input += np.bincount(plan.grids[used][:, INPUT], each, len(inputs))
@@ -102,46 +99,36 @@ class GridLearner(Learner):
         return gains
 
     def scores(self) -> HostArray | None:
-        versions = [growth.average(chains) for chains in (self._stepped, self.solved) if chains]
-        return np.mean(versions, axis=0) if versions else None
+        return growth.scores(self._kept) if self.generations else None
 
     def pieces(self, left: float, rivals: Rivals) -> Iterator[Piece]:
+        """Offer the latest generation's rounds, then its sweeps, and then a new generation."""
         if not self.generations:
             yield self._round(self._first_generation(left), math.inf, left)._replace(needed=True)
-        elif asked := self.sizes.asked:
-            if sum(chain.grids for chain in self.generations[0].chains) < asked:
-                timed = self.fit.step.time_budget
-                piece = self._round(self.generations[0], math.inf, left if timed else math.inf)
+            return
+        latest, timed = self.generations[-1], self.fit.step.time_budget
+        sweeps = list(self._sweep(latest))
+        if self.sizes.asked:
+            if sum(chain.grids for chain in latest.chains) < self.sizes.asked and not latest.falls:
+                piece = self._round(latest, math.inf, left if timed else math.inf)
                 yield piece._replace(needed=not timed)
-            yield from self._sweep()
-        elif self.falls:
-            yield from self._sweep()
-        else:
-            sweeps = list(self._sweep())
-            reserved = sum(3 * piece.work + piece.later for piece in sweeps)
-            # No grid can follow the solve, so it comes first only when its room is running out.
-            yield from self._more_grids(left - reserved)
-            last = [*self._more_grids(left), *sweeps]
-            yield from sorted(last, key=lambda piece: -piece.rate)
+            yield from sweeps
+            return
+        rounds = [] if latest.falls or self._crowding >= 1 else [self._next_round(latest, left)]
+        # No round can follow the solve, so that may come first only when its room is running out.
+        reserved = sum(3 * piece.work + piece.later for piece in sweeps)
+        yield from (piece for piece in rounds if 2 * piece.work + reserved < left)
+        yield from sorted([*rounds, *sweeps], key=lambda piece: -piece.rate)
+        yield from self._next_generation(left)
 
     def trained(self, alone: bool) -> Iterator[TrainedGrids]:
-        given = self.inputs, self.runs, self._stepped, self.solved, self._penalty, self.gains
-        return itertools.repeat(TrainedGrids(self.fit, *given), len(self.fit.steps))
+        trained = TrainedGrids(self.fit, self.inputs, self.runs, self._kept, self.gains)
+        return itertools.repeat(trained, len(self.fit.steps))
 
     @property
-    def _stepped(self) -> list[Chain]:
-        """The chains of all generations. One that was cut short of an earlier one is left out."""
-        kept: list[Generation] = []
-        for each in self.generations:
-            if not kept or self._reach(each) >= 0.7 * self._reach(kept[0]):
-                kept.append(each)
-        return [
-            chain for each in kept for chain in (each.chains if self.sizes.asked else each.best)
-        ]
-
-    @staticmethod
-    def _reach(generation: Generation) -> float:
-        return generation.best[0].grids * generation.search.rate
+    def _kept(self) -> list[Generation]:
+        """The generations, without one that was cut short of the first."""
+        return [each for each in self.generations if each.reach >= 0.6 * self.generations[0].reach]
 
     def _first_generation(self, left: float) -> Generation:
         sizes = self.sizes
@@ -163,35 +150,41 @@ class GridLearner(Learner):
     def _grid_work(self, candidates: int) -> float:
         return self.sizes.screening(candidates) + self.sizes.sweeping
 
-    def _more_grids(self, left: float) -> Iterator[Piece]:
-        """Offer a round of the latest generation, and then a new generation."""
-        latest, first, number = self.generations[-1], self.generations[0], len(self.generations)
-        if self._crowding >= 1:
-            return
-        rate, reach = latest.search.rate, self._reach(first)
-        on_its_way = number > 1 and latest.grids * rate < reach
-        fall = _AVERAGING / (number - 1) * rate / reach if on_its_way else latest.fall()
-        yield self._round(latest, fall, left)
-        if self._crowding * (number + 2) / number < 1 and not on_its_way:
-            affordable = left / (len(first.chains) * self._grid_work(first.search.candidates))
-            rate = max(first.search.rate / 2, 1.3 * reach / max(affordable, 1))
-            if rate <= first.search.rate:
-                new = self._generation(replace(first.search, rate=rate), len(first.chains))
-                yield self._round(new, _AVERAGING / number * rate / reach, left)
+    def _next_round(self, latest: Generation, left: float) -> Piece:
+        """A later generation promises what averaging does, until it is as far as the first."""
+        due = self.generations[0].reach / latest.search.rate
+        if len(self.generations) > 1 and latest.grids < due:
+            return self._round(latest, _AVERAGING / (len(self.generations) - 1) / due, left, due)
+        return self._round(latest, latest.fall(), left)
+
+    def _next_generation(self, left: float) -> Iterator[Piece]:
+        """Offer to begin again with shorter steps, if that can get as far as the first did."""
+        first, number = self.generations[0], len(self.generations)
+        each = self._grid_work(first.search.candidates) + 5 * self.sizes.sweeping * bool(
+            first.solved
+        )
+        affordable = max(left / len(first.chains) / each, 1)
+        rate = max(first.search.rate / 2, 1.2 * first.reach / affordable)
+        if rate <= first.search.rate and self._crowding * (number + 2) / number < 1:
+            new = self._generation(replace(first.search, rate=rate), len(first.chains))
+            due = first.reach / rate
+            yield self._round(new, _AVERAGING / number / due, left, due)
 
     @property
     def _crowding(self) -> float:
         cells = sum(chain.cells for each in self.generations for chain in each.best)
         return cells / self.sizes.most_cells
 
-    def _round(self, generation: Generation, fall: float, left: float) -> Piece:
+    def _round(self, generation: Generation, fall: float, left: float, due: float = 0) -> Piece:
         """Make the piece that adds a round, given the fall that each of its grids promises."""
         sizes, count, candidates = self.sizes, len(generation.chains), generation.search.candidates
         fixed = count * sizes.shards * TASK_WORK
         if len(generation.search.inputs) > screening.MANY_INPUTS:
             fixed += count * sizes.shards * sizes.screening(len(generation.search.inputs))
         affordable = (left - 2 * fixed) / (count * self._grid_work(candidates))
-        grids = int(min(generation.next_round(sizes.shards), max(affordable, 4)))
+        grids = int(
+            min(generation.next_round(sizes.shards, due - generation.grids), max(affordable, 4))
+        )
         counts = [grids] * count
         if sizes.asked:
             due = sizes.asked - sum(chain.grids for chain in generation.chains)
@@ -213,39 +206,44 @@ class GridLearner(Learner):
             for chain, grids in zip(generation.chains, counts, strict=True)
         ]
         chains = self.runs.each(ChainPasses.grown, calls)
-        generation.record(chains, self.fit.log_loss(growth.average(chains)))
+        generation.record(chains, self.fit.log_loss(growth.average(chains)), self.is_asked_for)
 
-    @property
-    def _noise(self) -> float:
-        """The loss that is left, over the loss that was removed."""
-        left = math.exp(
-            self.fit.log_loss(growth.average(self._stepped)) - self.generations[0].losses[0]
-        )
-        return min(max(left / max(1 - left, 1e-9), _LEAST_NOISE), _MOST_NOISE)
-
-    @property
-    def _penalty(self) -> float:
-        judges, scores = self.runs.judges, growth.average(self._stepped)
-        curvature = self.fit.targets.objective.slopes(judges.y, scores, judges.weight).curvature
-        return _PENALTY * self._noise * max(float(curvature.mean(axis=0).max()), 1e-6)
-
-    def _sweep(self) -> Iterator[Piece]:
+    def _sweep(self, generation: Generation) -> Iterator[Piece]:
         """Offer a sweep of the joint solve, if its cells have room: it leaves none out."""
-        if len(self.falls) < _MOST_SWEEPS and self._crowding < 1 / 3:
-            first = _SOLVING_QUIET if self._noise < _QUIET else _SOLVING_NOISY
-            work = 1.2 * self.sizes.sweeping * sum(chain.grids for chain in self._stepped)
-            later, fall = (0, self.falls[-1] / 2) if self.falls else (LAST_SWEEPS * work, first)
-            yield Piece(self._solve, fall, work, later, later)
+        first, falls = self.generations[0], generation.falls
+        if len(falls) >= _MOST_SWEEPS or self._crowding > 1 / 3:
+            return
+        grids = sum(chain.grids for chain in generation.best)
+        work = 1.2 * self.sizes.sweeping * grids
+        if falls:
+            yield Piece(partial(self._solve, generation), falls[-1] / 2, work)
+            return
+        if generation is not first:
+            promise = sum(fall for fall in first.falls if fall > 0)
+        else:  # it also does what further steps would
+            promise = _SOLVING_QUIET if _noise(first) < _QUIET else _SOLVING_NOISY
+            promise += min(first.fall() * first.grids, _SOLVING_QUIET * 5) * (
+                _noise(first) < _QUIET
+            )
+        yield Piece(partial(self._solve, generation), promise, work, work, work)
 
-    def _solve(self) -> None:
-        before, stepped = self.scores(), growth.average(self._stepped)
-        assert before is not None
-        penalty, chains = self._penalty, self.solved or self._stepped
-        solved = self.runs.each(ChainPasses.solved, [(chain, penalty) for chain in chains])
-        scores = growth.average(solved)
-        self.falls.append(self.fit.log_loss(before) - self.fit.log_loss((scores + stepped) / 2))
-        if self.falls[-1] > 0:
-            self.solved = solved
+    def _solve(self, generation: Generation) -> None:
+        judges, stepped = self.runs.judges, growth.average(generation.best)
+        curvature = self.fit.targets.objective.slopes(judges.y, stepped, judges.weight).curvature
+        penalty = _PENALTY * _noise(generation) * max(float(curvature.mean(axis=0).max()), 1e-6)
+        calls = [(chain, penalty) for chain in generation.solved or generation.best]
+        solved = self.runs.each(ChainPasses.solved, calls)
+        change = growth.average(solved) - stepped
+        loss, share = min((self.fit.log_loss(stepped + s * change), s) for s in _SOLVED_SHARES)
+        generation.falls.append(self.fit.log_loss(generation.scores) - loss)
+        if generation.falls[-1] > 0:
+            generation.solved, generation.solved_share, generation.penalty = solved, share, penalty
+
+
+def _noise(generation: Generation) -> float:
+    """Divide the loss that a generation's steps leave by the loss that they remove."""
+    left = math.exp(min(generation.losses.values()) - generation.losses[0])
+    return min(max(left / max(1 - left, 1e-9), _LEAST_NOISE), _MOST_NOISE)
 
 
 LEARNER = GridLearner

@@ -24,7 +24,7 @@ class Shards:
     """These are a table's binned rows, and how many of each shard's first rows are to be learned.
 
     A shard has blocks from all over the table, so that the shards of a sorted table are alike. Its
-    held-back rows come last, and rows of weight 0 are left out. A lone shard is too small for a GPU.
+    held-back rows come last, and rows of weight 0 are left out. A lone one stays off the GPU.
     """
 
     passes: Passes

@@ -11,33 +11,27 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.terms.grids import growth
 from pipeline.terms.grids.algebra.bins import Binning
 from pipeline.terms.grids.algebra.grid import Cells
-from pipeline.terms.grids.chain import Chain, ChainPasses, Round
+from pipeline.terms.grids.chain import ChainPasses, Round
+from pipeline.terms.grids.growth import Generation
 from pipeline.terms.grids.term import Grids
 from pipeline.terms.learner import FitContext, Report, Trained
 from pipeline.terms.term import Term
 
-LAST_SWEEPS = 2
 _LOOKS = 40  # training costs about as much as predicting every row so many times
 
 
 @dataclass(frozen=True)
 class TrainedGrids(Trained):
-    """This offers the chains as their steps made them and, if that helped, as solved jointly."""
+    """This holds the generations of chains whose average is the term."""
 
     fit: FitContext
     inputs: Sequence[Binning]
     runs: ChainPasses
-    stepped: Sequence[Chain]
-    solved: Sequence[Chain]
-    penalty: float
+    generations: Sequence[Generation]
     gains: Mapping[int, float]
 
-    @property
-    def versions(self) -> int:
-        return 1 + bool(self.solved)
-
     def offers(self) -> HostArray:
-        return np.stack([growth.average(each) for each in (self.stepped, self.solved) if each])
+        return growth.scores(self.generations)[None]
 
     def with_test_rows(self) -> Self:
         shards = self.runs.shards.with_test_rows(self.fit.targets, self.inputs)
@@ -45,22 +39,22 @@ class TrainedGrids(Trained):
 
     def term(self, shares: HostArray) -> Grids:
         runs = replace(self.runs, shards=self.runs.shards.with_held_back_rows())
-        versions = []
-        if shares[0].any():
-            calls = [[chain] for chain in self.stepped]
-            versions.append((runs.each(ChainPasses.replayed, calls), shares[0]))
-        if shares[1:].any():
-            solves = [(chain, self.penalty, LAST_SWEEPS) for chain in self.solved]
-            versions.append((runs.each(ChainPasses.solved_again, solves), shares[1]))
-        weighted = [
-            [(chains[i].rounds, weight * share) for chains, share in versions]
-            or [(self.stepped[i].rounds, 0 * shares[0])]
-            for i, weight in enumerate(growth.weights(self.stepped))
-        ]
+        weighted = list[Sequence[tuple[Sequence[Round], HostArray]]]()
+        for each, weight in zip(self.generations, growth.weights(self.generations), strict=True):
+            own, versions = shares[0] * weight / len(each.best), []
+            if each.solved_share < 1:
+                stepped = runs.each(ChainPasses.replayed, [[chain] for chain in each.best])
+                versions.append([(c.rounds, own * (1 - each.solved_share)) for c in stepped])
+            if each.solved:
+                solved = runs.each(
+                    ChainPasses.solved_again, [(c, each.penalty) for c in each.solved]
+                )
+                versions.append([(c.rounds, own * each.solved_share) for c in solved])
+            weighted += zip(*versions, strict=True)
         cells, beta = self.fit.passes.call("steps", _blended, weighted).result()
         targets = self.fit.targets
         unit = targets.unit * np.ones(beta.shape[1])
-        arrays = beta, unit, shares.sum(axis=0) * targets.start * unit
+        arrays = beta, unit, shares[0] * targets.start * unit
         return Grids.tidied(self.inputs, self.fit.raw.columns, cells, *arrays)
 
     def report(self, term: Term | None, share: float, brief: bool) -> Report:
@@ -68,7 +62,7 @@ class TrainedGrids(Trained):
             return Report("", reasons=["Chose no grids: on the held-back rows they added nothing."])
         cells, columns = term.cells, self.fit.raw.columns
         summary = f"{cells.grids:,} grids with {len(cells):,} cells"
-        solved = ", and solved for them together" * bool(self.solved)
+        solved = ", and solved for them together" * any(g.solved for g in self.generations)
         names = [columns[p].name for p in term.levels if columns[p].identifier]
         note = f"The grids do use {words.listed(names)}, as many rows share each value."
         return Report(

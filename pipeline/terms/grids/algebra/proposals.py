@@ -23,7 +23,7 @@ _AS_BEFORE = 0.7
 # How often a number gets one cut however many parts it was dealt.
 _SINGLE = 0.25
 # How often categories are cut by how common they are, and otherwise how often they stay whole.
-_BY_COUNT, _WHOLE = 0.1, 0.6
+_BY_COUNT, _WHOLE = 0.3, 0.6
 _u64 = np.uint64
 
 

@@ -25,6 +25,9 @@ from pipeline.terms.grids.algebra.steps import BinnedRows, CellTable, Damping, P
 
 # The penalties that a grid's step may have, in rows.
 _PENALTIES = np.array([2, 8, 32, 128, 512], np.float32)
+# A row of a penalty counts for at least this times the noise, as one of two even classes does. Its
+# own curvature is tiny if a class is rare, and cells would then follow single rows.
+_LEAST_ROW = np.float32(0.25)
 _TABLE_VALUES = 2**21
 # Among more inputs than the first, so many are drawn as often as all the others together.
 MANY_INPUTS, _FAVOURITES, _FIRST_PARTS = 32, 16, 8
@@ -58,15 +61,16 @@ def screen(
 ) -> tuple[Plan, CellTable]:
     """Choose so many grids after the `winners`, and give their cells' sums on the pilot."""
     rng, width, whole = np.random.default_rng(seed), objective.width, rows.derivatives(objective)
-    curvatures = to_host(whole[:, width : 2 * width].T @ namespace(whole).ones(len(whole), _f32))
-    curvatures = np.maximum(curvatures / _f32(len(rows)), _f32(1e-20))
+    means = to_host(whole.T @ namespace(whole).ones(len(whole), _f32)) / _f32(len(rows))
+    curvatures = np.maximum(means[width : 2 * width], _f32(1e-20))
+    least = _LEAST_ROW * means[2 * width] / curvatures.sum()
     pilot, first = _pilot(rows, whole, search.pilot_rows, rng), min(len(winners), RECENT_WINNERS)
     bits = min(most_slots(width).bit_length() - 1, max(search.table_rows, 8).bit_length() + 1)
     space, spare = Workspace.of(len(pilot), width, 2**bits), np.empty((3, 2**bits), _f32)
     grids = np.zeros((first + count, proposals.MOST_CUTS, 5), np.uint32)
     grids[:first], chosen, parts = winners[len(winners) - first :], np.zeros(count, steps.STEP), []
     # A candidate is scored by the sum of a cell's curvatures, and each score steps by its own.
-    penalties = np.outer([curvatures.sum(), curvatures.max()], _PENALTIES)
+    penalties = np.outer(np.maximum([curvatures.sum(), curvatures.max()], least), _PENALTIES)
     damping = Damping(_f32(search.rate), steps.step_limit(objective), 1)
     pool, state = np.arange(len(search.inputs)), rng.integers(2**63, size=1, dtype=np.uint64)
     for start in range(0, count, steps.STEPS_AT_ONCE):
