@@ -122,6 +122,11 @@ def _add_cut(grid: HostArray, parts: float, twice: np.bool_, source: Proposer) -
 
 
 @compiled
+def add_threshold(grid: HostArray, source: Proposer) -> None:
+    _add_cut(grid, 2.0, np.bool_(True), source)
+
+
+@compiled
 def change(grid: HostArray, source: Proposer) -> None:
     """Drop a cut, add one, or make one anew."""
     state, count = source.state, length(grid)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,9 @@ _TABLE_VALUES = 2**21
 MANY_INPUTS, _FAVOURITES, _FIRST_PARTS = 32, 16, 8
 # A grid that explains this share of the residual has its thresholds moved to their best bins.
 _SHARP = 0.02
+# A chain's first grid, and one that explains this share, gets one threshold after another. That
+# ends after so many tries that took less than this share off what it leaves.
+_EXACT, _PATIENCE, _PROGRESS = 0.9, 6, 0.05
 _f32 = np.float32
 
 
@@ -45,6 +49,17 @@ class Search:
     table_rows: int  # that will take the steps, and that fine grids are meant for
     candidates: int  # in a step
     rate: float
+
+
+class Bench(NamedTuple):
+    """This holds what a candidate is tried on."""
+
+    bins: HostArray
+    derivatives: HostArray
+    bits: int  # of a slot
+    penalties: HostArray  # for scoring, and for stepping
+    space: Workspace
+    spare: HostArray
 
 
 def described(inputs: Sequence[Binning]) -> HostArray:
@@ -79,7 +94,16 @@ def screen(
             alone = _alone(pilot.bins, derivatives, search.inputs, penalties[0], space, spare)
             pool = np.r_[pool, np.resize(alone.argsort(kind="stable")[-_FAVOURITES:], len(pool))]
         source = Proposer(search.inputs, pool, grids[: first + stop], state)
-        given = source, chosen[:stop], start, search.candidates, bits, penalties, damping
+        given = (
+            source,
+            chosen[:stop],
+            start,
+            search.candidates,
+            bits,
+            penalties,
+            curvatures.sum(),
+            damping,
+        )
         _screen(pilot.bins, derivatives, pilot.scores, *given, space, spare)
         parts.append(space.emptied())
     return Plan(grids[first:], chosen, search.rate), CellTable.joined(parts)
@@ -211,6 +235,34 @@ def sharpen(
 
 
 @compiled
+def _sharpen_from(first: int, grid: HostArray, bench: Bench, source: Proposer) -> None:
+    """Sharpen each threshold of a grid from this cut on, unless the grid must be hashed."""
+    shift, slots = proposals.number(grid, bench.bits, source.inputs, source.state)
+    for place in range(first, proposals.length(grid) * (not shift)):
+        cut, own = grid[place], source.inputs[grid[place, INPUT]]
+        if cut[PARTS] == 2 < own[BINS] and own[ORDERED]:
+            steps.sum_by_slot(bench.bins, bench.derivatives, grid, shift, bench.space)
+            given = cut, own[BINS], slots, bench.penalties[1, 0], bench.space
+            sharpen(bench.bins, bench.derivatives, *given)
+
+
+@compiled
+def _try(
+    grid: HostArray, best: HostArray, step: np.void, least: float, bench: Bench, source: Proposer
+) -> bool:
+    """Score a grid, and make it the step's `best` if it gains more than `least` for a row."""
+    shift, slots = proposals.number(grid, bench.bits, source.inputs, source.state)
+    steps.sum_by_slot(bench.bins, bench.derivatives, grid, shift, bench.space)
+    score, place = promise(slots, bench.penalties[0], bench.space, bench.spare)
+    gain = score / len(bench.derivatives)
+    if gain > least:
+        proposals.copy(grid, best)
+        step["gain"], step["penalty"] = gain, bench.penalties[1, place]
+        step["shift"], step["slots"] = shift, slots
+    return gain > least
+
+
+@compiled
 def _screen(
     bins: HostArray,
     derivatives: HostArray,
@@ -221,6 +273,7 @@ def _screen(
     candidates: int,
     bits: int,
     penalties: HostArray,
+    curvature: float,
     damping: Damping,
     space: Workspace,
     spare: HostArray,
@@ -228,34 +281,37 @@ def _screen(
     """Choose the steps from `start` on. Their grids go into the last of the source's winners."""
     inputs, pool, grids, state = source
     grid, rows, width = np.zeros_like(grids[0]), len(derivatives), scores.shape[1]
-    residual = 0.0
-    for i in range(rows):
-        residual += derivatives[i, 2 * width] * (_PENALTIES[0] / penalties[0, 0])
+    bench = Bench(bins, derivatives, bits, penalties, space, spare)
+    exact = True  # whether the last grid may be, and so is worth building on
     for place in range(start, len(chosen)):
-        own, step = len(grids) - len(chosen) + place, chosen[place]
+        own, step, residual = len(grids) - len(chosen) + place, chosen[place], 0.0
+        for i in range(rows):
+            residual += derivatives[i, 2 * width]
+        residual /= curvature * rows
         source = Proposer(inputs, pool, grids[max(0, own - RECENT_WINNERS) : own], state)
-        best, most = grids[own], -1.0
-        for tried in range(candidates + proposals.MOST_CUTS):
+        best, step["gain"] = grids[own], -1
+        if own and exact:
+            proposals.copy(grids[own - 1], grid)
+            exact = _try(grid, best, step, _f32(_EXACT * residual), bench, source)
+        failures = 0 if exact else _PATIENCE
+        while failures < _PATIENCE and not best[-1, PARTS]:
+            last = proposals.length(best)
+            proposals.copy(best, grid)
+            proposals.add_threshold(grid, source)
+            _sharpen_from(last, grid, bench, source)
+            _sharpen_from(last * (failures % 2), grid, bench, source)
+            least = step["gain"] + _PROGRESS * (residual - step["gain"]) if last else step["gain"]
+            failures = 0 if _try(grid, best, step, _f32(least), bench, source) else failures + 1
+        for tried in range(candidates):
             proposals.copy(best, grid)
             if tried < candidates // 2:
                 proposals.draw(grid, rows, source)
-            elif tried < candidates:
-                proposals.change(grid, source)
             else:
-                cut = grid[tried - candidates]
-                if most < _SHARP * residual or step["shift"] or not cut[PARTS]:
-                    break
-                count = inputs[cut[INPUT], BINS]
-                if cut[PARTS] != 2 or count <= 2 or not inputs[cut[INPUT], ORDERED]:
-                    continue
-                steps.sum_by_slot(bins, derivatives, grid, step["shift"], space)
-                sharpen(bins, derivatives, cut, count, step["slots"], step["penalty"], space)
-            shift, slots = proposals.number(grid, bits, inputs, state)
-            steps.sum_by_slot(bins, derivatives, grid, shift, space)
-            score, penalty = promise(slots, penalties[0], space, spare)
-            if score > most:
-                proposals.copy(grid, best)
-                most, step["gain"], step["penalty"] = score, score / rows, penalties[1, penalty]
-                step["shift"], step["slots"] = shift, slots
+                proposals.change(grid, source)
+            _try(grid, best, step, step["gain"], bench, source)
+        if step["gain"] > _SHARP * residual:
+            proposals.copy(best, grid)
+            _sharpen_from(np.int64(0), grid, bench, source)
+            _try(grid, best, step, step["gain"], bench, source)
         steps.sum_by_slot(bins, derivatives, best, step["shift"], space)
         steps.take_step(derivatives, scores, place, step, damping, space)
