@@ -32,7 +32,7 @@ _RATE, _LEAST_RATE, _MOST_RATE = 2.7, 0.1, 0.5
 # The gain, over that of noise, below which a cell is left out. It rises as the room is used up.
 _LEAST_GAIN, _CROWDED_GAIN = 0.01, 2.0
 # What a second generation promises. Each later one promises less.
-_AVERAGING = 0.015
+_AVERAGING, _MOST_GENERATIONS = 0.015, 4
 # The joint solve's penalty, in rows, is this times the grids and the ratio of noise to signal.
 _PENALTY, _MOST_NOISE, _LEAST_NOISE = 1.5, 3.0, 1e-3
 # What its first sweep promises, where the noise is below `_QUIET` and elsewhere.
@@ -160,13 +160,17 @@ class GridLearner(Learner):
     def _next_generation(self, left: float) -> Iterator[Piece]:
         """Offer to begin again with shorter steps, if that can get as far as the first did."""
         first, number = self.generations[0], len(self.generations)
-        each = self._grid_work(first.search.candidates) + 5 * self.sizes.sweeping * bool(
-            first.solved
-        )
-        affordable = max(left / len(first.chains) / each, 1)
-        rate = max(first.search.rate / 2, 1.2 * first.reach / affordable)
-        if rate <= first.search.rate and self._crowding * (number + 2) / number < 1:
-            new = self._generation(replace(first.search, rate=rate), len(first.chains))
+        shortest = first.search.rate / 2
+        for times in 3, 2, 1:  # more candidates too, if the steps can still be as short
+            candidates = times * first.search.candidates
+            each = self._grid_work(candidates) + 5 * self.sizes.sweeping * bool(first.solved)
+            affordable = max(left / len(first.chains) / each, 1)
+            if (rate := max(shortest, 1.2 * first.reach / affordable)) == shortest:
+                break
+        room = number < _MOST_GENERATIONS and self._crowding * (number + 2) / number < 1
+        if room and rate <= first.search.rate:
+            search = replace(first.search, rate=rate, candidates=candidates)
+            new = self._generation(search, len(first.chains))
             due = first.reach / rate
             yield self._round(new, _AVERAGING / number / due, left, due)
 
@@ -211,7 +215,7 @@ class GridLearner(Learner):
     def _sweep(self, generation: Generation) -> Iterator[Piece]:
         """Offer a sweep of the joint solve, if its cells have room: it leaves none out."""
         first, falls = self.generations[0], generation.falls
-        if len(falls) >= _MOST_SWEEPS or self._crowding > 1 / 3:
+        if len(falls) >= _MOST_SWEEPS or self._crowding > 1 / 2:
             return
         grids = sum(chain.grids for chain in generation.best)
         work = 1.2 * self.sizes.sweeping * grids
