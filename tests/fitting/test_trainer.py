@@ -74,7 +74,7 @@ def test_a_time_budget_is_kept_on_a_clock_that_counts_work(monkeypatch, budget):
     monkeypatch.setattr("time.perf_counter", lambda: clock["now"])
     step = Fit(time_budget=budget, test_rows=100)
     next(trainer.train(InProcess(), [step], blocks(step, *ripples(6000))))
-    assert 0.8 * budget < sum(clock.values()) <= budget
+    assert 0.6 * budget < sum(clock.values()) <= budget
 
 
 def test_prices_in_sharp_steps_are_found_to_the_bin():

@@ -16,6 +16,7 @@ _FEWEST_GRIDS, _MOST_GRIDS = 2 * STEPS_AT_ONCE, 48  # of a round
 _RECENT_RATES = 4
 # A longer chain is preferred within this share of the least loss: it will learn from more rows.
 _TIE = 1e-3
+_STRICT = 8  # a generation with a tenth more loss gets about half the weight
 
 
 @dataclass
@@ -39,6 +40,10 @@ class Generation:
     def reach(self) -> float:
         """The sum of the rates of a best chain's steps."""
         return self.best[0].grids * self.search.rate
+
+    @property
+    def loss(self) -> float:
+        return self.losses[self.best[0].grids] - sum(fall for fall in self.falls if fall > 0)
 
     @property
     def scores(self) -> HostArray:
@@ -74,9 +79,10 @@ def average(chains: Sequence[Chain]) -> HostArray:
 
 
 def weights(generations: Sequence[Generation]) -> HostArray:
-    """Weigh generations by their grids. A longer one took shorter steps, and is the smoother."""
-    grids = np.array([each.best[0].grids for each in generations], np.float32)
-    return np.asarray(grids / grids.sum())
+    """Weigh generations by their grids, as shorter steps are smoother, and against their loss."""
+    losses = np.array([each.loss for each in generations])
+    found = [each.best[0].grids for each in generations] * np.exp(_STRICT * (losses.min() - losses))
+    return np.asarray(found / found.sum(), np.float32)
 
 
 def scores(generations: Sequence[Generation]) -> HostArray:

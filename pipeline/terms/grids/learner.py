@@ -127,8 +127,9 @@ class GridLearner(Learner):
 
     @property
     def _kept(self) -> list[Generation]:
-        """The generations, without one that was cut short of the first."""
-        return [each for each in self.generations if each.reach >= 0.6 * self.generations[0].reach]
+        """The generations, without those that were cut short of the first, or are far worse."""
+        whole = [each for each in self.generations if each.reach >= 0.6 * self.generations[0].reach]
+        return list(itertools.compress(whole, growth.weights(whole) > 0.01))
 
     def _first_generation(self, left: float) -> Generation:
         sizes = self.sizes

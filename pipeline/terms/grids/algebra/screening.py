@@ -36,7 +36,7 @@ MANY_INPUTS, _FAVOURITES, _FIRST_PARTS = 32, 16, 8
 _SHARP = 0.02
 # A chain's first grid, and one that explains this share, gets one threshold after another. That
 # ends after so many tries that took less than this share off what it leaves.
-_EXACT, _PATIENCE, _PROGRESS = 0.9, 6, 0.05
+_EXACT, _PATIENCE, _PROGRESS = 0.9, 8, 0.05
 _f32 = np.float32
 
 
