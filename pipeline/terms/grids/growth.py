@@ -49,7 +49,8 @@ class Generation:
     def scores(self) -> HostArray:
         """The held-back rows' scores."""
         stepped = average(self.best)
-        return stepped + self.solved_share * (average(self.solved or self.best) - stepped)
+        change: HostArray = average(self.solved or self.best) - stepped
+        return np.asarray(stepped + self.solved_share * change)
 
     def next_round(self, shards: int, expected: float) -> int:
         """Size a round. Early ones are short, while each grid still changes the residual much."""

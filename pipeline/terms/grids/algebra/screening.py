@@ -235,7 +235,7 @@ def sharpen(
 
 
 @compiled
-def _sharpen_from(first: int, grid: HostArray, bench: Bench, source: Proposer) -> None:
+def _sharpen_from(first: int | np.int64, grid: HostArray, bench: Bench, source: Proposer) -> None:
     """Sharpen each threshold of a grid from this cut on, unless the grid must be hashed."""
     shift, slots = proposals.number(grid, bench.bits, source.inputs, source.state)
     for place in range(first, proposals.length(grid) * (not shift)):
@@ -248,7 +248,12 @@ def _sharpen_from(first: int, grid: HostArray, bench: Bench, source: Proposer) -
 
 @compiled
 def _try(
-    grid: HostArray, best: HostArray, step: np.void, least: float, bench: Bench, source: Proposer
+    grid: HostArray,
+    best: HostArray,
+    step: np.void,
+    least: np.float32,
+    bench: Bench,
+    source: Proposer,
 ) -> bool:
     """Score a grid, and make it the step's `best` if it gains more than `least` for a row."""
     shift, slots = proposals.number(grid, bench.bits, source.inputs, source.state)

@@ -251,7 +251,11 @@ def _packed(descent: HostArray, curvature: HostArray) -> HostArray:
 
 @compiled
 def sum_by_slot(
-    bins: HostArray, derivatives: HostArray, grid: HostArray, shift: int, space: Workspace
+    bins: HostArray,
+    derivatives: HostArray,
+    grid: HostArray,
+    shift: int | np.int64,
+    space: Workspace,
 ) -> None:
     """Find the rows' slots in a grid, and add their derivatives to the workspace's sums."""
     loops.find_slots(bins, grid[: length(grid)], shift, space.slots)
