@@ -41,7 +41,7 @@ def workflow(
     grids: int | str | None = None,
     refine: int = Fit.refine,
     positive: str | float | None = None,
-    time: str | int | None = None,
+    time: str | int | None = "auto",
     test_after: str | float | None = None,
     folds: int | None = None,
     keep_wild: bool = False,

@@ -10,6 +10,7 @@ from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.problem import Problem, noise_columns
 from pipeline.data.sources.catalog import Entry
+from pipeline.data.splitting import time_order
 from pipeline.data.splitting.arranging import arranged
 from pipeline.data.splitting.sieves import UsableRows
 from pipeline.data.splitting.split import SPAN, Split
@@ -87,6 +88,7 @@ class Blocks:
     def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "Blocks":
         """Split a problem for this step, and keep only the rows that the fit uses."""
         problem = replace(problem, wild=()) if step.keep_wild else problem.without_wild()
+        problem = time_order.with_time(step, problem, entry)
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
         moved = split.by or split.unusable_rows or split.copies_of_tests

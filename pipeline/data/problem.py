@@ -44,6 +44,7 @@ class Problem:
     positive: int = 1  # the position of that class, if there are two
     time: int | None = None
     copied: tuple[int, ...] = ()  # the inputs, if some rows are copies of others
+    time_is_auto: bool = field(default=False, kw_only=True)  # so each fit looks for one
 
     @classmethod
     def posed(
@@ -66,11 +67,12 @@ class Problem:
             classes = classes_of(columns[0] + test.columns[targets[0]], "classification")
         weight = _beside(table, data.weight, "weight", targets, ("number",))
         groups = _beside(table, data.groups, "groups", targets, ())
-        time = _beside(table, data.time, "time", targets, ("date", "number"))
+        time = _beside(table, data.named_time, "time", targets, ("date", "number"))
         coded = [*(targets if classes else ()), *([] if groups is None else [groups])]
         table, test = table.coded(coded), test and test.coded(coded)
         rows, positive = data.rows or table.rows, positive_among(classes, data.positive)
-        return cls(table, rows, targets, weight, classes, groups, test, positive, time)
+        posed = cls(table, rows, targets, weight, classes, groups, test, positive, time)
+        return replace(posed, time_is_auto=data.time == "auto")
 
     @property
     def task(self) -> str:

@@ -9,7 +9,7 @@ from pipeline.data import words
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import name_of
 from pipeline.data.problem import Problem
-from pipeline.data.splitting import timeline
+from pipeline.data.splitting import time_order
 from pipeline.fitting import conformal, testing
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
@@ -59,6 +59,8 @@ class FitResult:
         counts = {n: getattr(split, n) for n in ("train_rows", "test_rows", "unusable_rows")}
         if self.model.intervals:
             dataset["interval_coverage"] = self.model.intervals.coverage
+        if problem.time is not None:
+            dataset.attrs["time"] = problem.table.names[problem.time]
         return dataset.assign(self.figures() | counts | dict(self._curves())).assign_attrs(
             problem.named_positive | ({"tested_after": split.after} if split.after else {}),
             method="fit",
@@ -126,6 +128,11 @@ class FitResult:
     def _split_notes(self) -> Iterator[str]:
         raw = self.raw
         split, problem = raw.split, raw.given or raw.problem
+        if problem.time_is_auto and problem.time is not None:
+            yield (
+                f"The rows follow {problem.table.names[problem.time]!r}, so the fit takes it as "
+                "the time, and judges by later rows. For a random split, set time=none."
+            )
         if split.unusable_rows:
             target = "sound target" if problem.wild else "target"
             needed = {target: 0, "weight": problem.weight, "time": problem.time}
@@ -158,7 +165,7 @@ class FitResult:
                 "test_data's rows are no later than the last training row."
             )
         if split.kind == "random":
-            yield from timeline.order_notes(problem, "a random split")
+            yield from time_order.notes(problem, "a random split")
 
     def _constant_features(self) -> list[str]:
         varying = self.raw.features[self.trained.fit.survey.inputs.varies]

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pipeline.data import words
-from pipeline.data.splitting import timeline
+from pipeline.data.splitting import time_order
 from pipeline.data.splitting.folds import Folds
 from pipeline.scoring import metrics
 
@@ -47,7 +47,7 @@ class FoldScores:
     def notes(self) -> Iterator[str]:
         raw = self.folds.raw
         if self.folds.kind == "random" and raw.split.kind != "random":
-            yield from timeline.order_notes(raw.given or raw.problem, "random folds")
+            yield from time_order.notes(raw.given or raw.problem, "random folds")
         if classes := raw.problem.classes:
             tested = np.array([each.score.main.confusion.any(axis=1) for each in self.evaluations])
             if absent := [repr(classes[i]) for i in np.flatnonzero(~tested.all(axis=0))]:

@@ -30,7 +30,7 @@ class Data:
     test_data: str | PathLike[str] | None = None
     reading: Reading = field(default_factory=Reading)
     positive: str | float | None = None
-    time: str | int | None = None
+    time: str | int | None = "auto"
 
     def __post_init__(self) -> None:
         for name in ("source", "test_data"):
@@ -43,6 +43,8 @@ class Data:
         for name in ("weight", "groups", "time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise refusal(self, name, "a column's name or position")
+        if self.time == "none":
+            object.__setattr__(self, "time", None)
         if hasattr(self.positive, "item"):  # one of NumPy's
             object.__setattr__(self, "positive", self.positive.item())  # type: ignore[union-attr]
         if not isinstance(self.positive, str | int | float | None):
@@ -53,6 +55,11 @@ class Data:
             raise refusal(self, "reading", "a Reading, such as Reading(header=False)")
         one_of(self, "task", "auto", "classification", "regression")
         whole(self, "rows", 1)
+
+    @property
+    def named_time(self) -> str | int | None:
+        """The column that `time` names, if it names one."""
+        return None if self.time == "auto" else self.time
 
 
 @dataclass(frozen=True)

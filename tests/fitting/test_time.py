@@ -1,6 +1,5 @@
 """Testing on later rows, whatever the order of the file."""
 
-import json
 from datetime import date
 
 import numpy as np
@@ -136,7 +135,8 @@ def test_test_data_that_is_not_later_gets_a_note(commands, first_tested, share):
         (["time=day", "test_after=2030"], "'day' from 2024-01-01 to 2024-01-30"),
         (["time=day", "test_after=soon"], "make it a date"),
         (["time=price", "test_after=2024-01-09"], "make it a number"),
-        (["test_after=2024-01-09"], "Set time=day"),
+        (["time=none", "test_after=2024-01-09"], "Set time=day"),
+        (["test_after=2024-01-09", "test_data=u.csv"], "Both test_data and test_after"),
         (["time=day", "test_after=2024-01-09", "test_rows=5"], "Both test_rows and test_after"),
         (["time=day", "test_after=2024-01-09", "test_data=u.csv"], "Both test_data and test_after"),
         (["time=day", "test_rows=300"], "fewer than 2 to train on"),
@@ -150,30 +150,6 @@ def test_a_time_that_cannot_split_is_refused(commands, settings, cause):
     status, _, error = commands("run", "fit", "--data", "t.csv", "--out", "o", "--set", *settings)
     assert status == 2
     assert cause in " ".join(error.split())
-
-
-@pytest.mark.slow
-def test_a_random_split_of_ordered_rows_gets_a_note_until_time_is_set(commands):
-    demand(30).to_csv("t.csv", index=False)
-    command = "run", "fit", "--data", "t.csv", "--out", "o", "--json", "--set", "neurons=0"
-    assert "may flatter the model" in " ".join(commands(*command)[2].split())
-    _, printed, said = commands(*command, "time=day", "--overwrite")
-    assert "flatter" not in said
-    assert json.loads(printed)["steps"]["fit"]["test_rows"] == 60
-
-
-@pytest.mark.parametrize(
-    ("change", "noted"),
-    [
-        (lambda frame: frame[::-1], True),
-        (lambda frame: frame.sort_values(["shop", "day"]), True),
-        (lambda frame: frame.assign(day=frame.index // 50).rename(columns={"day": "Year"}), True),
-        (lambda frame: frame.assign(day=frame.index).rename(columns={"day": "lifetime"}), False),
-        (shuffled, False),
-    ],
-)
-def test_which_tables_look_ordered_in_time(posed, change, noted):
-    assert any(timeline.order_notes(posed(change(demand(30))), "it")) == noted
 
 
 def test_a_replay_refuses_rows_that_go_back_in_time(posed):

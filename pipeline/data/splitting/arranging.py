@@ -13,7 +13,13 @@ from pipeline.data.sources.catalog import Entry
 from pipeline.data.splitting import repeats, timeline
 from pipeline.data.splitting.lottery import row_keys
 from pipeline.data.splitting.sieves import CopiesOfTests, UsableRows
-from pipeline.data.splitting.split import DEFAULT_FRACTION, Split, check_sides, row_lottery
+from pipeline.data.splitting.split import (
+    DEFAULT_FRACTION,
+    Split,
+    check_sides,
+    counted_tests,
+    row_lottery,
+)
 from pipeline.data.splitting.timeline import Timeline
 from pipeline.data.table import Table, cut
 from pipeline.errors import InputError
@@ -22,7 +28,8 @@ from pipeline.settings import Fit
 
 def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem, Split]:
     """Give the problem with only the rows that this step uses, and their split."""
-    by, given = _decider(step, problem), problem.rows + (problem.test.rows if problem.test else 0)
+    by = _decider(step, problem, entry)
+    given = problem.rows + (problem.test.rows if problem.test else 0)
     problem = replace(problem, table=problem.table.head(problem.rows))
     if problem.groups is None and problem.time is None:
         problem = replace(problem, copied=repeats.copied_columns(problem))
@@ -41,7 +48,7 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
     return replace(problem, table=kept, rows=kept.rows, test=None), replace(split, refit=refit)
 
 
-def _decider(step: Fit, problem: Problem) -> str:
+def _decider(step: Fit, problem: Problem, entry: Entry | None) -> str:
     """Name what in the data decides the sides, if anything does, and refuse a rival setting."""
     if step.test_after is not None and problem.time is None:
         dated = [column.name for column in problem.table.columns if column.kind == "date"]
@@ -52,6 +59,9 @@ def _decider(step: Fit, problem: Problem) -> str:
         by, rivals = "test_data", ["test_rows", "test_fraction", "test_after"]
     elif problem.groups is not None:
         by, rivals = "groups" if problem.time is None else "groups and time", ["test_rows"]
+    elif problem.time_is_auto and step.test_after is None:
+        counted, _ = counted_tests(step, problem.rows, entry)
+        return "" if problem.time is None or counted else "time"
     else:
         return "" if problem.time is None else "time"
     if given := [name for name in rivals if getattr(step, name) is not None]:
@@ -72,7 +82,13 @@ def _by_rows(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Table, S
         kept, split = _sifted(step, table, replace(usable, lottery=lottery), "random")
         return kept, replace(split, lottery=lottery)
     kept = _kept(table, usable)
-    return kept, Split.of(step, kept.rows, entry)
+    split = Split.of(step, kept.rows, entry)
+    if problem.time is None:
+        return kept, split
+    times = Timeline.of(
+        kept, problem.time, lambda block, start: start + np.arange(len(block)) < split.train_rows
+    )
+    return kept, replace(split, timeline=times.until(math.inf))
 
 
 def _by_groups_or_time(step: Fit, problem: Problem, by: str) -> tuple[Table, Split]:

@@ -104,6 +104,6 @@ def period_ends(timeline: Timeline, folds: int) -> HostArray:
     if len(np.unique(ends)) <= folds:
         raise InputError(
             f"folds={folds} needs {folds + 1} periods of time, and too many training rows have the "
-            "same time for that. Lower folds, or set time to a finer column."
+            "same time for that. Lower folds, or set time to a finer column or to none."
         )
     return ends

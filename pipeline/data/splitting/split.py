@@ -52,10 +52,8 @@ class Split:
         """Take the step's own split, else the catalog's if all rows are used, else a fifth."""
         if lottery := row_lottery(step, rows, entry):
             count, random = lottery.tests_before(rows), True
-        elif entry and not step.test_rows:
-            count, random = sum(entry.split.values()), "random" in entry.split
         else:
-            count, random = step.test_rows or 0, False
+            count, random = counted_tests(step, rows, entry)
         check_sides(rows - count, count)
         return cls(rows, count, random, step.seed, lottery=lottery)
 
@@ -121,10 +119,18 @@ class Split:
         return self.lottery.tests_before(row) if self.lottery else self.test_rows * row // self.rows
 
 
+def counted_tests(step: Fit, rows: int | None, entry: Entry | None) -> tuple[int, bool]:
+    """Give the step's or the catalog's count of test rows, or 0, and whether they are random."""
+    if step.test_rows:
+        return step.test_rows, False
+    if step.test_fraction is None and entry and entry.rows in (0, rows):
+        return sum(entry.split.values()), "random" in entry.split
+    return 0, False
+
+
 def row_lottery(step: Fit, rows: int | None, entry: Entry | None) -> RowLottery | None:
     """Give the lottery, unless a count sets the test rows. `rows` is None if some are unusable."""
-    listed = step.test_fraction is None and entry and entry.split and entry.rows in (0, rows)
-    if step.test_rows or listed:
+    if counted_tests(step, rows, entry)[0]:
         return None
     return RowLottery(step.test_fraction or DEFAULT_FRACTION, step.seed)
 

@@ -1,24 +1,19 @@
 """Place a table's rows in time, whatever their order in the file, from a bounded sample."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.data.column import Column
 from pipeline.data.parsing import dates
-from pipeline.data.problem import Problem
-from pipeline.data.table import SAMPLE_CHUNKS, Sieve, Table
+from pipeline.data.table import Sieve, Table
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.extremes import spelled
 
 # The times that decide a split, and those of them that travel on to the workers.
 _SAMPLED, _KEPT = 2**22, 2**12
-_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "year", "month", "week", "day"}
-# A column looks ordered if this share of its changes go the same way.
-_ONE_WAY, _FEWEST_CHANGES = 0.9, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,28 +75,3 @@ def written(column: Column, time: float) -> str:
         return spelled(time)
     text = str(np.datetime64(round(time * 1e6), "us"))
     return text.removesuffix(".000000").removesuffix("T00:00:00")
-
-
-def order_notes(problem: Problem, what: str) -> Iterator[str]:
-    """Warn that `what` was drawn at random, if a column of times rises or falls along the table."""
-    table = problem.table
-    timed = [i for i, c in enumerate(table.columns) if i not in problem.targets and _tells_time(c)]
-    if not timed:
-        return
-    spans = table.spans(problem.rows, SAMPLE_CHUNKS)
-    sample = np.concatenate([table.read(span)[:, timed] for span in spans])
-    for position, times in zip(timed, sample.T, strict=True):
-        steps = np.diff(times[np.isfinite(times)])
-        ways = int((steps > 0).sum()), int((steps < 0).sum())
-        if max(ways) >= max(_FEWEST_CHANGES, _ONE_WAY * sum(ways)):
-            name = table.columns[position].name
-            yield (
-                f"The rows look ordered in time, by {name!r}, so {what} may flatter the model. "
-                f"To test on later rows, set time={name}."
-            )
-            return
-
-
-def _tells_time(column: Column) -> bool:
-    named = not _TIME_WORDS.isdisjoint(column.name_words)
-    return column.kind == "date" or (column.kind == "number" and named)

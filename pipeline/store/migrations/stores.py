@@ -26,6 +26,8 @@ def as_understood_by(root: Mapping[str, Any], workflow: Mapping[str, Any]) -> di
     """Say what a workflow's settings meant to the release that wrote a store with this root."""
     understood = copy.deepcopy(dict(workflow))
     for kind, settings in _levels(understood) if root["format_version"] < 3 else ():
+        if kind == "Data" and settings.get("time") == "auto":
+            settings["time"] = None
         if kind == "Fit" and settings["solver"] == "auto":
             settings.update(sizes_left_out(settings))
     return understood
