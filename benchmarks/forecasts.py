@@ -65,7 +65,7 @@ class ForecastCase:
         y, when = x.pop(x.columns[-1]), x.pop(x.columns[0])
         x = x.astype(dict.fromkeys(x.select_dtypes(exclude=["number", "bool"]), "category"))
         x["time"] = (when - when[0]).dt.total_seconds()
-        for part in ("hour", "weekday", "dayofyear"):
+        for part in ("hour", "day_of_week", "day_of_year"):
             x[f"time_{part}"] = getattr(when.dt, part)
         for days in lag_days:
             x[f"lag_{days}"] = y.set_axis(when).reindex(when - pd.Timedelta(days=days)).to_numpy()
