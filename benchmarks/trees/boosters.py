@@ -14,7 +14,7 @@ from benchmarks.trees.cases import CATBOOST, LIGHTGBM, STRONGER, Case
 from pipeline.data.problem import Problem
 from pipeline.data.sources.places import Places
 from pipeline.data.sources.source import Source
-from pipeline.data.splitting import split as splits
+from pipeline.data.splitting import arranging
 from pipeline.numerics.arrays import HostArray
 
 _CORES = 2
@@ -36,7 +36,7 @@ class Sides:
     def of(cls, case: Case, places: Places) -> "Sides":
         source = Source.of(case.data, places)
         posed = Problem.posed(source.loaded().table, source.with_defaults(case.data))
-        problem, split = splits.arranged(case.step, posed, None)
+        problem, split = arranging.arranged(case.step, posed, None)
         x = pd.DataFrame(problem.table.read(range(problem.rows)))
         y = x.pop(problem.targets[0]).to_numpy()
         if problem.classes:

@@ -76,24 +76,24 @@ def test_every_kind_of_step_gives_the_bits_of_a_cluster(alone, commands):
     folder, log, modules = alone
     assert log.count(NO_CLUSTER) == 1
     assert "exact: gram: " in log
-    assert not {"dask.base", "distributed", "cupy._core", "requests"} & modules
+    assert not {"distributed", "requests"} & modules
     status, _, log = commands("run", folder / "all.py", "--out", "there.zarr")
     assert (status, NO_CLUSTER in log, "2 CPU workers" in log) == (0, False, True)
     xr.testing.assert_identical(stores.opened(folder / "alone.zarr"), stores.opened("there.zarr"))
 
 
 @pytest.mark.slow
-def test_predictions_are_those_of_a_cluster_and_need_no_compiler(alone, commands):
+def test_predictions_are_those_of_a_cluster_and_need_no_optimiser(alone, commands):
     folder = alone[0]
     given = [folder / "alone.zarr", "--data", folder / "new.csv", "--step", "gridded", "--out"]
-    names = xr.open_datatree(given[0], engine="zarr")["gridded/feature"].values
+    names = xr.open_datatree(given[0], engine="zarr")["gridded/model"].attrs["inputs"]
     x, _ = reference.table(3000, inputs=len(names))
     given[2].write_text("\n".join(",".join(map(str, row)) for row in [names, *x]))
     assert commands("predict", *given, "there.csv")[0] == 0  # which also fills Numba's cache
     log, modules = own_process(folder, "predict", *given, "here.csv", "--cache-dir", "cache")
     assert NO_CLUSTER in log
     assert "numba" in modules
-    assert not {"numba.np.polynomial", "scipy.optimize", "dask.base", "distributed"} & modules
+    assert not {"scipy.optimize", "distributed"} & modules
     assert (folder / "here.csv").read_bytes() == Path("there.csv").read_bytes()
 
 

@@ -96,7 +96,7 @@ def test_a_blend_of_both_terms_with_very_many_categories(stored, classes):
     table["y"] = pd.qcut(table["y"], classes, labels=False) if classes else table["y"]
     store = stored(table, plain_fit(neurons=20, grids=60), target="y")
     assert stored.step["dense_share"] > 0
-    assert stored.step["grid_source_bins"].max() > 256
+    assert stored.step["model/grids/source_bins"].max() > 256
     assert_alike(exported(store), StoredModel(store), with_surprises(table[:300].drop(columns="y")))
 
 
