@@ -48,9 +48,10 @@ def workflow(
     loss: str = "auto",
     effort: str = Fit.effort,
     refit: bool | None = None,
+    series: str | int | Sequence[str | int] | None = None,
 ) -> Workflow:
     settings = dict(locals())
-    of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time")
+    of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time", "series")
     data = Data(**{key: settings.pop(key) for key in of_data})
     splits = test_fraction, test_rows, test_data, test_after
     if not settings.pop("catalog_split") and all(split is None for split in splits):

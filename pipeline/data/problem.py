@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import earlier_rows, features
+from pipeline.data import earlier_rows, features, words
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
 from pipeline.data.column import MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Features
 from pipeline.data.judging import target_guesses
 from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.data.table import Table
-from pipeline.data.words import labels
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.settings import Data
@@ -45,6 +44,7 @@ class Problem:
     time: int | None = None
     copied: tuple[int, ...] = ()  # the inputs, if some rows are copies of others
     time_is_auto: bool = field(default=False, kw_only=True)  # so each fit looks for one
+    series: tuple[int, ...] = ()  # the columns that tell one time series from another
 
     @classmethod
     def posed(
@@ -72,7 +72,8 @@ class Problem:
         table, test = table.coded(coded), test and test.coded(coded)
         rows, positive = data.rows or table.rows, positive_among(classes, data.positive)
         posed = cls(table, rows, targets, weight, classes, groups, test, positive, time)
-        return replace(posed, time_is_auto=data.time == "auto")
+        series = _series(table, data.series, targets, time)
+        return replace(posed, time_is_auto=data.time == "auto", series=series)
 
     @property
     def task(self) -> str:
@@ -95,7 +96,7 @@ class Problem:
     @property
     def output_labels(self) -> HostArray:
         """The classes, or the targets' names."""
-        return labels(self.classes or self.target_names)
+        return words.labels(self.classes or self.target_names)
 
     @property
     def target_names(self) -> list[str]:
@@ -213,6 +214,30 @@ def target_positions(table: Table, data: Data) -> tuple[int, ...]:
         return (target_guesses.default_target(table),)
     listed = [data.target] if isinstance(data.target, str | int) else data.target
     return tuple(dict.fromkeys(table.position(name, "--target") for name in listed))
+
+
+def _series(
+    table: Table,
+    wanted: str | int | Sequence[str | int] | None,
+    targets: Sequence[int],
+    time: int | None,
+) -> tuple[int, ...]:
+    if wanted is None:
+        return ()
+    if isinstance(wanted, str) and words.find(table.names, wanted) is None:
+        wanted = wanted.split(",")
+    listed = [wanted] if isinstance(wanted, str | int) else wanted
+    positions = tuple(dict.fromkeys(table.position(name, "series") for name in listed))
+    for position in positions:
+        _beside(table, name := table.names[position], "series", targets, ())
+        if position == time:
+            raise InputError(f"{name!r} is the time, so it cannot be in series. Leave it out.")
+        if table.columns[position].long:
+            raise InputError(
+                f"The numbers in {name!r} have too many digits to tell series apart. "
+                f"Add --read categories={name}."
+            )
+    return positions
 
 
 def _beside(

@@ -31,6 +31,7 @@ class Data:
     reading: Reading = field(default_factory=Reading)
     positive: str | float | None = None
     time: str | int | None = "auto"
+    series: str | int | Sequence[str | int] | None = None
 
     def __post_init__(self) -> None:
         for name in ("source", "test_data"):
@@ -38,8 +39,9 @@ class Data:
                 object.__setattr__(self, name, fspath(getattr(self, name)))
             if not isinstance(getattr(self, name), str | None):
                 raise refusal(self, name, "a catalog name or a path")
-        if not isinstance(self.target, str | int | None):
-            columns(self, "target")
+        for name in ("target", "series"):
+            if not isinstance(getattr(self, name), str | int | None):
+                columns(self, name)
         for name in ("weight", "groups", "time"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise refusal(self, name, "a column's name or position")

@@ -54,6 +54,7 @@ SETTINGS: dict[str, Entries] = {
         **_original("source target task rows weight groups test_data reading"),
         "positive": Added(2, None),
         "time": Added(2, None),
+        "series": Added(3, None),
     },
     "Reading": {
         **_original("format encoding skip_lines header delimiter quote decimal date_format"),
