@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.data import resident
 from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES, Features
+from pipeline.data.history.lagging import lagged
 from pipeline.data.problem import Problem, noise_columns
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.splitting import time_order
@@ -89,6 +90,7 @@ class Blocks:
         """Split a problem for this step, and keep only the rows that the fit uses."""
         problem = replace(problem, wild=()) if step.keep_wild else problem.without_wild()
         problem = time_order.with_time(step, problem, entry)
+        problem = lagged(step, problem)
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
         moved = split.by or split.unusable_rows or split.copies_of_tests

@@ -10,6 +10,7 @@ from pipeline.data import earlier_rows, features, words
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
 from pipeline.data.column import MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Features
+from pipeline.data.history.lags import Lags
 from pipeline.data.judging import target_guesses
 from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.data.table import Table
@@ -45,6 +46,7 @@ class Problem:
     copied: tuple[int, ...] = ()  # the inputs, if some rows are copies of others
     time_is_auto: bool = field(default=False, kw_only=True)  # so each fit looks for one
     series: tuple[int, ...] = ()  # the columns that tell one time series from another
+    lags: Lags | None = None  # if its tables end with their columns
 
     @classmethod
     def posed(
@@ -136,6 +138,7 @@ class Problem:
             positions = self.used_as("input")
         else:
             positions = list(dict.fromkeys(self.table.position(c, "inputs") for c in chosen))
+            positions += self.lags.inputs if self.lags else ()
         if leaked := [position for position in positions if position in self.targets]:
             raise InputError(
                 f"The inputs include the target {self.table.columns[leaked[0]].name!r}. "

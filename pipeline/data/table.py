@@ -24,6 +24,19 @@ Sieve = Callable[[HostArray, int], HostArray]
 
 
 @dataclass(frozen=True)
+class AddedColumns:
+    """These columns of a segment lie in another array, and take the positions from `first` on."""
+
+    shard: Shard
+    shift: int  # from a row's place in the segment's own array to that in this one
+    first: int
+
+    def beside(self, block: HostArray, span: range) -> HostArray:
+        own = self.shard.read(range(span.start + self.shift, span.stop + self.shift))
+        return _spliced(block, self.first, own)
+
+
+@dataclass(frozen=True)
 class Segment:
     """A segment is rows of one array: all those of `span`, or those that the sieve keeps."""
 
@@ -36,6 +49,7 @@ class Segment:
     coded: tuple[int, ...] = ()
     first_row: int = 0  # the number of the span's first row in the table that was sifted
     bounds: tuple[tuple[int, float, float], ...] = ()  # see `Table.blanked`
+    added: AddedColumns | None = None
 
     @classmethod
     def whole(cls, shard: Shard, long: tuple[int, ...] = ()) -> "Segment":
@@ -64,7 +78,7 @@ class Segment:
             for column in set(self.coded) & set(self.long):
                 block[:, column] = codes[:, self.long.index(column)]
             block = np.ascontiguousarray(block)
-        return _blanked(block, self.bounds)
+        return _blanked(self.added.beside(block, span) if self.added else block, self.bounds)
 
 
 @dataclass(frozen=True)
@@ -125,8 +139,23 @@ class Table:
         held = None if self.held is None else _blanked(self.held, bounds)
         return Table(tuple(columns), segments, held)
 
+    def with_columns(
+        self, first: int, columns: Sequence[Column], values: Shard | HostArray
+    ) -> "Table":
+        """Give the unsifted table with these columns from a position on, over any that it has."""
+        own = (*self.columns[:first], *columns, *self.columns[first + len(columns) :])
+        if not isinstance(values, Shard):
+            return Table(
+                own, held=values if self.held is None else _spliced(self.held, first, values)
+            )
+        segments = (
+            replace(segment, added=AddedColumns(values, start - segment.span.start, first))
+            for segment, start in zip(self.segments, self._starts, strict=False)
+        )
+        return Table(own, tuple(segments))
+
     def position(self, wanted: str | int, setting: str) -> int:
-        added = sum(column.role == "folder" for column in self.columns)
+        added = sum(column.role in ("folder", "lag") for column in self.columns)
         return words.position(self.names, wanted, setting, added)
 
     def head(self, rows: int) -> "Table":
@@ -211,6 +240,10 @@ def cut(rows: range, size: int) -> list[range]:
 def thinned(rows: HostArray, most: int) -> HostArray:
     """Keep evenly spaced rows, and at most so many."""
     return rows[:: -(-len(rows) // most) or 1]
+
+
+def _spliced(block: HostArray, first: int, columns: HostArray) -> HostArray:
+    return np.hstack([block[:, :first], columns, block[:, first + columns.shape[1] :]])
 
 
 def _blanked(block: HostArray, bounds: Sequence[tuple[int, float, float]]) -> HostArray:

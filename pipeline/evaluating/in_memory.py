@@ -17,7 +17,8 @@ def evaluated(
 ) -> dict[str, Any]:
     """Give the model's entry in the command's --json, with `rows`, `drift` and `notes`."""
     wanted = LabelledColumns.of(record, predictor.expected, frames.header(table), by)
-    rows = NewRows(frames.table(table, Reading(missing=predictor.missing), wanted.expected))
+    read = frames.table(table, Reading(missing=predictor.missing), wanted.expected)
+    rows = NewRows(predictor.with_lags(read))
     verdict = Verdict.reached(
         InProcess(), [record], [LabelledRows.of(record, predictor, wanted, rows)]
     )

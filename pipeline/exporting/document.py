@@ -16,7 +16,7 @@ from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.onnx_graph import DOUBLE, OPSETS, STRING, Graph, Tensor
 from pipeline.store import schema
-from pipeline.store.model_groups import LEARNER
+from pipeline.store.model_groups import HISTORY, LEARNER
 from pipeline.store.models import ModelRecord
 
 _OUTPUTS = "prediction", "probabilities"
@@ -27,6 +27,11 @@ _MOST_BYTES = 2**31 - 2**26  # a protobuf message has under 2 GiB, and the nodes
 
 def exported(record: ModelRecord, last_layer: bool = False) -> onnx.ModelProto:
     """Convert a stored model. A replay's learner is refused, unless its `last_layer` will do."""
+    if HISTORY in record.model:
+        raise InputError(
+            "A model with lags cannot be exported, as ONNX sees one row at a time and no history. "
+            "Use predict or StoredModel, or fit without lags."
+        )
     if last_layer:
         record = replace(
             record, model={n: each for n, each in record.model.items() if n != LEARNER}

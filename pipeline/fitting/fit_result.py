@@ -33,6 +33,7 @@ class FitResult:
     explanation: Explanation | None
     folds: FoldScores | None = None
     on_new_ids: metrics.Evaluation | None = None  # of the model's fallback
+    without_lags: metrics.Evaluation | None = None  # of its model for rows with no history
     overrun: float = 0.0  # seconds beyond the time budget, if above 0
 
     @property
@@ -112,6 +113,7 @@ class FitResult:
                 "training rows. For new ids, expect the scores named unseen: those of a second "
                 f"model, which predicts such rows. To fit only that, set groups={name}."
             )
+        yield from self._lag_notes()
         yield from self.folds.notes() if self.folds else ()
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
@@ -124,6 +126,15 @@ class FitResult:
             yield f"{fault} {absent}."
         if self.overrun > 0:
             yield f"The fit took {self.overrun:.2g} s more than time_budget."
+
+    def _lag_notes(self) -> Iterator[str]:
+        if not ((lags := self.raw.problem.lags) and self.without_lags):
+            return
+        rmse = metrics.of_fit(metrics.Task.of(None), self.without_lags)["rmse"]
+        yield (
+            f"The scores are those of predictions {lags.horizon} ahead of the known targets. Rows "
+            f"further ahead get a second model without lags, whose RMSE is {rmse:.4g}."
+        )
 
     def _split_notes(self) -> Iterator[str]:
         raw = self.raw

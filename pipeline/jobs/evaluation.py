@@ -89,7 +89,7 @@ def _labelled(
     header = _header(origin, predictor)
     wanted = LabelledColumns.of(step.record, predictor.expected, header, by)
     console.say(f"Evaluating {step} on {origin.name}")
-    rows, notes = ingested(origin, wanted.expected, scratch, workers)
+    rows, notes = ingested(origin, predictor, wanted.expected, scratch, workers)
     return LabelledRows.of(step.record, predictor, wanted, rows), notes
 
 

@@ -10,7 +10,7 @@ from pipeline.data.needs import Need
 from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
-from pipeline.fitting import allowance, fit
+from pipeline.fitting import allowance, fit, forecasting
 from pipeline.fitting.fit_result import FitResult
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import warm_up
@@ -29,6 +29,13 @@ class FitPlan:
 
     step: Fit
     blocks: Blocks
+    without_lags: "FitPlan | None" = None  # of the model for rows that have no history
+
+    @classmethod
+    def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "FitPlan":
+        blocks = Blocks.of(step, problem, entry)
+        plain = cls.of(forecasting.without_lags(step), problem, entry) if step.lags else None
+        return cls(step, blocks, plain)
 
     def __post_init__(self) -> None:
         step, classes = self.step, self.blocks.problem.classes
@@ -48,7 +55,8 @@ class FitPlan:
 
     def __str__(self) -> str:
         terms = filter(None, (cost.words for cost in self._costs))
-        return f"{' and '.join(terms)}, {self.blocks.split}"
+        lags = f", with {own}" if (own := self.blocks.problem.lags) else ""
+        return f"{' and '.join(terms)}{lags}, {self.blocks.split}"
 
     def memory(self, _workers: int) -> Need:
         """Each learner keeps its state while the later ones train."""
@@ -60,12 +68,14 @@ class FitPlan:
             return self.step.time_budget * SECOND * machine.cores()
         allowed = allowance.work_of(self.step, self.blocks) * self.step.grows
         fits = 1 + (self.step.folds or 0) + self.blocks.split.refit / 2
-        return fits * (allowed + sum(cost.work for cost in self._costs))
+        other = self.without_lags.work() if self.without_lags else 0
+        return other + fits * (allowed + sum(cost.work for cost in self._costs))
 
     def passes(self) -> list[str]:
         """List the passes over the rows, by the names that the log and the dashboard give them."""
         own = (name for cost in self._costs for name in cost.passes)
         return [
+            *["without lags"] * bool(self.without_lags),
             "survey",
             *own,
             "test",
@@ -83,7 +93,11 @@ class FitPlan:
         return list(learner.costs(self.step, self.blocks).values())
 
     def run(self, runner: StepRunner) -> FitResult:
-        return next(fit.fits(runner, [self.step], replace(self.blocks, gpu=runner.gpu)))
+        raw = replace(self.blocks, gpu=runner.gpu)
+        if not self.without_lags:
+            return next(fit.fits(runner, [self.step], raw))
+        plain = replace(self.without_lags.blocks, gpu=runner.gpu)
+        return forecasting.fitted(runner, self.step, raw, plain)
 
 
 @dataclass(frozen=True)
@@ -130,7 +144,7 @@ def plan(
     if isinstance(step, Replay):
         return ReplayPlan.of(step, problem, entry, stored)
     if isinstance(step, Fit):
-        return FitPlan(step, Blocks.of(step, problem, entry))
+        return FitPlan.of(step, problem, entry)
     check_names(step, problem)
     if isinstance(step.step, Replay):
         return ReplaySweepPlan.of(step, problem, entry)

@@ -55,7 +55,7 @@ def predicted(
     console.say(f"Predicting {origin.name} with the model of step {step.step!r}")
     carried = CarriedColumns(origin, predictor.expected, keep) if keep else None
     with inventory.in_use(cache), inventory.scratch(cache) as scratch:
-        rows, notes = ingested(origin, predictor.expected, scratch, workers)
+        rows, notes = ingested(origin, predictor, predictor.expected, scratch, workers)
         for note in [*notes, *_doubts(predictor, Table(tuple(rows.columns)), level)]:
             console.say(note)
         schema, count = _schema(predictor, carried, level), rows.table.rows

@@ -8,6 +8,7 @@ from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.parsing.matching import Expected, matched
 from pipeline.data.sources import source
 from pipeline.data.sources.source import Origin
+from pipeline.errors import InputError
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.model.predictor import Predictor
 from pipeline.store import models
@@ -53,13 +54,15 @@ class StoredStep:
 
 
 def ingested(
-    origin: Origin, expected: Expected, scratch: Place, workers: Workers
+    origin: Origin, predictor: Predictor, expected: Expected, scratch: Place, workers: Workers
 ) -> tuple[NewRows, Sequence[str]]:
-    """Give the expected columns of new rows, and the notes on reading them.
+    """Give the expected columns of new rows, with any lags, and the notes on reading them.
 
     New rows are seldom read twice, so they go to a `scratch` folder and not into the cache.
     """
     read, places = source.ingested(origin, scratch, workers.spread, expected), None
     if origin.synthetic:  # it is generated with its own columns, whatever is expected
+        if predictor.model.history:
+            raise InputError("A model with lags cannot take generated rows. Give it a file.")
         places = tuple(place or 0 for place in matched(Header(tuple(read.table.names)), expected))
-    return NewRows(read.table, places), read.notes
+    return NewRows(predictor.with_lags(read.table), places), read.notes

@@ -5,6 +5,7 @@ from dataclasses import replace
 import xarray as xr
 
 from pipeline.data import profile
+from pipeline.data.history.lags import ROLE
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.fitting.fit_result import FitResult
 from pipeline.replaying.replay_result import ReplayResult
@@ -27,4 +28,7 @@ def described(passes: Passes, result: FitResult | ReplayResult, read: list[str])
         sample = NewRows(problem.table).sample(passes, _REPLAY_SAMPLE, problem.rows)
     if problem.time is not None:  # a time that is written as a number moves on, as a date does
         columns[problem.time] = replace(columns[problem.time], kind="date")
+    # The lags move with the target, which is no input.
+    wanted = set(read)
+    read = [c.name for c in columns if c.name in wanted and c.role != ROLE]
     return profile.variables(columns, sample, read).assign(targets)

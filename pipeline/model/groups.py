@@ -7,12 +7,15 @@ import xarray as xr
 
 from pipeline.data.column import Column, Form
 from pipeline.errors import InputError
+from pipeline.model import histories
 from pipeline.model.intervals import Intervals
 from pipeline.model.model import Fallback, Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.objectives import objective
-from pipeline.store.model_groups import LEARNER, Groups, below, nested
+from pipeline.store.model_groups import HISTORY, LEARNER, Groups, below, nested
 from pipeline.terms import term
+
+_PLAIN = "without_history"
 
 
 def written(model: Model, columns: Sequence[Column], outputs: HostArray) -> Groups:
@@ -32,6 +35,12 @@ def written(model: Model, columns: Sequence[Column], outputs: HostArray) -> Grou
         read += (
             fallback.model.intervals.features.column.tolist() if fallback.model.intervals else []
         )
+    if (history := model.history) and model.without_history:
+        names = [column.name for column in columns]
+        own = written(model.without_history.model, columns, outputs)
+        groups |= {HISTORY: histories.variables(history, names)} | nested(_PLAIN, own)
+        source = history.lags.source
+        read += [source.time, *source.series, *map(names.index, own[""].attrs["inputs"])]
     inputs = [columns[position] for position in dict.fromkeys(read)]
     root.attrs |= {
         "objective": model.objective.name,
@@ -64,4 +73,8 @@ def read(groups: Groups, forms: Sequence[Form]) -> Model:
         fallback = Fallback(position, codes, texts, read(below("fallback", groups), forms))
     terms = {name: term.named(name).stored(groups[name], forms) for name in root.attrs["terms"]}
     intervals = Intervals.stored(groups["intervals"], forms) if "intervals" in groups else None
-    return Model(terms, chosen, arrays["intercept"], intervals, fallback)
+    model = Model(terms, chosen, arrays["intercept"], intervals, fallback)
+    if HISTORY not in groups:
+        return model
+    history, other = histories.stored(groups[HISTORY], names), read(below(_PLAIN, groups), forms)
+    return model.with_history(history, other)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.data import unseen
+from pipeline.data.history.lagging import History
 from pipeline.data.unseen import KnownCategories
 from pipeline.model.intervals import Intervals
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
@@ -17,15 +18,18 @@ from pipeline.terms.term import Batch, Term
 
 @dataclass(frozen=True, eq=False)
 class Fallback:
-    """Where ids carry the target, this model answers for the rows whose id is not known."""
+    """This model answers for the rows whose value in one column, such as an id, is not known."""
 
-    position: int  # of the ids' column
+    position: int  # of that column
     known: HostArray  # as the table holds them
     names: Sequence[str] | None  # of the same ids, if they are text
     model: "Model"
 
     def is_needed(self, block: Array) -> HostArray:
         return ~np.isin(to_host(block[:, self.position]), self.known)
+
+    def on(self, xp: Any) -> "Fallback":
+        return replace(self, model=self.model.on(xp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,14 @@ class Model:
     objective: Objective
     intercept: HostArray = field(default_factory=lambda: np.zeros(1))
     intervals: Intervals | None = None
-    fallback: Fallback | None = None
+    fallback: Fallback | None = None  # for new ids, where ids carry the target
+    history: History | None = None  # from which the columns of lags are filled in
+    without_history: Fallback | None = None
+
+    @property
+    def fallbacks(self) -> list[Fallback]:
+        """The other models that answer for some rows. The first that a row needs gets it."""
+        return [each for each in (self.without_history, self.fallback) if each]
 
     @property
     def classifier(self) -> ClassObjective | None:
@@ -51,15 +62,15 @@ class Model:
     def positions(self) -> list[int]:
         """The columns that its scores depend on, in the order of their first use."""
         found = [position for term in self.terms.values() for position in term.positions]
-        if self.fallback:
-            found += [*self.fallback.model.positions, self.fallback.position]
+        for fallback in self.fallbacks:
+            found += [*fallback.model.positions, fallback.position]
         return list(dict.fromkeys(found))
 
     @cached_property
     def levels(self) -> Mapping[int, Mapping[str, float]]:
         """The categories that it tells apart, by position: the code of each name."""
         parts = [term.levels for term in self.terms.values()]
-        if fallback := self.fallback:
+        for fallback in self.fallbacks:
             ids = dict(zip(fallback.names or (), fallback.known.tolist(), strict=False))
             parts += [fallback.model.levels, {fallback.position: ids} if ids else {}]
         found: dict[int, dict[str, float]] = {}
@@ -87,8 +98,14 @@ class Model:
 
     def on(self, xp: Any) -> "Model":
         """Move its large arrays to the device of that array library."""
-        fallback = self.fallback and replace(self.fallback, model=self.fallback.model.on(xp))
-        return replace(self, terms={n: t.on(xp) for n, t in self.terms.items()}, fallback=fallback)
+        fallback, plain = (each and each.on(xp) for each in (self.fallback, self.without_history))
+        terms = {name: term.on(xp) for name, term in self.terms.items()}
+        return replace(self, terms=terms, fallback=fallback, without_history=plain)
+
+    def with_history(self, history: History, other: "Model") -> "Model":
+        """Give a model with lags their history, and the `other` model for rows that have none."""
+        fallback = Fallback(history.lags.inputs.stop, np.ones(1), None, other)
+        return replace(self, history=history, without_history=fallback)
 
     def scores(self, block: Array) -> Array:
         """Give rows × the objective's width."""
@@ -130,13 +147,16 @@ class Model:
         return sum((term.scores(block) for term in self.terms.values()), intercept)
 
     def _routed(self, answer: Callable[..., Array], block: Array, *beside: Array) -> Array:
-        """Call answer(model, rows, ...) with this model or its fallback, as each row needs."""
-        if not self.fallback or not (needed := self.fallback.is_needed(block)).any():
+        """Call answer(model, rows, ...) with this model or a fallback, as each row needs."""
+        for fallback in self.fallbacks:
+            if (needed := fallback.is_needed(block)).any():
+                break
+        else:
             return answer(self, block, *beside)
         xp, sides = namespace(block), (np.flatnonzero(~needed), np.flatnonzero(needed))
         parts = [
-            answer(model, *(each[xp.asarray(side)] for each in (block, *beside)))
-            for model, side in zip((self, self.fallback.model), sides, strict=True)
+            model._routed(answer, *(each[xp.asarray(side)] for each in (block, *beside)))
+            for model, side in zip((self, fallback.model), sides, strict=True)
             if len(side)
         ]
         return xp.concatenate(parts)[xp.asarray(np.concatenate(sides).argsort())]

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.data import unseen, words
 from pipeline.data.features import MOST_CATEGORIES
+from pipeline.data.history.lags import ROLE
 from pipeline.data.parsing import frames
 from pipeline.data.parsing.few_rows import FewRows
 from pipeline.data.parsing.matching import Expected
@@ -20,6 +21,7 @@ from pipeline.model.intervals import Intervals
 from pipeline.model.model import Model
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.settings import Reading
+from pipeline.store.model_groups import HISTORY
 from pipeline.store.models import ModelRecord
 from pipeline.system.redaction import warn
 
@@ -37,11 +39,12 @@ class Predictor:
     def of(cls, record: ModelRecord) -> "Predictor":
         root, targets = record.model[""], tuple(record.targets)
         used, with_gaps = set(root.attrs["inputs"]), tuple(root.attrs["inputs_with_gaps"])
-        forms = tuple(f if f.name in used else replace(f, kind="ignored") for f in record.forms)
-        expected = Expected(forms, "the model", targets, others_allowed=True, with_gaps=with_gaps)
-        return cls(
-            expected, record.missing, groups.read(record.model, forms), root["outputs"].values
-        )
+        optional = targets if HISTORY in record.model else ()
+        read = used.union(optional) - {form.name for form in record.forms if form.role == ROLE}
+        forms = tuple(f if f.name in read else replace(f, kind="ignored") for f in record.forms)
+        expected = Expected(forms, "the model", targets, True, with_gaps, optional)
+        model = groups.read(record.model, record.forms)
+        return cls(expected, record.missing, model, root["outputs"].values)
 
     @cached_property
     def few_rows(self) -> FewRows:
@@ -58,7 +61,10 @@ class Predictor:
         """The names of the columns that it needs. Some may serve only its intervals."""
         forms = self.expected.forms
         names = [forms[position].name for position in self.model.positions]
-        return list(dict.fromkeys([*names, *(f.name for f in forms if f.kind != "ignored")]))
+        read = [
+            f.name for f in forms if f.kind != "ignored" and f.name not in self.expected.optional
+        ]
+        return [name for name in dict.fromkeys([*names, *read]) if name in read]
 
     @cached_property
     def labels(self) -> HostArray:
@@ -74,11 +80,15 @@ class Predictor:
 
     def read(self, given: Any, stacklevel: int) -> HostArray:
         """Make a block of a frame or a matrix, and warn of the categories that are new."""
-        if (block := self.few_rows.read(given)) is not None:
+        if not self.model.history and (block := self.few_rows.read(given)) is not None:
             return block
-        table = frames.table(given, Reading(missing=self.missing), self.expected)
-        warn(*self.unseen(table), stacklevel=stacklevel + 1)
+        table = self.with_lags(frames.table(given, Reading(missing=self.missing), self.expected))
+        warn(*self.unseen(table), *self._lacking_history(table), stacklevel=stacklevel + 1)
         return np.asarray(table.held)
+
+    def with_lags(self, table: Table) -> Table:
+        """Fill in the lags of new rows, if the model takes any."""
+        return self.model.history.filled(table) if self.model.history else table
 
     def unseen(self, table: Table) -> list[str]:
         """Give a note if the table has categories that the model does not tell apart."""
@@ -92,9 +102,23 @@ class Predictor:
     def gaps(self, table: Table) -> list[str]:
         """Give a note if the table lacks values that the model reads."""
         used = map(table.columns.__getitem__, sorted(self.model.positions))
-        gaps = [f"{column.name} ({column.gaps:,})" for column in used if column.gaps]
+        gaps = [
+            f"{column.name} ({column.gaps:,})"
+            for column in used
+            if column.gaps and column.role != ROLE
+        ]
         note = f"Missing, and taken for the mean or the average category: {words.listed(gaps)}"
-        return [note] * bool(gaps)
+        return [note] * bool(gaps) + self._lacking_history(table)
+
+    def _lacking_history(self, table: Table) -> list[str]:
+        history = self.model.history
+        if not (history and (rows := table.columns[history.lags.inputs.stop].gaps)):
+            return []
+        return [
+            f"Rows predicted without lags, and so less well: {rows:,}. They lie more than "
+            f"{history.lags.horizon} ahead of their series' known targets, or have too few before "
+            "them. Add the earlier rows with their targets, or fit with a longer horizon."
+        ]
 
     def scores(self, block: Array) -> HostArray:
         """Map a block of rows to scores, before the link."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from pipeline.errors import InputError
 from pipeline.settings.checks import between, columns, is_between, one_of, refusal, whole
 from pipeline.settings.defaults import Default, DefaultFloat, DefaultInt, DefaultText, is_given
+from pipeline.settings.distances import checked_distance, checked_lags
 from pipeline.settings.kinds import NEURONS, OBJECTIVES, SOLVERS
 
 MAX_NEURONS = 1_000_000
@@ -106,6 +107,8 @@ class Fit(Step):
     loss: str = "auto"
     effort: str = DefaultText("normal")
     refit: bool | None = None
+    lags: str | int | Sequence[str | int] | None = None
+    horizon: str | int = "auto"
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -125,6 +128,7 @@ class Fit(Step):
         if self.tf32 and self.precision == "float64":
             raise InputError("tf32 rounds float32 products. Leave out tf32, or precision.")
         self._check_split()
+        self._check_lags()
 
     @property
     def searches(self) -> bool:
@@ -211,6 +215,18 @@ class Fit(Step):
         ways = ("test_fraction", "test_rows", "test_after")
         if len(given := [name for name in ways if getattr(self, name) is not None]) > 1:
             raise InputError(f"Both {given[0]} and {given[1]} are set. Keep one of them.")
+
+    def _check_lags(self) -> None:
+        if self.lags is not None and not (isinstance(self.lags, str) and self.lags == "auto"):
+            object.__setattr__(self, "lags", checked_lags(self.lags))
+
+        if self.lags and self.noise_inputs:
+            raise InputError("noise_inputs cannot go with lags. Leave out one of them.")
+        if self.horizon == "auto":
+            return
+        object.__setattr__(self, "horizon", checked_distance(self.horizon, "horizon"))
+        if self.lags is None:
+            raise InputError("horizon says which lags are known. Set lags=auto, or leave it out.")
 
     def _check_plasticity(self) -> None:
         if self.plasticity in (None, "off"):

@@ -13,6 +13,7 @@ from pipeline.store import schema
 # A model's groups by their paths. Its own is "", and each term's is the name of its kind.
 Groups = dict[str, xr.Dataset]
 MODEL = "model"  # the child of a step's group
+HISTORY = "history"  # of a model with lags
 LEARNER = "learner"  # a replay's whole learner, which is put among the groups as they are read
 
 
@@ -42,6 +43,8 @@ def with_model(name: str, step: xr.Dataset, model: Groups) -> Groups:
 def forms_for(model: Groups, columns: Sequence[Mapping[str, Any]]) -> list[Form]:
     """Build the forms under the model's own names. A continued replay keeps its first spelling."""
     built, own = forms(columns), list(dict.fromkeys(model[""].attrs["inputs"]))
+    if HISTORY in model:
+        built += [Form(name, role="lag") for name in model[HISTORY].attrs["columns"]]
     names = dict(zip(words.found([form.name for form in built], own), own, strict=True))
     return [replace(form, name=names.get(place, form.name)) for place, form in enumerate(built)]
 

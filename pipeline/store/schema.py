@@ -75,6 +75,8 @@ SETTINGS: dict[str, Entries] = {
         "keep_wild": Added(3, False),
         "effort": Added(3, "normal"),
         "refit": Added(3, None),
+        "lags": Added(3, None),
+        "horizon": Added(3, "auto"),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {

@@ -64,10 +64,14 @@ def _file(name: str) -> Path:
         return _folder().path / hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
+def scratch_folder() -> str:
+    """Name the folder for large temporary files. It is not /tmp, which is often in memory."""
+    return os.environ.get("PIPELINE_SCRATCH_DIR", os.environ.get("TMPDIR", "/var/tmp"))
+
+
 @cache
 def _folder() -> _Folder:
-    # Not /tmp, which is often in memory.
-    parent = os.environ.get("PIPELINE_SCRATCH_DIR", os.environ.get("TMPDIR", "/var/tmp"))
+    parent = scratch_folder()
     path = Path(parent, f"pipeline-rows-{os.getuid()}")
     if not parent:
         raise FileNotFoundError("copies are turned off")

@@ -21,6 +21,7 @@ class Expected:
     targets: tuple[str, ...] = ()  # which a file with no header may leave out
     others_allowed: bool = False
     with_gaps: tuple[str, ...] = ()  # which JSON may leave out of every row
+    optional: tuple[str, ...] = ()  # which any file may lack
 
     @classmethod
     def like(cls, columns: Sequence[Column], owner: str, others_allowed: bool) -> "Expected":
@@ -34,13 +35,14 @@ def names_in(header: Header, expected: Expected) -> Sequence[str]:
     if not _by_order(header, expected):
         return [*_renumbered(header.names[:own], expected), *header.names[own:]]
     added = header.names[own:]
-    for names in _orders([form for form in expected.forms if form.name not in added], expected):
+    forms = [form for form in expected.forms if form.name not in added and form.role != "lag"]
+    for names in _orders(forms, expected):
         # A LIBSVM file's label comes last, wherever the model's target stood.
         if len(names) == own and not (header.sparse and set(names[:-1]) & set(expected.targets)):
             return [*names, *added]
     if header.sparse:
         return header.names
-    names = [form.name for form in expected.forms]
+    names = [form.name for form in expected.forms if form.role != "lag"]
     raise InputError(
         f"its {own} columns have no names to match, and {expected.owner} has "
         f"{len(names)}: {words.listed(names)}. Give it a header with those names."
@@ -91,7 +93,7 @@ def _may_lack(header: Header, expected: Expected, name: str) -> bool:
 
 
 def _own_names(expected: Expected) -> list[str]:
-    return [form.name for form in expected.forms if form.role != "folder"]
+    return [form.name for form in expected.forms if form.role not in ("folder", "lag")]
 
 
 def _by_order(header: Header, expected: Expected) -> bool:
@@ -122,7 +124,8 @@ def _orders(forms: Sequence[Form], expected: Expected) -> Iterator[list[str]]:
 
 def _absent(expected: Expected, positions: Sequence[int | None]) -> list[str]:
     pairs = zip(expected.forms, positions, strict=True)
-    return [form.name for form, position in pairs if position is None and form.kind != "ignored"]
+    absent = (form.name for form, position in pairs if position is None and form.kind != "ignored")
+    return [name for name in absent if name not in expected.optional]
 
 
 def _others(names: Sequence[str], positions: Sequence[int | None]) -> list[str]:

@@ -1,0 +1,1 @@
+"""Give a table further columns that hold its target's own past."""
