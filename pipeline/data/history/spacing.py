@@ -26,7 +26,7 @@ class Spacing:
     """A spacing describes the times of all series together, from a sample of them."""
 
     known: KnownValues
-    dated: bool
+    step: Distance  # the usual one from a row to the next. It is in rows unless the times are dates
     row: float  # the median time from one target to the next
     gap: float  # the longest usual one
     length: float  # of the longest series
@@ -42,22 +42,17 @@ class Spacing:
             )
         firsts = known.points[np.searchsorted(known.points, at(points.real, -np.inf))]
         row, length = np.nanquantile(gaps, 0.5, method="lower"), (points - firsts).imag.max()
-        return cls(known, dated, float(row), _longest_usual(gaps), float(length))
+        step = _step(float(row), gaps[~np.isnan(gaps)]) if dated else Distance(1, "rows")
+        return cls(known, step, float(row), _longest_usual(gaps), float(length))
+
+    @property
+    def dated(self) -> bool:
+        return self.step.unit != "rows"
 
     def reach(self, rows: int) -> float:
         """Give the longest usual time that so many rows take."""
         points = thinned(self.known.rows, _SAMPLED)
         return _longest_usual(points.imag - self.known.row_before(points, rows))
-
-    @property
-    def step(self) -> Distance:
-        """The usual distance from one row to the next."""
-        if not self.dated:
-            return Distance(1, "rows")
-        months = round(self.row / _MONTH)
-        if months and abs(self.row - months * _MONTH) < 2.5 * DAY and self.row % (7 * DAY):
-            return Distance(months, "months")
-        return Distance(round(self.row, 0 if self.row > 10 else 6), "seconds")
 
     def listed(self, given: Sequence[Distance], horizon: Distance | None) -> list[Lag]:
         """Check the user's lags, and put the nearest first."""
@@ -126,6 +121,14 @@ class Spacing:
 
     def _seconds(self, distance: Distance) -> float:
         return distance.extent(self.row)[0]
+
+
+def _step(median: float, gaps: HostArray) -> Distance:
+    """Name the usual gap between dates. Months differ from 30 days or 13 weeks by being uneven."""
+    months = round(median / _MONTH)
+    if months and abs(median - months * _MONTH) < 2.5 * DAY and np.mean(gaps == median) < 0.9:
+        return Distance(months, "months")
+    return Distance(max(1e-6, round(median, 0 if median > 10 else 6)), "seconds")
 
 
 def _longest_usual(gaps: HostArray) -> float:
