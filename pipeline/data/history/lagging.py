@@ -71,9 +71,8 @@ def lagged(step: Fit, problem: Problem) -> Problem:
 
 def _settled(step: Fit, source: SourceColumns, table: Table, known: KnownValues) -> Lags:
     """Check the lags and the horizon that a step names, and choose what it leaves open."""
-    assert step.lags is not None
     spacing = Spacing.of(known, table.columns[source.time].kind == "date")
-    given = [] if step.lags == "auto" else [Distance.of(lag, "lags") for lag in step.lags]
+    given = [Distance.of(lag, "lags") for lag in step.lags] if isinstance(step.lags, tuple) else []
     horizon = None if step.horizon == "auto" else Distance.of(step.horizon, "horizon")
     counted = given and all(lag.unit == "rows" for lag in given)
     if spacing.dated and str(step.horizon).strip().isdecimal() and not counted:
@@ -154,6 +153,5 @@ def _identity(table: Table) -> object:
 
 
 def _tallied(column: Column, values: HostArray) -> Column:
-    low, high = (each(values, initial=np.nan) for each in (np.fmin.reduce, np.fmax.reduce))
-    ends = {} if np.isnan(low) else {"low": float(low), "high": float(high)}
-    return replace(Column(**vars(column.form)), gaps=int(np.isnan(values).sum()), **ends)
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    return replace(column, gaps=int(np.isnan(values).sum()), low=float(low), high=float(high))
