@@ -86,6 +86,7 @@ class Lags:
 
     def of(self, known: KnownValues, points: HostArray) -> HostArray:
         """Give the columns that `forms` describes, for the rows at these points."""
+        points, places = np.unique(points, return_inverse=True, equal_nan=False)  # sorted once
         before = cache(partial(self._before, known, points))
         last, columns = before(self.horizon), []  # no lookup goes beyond it
         for lag in self.each:
@@ -101,7 +102,7 @@ class Lags:
                 columns.append(np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0))
         found = np.isfinite([column[:, 0] for column in columns])
         enough = found[0] & (found.mean(axis=0) >= _NEEDED)
-        return np.column_stack([*columns, np.where(enough, 1.0, np.nan)])
+        return np.column_stack([*columns, np.where(enough, 1.0, np.nan)])[places]
 
     def tail(self, known: KnownValues) -> tuple[HostArray, HostArray]:
         """Pick the points and values that rows after each series' last target can need."""
