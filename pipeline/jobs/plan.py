@@ -34,8 +34,10 @@ class FitPlan:
     @classmethod
     def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "FitPlan":
         blocks = Blocks.of(step, problem, entry)
-        plain = cls.of(forecasting.without_lags(step), problem, entry) if step.lags else None
-        return cls(step, blocks, plain)
+        if not step.lags:
+            return cls(step, blocks)
+        timed = replace(problem, time=blocks.problem.time, time_is_auto=False)
+        return cls(step, blocks, cls.of(forecasting.without_lags(step), timed, entry))
 
     def __post_init__(self) -> None:
         step, classes = self.step, self.blocks.problem.classes

@@ -49,9 +49,7 @@ def lagged(step: Fit, problem: Problem) -> Problem:
     """Give the problem whose tables also have the step's lags, if it has any."""
     if step.lags is None:
         return problem
-    if problem.time is None:
-        dated = [column.name for column in problem.table.columns if column.kind == "date"]
-        raise InputError(f"lags need the column of times. Set time={[*dated, 'COLUMN'][0]}.")
+    assert problem.time is not None
     if problem.classes:
         raise InputError(
             f"lags are for regression, and {problem.target_names[0]!r} is read as classes. "

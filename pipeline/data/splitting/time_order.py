@@ -10,6 +10,7 @@ from pipeline.data.problem import Problem
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.splitting.split import counted_tests
 from pipeline.data.table import SAMPLE_CHUNKS, Table
+from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 
@@ -27,10 +28,11 @@ _LATER = 0.9
 
 def with_time(step: Fit, problem: Problem, entry: Entry | None) -> Problem:
     """Settle `time=auto` for a step. A split that the user chose is never changed by it."""
+    if problem.time is None and (step.lags or problem.series):
+        return _with_needed_time(problem, "lags" if step.lags else "series")
     if not problem.time_is_auto:
         return problem
-    dated = [i for i in _beside_targets(problem) if problem.table.columns[i].kind == "date"]
-    time = _followed(problem, dated)
+    time = _followed(problem, _dated(problem))
     if time is None or (step.test_after is None and not _tests_later(step, problem, entry, time)):
         return problem
     return replace(problem, time=time)
@@ -49,6 +51,20 @@ def notes(problem: Problem, what: str) -> Iterator[str]:
             f"The rows follow {columns[time].name!r}. If that is a time, {what} may flatter the "
             f"model. To test on later rows, set time={columns[time].name}."
         )
+
+
+def _with_needed_time(problem: Problem, setting: str) -> Problem:
+    """Take the only dates or those that the rows follow, as if the user had named them."""
+    dated = [i for i in _dated(problem) if i not in problem.series]
+    time = dated[0] if len(dated) == 1 else _followed(problem, dated)
+    if time is None or not problem.time_is_auto:
+        name = problem.table.names[dated[0]] if dated else "COLUMN"
+        raise InputError(f"{setting} needs the column of times. Set time={name}, or leave it out.")
+    return replace(problem, time=time, time_is_auto=False)
+
+
+def _dated(problem: Problem) -> list[int]:
+    return [i for i in _beside_targets(problem) if problem.table.columns[i].kind == "date"]
 
 
 def _beside_targets(problem: Problem) -> list[int]:

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Data, Fit, InputError
+from pipeline.data.blocks import Blocks
 from pipeline.data.column import Column
 from pipeline.data.history import known
 from pipeline.data.history.lagging import History, lagged
@@ -215,7 +216,7 @@ def test_bad_tables_are_refused():
         (lambda: posed(step, rows[:, [0, 2, 2]]), "No series has a target at two times"),
         (lambda: posed(step, rows, (Column("when"), *COLUMNS[1:])), "plain numbers"),
         (lambda: posed(step, rows, (COLUMNS[0], Column("y 1d ago"), COLUMNS[2])), "Rename it"),
-        (lambda: lagged(step, replace(problem, time=None)), "Set time=when"),
+        (lambda: Blocks.of(step, replace(problem, time=None), None), "lags needs .* time=when"),
         (lambda: lagged(step, replace(problem, classes=(0, 1))), "task=regression"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -232,5 +233,14 @@ def test_bad_tables_are_refused():
     ],
 )
 def test_bad_series_are_refused(settings, message):
+    table = Table(COLUMNS, held=shops(0))
     with pytest.raises(InputError, match=message):
-        Problem.posed(Table(COLUMNS, held=shops(0)), Data(task="regression", **settings))
+        Blocks.of(Fit(), Problem.posed(table, Data(task="regression", **settings)), None)
+
+
+@pytest.mark.parametrize(("lags", "series"), [("1d", "shop"), (None, "shop"), ("1d", None)])
+def test_lags_and_series_take_the_only_dates_as_the_time_in_any_order(load, lags, series):
+    days = np.random.default_rng(0).permutation(pd.date_range("2024-01-01", periods=50).date)
+    text = "when,shop,y\n" + "".join(f"{day},a,{i}.5\n" for i, day in enumerate(days))
+    split = Blocks.of(Fit(lags=lags), load(text, series=series), None).split
+    assert (split.kind, split.after) == ("time", "2024-02-09")
