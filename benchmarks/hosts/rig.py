@@ -74,6 +74,8 @@ class Rig(ExitStack):
         """Start a command in a host's home. `options` are those of Popen."""
         home = self.folder / host
         environment = {
+            # They choose BLAS's kernels, and so the last bits, which must be this process's.
+            **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(ROOT),
             "HOME": str(home),
