@@ -1,1 +1,1 @@
-"""Our default fit beside boosted trees, on the same rows and cores."""
+"""Error against time, for our three efforts and for boosted trees, on the same rows and cores."""

@@ -1,38 +1,50 @@
-"""Measure our default fit, LightGBM and CatBoost on the same rows and two cores. It needs Linux.
+"""Measure our three efforts, LightGBM and CatBoost on the same rows and two cores. It needs Linux.
 
 uv run --group peers python -m benchmarks.trees --tables DIR [--only PART ...] [--results FILE]
 
-DIR holds shuffled Parquet files. Each has its target last, as text if it is a class, and is tested
-on its last fifth. The other parts take their data from the catalog, and like pipeline.run they read
-PIPELINE_DATA_DIR and PIPELINE_CACHE_DIR. The exit status is 1 if a measured goal is missed.
+DIR holds shuffled Parquet files. Each has its target last, as text if it is a class. The parts:
+
+  tables   every contender's `fit` on each of those files
+  large    the same on Covertype and 1,000,000 synthetic rows, without the slowest contenders
+  command  the whole command on DIR/california.parquet, against a script that uses LightGBM
+  rows     the command on 1,000,000 and 10,000,000 synthetic rows, on two workers of 1 GiB
+
+Like pipeline.run, it reads PIPELINE_DATA_DIR and PIPELINE_CACHE_DIR. The exit status is 1 if a
+measured goal is missed.
 """
 
 import argparse
 import os
 import sys
 import tempfile
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.peers.measure import measured, take_two_cores
-from benchmarks.trees import boosters, verdicts
-from benchmarks.trees.cases import OTHERS, PARTS, PEERS, STRONGER, TIMED, Case, Cases
-from benchmarks.trees.default_fit import DefaultFit
-from benchmarks.trees.results import BUDGETED, OURS, Results
-from pipeline.cluster.launch import Cluster
-from pipeline.cluster.workers import Workers
+from benchmarks.peers.measure import Measurement, take_two_cores
+from benchmarks.trees import commands, contenders, curves, verdicts
+from benchmarks.trees.cases import COVERTYPE, FEWEST_ROWS, MILLION, SYNTHETIC, Case
+from benchmarks.trees.contenders import EVERYONE, FORESTS, LIGHTGBM, NORMAL, QUICK
+from benchmarks.trees.results import Results
+from pipeline import Data
 from pipeline.data.sources.places import Places
+
+_PARTS = "tables", "large", "command", "rows"
+# The means leave it out: shuffled, it rewards recalling a row's neighbours in time.
+_FLATTERING = "elec"
+_ON_LARGE = QUICK, NORMAL, *(who for who, trees in FORESTS.items() if trees <= 300)
+# A case's name, its contenders, and what measures one of them.
+_Contest = tuple[str, Sequence[str], Callable[[str], Measurement]]
 
 
 def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     tables = {file.stem: file.resolve() for file in sorted(options.tables.glob("*.parquet"))}
-    if not tables:
-        parser.error(f"{options.tables} has no Parquet files. Give --tables another folder.")
-    if unknown := set(options.names or ()) - {*tables, *OTHERS}:
-        parser.error(f"No table is {min(unknown)}. Choose from: {', '.join([*tables, *OTHERS])}.")
+    if "command" in options.only and "california" not in tables:
+        parser.error(f"{options.tables} has no california.parquet. Leave out the part `command`.")
+    if unknown := set(options.names or ()) - (known := {*tables, COVERTYPE, SYNTHETIC}):
+        parser.error(f"No table is {min(unknown)}. Choose from: {', '.join(sorted(known))}.")
     setting = f"{options.scale * 100:g}% of the full size, on {take_two_cores()}"
     results = Results(setting, path := options.results)
     if path and path.exists() and (results := Results.read(path)).setting != setting:
@@ -41,38 +53,43 @@ def main() -> int:
         path.parent.mkdir(parents=True, exist_ok=True)
 
     with tempfile.TemporaryDirectory() as scratch:
-        cache, data = os.getenv("PIPELINE_CACHE_DIR"), os.getenv("PIPELINE_DATA_DIR")
-        places = Places(Path(cache or scratch).resolve(), Path(data).resolve() if data else None)
-        maker = Cases(tables, options.scale, places, Path(scratch))
-        cases = [case for part in options.only for case in maker.of(part, options.names)]
-        for case in cases if options.again else ():
-            results.forget(case.name, [*options.contenders, BUDGETED])
-        # The peers go first: a cluster takes some CPU time even when idle, and it leaves limits on
-        # threads in the environment.
-        for case in cases:
-            for peer in (peer for peer in case.peers if peer in options.contenders):
-                results.add(
-                    case.name, peer, partial(measured, partial(boosters.run, peer, case, places))
-                )
-            if results.of(case.name):
-                print(verdicts.line(results, case.name), flush=True)
-        with Workers(Cluster("cpu", workers=2), places.cache) as workers:
-            fit = DefaultFit(workers, places, Path(scratch, "ours.zarr"))
-            for case in cases if OURS in options.contenders else ():
-                _measure_ours(fit, case, results)
-                print(verdicts.line(results, case.name), flush=True)
+        kept, data = os.getenv("PIPELINE_CACHE_DIR"), os.getenv("PIPELINE_DATA_DIR")
+        places = Places(Path(kept or scratch).resolve(), Path(data).resolve() if data else None)
+        for case, entered, measure in _contests(options, tables, places):
+            for who in entered:
+                if who in options.contenders and (options.again or who not in results.of(case)):
+                    results.add(case, who, made := measure(who))
+                    print(f"{case}, {who}: {verdicts.cell(made)}", flush=True)
 
-    goals = verdicts.judged(results, list(tables))
-    print(f"\n{verdicts.markdown(results, goals)}")
-    return 0 if all(goal.met for some in goals.values() for goal in some) else 1
+    averaged = [name for name in tables if name != _FLATTERING and results.of(name)]
+    print(f"\n{verdicts.markdown(results, averaged)}")
+    if options.figure:
+        curves.draw(results, averaged, options.figure)
+    return 0 if all(goal.met for goal in verdicts.goals(results, averaged)) else 1
 
 
-def _measure_ours(fit: DefaultFit, case: Case, results: Results) -> None:
-    results.add(case.name, OURS, partial(fit.run, case.data, case.step))
-    made = results.of(case.name)
-    if case.name == TIMED and STRONGER in made and made[OURS].seconds > made[STRONGER].seconds:
-        step = replace(case.step, time_budget=made[STRONGER].seconds)
-        results.add(case.name, BUDGETED, partial(fit.run, case.data, step))
+def _contests(
+    options: argparse.Namespace, tables: dict[str, Path], places: Places
+) -> Iterator[_Contest]:
+    def fits(name: str, entered: Sequence[str], read: Callable[[], Case]) -> Iterator[_Contest]:
+        sides = cache(lambda: read().sides(options.scale))
+        if name in (options.names or [name]):
+            yield name, entered, lambda who: contenders.measure(who, *sides())
+
+    def on_workers(millions: int, _: str) -> Measurement:
+        rows = millions * max(FEWEST_ROWS, round(options.scale * MILLION))
+        return commands.on_two_workers(rows, places.cache)
+
+    for name, file in tables.items() if "tables" in options.only else ():
+        yield from fits(name, EVERYONE, partial(Case.of_file, file))
+    for data in (Data(COVERTYPE), Data(SYNTHETIC, rows=MILLION)) * ("large" in options.only):
+        yield from fits(str(data.source), _ON_LARGE, partial(Case.of_catalog, data, places))
+    if "command" in options.only:
+        timed = partial(commands.start_to_finish, file=tables["california"])
+        yield verdicts.COMMAND, (NORMAL, LIGHTGBM), timed
+    if "rows" in options.only:
+        yield verdicts.FEWER_ROWS, [NORMAL], partial(on_workers, 1)
+        yield verdicts.MORE_ROWS, [NORMAL], partial(on_workers, 10)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -81,21 +98,15 @@ def _parser() -> argparse.ArgumentParser:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add, everyone = parser.add_argument, [OURS, *PEERS]
+    add, listed = parser.add_argument, ", ".join(EVERYONE)
     add("--tables", type=Path, required=True, metavar="DIR")
-    add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS))
-    add("--names", nargs="+", metavar="NAME", help="only these of the parts `tables` and `others`")
-    add(
-        "--contenders",
-        nargs="+",
-        choices=everyone,
-        default=everyone,
-        metavar="WHO",
-        help=", ".join(everyone),
-    )
+    add("--only", nargs="+", choices=_PARTS, default=_PARTS, metavar="PART")
+    add("--names", nargs="+", metavar="NAME", help="only these of the parts `tables` and `large`")
+    add("--contenders", nargs="+", choices=EVERYONE, default=EVERYONE, metavar="WHO", help=listed)
     add("--scale", type=float, default=1.0, metavar="F", help="the share of the rows, for a trial")
     add("--results", type=Path, metavar="FILE", help="JSON: add measurements, and reuse its own")
     add("--again", action="store_true", help="measure the chosen contenders anew")
+    add("--figure", type=Path, metavar="FILE", help="draw error against time, as PNG or SVG")
     return parser
 
 

@@ -1,78 +1,64 @@
-"""A case is a table with its test rows, and the peers that meet our default fit on it."""
+"""A case is a table in memory, whose last fifth is for testing."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
-from sklearn.datasets import load_digits
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
-from pipeline import Data, Fit
+from pipeline import Data
+from pipeline.data.problem import Problem
 from pipeline.data.sources.places import Places
 from pipeline.data.sources.source import Source
 
-LIGHTGBM, STRONGER, CATBOOST = PEERS = "lightgbm", "stronger", "catboost"
-PARTS = "tables", "others", "covertype", "susy", "rows"
-OTHERS = "abalone", "delta-elevators", "digits"
-COVERTYPE, SUSY, MORE_SUSY = "covertype", "synthetic SUSY", "synthetic SUSY × 10"
-# Here our fit must be as quick as the stronger LightGBM, with a time budget if need be.
-TIMED = "flights"
-_FEWEST_ROWS = 1000
+COVERTYPE, SYNTHETIC = "covertype", "susy-synthetic"
+MILLION, FEWEST_ROWS = 1_000_000, 1000
 
 
 @dataclass(frozen=True)
 class Case:
-    name: str
-    data: Data
-    step: Fit  # the default, but for its test rows
-    peers: tuple[str, ...]
+    """Inputs that are not numbers are pandas' categories. Classes are numbered from 0."""
 
+    x: pd.DataFrame
+    y: pd.Series
+    classes: int  # 0 for values
 
-@dataclass(frozen=True)
-class Cases:
-    """This makes the cases of each part, with the share `scale` of their rows."""
+    @classmethod
+    def of_file(cls, file: Path) -> Self:
+        x = pd.read_parquet(file)
+        y = x.pop(x.columns[-1])
+        for name in x.select_dtypes(exclude="number"):
+            x[name] = x[name].fillna("missing").astype("category")
+        return cls(x, y, 0) if pd.api.types.is_numeric_dtype(y) else cls._of_classes(x, y)
 
-    tables: dict[str, Path]
-    scale: float
-    places: Places
-    scratch: Path
+    @classmethod
+    def of_catalog(cls, data: Data, places: Places) -> Self:
+        """Shuffle a data set of numbers and classes."""
+        source = Source.of(data, places)
+        problem = Problem.posed(source.loaded().table, source.with_defaults(data))
+        x = pd.DataFrame(problem.table.read(range(problem.rows)), columns=problem.table.names)
+        x = x.sample(frac=1, random_state=0)
+        return cls._of_classes(x, x.pop(problem.target_names[0]))
 
-    def of(self, part: str, names: list[str] | None) -> list[Case]:
-        """List a part's cases. `names` narrows the parts that have several tables."""
-        match part:
-            case "tables":
-                return [self._table(name) for name in self.tables if name in (names or self.tables)]
-            case "others":
-                return [self._other(name) for name in OTHERS if name in (names or OTHERS)]
-            case "covertype":
-                return [self._random_fifth(COVERTYPE, Data("covertype"), (LIGHTGBM,))]
-            case "susy":
-                return [self._susy(SUSY, 1, (LIGHTGBM, STRONGER))]
-            case _:
-                return [self._susy(SUSY, 1, ()), self._susy(MORE_SUSY, 10, ())]
+    @classmethod
+    def _of_classes(cls, x: pd.DataFrame, y: pd.Series) -> Self:
+        codes, classes = pd.factorize(y, sort=True)
+        return cls(x, pd.Series(codes), len(classes))
 
-    def _rows(self, full: int) -> int:
-        return min(full, max(_FEWEST_ROWS, round(full * self.scale)))
+    def part(self, rows: slice) -> Self:
+        return replace(self, x=self.x.iloc[rows], y=self.y.iloc[rows])
 
-    def _table(self, name: str) -> Case:
-        file = pq.ParquetFile(self.tables[name])
-        target = file.schema_arrow.empty_table().to_pandas().iloc[:, -1]
-        task = "regression" if pd.api.types.is_numeric_dtype(target) else "classification"
-        rows = self._rows(file.metadata.num_rows)
-        data = Data(self.tables[name], target=target.name, task=task, rows=rows)
-        return Case(name, data, Fit(test_rows=rows - rows * 4 // 5), PEERS)
+    def sides(self, scale: float) -> tuple[Self, Self]:
+        """Split this share of the rows into those for training and those for testing."""
+        rows = min(len(self.y), max(FEWEST_ROWS, round(scale * len(self.y))))
+        return self.part(slice(rows * 4 // 5)), self.part(slice(rows * 4 // 5, rows))
 
-    def _other(self, name: str) -> Case:
-        data = Data(name)
-        if name == "digits":
-            load_digits(as_frame=True).frame.to_parquet(file := self.scratch / "digits.parquet")
-            data = Data(file, target="target", task="classification")
-        return self._random_fifth(name, data, (LIGHTGBM, STRONGER))
-
-    def _random_fifth(self, name: str, data: Data, peers: tuple[str, ...]) -> Case:
-        rows = self._rows(Source.of(data, self.places).loaded().table.rows)
-        return Case(name, replace(data, rows=rows), Fit(test_fraction=0.2), peers)
-
-    def _susy(self, name: str, millions: int, peers: tuple[str, ...]) -> Case:
-        rows = millions * self._rows(1_000_000)
-        return Case(name, Data("susy-synthetic", rows=rows), Fit(test_rows=rows // 10), peers)
+    def error(self, model: Any) -> float:
+        """Give 1 - AUC for two classes, 1 - accuracy for more, or RMSE over the deviation."""
+        if self.classes == 2:
+            return 1 - float(roc_auc_score(self.y, np.asarray(model.predict_proba(self.x))[:, 1]))
+        if self.classes:
+            return 1 - float(accuracy_score(self.y, model.predict(self.x)))
+        return float(np.sqrt(1 - r2_score(self.y, model.predict(self.x))))

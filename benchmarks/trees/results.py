@@ -1,13 +1,14 @@
 """The measurements so far are kept in a JSON file, so that the benchmark can be run in pieces."""
 
 import json
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from benchmarks.peers.measure import Measurement
 
-OURS, BUDGETED = "ours", "budgeted"
+_TINY = 1e-12  # stands for an error of 0, so that two perfect scores are level
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,17 @@ class Results:
     def of(self, case: str) -> dict[str, Measurement]:
         return self.measurements.get(case, {})
 
-    def forget(self, case: str, contenders: Collection[str]) -> None:
-        for contender in contenders:
-            self.of(case).pop(contender, None)
+    def ratios(self, cases: Sequence[str], who: str, peer: str) -> tuple[float, float] | None:
+        """Give the geometric means of error and of time over a peer's, if all were measured."""
+        if not cases or not all({who, peer} <= self.of(case).keys() for case in cases):
+            return None
+        pairs = [(self.of(case)[who], self.of(case)[peer]) for case in cases]
+        errors = math.prod((a.error or _TINY) / (b.error or _TINY) for a, b in pairs)
+        times = math.prod(a.seconds / b.seconds for a, b in pairs)
+        return errors ** (1 / len(cases)), times ** (1 / len(cases))
 
-    def add(self, case: str, contender: str, measure: Callable[[], Measurement]) -> None:
-        """Measure, unless that has been done, and save at once."""
-        if contender in self.of(case):
-            return
-        made = measure()
+    def add(self, case: str, contender: str, made: Measurement) -> None:
+        """Keep a measurement, and save at once."""
         self.measurements.setdefault(case, {})[contender] = made
         if self.path:
             stored = {"setting": self.setting, "measurements": asdict(self)["measurements"]}
