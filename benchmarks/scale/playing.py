@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import multiprocessing
+import operator
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from multiprocessing.queues import SimpleQueue
@@ -13,13 +14,15 @@ from typing import Any
 from distributed import Client, Scheduler
 
 from benchmarks.scale import mock_workers
-from benchmarks.scale.mock_workers import Totals
-from benchmarks.scale.recording import Earlier, Request
+from benchmarks.scale.mock_workers import Cost, Totals
+from benchmarks.scale.recording import Earlier, Request, paid
 from pipeline.cluster import memory
 from pipeline.cluster.link import Link
 from pipeline.cluster.runner import Runner
+from pipeline.system.passes import tree
 
 _PROCESSES = multiprocessing.get_context("spawn")
+_ADDING = Cost(0.001, 2**20, merges=True)  # two shards' sums, by cell
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,12 @@ class Outcome:
 
 def play(script: Sequence[Request], workers: int) -> Outcome:
     with _cluster(workers) as client, closing(_CountingLink(client)) as link:
-        runner, results = Runner(link, "step", gpu=False), dict[int, Any]()
-        last_uses = {a.place: i for i, r in enumerate(script) for a in r.arguments if _is_held(a)}
+        runner, results = Runner(link, "step", gpu=False), dict[int, list[list[Any]]]()
+        given = ((i, a) for i, request in enumerate(script) for call in request.calls for a in call)
+        last_uses = {a.place: i for i, a in given if isinstance(a, Earlier)}
         before = client.run_on_scheduler(_usage)[0], time.process_time(), time.perf_counter()
         for place, request in enumerate(script):
-            given = [results[a.place] if _is_held(a) else a for a in request.arguments]
-            results[place] = getattr(runner, request.method)(request.name, *given)
-            if request.fetched:
-                results[place].result()
+            results[place] = _played(runner, request, results)
             results = {p: held for p, held in results.items() if last_uses.get(p, 0) > place}
         own, seconds = time.process_time() - before[1], time.perf_counter() - before[2]
         used, peak = client.run_on_scheduler(_usage)
@@ -62,15 +63,40 @@ class _CountingLink(Link):
         return super().submit(*arguments, **options)
 
 
-def _is_held(argument: Any) -> bool:
-    return isinstance(argument, Earlier)
+def _played(
+    runner: Runner, request: Request, results: Mapping[int, list[list[Any]]]
+) -> list[list[Any]]:
+    """Give a request's results, by call and then by copy."""
+
+    def add(*sums: Any) -> Any:
+        return runner.begin(request.name, _ADDING, *sums)
+
+    def given(argument: Any, copy: int) -> Any:
+        if not isinstance(argument, Earlier):
+            return argument
+        copies = results[argument.place][argument.call]
+        if request.by_shard:
+            return copies[copy % len(copies)]
+        return tree(copies, operator.itemgetter(0), add)
+
+    count = request.copies
+    calls = [[given(a, copy) for a in call] for call in request.calls for copy in range(count)]
+    if request.method == "spread":
+        made = runner.spread(request.name, paid, calls)
+    else:
+        made = [getattr(runner, request.method)(request.name, *call) for call in calls]
+    for handle in made if request.fetched else ():
+        handle.result()
+    return [made[first : first + count] for first in range(0, len(made), count)]
 
 
 def _alone(request: Request) -> float:
     """Give the part of a request's time that more workers would not shorten."""
-    match request.method, request.arguments:
+    match request.method, request.calls[0]:
         case "call" | "begin", [cost, *_]:
             return float(cost.seconds)
+        case "spread", _:
+            return float(max(call[-1].seconds for call in request.calls))
         case "map", [_, costs, *_]:
             return float(max((cost.seconds for cost in costs), default=0))
         case "chains", [partitions, _, cost, *_]:
