@@ -73,7 +73,8 @@ class Job:
 
     def run(self, kill: Callable[[float], bool] = lambda _: False) -> Run:
         """Until it ends, or `kill` is true of its seconds. All along, a reader tries the store."""
-        command, log = [sys.executable, "-m", "pipeline.run", *self.arguments], self.folder / "log"
+        command = [sys.executable, "-m", "pipeline.run", *self.arguments, "--verbose"]
+        log = self.folder / "log"
         started, began, seen, killed = time.monotonic(), None, None, False
         with log.open("w") as stream:
             job = subprocess.Popen(

@@ -52,7 +52,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.json:
         summary.print_json(result)
     elif not options.dry_run:
-        summary.print_table(result)
+        summary.print_table(result, options.verbose or data.positive is not None)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -37,7 +37,7 @@ from pipeline.settings import Fit, described
 from pipeline.store.model_groups import Groups
 from pipeline.store.models import ModelRecord
 from pipeline.store.schema import ESTIMATOR, SETTINGS, Plain, picked, taken
-from pipeline.system import storage
+from pipeline.system import compiler_notice, console, storage
 from pipeline.system.in_process import InProcess, thread_pool
 from pipeline.system.passes import Passes
 from pipeline.system.storage import Place
@@ -129,7 +129,8 @@ class FittedState(EstimatorState):
             problem = replace(problem, table=table, rows=table.rows)
         split = all_training(table, task.step.seed)
         raw = Blocks(problem, problem.features(), split, gpu=gpu, given=given)
-        trained, columns = next(train(passes, [task.step], raw)), unweighted(problem.table)
+        training, columns = train(passes, [task.step], raw), unweighted(problem.table)
+        trained = compiler_notice.during(next, training) if console.is_watched() else next(training)
         model = groups.written(trained.model, columns, problem.output_labels)
         dense, doubts = trained.learners.get("dense"), trained.doubts(from_file=False)
         if "grids" in trained.model.terms or not isinstance(dense, TrainedDense):

@@ -40,7 +40,8 @@ def parser(name: str, description: str) -> argparse.ArgumentParser:
 def status(act: Callable[[argparse.Namespace], None], options: argparse.Namespace) -> int:
     """Call act(options), and return 0, or 2 for bad input, or 1 for a job that failed."""
     try:
-        act(options)
+        with console.verbosity(getattr(options, "verbose", False)):
+            act(options)
     except InputError as error:
         return _ended(2, f"Error: {error}", error)
     except (JobError, MemoryError, OSError) as error:
@@ -71,6 +72,7 @@ def exit_with(main: Callable[[], int]) -> None:
         sys.exit(main())
     finally:
         forks.stop_server()
+        gc.freeze()  # or Python would search all that was imported for garbage, as it exits
 
 
 def usual_cache() -> str:

@@ -31,6 +31,7 @@ def add_model(add: Callable[..., Any]) -> None:
 
 
 def add_data_and_cluster(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="also say each pass and each choice")
     add = parser.add_argument_group("data").add_argument
     add(
         "--read",

@@ -23,7 +23,7 @@ from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
 from pipeline.errors import InputError, JobError
 from pipeline.numerics import warm_up
-from pipeline.system import console, in_process, machine, storage
+from pipeline.system import compiler_notice, console, in_process, machine, storage
 from pipeline.system.storage import Place
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ class Workers(ExitStack):
         """Get ready for so much work on a cached table. A rough estimate changes no result."""
         if self._given is None and not self._link and work <= SMALL_WORK:
             if not self._pool:
-                console.say("No cluster: the job is small. For a dashboard, add --dashboard 8787.")
+                console.detail(
+                    "No cluster: the job is small. For a dashboard, add --dashboard 8787."
+                )
                 self._pool = self.enter_context(in_process.thread_pool())
         elif table.segments:
             self.check_cache(table.segments[0].shard.path)
@@ -138,6 +140,7 @@ class Workers(ExitStack):
 
     def compile(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Call a function that uses compiled loops, so that no step's time is the compiler's."""
+        function = partial(compiler_notice.during, function)
         if not self.are_threads:
             # One worker on each host fills Numba's cache, from which the others then load.
             self.link.everywhere(function, *arguments, workers=self.link.one_worker_a_host())

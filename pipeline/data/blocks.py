@@ -167,6 +167,11 @@ class Blocks:
     def _weighing(self, rows: Array) -> Array:
         return rows if self.problem.weight is None else rows[self.problem.weights(rows) > 0]
 
+    def all_training(self) -> "Blocks":
+        """View the same table with every row as a training row, even those outside a fold."""
+        split = self.outer.all_training().split if self.outer else self.split.all_training()
+        return replace(self, split=split, outer=None)
+
     def keeping(self, features: HostArray) -> "Blocks":
         return replace(self, features=self.features[features])
 

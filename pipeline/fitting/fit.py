@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.fitting import conformal, cross_validation, folding, testing
+from pipeline.fitting import conformal, cross_validation, folding, ids, testing
 from pipeline.fitting.explaining.explanation import explain
 from pipeline.fitting.explaining.probe import batch_rows
 from pipeline.fitting.fit_result import FitResult
+from pipeline.fitting.learned_rows import LearnedRows
 from pipeline.fitting.trainer import TrainedModel, train
 from pipeline.numerics.arrays import HostArray
 from pipeline.scoring.metrics import Evaluation
@@ -29,6 +30,9 @@ def fits(
         if trained.fallback and (fallback := trained.model.fallback):
             with timed_as("fallback", passes.seconds):
                 other = _tested(trained.fallback, swept, explained=False)
+                if raw.split.refit:
+                    found = ids.counted(passes, raw.all_training(), fallback.position)
+                    fallback = replace(fallback, known=found.known, names=found.names)
             model = replace(result.model, fallback=replace(fallback, model=other.model))
             result = replace(result, model=model, on_new_ids=other.evaluation)
         result = replace(result, overrun=time.perf_counter() - trained.fit.deadline)
@@ -42,9 +46,13 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     passes, raw, targets = fit.passes, fit.raw, fit.targets
     placed = passes.begin("test", testing.placed, model, raw.gpu)
     tested = testing.score(passes, targets, placed, 0 if swept else batch_rows(raw))
+    stored = model
+    if raw.split.refit and not swept:
+        with timed_as("refit", passes.seconds):
+            stored = trained.with_test_rows()
     shares = {name: float(own.sum(axis=0).mean()) for name, own in trained.shares.items()}
     reports = {
-        name: each.report(model.terms.get(name), shares.get(name, 0.0), not explained)
+        name: each.report(stored.terms.get(name), shares.get(name, 0.0), not explained)
         for name, each in trained.learners.items()
     }
     relevance = _relevance(reports, shares, len(raw.columns))
@@ -54,10 +62,8 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     if not (swept or raw.problem.classes):
         intervals = conformal.intervals(trained, relevance, placed, tested.sample)
     evaluation = Evaluation(tested.score, targets.baseline, targets.target_scale)
-    if raw.split.refit and not swept:
-        with timed_as("refit", passes.seconds):
-            model = trained.with_test_rows()
-    return FitResult(trained, replace(model, intervals=intervals), evaluation, reports, explanation)
+    stored, learned = replace(stored, intervals=intervals), LearnedRows.of(fit, tested)
+    return FitResult(trained, stored, learned, evaluation, reports, explanation)
 
 
 def _relevance(

@@ -13,6 +13,7 @@ from pipeline.data.splitting import time_order
 from pipeline.fitting import conformal, testing
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
+from pipeline.fitting.learned_rows import LearnedRows
 from pipeline.fitting.trainer import TrainedModel
 from pipeline.model import groups, residuals
 from pipeline.model.model import Model
@@ -27,7 +28,10 @@ class FitResult:
     """A fit's model, with its scores on the test rows and the reasons for its choices."""
 
     trained: TrainedModel
-    model: Model  # with its intervals
+    model: (
+        Model  # as it is stored: with its intervals, and with `refit` not the one that was tested
+    )
+    learned: LearnedRows
     evaluation: metrics.Evaluation
     reports: Mapping[str, Report]  # of each kind of term that was trained
     explanation: Explanation | None
@@ -58,6 +62,7 @@ class FitResult:
                 dataset = dataset.reindex(column=part["column"], fill_value=0.0)
             dataset = dataset.assign(part.data_vars).assign_attrs(part.attrs)
         counts = {n: getattr(split, n) for n in ("train_rows", "test_rows", "unusable_rows")}
+        counts["learned_rows"] = self.learned.count
         if self.model.intervals:
             dataset["interval_coverage"] = self.model.intervals.coverage
         if problem.time is not None:
@@ -67,6 +72,7 @@ class FitResult:
             method="fit",
             split=split.kind,
             split_rule=split.rule,
+            refit=split.refit,
             made_of=[
                 report.summary for name, report in self.reports.items() if name in self.model.terms
             ],
@@ -181,6 +187,9 @@ class FitResult:
     def _constant_features(self) -> list[str]:
         varying = self.raw.features[self.trained.fit.survey.inputs.varies]
         kept, used = set(varying.names), set(varying.sources)
+        if self.raw.split.refit:
+            for position, levels in self.model.levels.items():
+                kept |= {name_of((self.raw.columns[position].name, "category", x)) for x in levels}
         # A date with no time of day lacks some waves, which is not worth a word.
         told = (f for f in self.raw.features if f[1] in ("value", "category") or f[0] not in used)
         return [name for name in map(name_of, told) if name not in kept]

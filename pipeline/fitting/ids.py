@@ -4,6 +4,7 @@ A random split puts an id's rows on both sides, so its scores say nothing of ids
 """
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ class Ids:
 
     position: int  # of their column
     known: HostArray  # those in the training rows that may be stored, as the table holds them
+    names: Sequence[str] | None  # of the same ids, if they are text
 
 
 def carrying(passes: Passes, raw: Blocks, inputs: list[int]) -> Ids | None:
@@ -42,10 +44,17 @@ def carrying(passes: Passes, raw: Blocks, inputs: list[int]) -> Ids | None:
     sample = passes.reduce("ids", training, _sampled, operator.add, raw, positions, size)
     if (position := passes.call("ids", _strongest, raw, positions, sample).result()) is None:
         return None
+    return counted(passes, raw, position)
+
+
+def counted(passes: Passes, raw: Blocks, position: int) -> Ids:
+    """Find the ids that a model of these training rows knows."""
+    training = raw.holding(test=False)
     values, counts = passes.reduce("ids", training, _counted, _merged, raw, position).result()
-    if not (column := problem.table.columns[position]).text:
-        return Ids(position, values[counts > 1])
-    return Ids(position, np.intersect1d(values, [column.code(w) for w in column.named()]))
+    if not (column := raw.problem.table.columns[position]).text:
+        return Ids(position, values[counts > 1], None)
+    known = np.intersect1d(values, [column.code(word) for word in column.named()])
+    return Ids(position, known, column.names_of(known))
 
 
 def carried_share(ids: HostArray, y: HostArray) -> tuple[float, float]:

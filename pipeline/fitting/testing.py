@@ -1,7 +1,7 @@
 """The pass that scores a fitted model on the test rows, and keeps a sample of them."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,9 +26,13 @@ class Scored:
 
     score: Score
     sample: HostArray
+    weight: float  # of all those rows
+    target_sums: HostArray  # with their weights
 
     def __add__(self, other: "Scored") -> "Scored":
-        return Scored(self.score + other.score, np.concatenate([self.sample, other.sample]))
+        sample = np.concatenate([self.sample, other.sample])
+        sums = self.weight + other.weight, self.target_sums + other.target_sums
+        return Scored(self.score + other.score, sample, *sums)
 
 
 def score(passes: Passes, targets: ScaledTargets, model: Handle, sampled: int) -> Scored:
@@ -40,7 +44,7 @@ def score(passes: Passes, targets: ScaledTargets, model: Handle, sampled: int) -
     if not total.score.main.rows:
         raise InputError("Every test row has weight 0. Remove such rows, or test on others.")
     sample = total.sample[raw.problem.weights(total.sample) > 0]
-    return Scored(total.score, generator(raw.split.seed, "importance order").permutation(sample))
+    return replace(total, sample=generator(raw.split.seed, "importance order").permutation(sample))
 
 
 def placed(model: Model, gpu: bool) -> Model:
@@ -53,7 +57,9 @@ def _tested(
     split, rows = raw.split, raw.table_rows(block, test=True)
     lots = generator(split.seed, "importance", block.start).random(len(rows))
     kept = namespace(rows).asarray(np.flatnonzero(lots < sampled / split.test_rows))
-    return Scored(scored(targets, model, rows, split.test_rows), to_host(rows[kept]))
+    weights = raw.problem.weights(rows)
+    sums = float(weights.sum()), to_host(weights @ raw.targets(rows))
+    return Scored(scored(targets, model, rows, split.test_rows), to_host(rows[kept]), *sums)
 
 
 def scored(targets: ScaledTargets, model: Model, table_rows: Array, among: int) -> Score:

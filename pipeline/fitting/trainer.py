@@ -92,11 +92,10 @@ def train(
                 f"The ids in {column.name!r} carry the target, and a fit for new ones failed: "
                 f"{error} Or else set groups={column.name}."
             ) from None
-    names = column.names_of(found.known) if column.text else None
     owed = (time.perf_counter() - begun) / 2  # for testing it, and teaching it the test rows
     usuals = _blended(passes, steps, raw, folds, full, begun - owed)
     for usual, other in zip(usuals, fallbacks, strict=True):
-        fallback = Fallback(found.position, found.known, names, other.model)
+        fallback = Fallback(found.position, found.known, found.names, other.model)
         yield replace(usual, model=replace(usual.model, fallback=fallback), fallback=other)
 
 

@@ -110,11 +110,12 @@ def _header(origin: Origin, predictor: Predictor) -> Header:
 def _seen_before(
     steps: Sequence[StoredStep], origin: Origin, rows: int, cache: Place
 ) -> Iterator[str]:
-    """Warn of a model that was made from this data. Only data of the same length is hashed."""
+    """Warn of a model that was made from this data. Only data that may be such is hashed."""
     for step in steps:
-        if (trained := step.record.provenance).data_rows == rows:
+        trained = step.record.provenance
+        if trained.data_rows == rows or trained.learned_test_data:
             known = replace(origin, files=fingerprints.known(origin.files, cache))
-            if known.fingerprint == trained.fingerprint.partition(" ")[0]:
+            if known.fingerprint in trained.fingerprint.split()[: 1 + trained.learned_test_data]:
                 yield f"The model in {step} was trained on this data, so these figures flatter it."
 
 

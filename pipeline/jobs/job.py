@@ -137,12 +137,14 @@ class Job:
         earlier = {"earlier attempts": saving.earlier_seconds} if saving.earlier_seconds else {}
         stages = earlier | runner.seconds
         passes = xr.DataArray(list(stages.values()), {"stage": words.labels(list(stages))})
-        for note in [*dataset.attrs.get("reasons", ()), *dataset.attrs["notes"]]:
+        for reason in dataset.attrs.get("reasons", ()):
+            console.detail(f"{name}: {reason}")
+        for note in dataset.attrs["notes"]:
             console.say(f"{name}: {note}")
         peak = max(filter(None, workers.everywhere(memory.peak)), default=None)
         where = "of memory" if workers.are_threads else "on a worker"
         used = f", and at most {console.size(peak)} {where}" if peak else ""
-        console.say(f"{name}: took {seconds:.1f} s{used}")
+        console.detail(f"{name}: took {seconds:.1f} s{used}", seconds)
         dataset.attrs |= {"peak_memory": peak, "workers": workers.in_words()}
         groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}
         if not isinstance(result, SweepResult) and (model := result.model_groups()):

@@ -1,4 +1,4 @@
-"""Describe a step's training rows for its store, so that new rows can be compared with them."""
+"""Describe the rows that a step has learned, so that new rows can be compared with them."""
 
 from dataclasses import replace
 
@@ -18,8 +18,8 @@ def described(passes: Passes, result: FitResult | ReplayResult, read: list[str])
     """Profile each column that the model reads. A fit also keeps its targets' statistics."""
     targets = {}
     if isinstance(result, FitResult):
-        blocks, sample = result.trained.fit.targets, result.trained.fit.survey.table_rows
-        problem, targets["target_mean"] = blocks.raw.problem, ("output", blocks.baseline)
+        blocks, sample = result.trained.fit.targets, result.learned.sample
+        problem, targets["target_mean"] = blocks.raw.problem, ("output", result.learned.baseline)
         columns = list(problem.table.columns)
         if problem.classes is None:
             targets["target_scale"] = "output", blocks.targets.scale

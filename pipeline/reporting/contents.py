@@ -87,7 +87,7 @@ def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
         what = (
             f"A fit of {' and '.join(step.attrs['made_of'])} on {figures['train_rows']:,} rows, "
             f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']}{after})"
-        )
+        ) + ", which the stored model then learned too" * step.attrs["refit"]
     else:
         scored = f"scored on {figures['scored_rows']:,} rows"
         what = f"A replay by the learner {step.attrs['learner']}, {scored}"

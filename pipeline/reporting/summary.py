@@ -51,7 +51,7 @@ def print_json(summary: Mapping[str, Any]) -> None:
     print(json.dumps(summary, allow_nan=False))
 
 
-def print_table(summary: Mapping[str, Any]) -> None:
+def print_table(summary: Mapping[str, Any], with_working_points: bool = True) -> None:
     steps = summary["steps"]
     rows = [
         [metric.name, *(cell(step, metric) for step in steps.values())]
@@ -63,7 +63,8 @@ def print_table(summary: Mapping[str, Any]) -> None:
         if "points" in step:
             heading = f"{name}: means of the repetitions, ± standard error"
             console.show(heading, console.table(*sweep_cells(step["points"])))
-        for table in (*fold_tables(step), *working_point_tables(step)):
+        points = working_point_tables(step) if with_working_points else ()
+        for table in (*fold_tables(step), *points):
             console.show(f"{name}: {table.heading}", console.table(table.headers, table.rows))
         if quoted := step.get("quoted_accuracy"):
             listed = ", ".join(f"{label} {value:.4f}" for label, value in quoted.items())

@@ -20,6 +20,7 @@ class Provenance:
     fingerprint: str = ""
     weight: str | None = None  # the columns with these uses
     groups: str | None = None
+    learned_test_data: bool = False  # whether it learned the rows of a second fingerprint too
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,11 @@ def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
         missing=settings["data"]["reading"]["missing"],
         dataset=training_rows(group.to_dataset()),
         provenance=Provenance(
-            data["rows"], data["fingerprint"], uses.get("weight"), uses.get("groups")
+            data["rows"],
+            data["fingerprint"],
+            uses.get("weight"),
+            uses.get("groups"),
+            group.attrs.get("split") == "test_data" and group.attrs["refit"],
         ),
     )
 

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from pipeline.system.redaction import safe
 # Column and file names are users' text, so nothing in them may be read as markup.
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 LOG_SECONDS = 10.0
+_verbose = ContextVar("verbose", default=False)
 
 
 class Advance(Protocol):
@@ -36,6 +38,27 @@ def say(message: str) -> None:
     """Print one line on standard error. In a log, it starts with the time."""
     stamp = datetime.now().astimezone().isoformat(timespec="seconds")
     _console.print(safe(message if _console.is_terminal else f"{stamp} {message}"))
+
+
+@contextmanager
+def verbosity(verbose: bool) -> Iterator[None]:
+    """Say the details within, or leave them out as is usual."""
+    token = _verbose.set(verbose)
+    try:
+        yield
+    finally:
+        _verbose.reset(token)
+
+
+def detail(message: str, seconds: float = 0) -> None:
+    """Say what only a verbose command says, unless it ends a wait of many `seconds`."""
+    if _verbose.get() or seconds >= LOG_SECONDS:
+        say(message)
+
+
+def is_watched() -> bool:
+    """Tell whether messages go to a terminal or a notebook, and not into a log."""
+    return _console.is_terminal or _console.is_jupyter
 
 
 def say_lines(text: str) -> None:
@@ -107,7 +130,9 @@ def progress(
         yield advance
     done, seconds = total - saved if total else done, time.monotonic() - started
     if done or not saved:
-        say(f"{label}: {done:,} {unit} in {seconds:.1f} s, {_rate(done, seconds, unit)}")
+        detail(
+            f"{label}: {done:,} {unit} in {seconds:.1f} s, {_rate(done, seconds, unit)}", seconds
+        )
 
 
 def _rate(done: int, seconds: float, unit: str) -> str:

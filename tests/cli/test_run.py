@@ -137,8 +137,18 @@ def test_a_dry_run_foretells_the_passes_and_the_cache(command, csv):
     arguments = "--data", csv(*reference.table(999)), "--set", "solver=compressive", "--json"
     told = json.loads(command("fit.py", *arguments, "--dry-run")[1])
     assert told["cache_bytes"] == pytest.approx(next(Path().rglob("c.0.0")).stat().st_size, abs=16)
-    passes = re.findall(r"fit: (\S+): [\d,]+ rows in", command("fit.py", *arguments)[2])
+    passes = re.findall(
+        r"fit: (\S+): [\d,]+ rows in", command("fit.py", *arguments, "--verbose")[2]
+    )
     assert told["steps"]["fit"]["passes"] == passes
+
+
+def test_a_fit_says_little_unless_it_is_verbose(command, csv, monkeypatch):
+    monkeypatch.setattr(console, "LOG_SECONDS", 1e9)
+    given = "fit.py", "--data", csv(*reference.table(400, classes=2)), "--set", "effort=quick"
+    plain, verbose = ("".join(command(*given, *more)[1:]) for more in ([], ["--verbose"]))
+    for words in "fit: Chose ", "fit: survey: 320 rows in", "Working points":
+        assert (words in plain, words in verbose) == (False, True)
 
 
 def test_a_log_has_times_rates_and_the_time_left(command, monkeypatch):

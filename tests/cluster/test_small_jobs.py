@@ -40,7 +40,8 @@ def workflow():
     steps = {"first": Fit(neurons=5, weights="ternary"), "second": Fit(weights="ternary")}
     return Workflow(Data("susy-synthetic", rows=3000), steps)
 """
-RUN = ["all.py", "--cache-dir", "cache", "--out"]
+SHARED = ["--cache-dir", "cache", "--verbose"]
+RUN = ["all.py", *SHARED, "--out"]
 
 
 def own_process(folder, name, *arguments):
@@ -65,7 +66,7 @@ def unasked(tmp_path, monkeypatch, capsys, csv):
     fit = ["fit", "--data", csv(*reference.table(200)), "--cache-dir", "cache", "--out", "o.zarr"]
 
     def unasked(*options, size="neurons=5"):
-        status = run.main([*fit, "--set", size, "grids=0", *options])
+        status = run.main([*fit, "--verbose", "--set", size, "grids=0", *options])
         return status, capsys.readouterr().err
 
     return unasked
@@ -77,7 +78,7 @@ def test_every_kind_of_step_gives_the_bits_of_a_cluster(alone, commands):
     assert log.count(NO_CLUSTER) == 1
     assert "exact: gram: " in log
     assert not {"distributed", "requests"} & modules
-    status, _, log = commands("run", folder / "all.py", "--out", "there.zarr")
+    status, _, log = commands("run", folder / "all.py", "--verbose", "--out", "there.zarr")
     assert (status, NO_CLUSTER in log, "2 CPU workers" in log) == (0, False, True)
     xr.testing.assert_identical(stores.opened(folder / "alone.zarr"), stores.opened("there.zarr"))
 
@@ -90,7 +91,7 @@ def test_predictions_are_those_of_a_cluster_and_need_no_optimiser(alone, command
     x, _ = reference.table(3000, inputs=len(names))
     given[2].write_text("\n".join(",".join(map(str, row)) for row in [names, *x]))
     assert commands("predict", *given, "there.csv")[0] == 0  # which also fills Numba's cache
-    log, modules = own_process(folder, "predict", *given, "here.csv", "--cache-dir", "cache")
+    log, modules = own_process(folder, "predict", *given, "here.csv", *SHARED)
     assert NO_CLUSTER in log
     assert "numba" in modules
     assert not {"scipy.optimize", "distributed"} & modules

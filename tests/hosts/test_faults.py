@@ -21,7 +21,7 @@ from tests.hosts import hurried
 pytestmark = [pytest.mark.hosts, pytest.mark.slow]
 
 WORKFLOW = Path(__file__).with_name("phases.py")
-PHASES = ["ingest-parse", "dense-gram", "grids-cells", "replay-prequential"]
+PHASES = ["ingest-parse", "dense-gram", "grids-steps", "replay-prequential"]
 DATA = f"{BUCKET}/table.csv"
 
 
@@ -129,8 +129,8 @@ def test_a_fault_in_each_phase_changes_no_bit(rig, job, fault):
 
 
 def test_a_store_that_stays_away_ends_the_job_and_the_same_command_finishes_it(rig, job):
-    job.start(["grids-cells"], "--impatient")
-    _, release = job.held_in("grids-cells")
+    job.start(["grids-steps"], "--impatient")
+    _, release = job.held_in("grids-steps")
     rig.kill("store")
     release()
     printed, _ = job.process.communicate(timeout=240)

@@ -119,6 +119,23 @@ def test_up_to_version_2_a_size_that_equals_its_default_was_left_out(old, versio
     assert (identity.differences_from_store(stored, request) == []) == finished
 
 
+@pytest.mark.parametrize(
+    ("split", "refit", "finished"),
+    [
+        ({"test_fraction": 0.2}, True, True),  # as the fit workflow asks by default
+        ({"test_rows": 9}, False, True),
+        ({"test_rows": 9}, True, False),
+    ],
+)
+def test_no_fit_up_to_version_2_learned_its_test_rows(old, split, refit, finished):
+    tree = zarr_tree.read(old, "it")
+    assert tree["fit"].attrs["refit"] is False
+    (stored := tree.attrs)["settings"]["steps"]["fit"] = described(Fit(**split))
+    request = json.loads(json.dumps(stored))
+    request["settings"]["steps"]["fit"] = described(Fit(**split, refit=refit))
+    assert (identity.differences_from_store(stored, request) == []) == finished
+
+
 def test_a_store_of_version_1_measures_drift_by_its_scaling(old):
     rows = np.random.default_rng(0).uniform(0, 10, (500, 4))
     rows[:, 3] = rows[:, 0] + rows[:, 1] > 8

@@ -74,7 +74,8 @@ class Split:
 
     def __str__(self) -> str:
         tested = _TESTED[self.kind].format(self.test_rows, self.after)
-        return f"{self.train_rows:,} training rows, tested on {tested}"
+        then = ", which it then learns" * self.refit
+        return f"{self.train_rows:,} training rows, tested on {tested}{then}"
 
     @property
     def train_rows(self) -> int:

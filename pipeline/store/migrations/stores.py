@@ -30,6 +30,9 @@ def as_understood_by(root: Mapping[str, Any], workflow: Mapping[str, Any]) -> di
             settings["time"] = None
         if kind == "Fit" and settings["solver"] == "auto":
             settings.update(sizes_left_out(settings))
+        # No fit learned its test rows. The fit workflow asks for that beside its own split.
+        if kind == "Fit" and (not settings.get("refit") or settings["test_fraction"] == 0.2):
+            settings["refit"] = None
     return understood
 
 
@@ -73,6 +76,7 @@ def _to_version_3(tree: xr.DataTree) -> xr.DataTree:
         rest, model = flat_models.without_model(step), flat_models.as_groups(step)
         if is_fit := step.attrs["method"] == "fit":
             rest.attrs["made_of"] = flat_models.described(step)
+            rest.attrs["refit"] = False
         if "profile_rows" not in step and (is_fit or settings["scaling"] == "running"):
             rows = int(step.get("train_rows", root["data"]["rows"]))
             forms = model_groups.forms_for(model, root["columns"])

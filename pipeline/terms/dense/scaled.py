@@ -1,12 +1,13 @@
 """The solvers take blocks that are standardised and weighted, by the training rows alone."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from pipeline.data.blocks import Examples, Survey
+from pipeline.data.blocks import Blocks, Examples, Survey
 from pipeline.numerics.arrays import Array, HostArray, library, namespace
 from pipeline.numerics.moments import Moments, standardised
 from pipeline.objectives.calibration import Calibration
@@ -16,10 +17,12 @@ from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.terms.dense.input_scaling import InputScaling
 from pipeline.terms.dense.term import Dense
+from pipeline.terms.learner import FitContext
 from pipeline.terms.targets import ScaledTargets
 
 # So many training ranges out, a value is a fault and says nothing of which way the truth lies.
 _REACH = 100
+_ByFeature = TypeVar("_ByFeature", Moments, Warp)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +49,23 @@ class ScaledBlocks(ScaledTargets):
         inputs = inputs.blurred() if step.searches or step.scaling == "robust" else inputs
         blocks = cls(**shared, inputs=inputs, precision=precision)
         return blocks, replace(survey.pilot, x=survey.pilot.x[:, kept])
+
+    def with_test_rows(self, fit: FitContext) -> tuple["ScaledBlocks", Examples]:
+        """Take in the test rows, and give the pilot. Only features new in them get new scales."""
+        raw, before, pilot = fit.raw.all_training(), fit.survey.inputs.varies, fit.survey.pilot
+        inputs = fit.survey.inputs
+        if not before.all():
+            given = raw.holding(test=False), _moments, operator.add, raw
+            inputs = fit.passes.reduce("survey", *given).result()
+        kept = before | inputs.varies
+        blocks, pilot = replace(self, raw=raw.keeping(kept)), replace(pilot, x=pilot.x[:, kept])
+        if (old := before[kept]).all():
+            return blocks, pilot
+        blocks = replace(blocks, inputs=_merged(old, self.inputs, inputs[kept].blurred()))
+        if warp := self.warp:
+            fresh = Warp.none(len(old)) if warp.bend is None else blocks.robust(pilot)
+            blocks = replace(blocks, warp=_merged(old, warp, fresh))
+        return blocks, pilot
 
     @property
     def centre(self) -> HostArray:
@@ -101,3 +121,16 @@ class ScaledBlocks(ScaledTargets):
         """Draw this block's part of a sample of `size` training rows."""
         sample = self.raw.split.sample(block, size, purpose)
         return self.raw.read(block, test=False, sample=sample).weighing()
+
+
+def _merged(old: HostArray, own: _ByFeature, fresh: _ByFeature) -> _ByFeature:
+    """Put the arrays of `own` into those of `fresh`, at the features that are `old`."""
+    arrays = {name: a.copy() for name, a in vars(fresh).items() if isinstance(a, np.ndarray)}
+    for name, array in arrays.items():
+        array[..., old] = getattr(own, name)
+    return replace(own, **arrays)
+
+
+def _moments(raw: Blocks, block: range) -> Moments:
+    rows = raw.table_rows(block, test=False)
+    return raw.features.moments(rows[raw.problem.weights(rows) > 0])

@@ -63,13 +63,12 @@ class TrainedDense(Trained):
         return offered(blocks, self.calibration, outputs.result())[None]
 
     def with_test_rows(self) -> "TrainedDense":
-        """Solve the same layer again. Its pilot, and so its neurons, stay the same."""
-        blocks = self.choices.blocks
-        raw = replace(blocks.raw, split=blocks.raw.split.all_training())
+        """Solve the layer again. Its neurons stay the same, unless there are new features."""
+        blocks, pilot = self.choices.blocks.with_test_rows(self.fit)
         step = self.training.step  # no solver need give up a second time
-        choices = replace(self.choices, step=step, blocks=replace(blocks, raw=raw), folds=None)
-        tried, training = next(train(self.fit.passes, choices, self.pilot))
-        again = replace(self, training=training, candidates=tried)
+        choices = replace(self.choices, step=step, blocks=blocks, folds=None)
+        tried, training = next(train(self.fit.passes, choices, pilot))
+        again = replace(self, training=training, candidates=tried, pilot=pilot)
         return again.completed() if self.refitted else again
 
     def term(self, shares: HostArray) -> Dense:

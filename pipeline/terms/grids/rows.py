@@ -1,7 +1,7 @@
 """Bin the training rows once, into shards that stay on the workers."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -60,6 +60,18 @@ class Shards:
         outer = targets.raw.outer
         return added.with_test_rows(replace(targets, raw=outer), inputs) if outer else added
 
+    def counted(self, inputs: Sequence[Binning]) -> list[Binning]:
+        """Give each category its share of these rows, and drop the last ones if no row has them."""
+        sizes = {i: own.count for i, own in enumerate(inputs) if isinstance(own, CategoryBins)}
+        found = self.passes.map("steps", _bin_counts, self.rows, sizes) if sizes else []
+        counted = list(inputs)
+        for place, own in enumerate(inputs):
+            if isinstance(own, CategoryBins):
+                counts = np.sum([shard[place] for shard in found], axis=0)
+                shares = np.trim_zeros(counts[1:], "b") / counts.sum()
+                counted[place] = replace(own, codes=own.codes[: len(shares)], shares=shares)
+        return counted
+
 
 def binned(targets: ScaledTargets, inputs: Sequence[Binning], rows: Array) -> BinnedRows:
     """Bin rows of the table, and give them the scores that a fit starts from."""
@@ -74,7 +86,7 @@ def binnings(
 ) -> list[Binning]:
     """Find the bins of these columns from a sample, and leave out those that are constant in it."""
     sample = passes.reduce("bins", raw.holding(test=False), _sampled, operator.add, raw, size)
-    return list(passes.call("bins", _binnings, raw, held_back, positions, size, sample).result())
+    return list(passes.call("bins", _binnings, raw, held_back, positions, sample).result())
 
 
 def _read(
@@ -104,13 +116,17 @@ def _added(
     return BinnedRows.joined([shard, *(r if on_gpu(shard.y) else r.on_host() for r in weighing)])
 
 
+def _bin_counts(sizes: Mapping[int, int], shard: BinnedRows) -> dict[int, HostArray]:
+    return {i: np.bincount(to_host(shard.bins[i]), minlength=1 + n) for i, n in sizes.items()}
+
+
 def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:
     rows = to_host(raw.table_rows(block, test=False, sample=raw.split.sample(block, size, "bins")))
     return [rows[raw.problem.weights(rows) > 0]]
 
 
 def _binnings(
-    raw: Blocks, held_back: HeldBack, positions: Sequence[int], size: int, parts: list[HostArray]
+    raw: Blocks, held_back: HeldBack, positions: Sequence[int], parts: list[HostArray]
 ) -> list[Binning]:
     sample, columns, found = np.asfortranarray(np.concatenate(parts)), raw.columns, list[Binning]()
     # Held-back groups must fall among the others' bins, as new groups will.
@@ -120,11 +136,8 @@ def _binnings(
     for position in positions:
         if (column := columns[position]).text:
             codes = np.array([column.code(name) for name in column.named()])
-            if len(codes) and raw.split.refit:  # those of the test rows will be learned too
-                counts = np.array(list(column.named().values()))
-                found.append(CategoryBins.counted(position, codes, counts, raw.problem.table.rows))
-            elif len(codes):
-                found.append(CategoryBins.of(sample, position, codes, size == raw.split.train_rows))
+            # Those of the test rows get bins too, so that `refit` changes none of the choices.
+            found += [CategoryBins.of(sample, position, codes, False)] if len(codes) else []
         else:
             periods = [0, *PERIODS.values()] if column.kind == "date" else [0]
             found += [NumberBins.of(others, position, period) for period in periods]

@@ -12,6 +12,7 @@ from pipeline.data.parsing.formats import lines
 from pipeline.data.sources import source
 from pipeline.errors import JobError
 from pipeline.jobs.plan import plan
+from pipeline.system import console
 from tests import loading
 
 CLEAN = "size,colour,price\n1.5,red,10\n-2.25,blue,20.5\n3e2,red,30\n"
@@ -238,9 +239,11 @@ def test_chunks_join_up_and_lines_are_counted_across_them(load, monkeypatch):
 def test_a_file_is_ingested_once_and_again_when_it_changes(load, capsys):
     first = load(CLEAN).table.segments
     capsys.readouterr()
-    assert load(CLEAN, target="size").table.segments == first
-    assert "ingest" not in capsys.readouterr().err
-    assert load(CLEAN.replace("10", "11")).table.read(range(1))[0, 2] == 11
+    with console.verbosity(True):
+        assert load(CLEAN, target="size").table.segments == first
+        assert "ingest" not in capsys.readouterr().err
+        assert load(CLEAN.replace("10", "11")).table.read(range(1))[0, 2] == 11
+        assert "ingest" in capsys.readouterr().err
 
 
 def test_a_lost_chunk_is_noticed(load):

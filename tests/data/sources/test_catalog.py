@@ -13,6 +13,7 @@ from pipeline import Data, InputError
 from pipeline.data.problem import Problem
 from pipeline.data.sources import catalog, source, synthetic
 from pipeline.data.sources.places import Places
+from pipeline.system import console
 from tests import loading
 
 CONTENT = gzip.compress(b"0,1.5\n1,2.5\n0,3.5\n", mtime=0)
@@ -43,7 +44,8 @@ def site(tmp_path, monkeypatch):
 
 def test_a_download_shows_progress_and_is_kept(site, capsys):
     site.file.write_bytes(CONTENT)
-    loaded = site.load(hashlib.sha256(CONTENT).hexdigest())
+    with console.verbosity(True):
+        loaded = site.load(hashlib.sha256(CONTENT).hexdigest())
     assert loaded.table.read(range(3)).tolist() == [[0, 1.5], [1, 2.5], [0, 3.5]]
     assert f"download toy.csv.gz: {len(CONTENT)} bytes" in capsys.readouterr().err
     site.file.unlink()
