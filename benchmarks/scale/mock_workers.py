@@ -136,6 +136,9 @@ class MockWorker:
         """Take a value from the least busy of its holders, or else from whoever has it now."""
         named = [self.peers[address] for address in holders if key in self.peers[address].data]
         found = named or [peer for peer in self.peers.values() if key in peer.data]
+        if not found:  # the task that wanted it has been cancelled
+            del self._fetching[key]
+            return None
         holder, now = min(found, key=lambda peer: peer._sends_until), time.time()
         value, seconds = holder.data[key], size / BYTES_A_SECOND
         holder._sends_until = max(now, holder._sends_until) + seconds

@@ -83,6 +83,8 @@ def _played(
     calls = [[given(a, copy) for a in call] for call in request.calls for copy in range(count)]
     if request.method == "spread":
         made = runner.spread(request.name, paid, calls)
+    elif request.method == "map" and request.by_shard:
+        made = runner.map(request.name, calls[0][0], [shard for _, shard in calls])
     else:
         made = [getattr(runner, request.method)(request.name, *call) for call in calls]
     for handle in made if request.fetched else ():
@@ -97,7 +99,7 @@ def _alone(request: Request) -> float:
             return float(cost.seconds)
         case "spread", _:
             return float(max(call[-1].seconds for call in request.calls))
-        case "map", [_, costs, *_]:
+        case "map", [_, costs, *_] if not request.by_shard:
             return float(max((cost.seconds for cost in costs), default=0))
         case "chains", [partitions, _, cost, *_]:
             return float(len(partitions) * cost.seconds)

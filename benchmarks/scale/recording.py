@@ -44,7 +44,7 @@ class Request:
 
     method: str
     name: str
-    calls: Sequence[Sequence[Any]] = ()  # their arguments. Only `spread` has several
+    calls: Sequence[Sequence[Any]] = ()  # their arguments. Only tasks on shards have several
     by_shard: bool = False
     copies: int = 1  # of each call
     fetched: bool = False
@@ -98,12 +98,12 @@ class Recorder(InProcess):
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
     ) -> list[Any]:
         found = [_measured(function, *shared, item) for item in items]
-        costs, by_shard = [cost for _, cost in found], _by_shard(items)
-        self._noted(
-            Request("map", name),
-            [],
-            lambda plan: [[paid, costs * (self._copies(plan) if by_shard else 1), *shared]],
-        )
+        costs = [cost for _, cost in found]
+        if _by_shard(items):
+            calls = list(zip(costs, items, strict=True))
+            self._noted(Request("map", name, by_shard=True), [], lambda _: calls)
+        else:
+            self._noted(Request("map", name), [], lambda _: [[paid, costs, *shared]])
         return [value for value, _ in found]
 
     def spread(

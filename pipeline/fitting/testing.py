@@ -38,7 +38,7 @@ class Scored:
 def score(passes: Passes, targets: ScaledTargets, model: Handle, sampled: int) -> Scored:
     """Score a `placed` model. About `sampled` rows are kept, in random order, if they weigh."""
     raw, tests = targets.raw, targets.raw.holding(test=True)
-    total = passes.reduce(
+    total: Scored = passes.reduce(
         "test", tests, _tested, operator.add, raw, targets, model, sampled
     ).result()
     if not total.score.main.rows:

@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 def during(function: Callable[..., _T], *arguments: Any) -> _T:
     """Call a function. If it starts the compiler, say so, but only once in a process."""
-    with event.install_listener("numba:compile", _Listener()):  # type: ignore[no-untyped-call]
+    with event.install_listener("numba:compile", _Listener()):
         return function(*arguments)
 
 

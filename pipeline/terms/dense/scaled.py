@@ -125,7 +125,7 @@ class ScaledBlocks(ScaledTargets):
 
 def _merged(old: HostArray, own: _ByFeature, fresh: _ByFeature) -> _ByFeature:
     """Put the arrays of `own` into those of `fresh`, at the features that are `old`."""
-    arrays = {name: a.copy() for name, a in vars(fresh).items() if isinstance(a, np.ndarray)}
+    arrays: dict[str, Any] = {n: a.copy() for n, a in vars(fresh).items() if np.ndim(a)}
     for name, array in arrays.items():
         array[..., old] = getattr(own, name)
     return replace(own, **arrays)
