@@ -76,12 +76,13 @@ class FitPlan:
     def passes(self) -> list[str]:
         """List the passes over the rows, by the names that the log and the dashboard give them."""
         own = (name for cost in self._costs for name in cost.passes)
+        again = [name for cost in self._costs for name in cost.refit_passes]
         return [
             *["without lags"] * bool(self.without_lags),
             "survey",
             *own,
             "test",
-            *["refit"] * self.blocks.split.refit,
+            *again * self.blocks.split.refit,
             *["folds"] * bool(self.step.folds),
         ]
 

@@ -18,6 +18,8 @@ def during(function: Callable[..., _T], *arguments: Any) -> _T:
 
 
 class _Listener(event.Listener):
+    """Numba calls this around each function that it compiles."""
+
     def on_start(self, _: event.Event) -> None:
         _say()
 

@@ -98,6 +98,7 @@ class Cost(NamedTuple):
     passes: Sequence[str] = ()  # by the names that the log gives them
     work: float = 0.0  # operations
     memory: Need = Need(0, "")
+    refit_passes: Sequence[str] = ()  # that learn the test rows
 
 
 @dataclass(frozen=True)

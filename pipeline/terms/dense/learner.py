@@ -60,6 +60,7 @@ class DenseLearner(Learner):
             # A large decomposition sets a whole process's BLAS threads, so it needs a worker.
             work * (not step.grows) if step.neurons < threads.LARGE else math.inf,
             footprint.with_outputs(step, raw),
+            solver.passes(step),
         )
 
     @classmethod

@@ -59,7 +59,7 @@ class GridLearner(Learner):
             return None
         passes = ["bins", "bin", "screen and steps (a few dozen times)"]
         work = (sizes.asked or 0) * sizes.screening(24)
-        return Cost("grids", passes, work, Need(sizes.memory, "set grids=0"))
+        return Cost("grids", passes, work, Need(sizes.memory, "set grids=0"), ["bin", "steps"])
 
     @classmethod
     def warm_up(cls, steps: Sequence[Fit], gpu: bool) -> None:
