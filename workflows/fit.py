@@ -51,6 +51,7 @@ def workflow(
     lags: str | int | Sequence[str | int] | None = None,
     horizon: str | int = "auto",
     series: str | int | Sequence[str | int] | None = None,
+    threshold: float | str | Mapping[str, float] | None = None,
 ) -> Workflow:
     settings = dict(locals())
     of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time", "series")

@@ -191,13 +191,29 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         refine: int | None = None,
         effort: str | None = None,
         time_budget: float | None = None,
+        threshold: float | str | Mapping[str, float] | None = None,
     ) -> None:
         self._keep(locals())
+
+    @property
+    def threshold_(self) -> float:
+        """The probability of the second of two classes above which it is predicted."""
+        check_is_fitted(self)
+        objective = self._state.predictor.model.classifier
+        if not objective or objective.outputs != 2:
+            raise AttributeError("threshold_ is for two classes.")
+        weights = objective.class_weights
+        return 0.5 if weights is None else float(weights[0] / weights.sum())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._start(X, y, None, sample_weight, self._step(), wait=False)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        if Fit(threshold=self.threshold).chooses_threshold:
+            raise InputError(
+                "partial_fit keeps no rows on which to choose a threshold. Give threshold a "
+                "probability, or call fit on all rows."
+            )
         if classes is None and not self.__sklearn_is_fitted__():
             raise InputError("The first call of partial_fit needs classes. List them all.")
         if (
@@ -222,6 +238,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         self.classes_ = np.unique(y if classes is None else _unwrapped(classes))
         if not 2 <= (count := len(self.classes_)) <= MAX_CLASSES:
             raise InputError(f"y has {count} class(es). Give it from 2 to {MAX_CLASSES:,}.")
+        step.check_threshold(count)
         if isinstance(given := self.class_weights, Mapping):
             codes = self._encoder()(np.array(list(given), object))
             step = replace(

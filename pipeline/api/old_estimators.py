@@ -12,13 +12,16 @@ from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.network import Network
 
 _REGRESSOR = {"keep_wild": False, "loss": "auto"}  # the parameters that a classifier lacks
+_CLASSIFIER = {"threshold": None}
 
 
 def upgraded(attributes: Plain) -> Plain:
     """Give an estimator's attributes. Those from before version 3 have no `version`."""
     if "version" in attributes and old_pickles.is_current(attributes):
         return {name: value for name, value in attributes.items() if name != "version"}
-    added = {"grids": None, "refine": None} | ({} if "class_weights" in attributes else _REGRESSOR)
+    added = {"grids": None, "refine": None} | (
+        _CLASSIFIER if "class_weights" in attributes else _REGRESSOR
+    )
     attributes = added | attributes | stores.sizes_left_out(attributes)
     if state := attributes.get("_state"):
         plain = attributes["_state"] = dict(state) if isinstance(state, dict) else _plain(state)

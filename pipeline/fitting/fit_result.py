@@ -91,6 +91,8 @@ class FitResult:
         )
         if self.on_new_ids:
             figures |= metrics.on_new_ids(task, self.on_new_ids)
+        if decision := self.trained.decision:
+            figures["decision_threshold"] = decision.threshold
         described = _term_figures() | {
             n: v for r in self.reports.values() for n, v in r.figures.items()
         }
@@ -101,7 +103,7 @@ class FitResult:
         """List the single numbers that a fit of this problem may have."""
         names = metrics.names_for_fits(metrics.Task.of(problem.class_count))
         names += [each for name in names for each in metrics.cross_validated(name) if folds]
-        return [*names, *_term_figures()]
+        return [*names, *["decision_threshold"] * (problem.class_count == 2), *_term_figures()]
 
     def relevance(self) -> dict[str, float]:
         """Give the stored `relevance` of each column, if a term reports any."""

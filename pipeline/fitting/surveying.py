@@ -30,12 +30,13 @@ class _Gathered:
 
 
 def surveyed(
-    passes: Passes, raw: Blocks, withheld: bool, for_intervals: bool
+    passes: Passes, raw: Blocks, withheld: bool, judges: bool
 ) -> tuple[Survey, HeldBackRows | None]:
     """Survey the rows, and hold some back if anything needs that and there are enough.
 
     `withheld` says that some learner must do without them. If very few groups leave too few rows on
-    either side, such a learner gets random rows instead.
+    either side, such a learner gets random rows instead. `judges` says that intervals or a
+    threshold need such rows anyway.
     """
     rows, width = raw.split.train_rows, len(raw.columns) + len(raw.features) + raw.problem.outputs
     most = min(_MOST_WITHHELD if withheld else _MOST_LEFT_OUT, max(256, _MOST_VALUES // width))
@@ -46,7 +47,7 @@ def surveyed(
         share = min(_WITHHELD_SHARE, most / rows)
         rules = [HeldBack.like_the_test(raw, share), HeldBack(share)]
     else:
-        rules = [HeldBack(most / rows * for_intervals)]
+        rules = [HeldBack(most / rows * judges)]
     for rule in dict.fromkeys(rules):
         whole = passes.reduce("survey", raw.holding(test=False), _gathered, operator.add, raw, rule)
         found: _Gathered = whole.result()

@@ -21,9 +21,11 @@ from pipeline.data.splitting.folds import Folds
 from pipeline.errors import InputError
 from pipeline.fitting import blend, folding, ids, surveying
 from pipeline.fitting.allowance import Allowance
+from pipeline.fitting.decision import Cuts, Decision
 from pipeline.model.model import Fallback, Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
+from pipeline.settings.thresholds import Requirement
 from pipeline.system.passes import Handle, Passes, timed_as
 from pipeline.terms import learner
 from pipeline.terms.learner import FitContext, Learner, Piece, Rivals, Trained
@@ -43,6 +45,7 @@ class TrainedModel:
     offers: Mapping[str, HostArray]  # those that the blend has asked for
     reasons: Sequence[str]
     fallback: "TrainedModel | None" = None
+    decision: Decision | None = None
 
     def held_back_predictions(self) -> Handle | None:
         """Predict the held-back rows, as the model did before it learned them, if it can."""
@@ -66,7 +69,23 @@ class TrainedModel:
         problem = self.fit.raw.problem
         found = [wild.note for wild in problem.wild]
         found += [doubt for each in self.learners.values() for doubt in each.doubts()]
+        found += self.decision.doubts if self.decision else ()
         return found if from_file else [*found, *sentinel_notes(problem, from_file=False)]
+
+    def deciding(self, decision: Decision | None) -> "TrainedModel":
+        """Give the same model with a threshold, which holds for the rows of its fallback too."""
+        if not (decision and self.model.classifier):
+            return self
+        weights = decision.class_weights(self.fit.raw.problem.positive)
+        objective = replace(self.model.classifier, class_weights=weights)
+        return replace(
+            self,
+            model=replace(self.model, objective=objective),
+            fit=replace(self.fit, targets=replace(self.fit.targets, objective=objective)),
+            reasons=[*self.reasons, *decision.reasons],
+            fallback=self.fallback and self.fallback.deciding(decision),
+            decision=decision,
+        )
 
 
 def train(
@@ -76,6 +95,29 @@ def train(
 
     A `full` model is one for new rows: if a column of ids carries the target, it gets a fallback.
     """
+    for trained in _with_fallbacks(passes, steps, raw, folds, full):
+        yield trained.deciding(_decision(trained))
+
+
+def _decision(trained: TrainedModel) -> Decision | None:
+    """Settle the step's threshold, if it has one."""
+    fit, given = trained.fit, trained.fit.step.threshold
+    if not isinstance(given, str | Mapping):
+        return Decision(given) if given else None
+    if not (fit.held_back and (predictions := trained.held_back_predictions())):
+        raise InputError(
+            "This fit has no held-back rows on which to choose a threshold, as it has very few "
+            "rows or passes through them all. Give threshold a probability."
+        )
+    rows, problem = fit.held_back.rows.result(), fit.raw.problem
+    probability = predictions.result()[:, problem.positive]
+    cuts = Cuts.of(probability, problem.labels(rows) == problem.positive, problem.weights(rows))
+    return cuts.meeting(Requirement.of(given)) if isinstance(given, str) else cuts.cheapest(given)
+
+
+def _with_fallbacks(
+    passes: Passes, steps: Sequence[Fit], raw: Blocks, folds: Folds | None, full: bool
+) -> Iterator[TrainedModel]:
     begun = time.perf_counter()
     found = ids.carrying(passes, raw, raw.problem.inputs(steps[-1].inputs)) if full else None
     if not found or (raw.features.column == found.position).all():
@@ -113,7 +155,8 @@ def _blended(
     deadline = begun + share * (step.time_budget or math.inf)
     kinds = {name: kind for name, kind in learner.kinds().items() if kind.cost(step, raw)}
     withheld = step.grows or not all(kind.leaves_rows_out for kind in kinds.values())
-    survey, held_back = surveying.surveyed(passes, raw, withheld, full and not raw.problem.classes)
+    judges = step.chooses_threshold or (full and not raw.problem.classes)
+    survey, held_back = surveying.surveyed(passes, raw, withheld, judges)
     surveyed = time.perf_counter() - surveying_since
     allowance = Allowance.of(step, raw, share, deadline, surveyed, passes.lanes())
     targets = ScaledTargets.surveyed(raw, survey, step)

@@ -47,6 +47,7 @@ class FitPlan:
                 "class_weights and probabilities are for classification, and this is regression. "
                 "Leave them out, or set task=classification."
             )
+        step.check_threshold(self.blocks.problem.class_count)
         if isinstance(step.class_weights, Mapping):
             names = [str(label) for label in classes or ()]
             if unknown := [label for label in step.class_weights if label not in names]:

@@ -33,4 +33,6 @@ def judged(
     ratios = {
         name: mean_ratio(each, weights) for name, each in objective.metrics(y, scores).items()
     }
+    if margins and isinstance(main, ClassScore):
+        ratios |= margins.decided(main)
     return Score(main, ratios, weights is not None)

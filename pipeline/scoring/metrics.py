@@ -6,7 +6,7 @@ but are computed as the rows go by, in `stream.prequential`.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from typing import Any
 
@@ -124,6 +124,12 @@ def _ratio(name: str, title: str, views: View) -> Metric:
     return Metric(name, title, of_fit=quotient, views=views)
 
 
+def _at_threshold(figure: str) -> Metric:
+    """Make the entry for a figure of the positive class that only a moved decision gets."""
+    title = f"{figure.capitalize()} of the positive class"
+    return replace(_ratio(f"positive_{figure}", title, View.ALL), tasks=Task.BINARY)
+
+
 def _with_weights(name: str, tasks: Task, figure: Callable[[Any], float]) -> Metric:
     """Make the entry for a figure of `Score.main` that only rows with weights get."""
 
@@ -183,6 +189,9 @@ METRICS: tuple[Metric, ...] = (
         lambda fit: fit.score.main.accuracy_of(fit.training_mean),
         views=_PRINTED,
     ),
+    Metric("decision_threshold", "Threshold on the positive class's probability", views=_UNSWEPT),
+    _at_threshold("precision"),
+    _at_threshold("recall"),
     Metric("no_change_accuracy", f"Accuracy of {_LAST}", views=_PRINTED),
     Metric("labels_alone_accuracy", f"Accuracy of {_ALONE}", views=_PRINTED),
     Metric(

@@ -45,6 +45,16 @@ class Margins:
         score = margin + self.prior
         return float(self.objective.linked(np.array([[1 - score, score]]))[0, 1])
 
+    def decided(self, score: ClassScore) -> dict[str, HostArray]:
+        """Give the sum and the divisor of precision and of recall, if the decision was moved."""
+        if self.objective.class_weights is None or self.objective.outputs != 2:
+            return {}
+        flagged, present = score.weights[:, self.positive], score.weights[self.positive]
+        return {
+            "positive_precision": np.array([flagged[self.positive], flagged.sum()], float),
+            "positive_recall": np.array([present[self.positive], present.sum()], float),
+        }
+
 
 def positive_of(step: xr.Dataset) -> int:
     """Find the positive class among a stored step's two outputs. Unless named, it is the later."""

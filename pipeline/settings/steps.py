@@ -12,6 +12,7 @@ from pipeline.settings.checks import between, columns, is_between, one_of, refus
 from pipeline.settings.defaults import Default, DefaultFloat, DefaultInt, DefaultText, is_given
 from pipeline.settings.distances import checked_distance, checked_lags
 from pipeline.settings.kinds import NEURONS, OBJECTIVES, SOLVERS
+from pipeline.settings.thresholds import Threshold, checked_threshold
 
 MAX_NEURONS = 1_000_000
 MAX_GRIDS = 10_000
@@ -95,6 +96,7 @@ class Fit(Step):
     loo_rows: int | str = DefaultInt(16_384)
     class_weights: str | Mapping[str | float, float] | None = None
     probabilities: bool = False
+    threshold: Threshold | None = None
     noise_inputs: int = 0
     test_fraction: float | None = None
     test_rows: int | None = None
@@ -144,8 +146,20 @@ class Fit(Step):
 
     @property
     def calibrates(self) -> bool:
-        """Whether class probabilities are calibrated, as grids and class weights need them."""
-        return self.probabilities or bool(self.wanted_grids or self.class_weights)
+        """Whether class probabilities are calibrated, as grids and moved decisions need them."""
+        return self.probabilities or bool(self.wanted_grids or self.class_weights or self.threshold)
+
+    @property
+    def chooses_threshold(self) -> bool:
+        """Whether the held-back rows have a say in the threshold."""
+        return isinstance(self.threshold, str | Mapping)
+
+    def check_threshold(self, classes: int | None) -> None:
+        """Refuse a threshold for any task but one of two classes."""
+        if self.threshold and classes != 2:
+            task = f"there are {classes}" if classes else "this is regression"
+            cure = "use class_weights" if classes else "set task=classification"
+            raise InputError(f"threshold is for two classes, and {task}. Leave it out, or {cure}.")
 
     def objective(self, classes: int | None) -> str:
         """Name the objective for so many classes, or for a regression."""
@@ -284,3 +298,7 @@ class Fit(Step):
             object.__setattr__(self, "class_weights", {str(c): float(w) for c, w in given.items()})
         elif given not in (None, "balanced"):
             raise refusal(self, "class_weights", 'balanced, or weights above 0 as in {"yes": 5}')
+        if self.threshold is not None:
+            object.__setattr__(self, "threshold", checked_threshold(self.threshold))
+            if given:
+                raise InputError("threshold and class_weights both move the decision. Keep one.")

@@ -73,6 +73,7 @@ SETTINGS: dict[str, Entries] = {
         "folds": Added(2, None),
         "loss": Added(3, "auto"),
         "keep_wild": Added(3, False),
+        "threshold": Added(3, None),
         "effort": Added(3, "normal"),
         "refit": Added(3, None),
         "lags": Added(3, None),
