@@ -25,16 +25,14 @@ def written(model: Model, columns: Sequence[Column], outputs: HostArray) -> Grou
     root = xr.Dataset({"outputs": ("output", outputs), "intercept": ("score", intercept)})
     root.update(model.objective.arrays())
     if model.intervals:
-        groups["intervals"] = model.intervals.variables()
-        read += model.intervals.features.column.tolist()
+        groups["intervals"] = model.intervals.variables(columns)
+        read += model.intervals.positions
     if fallback := model.fallback:
         own = written(fallback.model, columns, outputs)
         known = fallback.known if fallback.names is None else np.array(fallback.names, object)
         root["known_ids"], root.attrs["ids"] = ("known_id", known), columns[fallback.position].name
         groups |= nested("fallback", own)
-        read += (
-            fallback.model.intervals.features.column.tolist() if fallback.model.intervals else []
-        )
+        read += fallback.model.intervals.positions if fallback.model.intervals else []
     if (history := model.history) and model.without_history:
         names = [column.name for column in columns]
         own = written(model.without_history.model, columns, outputs)

@@ -1,12 +1,14 @@
 """Prediction intervals, by split conformal prediction with a scale that varies from row to row.
 
 A small model gives the scale s of a row's error. Rows that the model did not learn give the scores
-|y - prediction| / s, and an interval is the prediction ± s times a quantile of those scores.
+(y - prediction) / s, and an interval reaches s times a quantile of those to either side. What those
+rows cannot show, a later time or a value that is new, is added as an independent normal error.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 import xarray as xr
@@ -14,6 +16,8 @@ import xarray as xr
 from pipeline.data.column import Form
 from pipeline.data.features import Features
 from pipeline.errors import InputError
+from pipeline.model.aging import Aging
+from pipeline.model.novelty import Novelty
 from pipeline.model.ramps import Ramps
 from pipeline.numerics.arrays import HostArray
 from pipeline.terms import feature_lists
@@ -23,8 +27,6 @@ from pipeline.terms.term import values
 CHECKED_LEVEL = 0.9
 _STRETCHES, _FEATURE_STRETCHES, _FOLDS = 12, 4, 8
 _LONGEST_STEP, _TINY = 6, 1e-300
-# s is this power of the expected error. With 1, intervals cover more evenly, but are wider.
-_POWER = 0.7
 # Errors far below this share of the mean one count alike, or the smallest would decide the scale.
 _FLOOR = 0.2
 # The shortest stretch of a prediction, as a share of the mean error. Nearly constant leave-one-out
@@ -35,15 +37,12 @@ _TOLD_LUCK = 0.05
 
 
 @dataclass(frozen=True)
-class Intervals:
+class ErrorScale:
     """The logarithm of s is a curve of the prediction, plus a curve of each of a few features."""
 
     features: Features  # those that have a curve
     by_prediction: Sequence[Ramps]  # for each output
     by_feature: Ramps
-    scores: HostArray  # rows × outputs, rising in each column
-    # The share of some test rows that lay within their intervals at `CHECKED_LEVEL`.
-    coverage: float = math.nan
 
     @classmethod
     def fitted(
@@ -53,8 +52,8 @@ class Intervals:
         predictions: HostArray,
         targets: HostArray,
         groups: HostArray | None,
-    ) -> "Intervals":
-        """Calibrate on a block of the table, with `predictions` that did not learn its rows.
+    ) -> tuple["ErrorScale", HostArray]:
+        """Fit to a block, with `predictions` that did not learn its rows. Also gives their scores.
 
         A row's score uses a scale that was fitted without its fold, so all rows serve both ends.
         A fold has whole `groups`, or else adjacent rows.
@@ -76,23 +75,84 @@ class Intervals:
         *_, logs = scale(np.log(errors / usual + _FLOOR))
         ratios = errors / usual / np.exp(logs)
         step = np.minimum(ratios / (ratios.mean(axis=0) + _TINY), _LONGEST_STEP)
-        curves, rest, logs = scale(_POWER * (logs + step))
-        return cls(features, curves, rest, np.sort(errors / np.exp(logs), axis=0))
+        curves, rest, logs = scale(logs + step)
+        return cls(features, curves, rest), (targets - predictions) / np.exp(logs)
 
-    def checked(self, block: HostArray, predictions: HostArray, targets: HostArray) -> "Intervals":
-        """Record the coverage of these test rows."""
-        inside = abs(targets - predictions) <= self.radii(block, predictions, CHECKED_LEVEL)
-        return replace(self, coverage=float(inside.mean()))
-
-    def radii(self, block: HostArray, predictions: HostArray, level: float) -> HostArray:
-        """Give half the width of each interval, as rows × outputs."""
+    def __call__(self, block: HostArray, predictions: HostArray) -> HostArray:
+        """Give s, as rows × outputs."""
         pairs = zip(self.by_prediction, predictions.T[:, :, None], strict=True)
         first = np.hstack([curve(own) for curve, own in pairs])
-        second = self.by_feature(self.features.of(block))
-        return np.asarray(np.exp(first + second) * self.quantile(level))
+        return np.asarray(np.exp(first + self.by_feature(self.features.of(block))))
+
+    def variables(self) -> xr.Dataset:
+        """Lay it out for the store."""
+        curves, rest = self.by_prediction, self.by_feature
+        arrays = {
+            "base": ("output", rest.base + [curve.base.item() for curve in curves]),
+            "knots": (("output", "knot"), [curve.knots[0] for curve in curves]),
+            "rises": (("output", "rise"), [curve.rises.ravel() for curve in curves]),
+            "feature_knots": (("feature", "input_knot"), rest.knots),
+            "feature_rises": (("feature", "input_rise", "output"), rest.rises),
+        }
+        return xr.Dataset(arrays, feature_lists.coordinates(self.features))
+
+    @classmethod
+    def stored(cls, group: xr.Dataset, forms: Sequence[Form]) -> "ErrorScale":
+        """Make it again from its `variables`, for a table with these columns."""
+        v, features = values(group), Features.bound(feature_lists.stored(group), forms)
+        pairs = zip(v["knots"][:, None], v["rises"][:, None, :, None], strict=True)
+        curves = [Ramps(knots, rises, np.zeros(1)) for knots, rises in pairs]
+        return cls(features, curves, Ramps(v["feature_knots"], v["feature_rises"], v["base"]))
+
+
+def ranked(scores: HostArray) -> HostArray:
+    """Turn n signed scores into reaches below and above the prediction, as n × 2 × outputs.
+
+    A new score is as likely to fall into any of the n + 1 gaps between the sorted ones. Rank r
+    spans the r gaps in the middle. The last has to take in an open one, so it mirrors the largest.
+    """
+    ordered, count = np.sort(scores, axis=0), len(scores)
+    # Places among the scores, counted from 0. A half lies between two of them.
+    places = (count - 1 + np.arange(1, count)[:, None] * [-1, 1]) / 2
+    ends = ordered[np.floor(places).astype(int)] / 2 + ordered[np.ceil(places).astype(int)] / 2
+    widest = np.broadcast_to(abs(scores).max(axis=0), (1, *ends.shape[1:]))
+    return np.concatenate([np.maximum(ends * [[-1], [1]], 0), widest])
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Intervals are a scale for each row's error, and how many of those they reach to each side."""
+
+    scale: ErrorScale
+    scores: HostArray  # as `ranked` gives them
+    limits: HostArray  # the targets' floor and ceiling: 2 × outputs
+    novelty: Novelty | None = None
+    aging: Aging | None = None
+    # The share of some test rows that lay within their intervals at `CHECKED_LEVEL`.
+    coverage: float = math.nan
+
+    @property
+    def positions(self) -> list[int]:
+        """The columns that it reads."""
+        novel = self.novelty.positions.tolist() if self.novelty else []
+        time = self.aging and self.aging.position
+        return [*self.scale.features.column.tolist(), *novel, *([] if time is None else [time])]
+
+    def bounds(
+        self, block: HostArray, predictions: HostArray, level: float, codes: Mapping[int, HostArray]
+    ) -> HostArray:
+        """Give both ends, as rows × 2 × outputs. `codes` are the model's known categories."""
+        reach, deviations = self.quantile(level), NormalDist().inv_cdf((1 + level) / 2)
+        if self.aging:
+            reach = self.aging.reaches(block, reach, deviations)
+        reach = self.scale(block, predictions)[:, None] * reach
+        if self.novelty:
+            reach = np.hypot(reach, deviations * self.novelty.deviations(block, codes)[:, None])
+        centres = np.clip(predictions, *self.limits)[:, None]
+        return np.asarray(np.clip(centres + reach * [[-1], [1]], *self.limits))
 
     def quantile(self, level: float) -> HostArray:
-        """Find for each output the score of rank ⌈(n + 1) · level⌉ among the n scores."""
+        """Find the scores of rank ⌈(n + 1) · level⌉ among the n, as 2 × outputs."""
         if not 0 < level < 1:
             raise InputError(f"An interval's level cannot be {level:g}. Give a share such as 0.9.")
         count = len(self.scores)
@@ -116,25 +176,21 @@ class Intervals:
                 f"hold may be off by {100 * luck:.0f} points. More training rows would steady it."
             )
 
-    def variables(self) -> xr.Dataset:
+    def variables(self, forms: Sequence[Form]) -> xr.Dataset:
         """Lay it out for the store."""
-        curves, rest = self.by_prediction, self.by_feature
-        arrays = {
-            "scores": (("rank", "output"), self.scores),
-            "base": ("output", rest.base + [curve.base.item() for curve in curves]),
-            "knots": (("output", "knot"), [curve.knots[0] for curve in curves]),
-            "rises": (("output", "rise"), [curve.rises.ravel() for curve in curves]),
-            "feature_knots": (("feature", "input_knot"), rest.knots),
-            "feature_rises": (("feature", "input_rise", "output"), rest.rises),
-            "coverage": self.coverage,
-        }
-        return xr.Dataset(arrays, feature_lists.coordinates(self.features))
+        group = self.scale.variables().assign(
+            scores=(("rank", "end", "output"), self.scores),
+            limits=(("end", "output"), self.limits),
+            coverage=self.coverage,
+        )
+        for part in (each.variables(forms) for each in (self.novelty, self.aging) if each):
+            group = group.assign(part.data_vars).assign_attrs(part.attrs)
+        return group
 
     @classmethod
     def stored(cls, group: xr.Dataset, forms: Sequence[Form]) -> "Intervals":
         """Make it again from its `variables`, for a table with these columns."""
-        v, features = values(group), Features.bound(feature_lists.stored(group), forms)
-        pairs = zip(v["knots"][:, None], v["rises"][:, None, :, None], strict=True)
-        curves = [Ramps(knots, rises, np.zeros(1)) for knots, rises in pairs]
-        rest = Ramps(v["feature_knots"], v["feature_rises"], v["base"])
-        return cls(features, curves, rest, v["scores"], float(v["coverage"]))
+        v, scale = values(group), ErrorScale.stored(group, forms)
+        novelty = Novelty.stored(group, forms) if "effect" in group else None
+        aging = Aging.stored(group, forms) if "wander" in group else None
+        return cls(scale, v["scores"], v["limits"], novelty, aging, float(v["coverage"]))

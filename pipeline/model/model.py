@@ -117,13 +117,13 @@ class Model:
         """Give rows × outputs: the values, or the probabilities."""
         return self.objective.linked(self.scores(block))
 
-    def radii(self, block: HostArray, predictions: HostArray, level: float) -> HostArray:
-        """Give half the width of each prediction's interval. The model must have intervals."""
+    def bounds(self, block: HostArray, predictions: HostArray, level: float) -> HostArray:
+        """Give each interval's ends, as rows × 2 × outputs. The model must have intervals."""
 
         def own(model: Model, rows: HostArray, predictions: HostArray) -> HostArray:
             intervals = model.intervals or self.intervals
             assert intervals
-            return intervals.radii(rows, predictions, level)
+            return intervals.bounds(rows, predictions, level, model.codes)
 
         return np.asarray(self._routed(own, block, predictions))
 

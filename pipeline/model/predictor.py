@@ -155,8 +155,8 @@ class Predictor:
     ) -> tuple[HostArray, HostArray]:
         """Give the lower and upper ends of the intervals round a block's predicted `values`."""
         self.check_interval(level)
-        radii = self.model.radii(block, values, level)
-        return values - radii, values + radii
+        ends = self.model.bounds(block, values, level)
+        return ends[:, 0], ends[:, 1]
 
     def decided(self, scores: HostArray) -> HostArray:
         """Find the position in `outputs` of the class that is predicted for each row."""

@@ -51,7 +51,8 @@ def test_intervals_cover_their_share_and_follow_the_noise(fitted, settings):
     widths = (new.b * 0 + upper - lower).groupby([new.b > 0.5, new.kind]).mean().unstack()
     assert (widths["wild"] > 1.5 * widths["calm"]).all()
     assert (widths.loc[True] > 1.3 * widths.loc[False]).all()
-    np.testing.assert_allclose((lower + upper) / 2, model.predict(new), atol=1e-9)
+    place = (model.predict(new) - lower) / (upper - lower)  # the noise is symmetric
+    np.testing.assert_allclose(place, 0.5, atol=0.05)
     checked = float(fitted.step["interval_coverage"])
     assert checked == pytest.approx(coverage(model, table[-1000:]), abs=0.002)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_interval(new)[0], lower)
@@ -84,6 +85,56 @@ def test_later_rows_are_covered_where_the_level_keeps_rising(fitted):
     step = plain_fit(neurons=30, test_after=3599)
     model = fitted(table.sample(frac=1, random_state=0), step, time="t")
     assert coverage(model, table[3600:]) > 0.8
+
+
+def test_a_skewed_positive_target_gets_lopsided_intervals_that_follow_its_size(fitted):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(12_000, 2)), columns=["a", "b"])
+    table["y"] = np.exp(0.6 * table.a + 0.3 * table.b + 0.6 * rng.normal(size=len(table)))
+    model, new = fitted(table[:3000], plain_fit(neurons=20)), table[3000:]
+    (lower, upper), predicted = model.predict_interval(new), model.predict(new)
+    assert model.predict_interval(new, 0.999)[0].min() == 0
+    assert np.mean(upper - predicted) > 1.4 * np.mean(predicted - lower)
+    assert (np.mean(new.y < lower), np.mean(new.y > upper)) == pytest.approx((0.05, 0.05), abs=0.02)
+    assert coverage(model, new[predicted > np.quantile(predicted, 0.8)]) > 0.85
+
+
+def test_they_widen_for_what_the_model_has_not_seen(fitted):
+    def sales(shops, low, high):
+        rng = np.random.default_rng(shops.start)
+        shop, a = rng.choice(shops, 1500), rng.uniform(low, high, 1500)
+        y = 2 * a + 4 * np.sin(7 * shop) + rng.normal(0, 0.3, 1500)
+        return pd.DataFrame({"a": a, "shop": [f"s{each}" for each in shop], "y": y})
+
+    def width(table):
+        return np.mean(np.diff(model.predict_interval(table), axis=0))
+
+    known, new = range(20), range(20, 60)
+    model = fitted(sales(known, 0, 10), plain_fit(neurons=30))
+    assert width(sales(known, 0, 10)) < 1.5
+    for table in sales(known, 11, 15), sales(known, -5, -1), sales(known, 0, 10).assign(a=np.nan):
+        assert coverage(model, table) > 0.85
+        assert width(table) < 25
+    assert width(sales(known, 14, 15)) > 2 * width(sales(known, 11, 12))
+    with pytest.warns(UserWarning, match="New to the model"):
+        assert (coverage(model, sales(new, 0, 10)) > 0.85, width(sales(new, 0, 10)) < 12) == (1, 1)
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_they_widen_with_the_distance_into_the_future(fitted, refit):
+    table = noisy(1000).assign(day=pd.date_range("2020", periods=1000))
+    model = fitted(table, plain_fit(neurons=10, refit=refit))
+    last = table.day[999 if refit else 799]
+    later = [table.assign(day=last + pd.Timedelta(weeks=weeks)) for weeks in (0, 52, 520)]
+    now, soon, far = (np.diff(model.predict_interval(rows), axis=0).mean() for rows in later)
+    assert 1.1 * now < soon < far / 1.5
+    assert fitted.step["model/intervals/last_time"] == last.timestamp()
+
+
+def test_a_time_that_is_no_input_is_not_needed(fitted):
+    table = noisy(1000).assign(day=pd.date_range("2020", periods=1000))
+    model = fitted(table, plain_fit(neurons=10, inputs=["a", "b", "kind"]))
+    assert coverage(model, noisy(2000, seed=1)) > 0.85
 
 
 def test_a_shortfall_on_the_test_rows_is_told(fitted):

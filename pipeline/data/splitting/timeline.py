@@ -46,6 +46,10 @@ class Timeline:
             return math.inf
         return float(self.times[ends[abs(ends + 1 - share * len(self.times)).argmin()]])
 
+    def before(self, time: float) -> float:
+        """Find the latest time that is earlier than this one, or else the first of all."""
+        return float(self.times[max(self.times.searchsorted(time) - 1, 0)])
+
     def share_after(self, time: float) -> float:
         return float(np.mean(self.times > time))
 

@@ -53,7 +53,11 @@ def as_groups(step: xr.Dataset) -> Groups:
         chosen = intervals["feature"].values
         intervals = intervals.drop_vars("feature").rename_dims(input="feature")
         listed = {each: ("feature", dense[each].values[chosen]) for each in _FEATURES}
-        groups["intervals"] = intervals.assign_coords(listed)
+        scores = intervals["scores"].values  # they were symmetric, and knew no limits
+        groups["intervals"] = intervals.assign_coords(listed).assign(
+            scores=(("rank", "end", "output"), np.stack([scores, scores], axis=1)),
+            limits=(("end", "output"), np.outer([-np.inf, np.inf], np.ones(scores.shape[1]))),
+        )
     attributes = {
         "objective": name,
         "terms": terms,
