@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.fitting import conformal, cross_validation, folding, ids, testing
+from pipeline.fitting import conformal, cross_validation, folding, forecast_baselines, ids, testing
 from pipeline.fitting.explaining.explanation import explain
 from pipeline.fitting.explaining.probe import batch_rows
 from pipeline.fitting.fit_result import FitResult
@@ -35,6 +35,8 @@ def fits(
                     fallback = replace(fallback, known=found.known, names=found.names)
             model = replace(result.model, fallback=replace(fallback, model=other.model))
             result = replace(result, model=model, on_new_ids=other.evaluation)
+        if not swept:
+            result = replace(result, baselines=forecast_baselines.scored(passes, raw))
         result = replace(result, overrun=time.perf_counter() - trained.fit.deadline)
         yield replace(
             result, folds=cross_validation.scored(step, trained, folds) if folds else None

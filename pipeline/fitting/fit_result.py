@@ -13,6 +13,7 @@ from pipeline.data.splitting import time_order
 from pipeline.fitting import conformal, testing
 from pipeline.fitting.explaining.explanation import Explanation
 from pipeline.fitting.fold_scores import FoldScores
+from pipeline.fitting.forecast_baselines import BaselineErrors
 from pipeline.fitting.learned_rows import LearnedRows
 from pipeline.fitting.trainer import TrainedModel
 from pipeline.model import groups, residuals
@@ -38,6 +39,7 @@ class FitResult:
     folds: FoldScores | None = None
     on_new_ids: metrics.Evaluation | None = None  # of the model's fallback
     without_lags: metrics.Evaluation | None = None  # of its model for rows with no history
+    baselines: BaselineErrors | None = None  # of a regression with a time
     overrun: float = 0.0  # seconds beyond the time budget, if above 0
 
     @property
@@ -67,6 +69,8 @@ class FitResult:
             dataset["interval_coverage"] = self.model.intervals.coverage
         if problem.time is not None:
             dataset.attrs["time"] = problem.table.names[problem.time]
+        if self.baselines and self.baselines.cycle:
+            dataset.attrs["cycle"] = self.baselines.cycle
         return dataset.assign(self.figures() | counts | dict(self._curves())).assign_attrs(
             problem.named_positive | ({"tested_after": split.after} if split.after else {}),
             method="fit",
@@ -89,6 +93,8 @@ class FitResult:
         figures = metrics.of_fit(task, self.evaluation) | (
             self.folds.figures() if self.folds else {}
         )
+        if self.baselines:
+            figures |= self.baselines.figures
         if self.on_new_ids:
             figures |= metrics.on_new_ids(task, self.on_new_ids)
         if decision := self.trained.decision:

@@ -156,6 +156,7 @@ _ON_NEW_IDS = {
     "r2": "R²",
 }
 _LAST, _MEAN = "repeating the last label", "always the mean"
+_RECENT, _CYCLE = "the recent mean", "the same time one cycle ago"
 _ALONE = "the best rule on earlier labels alone"
 _PRINTED, _UNSWEPT = View.SUMMARY | View.SWEEP, View.SUMMARY | View.REPORT
 
@@ -226,7 +227,13 @@ METRICS: tuple[Metric, ...] = (
         "RMSE (lower is better)",
         Task.REGRESSION,
         lambda fit: math.sqrt(fit.score.main.mse.mean()),
-        {_MEAN: "mean_rmse", _LAST: "no_change_rmse", _ALONE: "labels_alone_rmse"},
+        {
+            _MEAN: "mean_rmse",
+            _RECENT: "recent_mean_rmse",
+            _CYCLE: "last_cycle_rmse",
+            _LAST: "no_change_rmse",
+            _ALONE: "labels_alone_rmse",
+        },
         format=".5g",
     ),
     Metric(
@@ -266,6 +273,8 @@ METRICS: tuple[Metric, ...] = (
         views=_PRINTED,
         format=".5g",
     ),
+    Metric("recent_mean_rmse", f"RMSE of {_RECENT}", views=View.SUMMARY, format=".5g"),
+    Metric("last_cycle_rmse", f"RMSE of {_CYCLE}", views=View.SUMMARY, format=".5g"),
     Metric("no_change_rmse", f"RMSE of {_LAST}", views=_PRINTED, format=".5g"),
     Metric("labels_alone_rmse", f"RMSE of {_ALONE}", views=_PRINTED, format=".5g"),
     _with_weights("mse", Task.REGRESSION, lambda score: float(score.mse.mean())),
