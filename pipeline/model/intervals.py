@@ -26,6 +26,7 @@ from pipeline.terms.term import values
 # The level whose coverage a fit measures on its test rows.
 CHECKED_LEVEL = 0.9
 _STRETCHES, _FEATURE_STRETCHES, _FOLDS = 12, 4, 8
+_STRETCH_ROWS = 100  # with fewer, the penalty would flatten the curve of the prediction
 _LONGEST_STEP, _TINY = 6, 1e-300
 # Errors far below this share of the mean one count alike, or the smallest would decide the scale.
 _FLOOR = 0.2
@@ -61,10 +62,11 @@ class ErrorScale:
         x, errors = features.of(block), abs(targets - predictions)
         order = np.arange(len(x)) if groups is None else np.unique(groups, return_inverse=True)[1]
         folds, usual = order * _FOLDS // (order.max() + 1), errors.mean(axis=0) + _TINY
+        stretches = int(np.clip(len(x) // _STRETCH_ROWS, _FEATURE_STRETCHES, _STRETCHES))
 
         def scale(sizes: HostArray) -> tuple[Sequence[Ramps], Ramps, HostArray]:
             fits = [
-                Ramps.fitted(predictions[:, [k]], sizes[:, [k]], folds, _STRETCHES, shortest)
+                Ramps.fitted(predictions[:, [k]], sizes[:, [k]], folds, stretches, shortest)
                 for k, shortest in enumerate(_SHORTEST * usual)
             ]
             first = np.hstack([outputs for _, outputs in fits])

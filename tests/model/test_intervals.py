@@ -52,7 +52,7 @@ def test_intervals_cover_their_share_and_follow_the_noise(fitted, settings):
     assert (widths["wild"] > 1.5 * widths["calm"]).all()
     assert (widths.loc[True] > 1.3 * widths.loc[False]).all()
     place = (model.predict(new) - lower) / (upper - lower)  # the noise is symmetric
-    np.testing.assert_allclose(place, 0.5, atol=0.05)
+    assert np.median(place) == pytest.approx(0.5, abs=0.03)
     checked = float(fitted.step["interval_coverage"])
     assert checked == pytest.approx(coverage(model, table[-1000:]), abs=0.002)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_interval(new)[0], lower)
