@@ -19,6 +19,7 @@ def _predict(options: argparse.Namespace) -> None:
         from pipeline.data.sources import source
         from pipeline.jobs import predictions
         from pipeline.jobs.stored_step import StoredStep
+        from pipeline.model.explainer import Explainer
         from pipeline.system import storage
 
     places, out = flags.places(options), storage.place(options.out)
@@ -26,9 +27,10 @@ def _predict(options: argparse.Namespace) -> None:
         step = StoredStep.opened(options.store, options.step)
         if options.interval is not None:
             step.predictor.check_interval(options.interval)
+        explainer = Explainer(step.predictor) if options.explain else None
         origin = source.located(options.data, reading, places)
         predictions.check_free(out, origin, options.overwrite)
-        given = options.keep, options.interval, workers, places.cache, out
+        given = options.keep, options.interval, explainer, workers, places.cache, out
         summary = predictions.predicted(step, origin, *given)
     if options.json:
         print(json.dumps(summary))
@@ -45,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", required=True, metavar="FILE", help=".csv, .parquet or .zarr")
     add("--keep", action="extend", nargs="+", default=[], metavar="COLUMN", help="to carry along")
     add("--interval", type=float, metavar="LEVEL", help="add lower and upper, as for 0.9")
+    add("--explain", action="store_true", help="add each column's contribution to each row")
     add("--overwrite", action="store_true", help="replace the file at --out")
     add("--json", action="store_true", help="print one JSON object in place of the last line")
     flags.add_data_and_cluster(parser)

@@ -21,6 +21,7 @@ from pipeline.api.learning import EstimatorState, FirstBatches, FittedState
 from pipeline.data import unseen, words
 from pipeline.data.column import MAX_CLASSES
 from pipeline.errors import InputError
+from pipeline.model.explainer import Explainer
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
@@ -33,6 +34,19 @@ class _Elm(inputs.TableEstimator):
     """The regressor and the classifier differ only in how they take their targets."""
 
     _state: EstimatorState
+
+    def explain(self, X: Any) -> Any:
+        """Give a base and each column's contribution, which sum to a row's output before the link.
+
+        The result is a data frame, and a lazy one for a Dask collection.
+        """
+        values = self._apply(X, _contributions)
+        predictor = self._state.predictor
+        outputs = getattr(self, "classes_", np.arange(len(predictor.outputs)))
+        explainer = Explainer(replace(predictor, outputs=outputs))
+        if isinstance(values, np.ndarray):
+            return explainer.frame(values, X)
+        return values.to_dask_dataframe(explainer.names)
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
         if not self.__sklearn_is_fitted__():
@@ -290,6 +304,10 @@ def _codes(classes: HostArray, y: HostArray) -> HostArray:
             f"{y[codes.argmin()]} is not among the classes: {words.listed(classes.tolist())}."
         )
     return codes
+
+
+def _contributions(predictor: Predictor, block: HostArray) -> HostArray:
+    return Explainer(predictor).values(block)
 
 
 def _labels(classes: HostArray, predictor: Predictor, block: HostArray) -> HostArray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
+import pandas as pd
 from distributed import Client
 
 from pipeline.api.pickles import RecordHolder
@@ -13,6 +14,7 @@ from pipeline.data.sources.places import Places
 from pipeline.errors import InputError
 from pipeline.evaluating import in_memory
 from pipeline.jobs.attempt import Attempt
+from pipeline.model.explainer import Explainer
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Workflow
@@ -69,6 +71,11 @@ class StoredModel(RecordHolder):
         block = self._predictor.read(table, stacklevel=2)
         lower, upper = self._predictor.bounds(block, self._predictor.linked(block), level)
         return _flattened(lower), _flattened(upper)
+
+    def explain(self, table: Any) -> pd.DataFrame:
+        """Give a base and each column's contribution, which sum to the output before the link."""
+        explainer = Explainer(self._predictor)
+        return explainer.frame(explainer.values(self._predictor.read(table, stacklevel=2)), table)
 
     def evaluate(self, table: Any, by: str | int | None = None) -> dict[str, Any]:
         """Score the model on a table that has its target, and measure the inputs' drift.

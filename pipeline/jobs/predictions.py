@@ -16,6 +16,7 @@ from pipeline.errors import InputError
 from pipeline.evaluating import drift
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.jobs.stored_step import StoredStep, ingested
+from pipeline.model.explainer import Explainer
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray, library
 from pipeline.store import writers, zarr_tree
@@ -23,6 +24,7 @@ from pipeline.system import console, storage
 from pipeline.system.storage import Place
 
 _BLOCK_CELLS = 2**22
+_EXPLAINING = 30  # takes about so many times the work of predicting
 
 
 def check_free(out: Place, origin: Origin, overwrite: bool) -> None:
@@ -43,13 +45,14 @@ def predicted(
     origin: Origin,
     keep: Sequence[str],
     level: float | None,
+    explainer: Explainer | None,
     workers: Workers,
     cache: Place,
     out: Place,
 ) -> dict[str, Any]:
     """Write the predictions beside the columns to `keep`, and give what --json prints.
 
-    With a `level`, each prediction gets an interval.
+    With a `level`, each prediction gets an interval, and with an `explainer` its contributions.
     """
     predictor, origin = step.predictor, step.reading(origin)
     console.say(f"Predicting {origin.name} with the model of step {step.step!r}")
@@ -58,9 +61,11 @@ def predicted(
         rows, notes = ingested(origin, predictor, predictor.expected, scratch, workers)
         for note in [*notes, *_doubts(predictor, Table(tuple(rows.columns)), level)]:
             console.say(note)
-        schema, count = _schema(predictor, carried, level), rows.table.rows
+        schema, count = _schema(predictor, carried, level, explainer), rows.table.rows
         with storage.draft_of(out) as draft:
-            tables = _tables(step, rows, carried, level, workers, schema) if count else ()
+            tables = (
+                _tables(step, rows, carried, level, explainer, workers, schema) if count else ()
+            )
             writers.writer(draft)(draft, schema, tables)
             storage.publish(draft, out)
         moved = drift.measured(workers.runner("predict"), step.record, rows) if count else {}
@@ -81,9 +86,15 @@ def _doubts(predictor: Predictor, table: Table, level: float | None) -> Iterator
         yield from predictor.check_interval(level).notes(level)
 
 
-def _schema(predictor: Predictor, carried: CarriedColumns | None, level: float | None) -> pa.Schema:
+def _schema(
+    predictor: Predictor,
+    carried: CarriedColumns | None,
+    level: float | None,
+    explainer: Explainer | None,
+) -> pa.Schema:
     none = np.zeros((0, predictor.model.objective.width))
     empty = _columns(predictor, none, *(none, none) if level else ())
+    empty |= dict.fromkeys(explainer.names if explainer else (), pa.array([], pa.float64()))
     kept = list(carried.schema) if carried else []
     if taken := [field.name for field in kept if field.name in empty]:
         raise InputError(f"The output has its own {taken[0]!r}. Leave it out of --keep.")
@@ -96,29 +107,36 @@ def _tables(
     rows: NewRows,
     carried: CarriedColumns | None,
     level: float | None,
+    explainer: Explainer | None,
     workers: Workers,
     schema: pa.Schema,
 ) -> Iterator[pa.Table]:
     predictor, table = step.predictor, rows.table
-    workers.expect(step.work(table.rows), table)
-    size = min(table.chunk_rows, max(1, _BLOCK_CELLS // predictor.row_cells))
-    blocks, shared = cut(range(table.rows), size), (predictor, rows.bare(), workers.gpu, level)
+    workers.expect(step.work(table.rows) * (_EXPLAINING if explainer else 1), table)
+    cells = predictor.row_cells + (len(explainer.names) if explainer else 0)
+    size = min(table.chunk_rows, max(1, _BLOCK_CELLS // cells))
+    blocks = cut(range(table.rows), size)
+    shared = predictor, rows.bare(), workers.gpu, level, bool(explainer)
     with console.progress("predict", table.rows) as advance:
-        for scores, *ends in workers.runner("predict").ordered("rows", _answers, blocks, *shared):
+        answers = workers.runner("predict").ordered("rows", _answers, blocks, *shared)
+        for scores, parts, *ends in answers:
             kept = carried.take(len(scores)).columns if carried else []
-            yield pa.table([*kept, *_columns(predictor, scores, *ends).values()], schema=schema)
+            own = _columns(predictor, scores, *ends).values()
+            yield pa.table([*kept, *own, *map(pa.array, parts.T)], schema=schema)
             advance(len(scores))
 
 
 def _answers(
-    predictor: Predictor, rows: NewRows, gpu: bool, level: float | None, span: range
+    predictor: Predictor, rows: NewRows, gpu: bool, level: float | None, explain: bool, span: range
 ) -> list[HostArray]:
-    """Give a block's scores and, with a level, the lower and upper ends of their intervals."""
+    """Give a block's scores, any contributions and, with a level, the ends of the intervals."""
     block = rows.read(span)
     scores = predictor.scores(library(gpu).asarray(block))
+    parts = Explainer(predictor).values(block) if explain else scores[:, :0]
     if not level:
-        return [scores]
-    return [scores, *predictor.bounds(block, predictor.model.objective.linked(scores), level)]
+        return [scores, parts]
+    values = predictor.model.objective.linked(scores)
+    return [scores, parts, *predictor.bounds(block, values, level)]
 
 
 def _columns(predictor: Predictor, scores: HostArray, *ends: HostArray) -> dict[str, pa.Array]:
@@ -130,6 +148,6 @@ def _columns(predictor: Predictor, scores: HostArray, *ends: HostArray) -> dict[
             for place, name in enumerate(outputs)
             for kind, values in zip(("prediction", "lower", "upper"), columns, strict=False)
         }
-    names = [f"probability_{str(o).lower() if isinstance(o, bool) else o}" for o in outputs]
+    names = [f"probability_{name}" for name in predictor.output_names]
     shares = dict(zip(names, map(pa.array, columns[0].T), strict=True))
     return {"prediction": pa.array(predictor.labels).take(predictor.decided(scores)), **shares}

@@ -117,6 +117,20 @@ class Model:
         """Give rows × outputs: the values, or the probabilities."""
         return self.objective.linked(self.scores(block))
 
+    def contributions(self, block: HostArray) -> HostArray:
+        """Split the scores into rows × the table's columns and then a base × scores."""
+
+        def own(model: Model, rows: HostArray) -> HostArray:
+            return np.asarray(unseen.averaged(model._contributed, rows, model.averaged))
+
+        scores = self.scores(block)
+        found = np.asarray(self._routed(own, block)).reshape(len(block), -1, scores.shape[1])
+        # The grids' scores are summed in float32. Their rounding is shared by the parts' sizes.
+        sizes = abs(found)
+        sizes[:, -1] = ~sizes[:, :-1].any(axis=1)
+        rounding = (scores - found.sum(axis=1)) / sizes.sum(axis=1)
+        return np.asarray(found + sizes * rounding[:, None])
+
     def bounds(self, block: HostArray, predictions: HostArray, level: float) -> HostArray:
         """Give each interval's ends, as rows × 2 × outputs. The model must have intervals."""
 
@@ -145,6 +159,17 @@ class Model:
     def _summed(self, block: Array) -> Array:
         intercept = namespace(block).asarray(self.intercept)
         return sum((term.scores(block) for term in self.terms.values()), intercept)
+
+    def _contributed(self, block: HostArray) -> HostArray:
+        """Sum the terms' contributions, and flatten those of each row."""
+        typical = np.zeros(block.shape[1])
+        for term in self.terms.values():
+            typical[list(term.typical)] = list(term.typical.values())
+        found = np.zeros((len(block), len(typical) + 1, self.objective.width))
+        found[:, -1] = self.intercept
+        for term in self.terms.values():
+            found += term.contributions(block, typical)
+        return found.reshape(len(block), -1)
 
     def _routed(self, answer: Callable[..., Array], block: Array, *beside: Array) -> Array:
         """Call answer(model, rows, ...) with this model or a fallback, as each row needs."""

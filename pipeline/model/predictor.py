@@ -78,6 +78,11 @@ class Predictor:
         # scikit-learn's metrics refuse the type in which Zarr gives text.
         return self.outputs.astype(object) if self.outputs.dtype.kind == "T" else self.outputs
 
+    @property
+    def output_names(self) -> list[str]:
+        """The classes or the targets, as they end the names of columns."""
+        return [str(o).lower() if isinstance(o, bool) else str(o) for o in self.outputs.tolist()]
+
     def read(self, given: Any, stacklevel: int) -> HostArray:
         """Make a block of a frame or a matrix, and warn of the categories that are new."""
         if not self.model.history and (block := self.few_rows.read(given)) is not None:

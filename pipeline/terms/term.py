@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import numpy as np
 import xarray as xr
 
 from pipeline.data.column import Form
@@ -71,6 +72,29 @@ class Term(ABC):
     def joined_columns(self) -> Sequence[tuple[int, ...]]:
         """List the columns that mean something only together, so that no explanation parts them."""
         return ()
+
+    @property
+    def typical(self) -> Mapping[int, float]:
+        """A usual value of each column for which it knows one, by position."""
+        return {}
+
+    def contributions(self, block: HostArray, typical: HostArray) -> HostArray:
+        """Split the scores into rows × the table's columns and then a base × scores.
+
+        By default the base is the score of the `typical` row, whose values become the row's one by
+        one, in both orders. That gives Shapley values if columns act at most in pairs.
+        """
+        base, positions = self.scores(typical[None]), list(dict.fromkeys(self.positions))
+        found = np.zeros((len(block), len(typical) + 1, base.shape[1]))
+        found[:, -1] = base
+        for order in positions, positions[::-1]:
+            rows, before = np.tile(typical, (len(block), 1)), base
+            for position in order:
+                rows[:, position] = block[:, position]
+                after = self.scores(rows)
+                found[:, position] += (after - before) / 2
+                before = after
+        return found
 
     def continued(self, batch: Batch) -> Self:
         """Learn a batch of further rows with the features that it has, or else stay as it is."""

@@ -75,6 +75,19 @@ def test_a_store_counts_as_finished_for_its_own_command(name, expected, commands
         assert {key: steps[step][key] for key in figures} == figures
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "name"), cases(FITS))
+def test_a_stored_fit_is_explained(release, name, expected):
+    rows = pd.read_parquet("rows.parquet")[:20]
+    for step, then in expected["models"].items():
+        found = StoredModel(f"{name}.zarr", step).explain(rows).to_numpy()
+        assert np.isfinite(found).all()
+        if then["classes"] is None:
+            values = np.reshape(then["prediction"][:20], (20, -1))
+            sums = found.reshape(*values.shape, -1).sum(axis=2)
+            np.testing.assert_allclose(sums, values, 1e-5, 1e-5, True, step)
+
+
 @functools.cache
 def pickled(release):
     return joblib.load(STORED / release / "models.joblib.xz")

@@ -15,6 +15,7 @@ from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.objectives.calibration import Calibration
 from pipeline.objectives.objective import scores_of
 from pipeline.terms import feature_lists
+from pipeline.terms.dense import gradients
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.warp import Warp
@@ -28,6 +29,7 @@ _STATISTICS = "input_min", "input_max", "input_mean", "input_scale", "input_reac
 _BEND = "bend_centre", "bend_width", "bend_mean"
 # In operations: a neuron's activation, and the preparation of a feature.
 _NEURON, _FEATURE = 40, 1000
+_TILE_ROWS = 128  # are explained at a time, so that their neurons stay in the cache
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,34 @@ class Dense(Term):
         return list(self.scaling.features.column.tolist())
 
     def scores(self, block: Array) -> Array:
-        xp, outputs = namespace(block), self.network.outputs(self.scaling(block))
+        return self._scores(self.network.outputs(self.scaling(block)))
+
+    @property
+    def typical(self) -> Mapping[int, float]:
+        features, means = self.scaling.features, self.scaling.statistics[2]
+        order = means.argsort()  # of a column's categories, the commonest comes last
+        values = np.where(features.parts == "category", features.code, means)
+        own = order[np.isin(features.parts[order], ("value", "category"))]
+        return dict(zip(features.column[own].tolist(), values[own].tolist(), strict=True))
+
+    def contributions(self, block: HostArray, typical: HostArray) -> HostArray:
+        """The base is the score at the means of the layer's inputs."""
+        columns = self.scaling.features.column
+        start = self.network.outputs(np.zeros((1, len(columns))))
+        parts = np.zeros((len(block), len(typical) + 1, start.shape[1]))
+        for first in range(0, len(block), _TILE_ROWS):
+            tile = slice(first, first + _TILE_ROWS)
+            own = gradients.by_input(self.network, self.scaling(block[tile]).astype(float))
+            np.add.at(parts, (tile, columns), own)
+        if self.calibration:
+            parts = gradients.carried(self._scores, start, parts)
+        else:
+            parts *= self.scale
+        parts[:, -1] = self._scores(start)
+        return parts
+
+    def _scores(self, outputs: Array) -> Array:
+        xp = namespace(outputs)
         outputs = outputs * xp.asarray(self.scale) + xp.asarray(self.offset)
         if not self.calibration:
             return outputs

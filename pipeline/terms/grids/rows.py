@@ -1,7 +1,7 @@
 """Bin the training rows once, into shards that stay on the workers."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -60,17 +60,19 @@ class Shards:
         outer = targets.raw.outer
         return added.with_test_rows(replace(targets, raw=outer), inputs) if outer else added
 
-    def counted(self, inputs: Sequence[Binning]) -> list[Binning]:
-        """Give each category its share of these rows, and drop the last ones if no row has them."""
-        sizes = {i: own.count for i, own in enumerate(inputs) if isinstance(own, CategoryBins)}
-        found = self.passes.map("steps", _bin_counts, self.rows, sizes) if sizes else []
-        counted = list(inputs)
+    def counted(self, inputs: Sequence[Binning]) -> tuple[list[Binning], list[HostArray]]:
+        """Find each bin's share of these rows, and drop the last categories if no row has them."""
+        found = self.passes.map("steps", _bin_counts, self.rows, [own.count for own in inputs])
+        counted, shares = (
+            list(inputs),
+            [c / c.sum() for c in map(np.add.reduce, zip(*found, strict=True))],
+        )
         for place, own in enumerate(inputs):
             if isinstance(own, CategoryBins):
-                counts = np.sum([shard[place] for shard in found], axis=0)
-                shares = np.trim_zeros(counts[1:], "b") / counts.sum()
-                counted[place] = replace(own, codes=own.codes[: len(shares)], shares=shares)
-        return counted
+                kept = np.trim_zeros(shares[place][1:], "b")
+                counted[place] = replace(own, codes=own.codes[: len(kept)], shares=kept)
+                shares[place] = shares[place][: 1 + len(kept)]
+        return counted, shares
 
 
 def binned(targets: ScaledTargets, inputs: Sequence[Binning], rows: Array) -> BinnedRows:
@@ -116,8 +118,8 @@ def _added(
     return BinnedRows.joined([shard, *(r if on_gpu(shard.y) else r.on_host() for r in weighing)])
 
 
-def _bin_counts(sizes: Mapping[int, int], shard: BinnedRows) -> dict[int, HostArray]:
-    return {i: np.bincount(to_host(shard.bins[i]), minlength=1 + n) for i, n in sizes.items()}
+def _bin_counts(sizes: Sequence[int], shard: BinnedRows) -> list[HostArray]:
+    return [np.bincount(to_host(shard.bins[i]), minlength=1 + n) for i, n in enumerate(sizes)]
 
 
 def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:

@@ -12,6 +12,7 @@ from pipeline.data.column import Column, Form
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.unseen import KnownCategories
 from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
+from pipeline.terms.grids import shapley
 from pipeline.terms.grids.algebra import bins, continuing, lookup
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins, OneHotBins
 from pipeline.terms.grids.algebra.grid import Cells
@@ -39,18 +40,25 @@ class Grids(Term):
     beta: Array  # cells × scores, in float32
     scale: HostArray  # of each column of beta, which keeps it within float32's range
     intercept: HostArray
+    shares: Sequence[HostArray]  # for each input: of the training rows, in each bin from 0
 
     @classmethod
     def tidied(
-        cls, inputs: Sequence[Binning], columns: Sequence[Column], cells: Cells, *arrays: HostArray
+        cls,
+        inputs: Sequence[Binning],
+        shares: Sequence[HostArray],
+        columns: Sequence[Column],
+        cells: Cells,
+        *arrays: HostArray,
     ) -> Self:
-        """Make it without the inputs that no grid cuts. `arrays` are its last three fields."""
+        """Make it without the inputs that no grid cuts. `arrays` are β, scale and intercept."""
         used, numbers = np.unique(cells.cuts[:, 0], return_inverse=True)
         cuts = np.column_stack([numbers, cells.cuts[:, 1:]]).astype(np.uint32)
-        inputs = [inputs[i] for i in used.tolist()]
+        inputs, shares = [inputs[i] for i in used], [shares[i] for i in used]
+        beta, scale, intercept = arrays
         levels = (each for each in inputs if isinstance(each, CategoryBins))
         names = {each.position: columns[each.position].names_of(each.codes) for each in levels}
-        return cls(inputs, names, replace(cells, cuts=cuts), *arrays)
+        return cls(inputs, names, replace(cells, cuts=cuts), beta, scale, intercept, shares)
 
     @property
     def positions(self) -> Sequence[int]:
@@ -63,6 +71,29 @@ class Grids(Term):
         else:
             sums = self.cells.outputs(bins.binned(self.inputs, block), self.beta)
         return sums * xp.asarray(self.scale) + xp.asarray(self.intercept)
+
+    @property
+    def typical(self) -> Mapping[int, float]:
+        found = {each.position: float(each.codes[0]) for each in self._categorical}
+        for each, shares in zip(self.inputs, self.shares, strict=True):
+            if isinstance(each, NumberBins) and len(each.edges) and not each.period:
+                below = shares[1:-1].cumsum() / shares[1:].sum()
+                found[each.position] = float(each.edges[abs(below - 0.5).argmin()])
+        return found
+
+    def contributions(self, block: HostArray, typical: HostArray) -> HostArray:
+        """A one-hot run's goes to the row's column with the 1, or else evenly to all of them."""
+        binned = bins.binned(self.inputs, block)
+        parts = shapley.contributions(self._games, binned, len(self.scale)) * self.scale
+        found = np.zeros((len(block), len(typical) + 1, len(self.scale)))
+        found[:, -1] = parts[:, -1] + self.intercept
+        for number, each in enumerate(self.inputs):
+            own, spread = bins.positions(each), np.ones((1, 1))
+            if isinstance(each, OneHotBins):
+                hot = binned[number, :, None]
+                spread = (hot == 2 + np.arange(len(own))) + (hot == 1) / len(own)
+            found[:, own] += spread[..., None] * parts[:, number, None]
+        return found
 
     def variables(self, forms: Sequence[Form]) -> xr.Dataset:
         cells, scales = self.cells, [each for each in self.inputs if isinstance(each, NumberBins)]
@@ -77,6 +108,7 @@ class Grids(Term):
         }
         arrays = {f"source_{name}": ("source", each) for name, each in by_source.items()} | {
             "edges": ("edge", np.concatenate([[], *(s.edges for s in scales)])),
+            "bin_share": ("bin", np.concatenate(self.shares)),
             "cuts": (("cut", "cut_field"), cells.cuts),
             "cut_count": ("grid", np.diff(cells.first_cut)),
             "shift": ("grid", cells.shifts),
@@ -97,9 +129,14 @@ class Grids(Term):
         v, names = values(group), dict[int, Sequence[str]]()
         first_cut, first_cell = (np.r_[0, v[f"{n}_count"].cumsum()] for n in ("cut", "cell"))
         cells = Cells(v["cuts"], first_cut, v["shift"], v["slots"], first_cell)
-        return cls(
-            list(_inputs(v, forms, names)), names, cells, v["beta"], v["scale"], v["intercept"]
-        )
+        inputs = list(_inputs(v, forms, names))
+        if "bin_share" in v:
+            shares = np.split(
+                v["bin_share"], np.cumsum([1 + each.count for each in inputs[:-1]], dtype=int)
+            )
+        else:
+            shares = list(map(_guessed_shares, inputs))
+        return cls(inputs, names, cells, v["beta"], v["scale"], v["intercept"], shares)
 
     def onnx(self, g: "Graph", block: "Tensor") -> "Tensor":
         from pipeline.terms.grids import onnx_form  # onnx is an extra
@@ -152,8 +189,19 @@ class Grids(Term):
         return [each for each in self.inputs if isinstance(each, CategoryBins)]
 
     @cached_property
+    def _games(self) -> list[shapley.GridGame]:
+        return shapley.games(self.cells, self.beta, self.shares)
+
+    @cached_property
     def _lookup(self) -> lookup.Lookup:
         return lookup.Lookup.of(self.inputs, self.cells)
+
+
+def _guessed_shares(binning: Binning) -> HostArray:
+    """Older stores have shares only for categories. Other bins are mostly quantiles."""
+    if isinstance(binning, CategoryBins):
+        return np.asarray(np.r_[max(1 - binning.shares.sum(), 0), binning.shares])
+    return np.asarray(np.r_[0, np.full(binning.count, 1 / binning.count)])
 
 
 def _inputs(

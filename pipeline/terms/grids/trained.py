@@ -55,7 +55,8 @@ class TrainedGrids(Trained):
         targets = self.fit.targets
         unit = targets.unit * np.ones(beta.shape[1])
         arrays = beta, unit, shares[0] * targets.start * unit
-        return Grids.tidied(runs.shards.counted(self.inputs), self.fit.raw.columns, cells, *arrays)
+        inputs, counted = runs.shards.counted(self.inputs)
+        return Grids.tidied(inputs, counted, self.fit.raw.columns, cells, *arrays)
 
     def report(self, term: Term | None, share: float, brief: bool) -> Report:
         if not isinstance(term, Grids):

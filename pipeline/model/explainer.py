@@ -1,0 +1,63 @@
+"""Name and compute each column's contribution to each row's scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.errors import InputError
+from pipeline.model.predictor import Predictor
+from pipeline.numerics.arrays import HostArray
+from pipeline.store.model_groups import LEARNER
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """An explainer gives, for each score in turn, the base and then each column's contribution."""
+
+    predictor: Predictor
+
+    def __post_init__(self) -> None:
+        if LEARNER in self.predictor.model.terms:
+            raise InputError(
+                "A replay's learner cannot be explained: its answers depend on recent labels as "
+                "well as on a row's columns. Run a fit on the same rows, and explain that."
+            )
+
+    @cached_property
+    def positions(self) -> list[int]:
+        """The columns of the training table, and any lags, but for the targets."""
+        expected, plain = self.predictor.expected, self.predictor.model.without_history
+        return [
+            position
+            for position, form in enumerate(expected.forms)
+            if form.name not in ("", *expected.targets)
+            and not (plain and position == plain.position)
+        ]
+
+    @cached_property
+    def names(self) -> list[str]:
+        predictor, names = self.predictor, dict[str, None]()
+        several = predictor.model.objective.width > 1
+        for output in [f"_{name}" for name in predictor.output_names] if several else [""]:
+            for column in "base", *(predictor.expected.forms[p].name for p in self.positions):
+                name = f"contribution_{column}{output}"
+                while name in names:  # as for a column that is itself called base
+                    name += "_"
+                names[name] = None
+        return list(names)
+
+    def values(self, block: HostArray) -> HostArray:
+        """Map a block to rows × `names`."""
+        if not len(block):
+            return np.zeros((0, len(self.names)))
+        found = self.predictor.model.contributions(block)[:, [-1, *self.positions]]
+        return found.swapaxes(1, 2).reshape(len(block), -1)
+
+    def frame(self, values: HostArray, given: Any) -> pd.DataFrame:
+        """Label the values of the `given` rows, with their index if they have one."""
+        return pd.DataFrame(
+            values, given.index if isinstance(given, pd.DataFrame) else None, self.names
+        )
