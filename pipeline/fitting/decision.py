@@ -79,7 +79,8 @@ class Cuts:
         implied = float(np.clip(false / (false + missed), _CERTAIN, 1 - _CERTAIN))
         start, prices = int((self.probabilities > implied).sum()), np.array([-false, missed])
         savings = (self.weights - self.weights[start]) @ prices
-        errors = np.sqrt(abs(self.squares - self.squares[start]) @ prices**2)
+        # The saving on a row that breaks even has the product of the costs as its variance.
+        errors = np.sqrt(abs(self.squares - self.squares[start]).sum(axis=1) * false * missed)
         if len(better := np.flatnonzero(savings > _CONVINCING_ERRORS * errors)):
             return self._chosen(better[savings[better].argmax()], [])
         reason = (

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import precision_score, recall_score
 
-from pipeline import Data, ELMClassifier, Fit, StoredModel, Workflow, export, run_workflow
+from pipeline import Data, ELMClassifier, Fit, StoredModel, Sweep, Workflow, export, run_workflow
 from pipeline.errors import InputError
 from pipeline.fitting.decision import Cuts
 from pipeline.settings.thresholds import Requirement
@@ -46,6 +47,11 @@ def test_costs_leave_their_own_threshold_only_for_probabilities_that_are_wrong()
     p, y, w = chances(5000)
     assert Cuts.of(p, y, w).cheapest(COSTS).threshold == 0.2
     assert Cuts.of(p**3, y, w).cheapest(COSTS).threshold ** (1 / 3) == pytest.approx(0.2, abs=0.06)
+
+
+def test_a_short_run_of_negatives_does_not_refute_the_costs():
+    cuts = Cuts.of(np.linspace(0.201, 0.21, 12), np.zeros(12, bool), np.ones(12))
+    assert cuts.cheapest(COSTS).threshold == 0.2
 
 
 def test_a_point_on_few_rows_is_doubted_and_weights_can_make_them_few():
@@ -134,3 +140,11 @@ def test_a_stored_threshold_ignores_the_test_rows_and_serves_every_command(comma
     for least, code in ((0.9, 0), (0.999, 3)):
         required = "--require", f"positive_recall>={least}"
         assert commands("evaluate", "t.zarr", "--data", "tests.csv", *required)[0] == code
+
+
+def test_folds_and_sweeps_choose_their_own_thresholds(run, csv):
+    step = plain_fit(neurons=5, threshold="recall>=0.95")
+    sweep = Sweep(step, {"threshold": ["recall>=0.5", "recall>=0.95"]}, repetitions=1)
+    tree = run(csv(*examples(3000)), fit=replace(step, folds=2), sweep=sweep)
+    assert float(tree["fit/cv_positive_recall"]) == pytest.approx(0.95, abs=0.03)
+    np.testing.assert_allclose(tree["sweep/positive_recall"].values.ravel(), [0.5, 0.95], atol=0.09)
