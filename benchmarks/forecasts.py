@@ -87,7 +87,7 @@ def main() -> int:
     if not all(0 < cut <= 80 for cut in options.cuts):
         parser.error("A cut must leave a fifth of the rows. Give --cuts from 1 to 80.")
     warnings.filterwarnings("ignore", "New to the model")
-    found = {}
+    found: dict[tuple[str, int], dict[str, float]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only or files:
             table = pd.read_parquet(files[name])

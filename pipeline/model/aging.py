@@ -72,7 +72,7 @@ class Aging:
 
     def _growth(self, ahead: HostArray) -> HostArray:
         """Give the factor on the noise, as rows × outputs, at these multiples of `usual`."""
-        return np.sqrt(1 + self.growing * (ahead[:, None] - 1))
+        return np.asarray(np.sqrt(1 + self.growing * (ahead[:, None] - 1)))
 
     def variables(self, forms: Sequence[Form]) -> xr.Dataset:
         """Lay it out for the store."""

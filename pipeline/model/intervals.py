@@ -137,7 +137,7 @@ class Intervals:
     def positions(self) -> list[int]:
         """The columns that it reads."""
         novel = self.novelty.positions.tolist() if self.novelty else []
-        time = self.aging and self.aging.position
+        time = self.aging.position if self.aging else None
         return [*self.scale.features.column.tolist(), *novel, *([] if time is None else [time])]
 
     def bounds(

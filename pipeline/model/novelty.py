@@ -66,7 +66,7 @@ class Novelty:
                 missed[:, place] = ~np.isin(x[:, place], codes[position])
         missed = np.where(np.isnan(x), ~self.knows_gaps, missed)
         total = np.zeros((len(x), self.effect.shape[1]))
-        for place in np.flatnonzero(missed.any(axis=0)):
+        for place in np.flatnonzero(missed.any(axis=0)).tolist():
             total = np.hypot(total, missed[:, [place]] * self.effect[place])
         return total
 

@@ -48,7 +48,7 @@ class Timeline:
 
     def before(self, time: float) -> float:
         """Find the latest time that is earlier than this one, or else the first of all."""
-        return float(self.times[max(self.times.searchsorted(time) - 1, 0)])
+        return float(self.times[max(int(self.times.searchsorted(time)) - 1, 0)])
 
     def share_after(self, time: float) -> float:
         return float(np.mean(self.times > time))
