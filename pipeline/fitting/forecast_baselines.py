@@ -40,11 +40,11 @@ class _Window:
         series = raw.problem.series
         hashed = row_keys(rows, series) if series else np.zeros(len(rows), np.uint64)
         mixed = (hashed ^ hashed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
-        keys = (mixed >> np.uint64(_SLOT_BITS + 2)).astype(np.int64) * _SLOTS
+        keys: HostArray = (mixed >> np.uint64(_SLOT_BITS + 2)).astype(np.int64) * _SLOTS
         if not self.period:
             return keys
         phases = np.nan_to_num(self.start - rows[:, raw.problem.time]) % self.period / self.period
-        return keys + np.minimum(phases * _SLOTS, _SLOTS - 1).astype(np.int64)
+        return np.asarray(keys + np.minimum(phases * _SLOTS, _SLOTS - 1).astype(np.int64))
 
 
 @dataclass(frozen=True)
