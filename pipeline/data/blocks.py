@@ -84,6 +84,8 @@ class Blocks:
     gpu: bool = False
     given: Problem | None = None  # as the user posed it, if rows were then left out or moved
     outer: "Blocks | None" = None  # if these are a fold of that one's training rows
+    # Maps table rows to the y and the weights that their examples get in place of their own.
+    response: Callable[[Array], tuple[Array, Array]] | None = None
 
     @classmethod
     def of(cls, step: Fit, problem: Problem, entry: Entry | None) -> "Blocks":
@@ -147,6 +149,8 @@ class Blocks:
         return block.start + self.split.places(block, self._whole(block), test=test)
 
     def examples(self, rows: Array) -> Examples:
+        if self.response:
+            return Examples(self.features.of(rows), *self.response(rows))
         return Examples(self.features.of(rows), self.targets(rows), self.problem.weights(rows))
 
     def targets(self, rows: Array) -> Array:

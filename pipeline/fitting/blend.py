@@ -19,16 +19,15 @@ def held_back_shares(
     targets: ScaledTargets, table_rows: HostArray, *offers: HostArray
 ) -> HostArray:
     """Find the `shares` of all versions of the terms, from their scores for these rows."""
-    return shares(
-        targets.objective, np.concatenate(offers), *targets.goals(table_rows), targets.start
-    )
+    starts = targets.starts(table_rows)
+    return shares(targets.objective, np.concatenate(offers), *targets.goals(table_rows), starts)
 
 
-def predictions(targets: ScaledTargets, shares: HostArray, *offers: HostArray) -> HostArray:
+def predictions(
+    targets: ScaledTargets, starts: HostArray, shares: HostArray, *offers: HostArray
+) -> HostArray:
     """Give the blend's predictions for the rows of the offers."""
-    scores = targets.start + (shares[:, None] * (np.concatenate(offers) - targets.start)).sum(
-        axis=0
-    )
+    scores = starts + (shares[:, None] * (np.concatenate(offers) - starts)).sum(axis=0)
     return np.asarray(targets.objective.linked(scores * targets.unit + targets.origin))
 
 
@@ -38,13 +37,15 @@ def shares(
     """Find the shares s ≥ 0 for which constant + Σ s · (term - constant) has the least loss.
 
     `terms` is terms × rows × outputs, and the result terms × outputs. Each regression target gets
-    its own shares, and all classes have the same.
+    its own shares, and all classes have the same. The constant may differ from row to row.
     """
     if isinstance(objective, ClassObjective):
         return np.repeat(
             _shares(objective, terms, y, weight, constant)[:, None], objective.width, axis=1
         )
-    alone = [(terms[:, :, [k]], y[:, [k]], weight, constant[[k]]) for k in range(objective.width)]
+    alone = [
+        (terms[:, :, [k]], y[:, [k]], weight, constant[..., [k]]) for k in range(objective.width)
+    ]
     return np.column_stack([_shares(replace(objective, outputs=1), *each) for each in alone])
 
 

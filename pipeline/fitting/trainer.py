@@ -56,7 +56,7 @@ class TrainedModel:
             return None
         shares = np.concatenate(list(self.shares.values()))
         return self.fit.passes.call(
-            "intervals", blend.predictions, self.fit.targets, shares, *offers
+            "intervals", blend.predictions, self.fit.targets, self.fit.starts, shares, *offers
         )
 
     def with_test_rows(self) -> Model:
@@ -199,7 +199,8 @@ def _assembled(
 ) -> Model:
     terms = {name: learners[name].term(shares[name]) for name in reversed(list(shares))}
     rest = 1 - sum(own.sum(axis=0) for own in shares.values())
-    return Model(terms, targets.objective, rest * targets.start * targets.unit + targets.origin)
+    intercept = rest * targets.start * targets.unit + targets.origin
+    return Model({**targets.offsets, **terms}, targets.objective, intercept)
 
 
 def _shares(

@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # onnx is an extra
 # A logit beyond this is as good as certain, and its exponential stays clear of denormal numbers.
 SURE = 25
 _LEAST_PRIOR = 1e-6
+_START_ROUNDS = 12
 
 
 class Slopes(NamedTuple):
@@ -43,7 +44,7 @@ class Objective(ABC):
     outputs: int  # targets or classes
 
     loss_name: ClassVar[str]
-    # With a squared error, the terms learn standardised targets, and one Newton step is exact.
+    # With a squared error, one Newton step is exact.
     is_quadratic: ClassVar[bool] = False
     # The title of each of `metrics`, by its name. Every task has the usual ones besides.
     metric_titles: ClassVar[Mapping[str, str]] = {}
@@ -63,6 +64,25 @@ class Objective(ABC):
     @abstractmethod
     def start(self, mean: HostArray) -> HostArray:
         """Give the best scores that ignore the inputs, for targets with this mean."""
+
+    def start_on(
+        self, mean: HostArray, y: HostArray, offsets: HostArray, weight: HostArray
+    ) -> HostArray:
+        """Give the best constant to add to a sample's offsets. `mean` is that of all targets."""
+        start = self.start(mean) - np.average(offsets, 0, weight)
+        for _ in range(_START_ROUNDS * (bool(offsets.any()) and not self.is_quadratic)):
+            start += self.start(mean) - self.start(
+                np.average(self.linked(start + offsets), 0, weight)
+            )
+        return np.asarray(start)
+
+    def units(self, mean: HostArray, scale: HostArray) -> tuple[HostArray, HostArray]:
+        """Give the origin and the unit of the scores that terms learn, for targets like these."""
+        return (mean, scale) if self.is_quadratic else (np.zeros(1), np.ones(1))
+
+    def scaled(self, y: Array, origin: Array, unit: Array) -> Array:
+        """Give the targets that go with scores in those `units`."""
+        return (y - origin) / unit
 
     @abstractmethod
     def loss(self, y: Array, scores: Array) -> Array:

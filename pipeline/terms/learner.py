@@ -66,6 +66,12 @@ class FitContext:
         y, weight = self.targets.goals(self.held_back.rows.result())
         return y, weight / weight.sum()
 
+    @cached_property
+    def starts(self) -> HostArray:
+        """The held-back rows' scores before any term has learned."""
+        assert self.held_back
+        return np.asarray(self.targets.starts(self.held_back.rows.result()))
+
     def log_loss(self, scores: HostArray) -> float:
         """Give the logarithm of the held-back rows' mean loss, so that a fall in it is a share."""
         y, weight = self._judges
@@ -125,7 +131,8 @@ class Trained(ABC):
     def offers(self) -> HostArray | None:
         """Give the held-back rows' scores, as if it had not learned them: versions × rows × width.
 
-        They are in the units of `ScaledTargets.goals`. It gives None if it cannot know them.
+        They are in the units of `ScaledTargets.goals`, and include the offsets. It gives None if it
+        cannot know them.
         """
 
     @abstractmethod
@@ -134,7 +141,10 @@ class Trained(ABC):
 
     @abstractmethod
     def term(self, shares: HostArray) -> Term:
-        """Learn the held-back rows too, and make the term: `unit` × Σ shares · versions."""
+        """Learn the held-back rows too, and make the term: `unit` × Σ shares · versions.
+
+        The offsets are no part of it.
+        """
 
     @abstractmethod
     def report(self, term: Term | None, share: float, brief: bool) -> Report:
@@ -216,11 +226,11 @@ class Rivals:
     def scores(self) -> HostArray:
         """The held-back rows' scores from the best of them, or else from the best constant."""
         found = [scores for each in self.learners if (scores := each.scores()) is not None]
-        return min(found, key=self.fit.log_loss, default=self.fit.targets.start[None])
+        return min(found, key=self.fit.log_loss, default=self.fit.starts)
 
     def gap(self, scores: HostArray) -> float:
         """Measure how much more log loss these scores have than theirs."""
-        return self.fit.log_loss(scores) - self.fit.log_loss(self.scores + np.zeros_like(scores))
+        return self.fit.log_loss(scores) - self.fit.log_loss(self.scores)
 
     def fall(self, scores: HostArray) -> float:
         """Measure how far their log loss would fall in a blend with these scores."""

@@ -1,25 +1,28 @@
 """Every term learns the same targets, which are scaled and weighted by the training rows alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from pipeline.data.blocks import Blocks, Survey
 from pipeline.data.splitting.held_back import HeldBack
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, HostArray, namespace
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
 from pipeline.numerics.moments import Moments
 from pipeline.objectives import objective
 from pipeline.objectives.objective import Objective
 from pipeline.settings import Fit
+from pipeline.terms.term import Term
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScaledTargets:
     """This holds a table's blocks, with the objective and the scale of their targets.
 
-    For a squared error the targets are centred, and those that are no classes are standardised.
+    Terms learn scores in the objective's `units`, on top of any offsets. A learner's scores for
+    some rows always include their `starts`, and the model adds the offsets whole.
     """
 
     raw: Blocks
@@ -28,6 +31,8 @@ class ScaledTargets:
     # What multiplies a sample weight: a factor for each class, or one for all. None: no weights.
     factors: HostArray | None = None
     weighted_mean: HostArray | None = None  # of the targets, if the rows have weights
+    offsets: Mapping[str, Term] = field(default_factory=dict)  # by kind, in the model's own units
+    constant: HostArray | None = None  # the `start`, if it was found with a sample of rows
 
     @staticmethod
     def surveyed(raw: Blocks, survey: Survey, step: Fit) -> "ScaledTargets":
@@ -56,6 +61,13 @@ class ScaledTargets:
             weighted_mean=shares if weighted else None,
         )
 
+    def on_top_of(self, offsets: Mapping[str, Term], sample: HostArray) -> Self:
+        """Add fixed terms, and find the best constant beside them on a sample of training rows."""
+        added = replace(self, offsets={**self.offsets, **offsets})
+        y, weight = self.goals(sample)
+        given = self._scaled(self.baseline), y, added.offset(sample), weight
+        return replace(added, constant=self.objective.start_on(*given))
+
     @property
     def baseline(self) -> HostArray:
         """The best constant answer: each target's weighted mean, or each class's share."""
@@ -69,18 +81,29 @@ class ScaledTargets:
     @property
     def unit(self) -> HostArray:
         """What a learned score is multiplied by, to give a score of the model."""
-        return self.target_scale if self.objective.is_quadratic else np.ones(1)
+        return self.objective.units(self.targets.mean, self.target_scale)[1]
 
     @property
     def origin(self) -> HostArray:
         """What is then added to it."""
-        return self.targets.mean if self.objective.is_quadratic else np.zeros(1)
+        return self.objective.units(self.targets.mean, self.target_scale)[0]
 
     @property
     def start(self) -> HostArray:
         """The best learned scores that ignore the inputs, in float32."""
-        scores = (self.objective.start(self.baseline) - self.origin) / self.unit
-        return np.asarray(scores, np.float32)
+        plain = self.objective.start(self._scaled(self.baseline))
+        return np.asarray(plain if self.constant is None else self.constant, np.float32)
+
+    def offset(self, table_rows: Array) -> Array:
+        """Give the sum of the offsets as learned scores: rows × width."""
+        xp = namespace(table_rows)
+        placed = (term.on(xp) if on_gpu(table_rows) else term for term in self.offsets.values())
+        zeros = xp.zeros((len(table_rows), self.objective.width))
+        return sum((term.scores(table_rows) / xp.asarray(self.unit) for term in placed), zeros)
+
+    def starts(self, table_rows: Array) -> Array:
+        """Give the rows' learned scores before any term has learned: rows × width."""
+        return self.offset(table_rows) + namespace(table_rows).asarray(self.start)
 
     def goals(self, table_rows: Array) -> tuple[Array, Array]:
         """Give the rows' targets as they are learned, and their weights."""
@@ -88,7 +111,10 @@ class ScaledTargets:
         weight = self.weighted(y, self.raw.problem.weights(table_rows))
         # A row of weight 0 may hold anything, even a value that the loss is not defined for.
         y = xp.where(weight[:, None] > 0, y, xp.asarray(self.targets.mean))
-        return (y - xp.asarray(self.origin)) / xp.asarray(self.unit), weight
+        return self._scaled(y), weight
+
+    def _scaled(self, y: Array) -> Array:
+        return self.objective.scaled(y, *map(namespace(y).asarray, (self.origin, self.unit)))
 
     def sample_without(self, held_back: HeldBack, size: int, purpose: str, block: range) -> Array:
         """Draw a block's part of a sample of `size` training rows, less those held back."""

@@ -53,7 +53,8 @@ class Choices:
 def shape_of(step: Fit, raw: Blocks) -> Shape:
     """Give the size of the least-squares problem that a step poses on these blocks."""
     features, problem = len(raw.features), raw.problem
-    width, weighted = step.neurons + step.linear * features, problem.weight is not None
+    width = step.neurons + step.linear * features
+    weighted = problem.weight is not None or bool(raw.response)
     return Shape(raw.split.train_rows, features, problem.outputs, width, weighted)
 
 

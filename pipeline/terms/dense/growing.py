@@ -117,7 +117,9 @@ def glance(
     sample = passes.reduce("glance", raw.holding(test=False), search.sample, operator.add, *given)
     some = replace(pilot, x=pilot.x[:, kept])[:: -(-len(pilot.x) // 1024)]
     found = blocks, some, (weights / (weights.mean() or 1) + 0.01) ** 0.25, layer, sample
-    return np.asarray(passes.call("glance", _glanced, *found, fit.held_back.rows).result())
+    return offered(
+        fit, blocks, *passes.call("glance", _glanced, *found, fit.held_back.rows).result()
+    )
 
 
 def _glanced(
@@ -127,13 +129,13 @@ def _glanced(
     layer: Fit,
     sample: Rows,
     table_rows: HostArray,
-) -> HostArray:
+) -> tuple[Calibration | None, HostArray]:
     option = LayerOption(layer, blocks.robust(pilot).times(factors))
     network = trials.trial(TrialRows(sample, sample[:0]), _GLANCE_NEURONS, option).model
     judges = blocks.raw.examples(table_rows)
     x = option.warp(blocks.rows(judges).x).astype("float32")
     outputs, calibration = to_host(network.on(namespace(x)).outputs(x)).astype(float), None
-    if blocks.raw.problem.classes and not blocks.objective.is_quadratic:
+    if blocks.calibrates:
         some = replace(judges, x=outputs + blocks.centre)[:: -(-len(outputs) // 2048)]
         calibration = Calibration.fitted(some.x, some.y.argmax(axis=1), some.weight)
-    return offered(blocks, calibration, outputs)
+    return calibration, outputs

@@ -16,6 +16,7 @@ from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.terms.dense.input_scaling import InputScaling
+from pipeline.terms.dense.response import WorkingResponse
 from pipeline.terms.dense.term import Dense
 from pipeline.terms.learner import FitContext
 from pipeline.terms.targets import ScaledTargets
@@ -29,8 +30,8 @@ _ByFeature = TypeVar("_ByFeature", Moments, Warp)
 class ScaledBlocks(ScaledTargets):
     """These blocks pose a least-squares problem, without the features that are constant.
 
-    Its targets are those of a squared error, or the classes' indicators. For any other objective
-    they are the Newton step from the best constant.
+    Its targets are those of a squared error, or the classes' indicators. For any other objective,
+    and on top of offsets, they are a working response.
     """
 
     inputs: Moments
@@ -48,17 +49,22 @@ class ScaledBlocks(ScaledTargets):
         # The papers' layers clip at the exact range. Any other gives away no row's value.
         inputs = inputs.blurred() if step.searches or step.scaling == "robust" else inputs
         blocks = cls(**shared, inputs=inputs, precision=precision)
+        if targets.offsets or not (targets.objective.is_quadratic or targets.raw.problem.classes):
+            return blocks.responding(
+                WorkingResponse.around(targets, None, survey.table_rows), survey
+            )
         return blocks, replace(survey.pilot, x=survey.pilot.x[:, kept])
 
     def with_test_rows(self, fit: FitContext) -> tuple["ScaledBlocks", Examples]:
         """Take in the test rows, and give the pilot. Only features new in them get new scales."""
-        raw, before, pilot = fit.raw.all_training(), fit.survey.inputs.varies, fit.survey.pilot
+        raw, before = fit.raw.all_training(), fit.survey.inputs.varies
         inputs = fit.survey.inputs
         if not before.all():
             given = raw.holding(test=False), _moments, operator.add, raw
             inputs = fit.passes.reduce("survey", *given).result()
         kept = before | inputs.varies
-        blocks, pilot = replace(self, raw=raw.keeping(kept)), replace(pilot, x=pilot.x[:, kept])
+        raw = replace(raw.keeping(kept), response=self.raw.response)
+        blocks, pilot = replace(self, raw=raw), raw.examples(fit.survey.table_rows)
         if (old := before[kept]).all():
             return blocks, pilot
         blocks = replace(blocks, inputs=_merged(old, self.inputs, inputs[kept].blurred()))
@@ -67,10 +73,24 @@ class ScaledBlocks(ScaledTargets):
             blocks = replace(blocks, warp=_merged(old, warp, fresh))
         return blocks, pilot
 
+    def responding(
+        self, response: WorkingResponse, survey: Survey
+    ) -> tuple["ScaledBlocks", Examples]:
+        """Give the blocks and the pilot whose targets are this working response."""
+        raw = replace(self.raw, response=response)
+        return replace(self, raw=raw), raw.examples(survey.table_rows)
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether the network's outputs become scores only by a calibration."""
+        return bool(self.raw.problem.classes) and not (
+            self.objective.is_quadratic or self.raw.response
+        )
+
     @property
     def centre(self) -> HostArray:
-        """What the network's outputs are measured from."""
-        return self.start if self._takes_newton_step else self.targets.mean
+        """What the network's outputs are measured from, unless they are a working response."""
+        return self.targets.mean
 
     @property
     def scaling(self) -> InputScaling:
@@ -79,16 +99,13 @@ class ScaledBlocks(ScaledTargets):
         statistics = np.stack([*self.inputs.statistics, *reach])
         return InputScaling(self.raw.features, statistics, self.warp, self.precision)
 
-    @property
-    def _takes_newton_step(self) -> bool:
-        return not (self.objective.is_quadratic or self.raw.problem.classes)
-
     def term(self, network: Network, share: HostArray, calibration: Calibration | None) -> Dense:
         """Make the term that gives this share of a network's scores."""
         scaling = self.scaling
         if calibration:
             return Dense(scaling, network, self.unit, self.centre, calibration, share)
-        return Dense(scaling, network, share * self.unit, share * (self.centre - self.origin))
+        added = self.start * self.unit if self.raw.response else self.centre - self.origin
+        return Dense(scaling, network, share * self.unit, share * added)
 
     def robust(self, pilot: Examples) -> Warp:
         span = (self.inputs.high - self.inputs.low) / self.inputs.scale
@@ -98,18 +115,15 @@ class ScaledBlocks(ScaledTargets):
         """Scale and weight the examples, and put them on the blocks' device."""
         examples = examples.moved(library(self.raw.gpu).asarray)
         x = self.scaling.scaled(examples.x)
-        y = self._least_squares(examples.y).astype(self.precision)
+        if self.raw.response:
+            return Rows(
+                x, examples.y.astype(self.precision), examples.weight.astype(self.precision)
+            )
+        xp = namespace(x)
+        y = ((examples.y - xp.asarray(self.centre)) / xp.asarray(self.unit)).astype(self.precision)
         if self.factors is None:
             return Rows(x, y)
         return Rows(x, y, self.weighted(examples.y, examples.weight).astype(self.precision))
-
-    def _least_squares(self, y: Array) -> Array:
-        xp, centre = namespace(y), namespace(y).asarray(self.centre)
-        if not self._takes_newton_step:
-            return (y - centre) / xp.asarray(self.unit)
-        scores, ones = centre + xp.zeros(y.shape), xp.ones(len(y))
-        usual = self.objective.slopes(xp.asarray(self.baseline) + 0 * scores, scores, ones)
-        return self.objective.slopes(y, scores, ones).descent / usual.curvature
 
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
         return self.raw.ahead(blocks)

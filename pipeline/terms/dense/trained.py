@@ -49,9 +49,7 @@ class TrainedDense(Trained):
             )
             training = replace(self.training, solution=solution, held_back=True)
             done = replace(self, training=training, refitted=outputs)
-        if not blocks.raw.problem.classes or blocks.objective.is_quadratic:
-            return done
-        return replace(done, calibration=done._calibration())
+        return replace(done, calibration=done._calibration()) if blocks.calibrates else done
 
     def offers(self) -> HostArray | None:
         passes, held, outputs = self.fit.passes, self.fit.held_back, self.refitted
@@ -60,7 +58,7 @@ class TrainedDense(Trained):
             return None
         given = blocks, solution, self.candidates, held.rows
         outputs = outputs or passes.call("hold back", held_back_outputs.left_out, *given)
-        return offered(blocks, self.calibration, outputs.result())[None]
+        return offered(self.fit, blocks, self.calibration, outputs.result())[None]
 
     def with_test_rows(self) -> "TrainedDense":
         """Solve the layer again. Its neurons stay the same, unless there are new features."""
@@ -110,8 +108,12 @@ def calibration_rows(classes: int, asked_for: bool = True) -> int:
     return min(_CALIBRATION_ROWS // (1 if asked_for else 4), _CALIBRATION_CELLS // classes)
 
 
-def offered(blocks: ScaledBlocks, calibration: Calibration | None, outputs: HostArray) -> HostArray:
-    """Turn the network's outputs into scores."""
+def offered(
+    fit: FitContext, blocks: ScaledBlocks, calibration: Calibration | None, outputs: HostArray
+) -> HostArray:
+    """Turn the network's outputs for the held-back rows into scores."""
+    if blocks.raw.response:
+        return np.asarray(outputs + fit.starts)
     if calibration:
         logits = calibration.log_probabilities(outputs + blocks.centre)
         return np.asarray(scores_of(logits, blocks.objective.width))

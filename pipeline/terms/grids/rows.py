@@ -78,9 +78,7 @@ class Shards:
 def binned(targets: ScaledTargets, inputs: Sequence[Binning], rows: Array) -> BinnedRows:
     """Bin rows of the table, and give them the scores that a fit starts from."""
     y, weight = (each.astype("float32") for each in targets.goals(rows))
-    xp = namespace(rows)
-    scores = xp.zeros((len(rows), targets.objective.width), "float32") + xp.asarray(targets.start)
-    return BinnedRows(bins.binned(inputs, rows), y, weight, scores)
+    return BinnedRows(bins.binned(inputs, rows), y, weight, targets.starts(rows).astype("float32"))
 
 
 def binnings(
