@@ -52,10 +52,14 @@ def workflow(
     horizon: str | int = "auto",
     series: str | int | Sequence[str | int] | None = None,
     threshold: float | str | Mapping[str, float] | None = None,
+    quantile: float | Sequence[float] = Fit.quantile,
+    tweedie_power: float = Fit.tweedie_power,
+    exposure: str | int | None = None,
+    offset: str | int | None = None,
 ) -> Workflow:
     settings = dict(locals())
     of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time", "series")
-    data = Data(**{key: settings.pop(key) for key in of_data})
+    data = Data(**{key: settings.pop(key) for key in (*of_data, "exposure", "offset")})
     splits = test_fraction, test_rows, test_data, test_after
     if not settings.pop("catalog_split") and all(split is None for split in splits):
         settings |= {"test_fraction": 0.2, "refit": refit is not False}

@@ -24,6 +24,7 @@ from pipeline.settings.kinds import SOLVERS
 from pipeline.store.model_groups import Groups
 from pipeline.store.schema import ESTIMATOR, Plain, picked, taken
 from pipeline.system.passes import Passes, fold
+from pipeline.terms import choosing
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.exact import Exact
@@ -108,6 +109,14 @@ class DenseSums:
         batch = _on(blocks, table)
         gram = fold(list(batch.raw.holding(test=False)), self._summary, Exact.merge, batch)
         return DenseSums(blocks, self.solver, self.gram + gram, sound), notes
+
+    def model(self, step: Fit) -> Groups:
+        """Lay out the model of all rows so far. One negative target takes away its floor."""
+        blocks, problem = self.blocks, self.blocks.raw.problem
+        if not problem.classes:
+            lows = blocks.targets.low if self.sound is None else self.sound[0, -problem.outputs :]
+            blocks = replace(blocks, objective=Squared(problem.outputs, choosing.floor(step, lows)))
+        return dense_alone(blocks, self.network(step))
 
     def network(self, step: Fit) -> Network:
         """Choose the penalty by generalised cross-validation, since earlier rows are gone."""

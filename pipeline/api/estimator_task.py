@@ -101,7 +101,8 @@ class EstimatorTask:
         """Pose the problem of a table that `read` gave."""
         targets = tuple(range(len(unweighted(table)))[-self.targets :])
         classes = None if self.classes is None else tuple(range(self.classes))
-        return Problem(table, table.rows, targets, weight_position(table), classes)
+        problem = Problem(table, table.rows, targets, weight_position(table), classes)
+        return problem.at(self.step.levels)
 
 
 def all_training(table: Table, seed: int = 0) -> Split:

@@ -1,6 +1,6 @@
 """scikit-learn estimators over the workflows' solvers. docs/reference/python.md explains them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -55,6 +55,8 @@ class _Elm(inputs.TableEstimator):
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )
+            if step.loss not in ("auto", "squared"):
+                raise InputError(f"partial_fit cannot use loss={step.loss}. Call fit on all rows.")
             step = replace(step, solver="exact", grids=0, time_budget=None)
             return self._start(X, y, classes, weights, step, wait=True)
         state = self._state
@@ -153,6 +155,8 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         loss: str = "auto",
         effort: str | None = None,
         time_budget: float | None = None,
+        quantile: float | Sequence[float] | None = None,
+        tweedie_power: float | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -167,7 +171,7 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         return predictions[:, 0] if self._flat else predictions
 
     def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
-        self._flat = y.ndim == 1
+        self._flat = y.ndim == 1 and not step.levels[1:]
         return EstimatorTask(step, y[0].size if y.ndim > 1 else 1, None)
 
     def _encoder(self) -> Encode:

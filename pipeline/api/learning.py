@@ -10,7 +10,7 @@ import numpy as np
 from distributed import get_client
 
 from pipeline.api import pickles, wild_batches
-from pipeline.api.dense_sums import DenseSums, dense_alone
+from pipeline.api.dense_sums import DenseSums
 from pipeline.api.estimator_task import (
     WEIGHT,
     EstimatorTask,
@@ -33,6 +33,7 @@ from pipeline.fitting.trainer import train
 from pipeline.model import groups
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.moments import Moments
+from pipeline.objectives.squared import Squared
 from pipeline.settings import Fit, described
 from pipeline.store.model_groups import Groups
 from pipeline.store.models import ModelRecord
@@ -41,6 +42,7 @@ from pipeline.system import compiler_notice, console, storage
 from pipeline.system.in_process import InProcess, thread_pool
 from pipeline.system.passes import Passes
 from pipeline.system.storage import Place
+from pipeline.terms import choosing
 from pipeline.terms.dense.trained import TrainedDense
 
 # Batches wait until there are enough rows to choose a layer on, and longer for a class to appear.
@@ -123,7 +125,10 @@ class FittedState(EstimatorState):
             raise InputError("X has 1 sample. Give it at least two.")
         problem = task.problem(row_numbers.left_out(table.judged(), task.problem(table).targets))
         problem, given = replace(problem, copied=repeats.copied_columns(problem)), None
-        if not task.step.keep_wild and (problem := wild_targets.found(problem)).wild:
+        if (
+            not task.step.keep_wild
+            and (problem := wild_targets.found(problem, task.step.sums_claims)).wild
+        ):
             given = problem.without_wild()
             [table] = given.table.sifted(UsableRows(given.targets))
             problem = replace(problem, table=table, rows=table.rows)
@@ -133,7 +138,12 @@ class FittedState(EstimatorState):
         trained = compiler_notice.during(next, training) if console.is_watched() else next(training)
         model = groups.written(trained.model, columns, problem.output_labels)
         dense, doubts = trained.learners.get("dense"), trained.doubts(from_file=False)
-        if "grids" in trained.model.terms or not isinstance(dense, TrainedDense):
+        # The sums of a working response hold only at the point from which it steps.
+        if (
+            "grids" in trained.model.terms
+            or not isinstance(dense, TrainedDense)
+            or dense.training.blocks.raw.response
+        ):
             return GriddedState(
                 task, columns, trained.fit.targets.targets, model=model, doubts=doubts
             )
@@ -172,7 +182,7 @@ class FittedState(EstimatorState):
         return _without_values(self) | self.sums.as_plain()
 
     def _solved(self) -> Groups:
-        return dense_alone(self.sums.blocks, self.sums.network(self.task.step))
+        return self.sums.model(self.task.step)
 
 
 @dataclass
@@ -187,14 +197,23 @@ class GriddedState(EstimatorState):
 
     def including(self, table: Table) -> "GriddedState":
         problem, model = self.task.problem(table), self.predictor.model
+        if "grids" not in model.terms:
+            raise InputError(
+                f"A dense layer alone cannot go on with the {model.objective.name} objective. "
+                "Call fit on all rows, or set loss='squared'."
+            )
         raw = Blocks(problem, problem.features()[np.zeros(0, int)], all_training(table))
         sound = np.stack([self.targets.low, self.targets.high])
         _, kept, notes = wild_batches.screened(raw, self.targets, sound, self.task.step)
         if not len(rows := np.asarray(table.held)[kept]):
             return replace(self, doubts=notes)
+        choosing.check_rows(raw, model.objective)
         y = raw.targets(rows)
         targets = self.targets + Moments.of(y)
         model = model.continued(rows, y, problem.weights(rows), len(rows) / targets.rows)
+        if isinstance(model.objective, Squared) and model.objective.floor is not None:
+            floored = Squared(problem.outputs, choosing.floor(self.task.step, targets.low))
+            model = replace(model, objective=floored)
         written = groups.written(model, self.columns, problem.output_labels)
         return GriddedState(self.task, self.columns, targets, model=written, doubts=notes)
 

@@ -92,7 +92,7 @@ class Blocks:
         """Split a problem for this step, and keep only the rows that the fit uses."""
         problem = replace(problem, wild=()) if step.keep_wild else problem.without_wild()
         problem = time_order.with_time(step, problem, entry)
-        problem = lagged(step, problem)
+        problem = lagged(step, problem).at(step.levels)
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
         moved = split.by or split.unusable_rows or split.copies_of_tests
@@ -156,7 +156,7 @@ class Blocks:
     def targets(self, rows: Array) -> Array:
         problem, xp = self.problem, namespace(rows)
         if problem.classes is None:
-            return rows.take(xp.asarray(problem.targets), axis=1)
+            return rows.take(xp.asarray(problem.targets * (len(problem.levels) or 1)), axis=1)
         return (problem.labels(rows)[:, None] == xp.arange(problem.outputs)).astype(float)
 
     def survey(self, block: range, table_rows: Array) -> Survey:

@@ -47,6 +47,9 @@ class Problem:
     time_is_auto: bool = field(default=False, kw_only=True)  # so each fit looks for one
     series: tuple[int, ...] = ()  # the columns that tell one time series from another
     lags: Lags | None = None  # if its tables end with their columns
+    exposure: int | None = field(default=None, kw_only=True)
+    offset: int | None = field(default=None, kw_only=True)
+    levels: tuple[float, ...] = field(default=(), kw_only=True)  # if several quantiles are wanted
 
     @classmethod
     def posed(
@@ -73,9 +76,24 @@ class Problem:
         coded = [*(targets if classes else ()), *([] if groups is None else [groups])]
         table, test = table.coded(coded), test and test.coded(coded)
         rows, positive = data.rows or table.rows, positive_among(classes, data.positive)
-        posed = cls(table, rows, targets, weight, classes, groups, test, positive, time)
+        exposure = _beside(table, data.exposure, "exposure", targets, ("number",))
+        offset = _beside(table, data.offset, "offset", targets, ("number",))
+        problem = cls(table, rows, targets, weight, classes, groups, test, positive, time)
+        problem = replace(problem, exposure=exposure, offset=offset)
         series = _series(table, data.series, targets, time)
-        return replace(posed, time_is_auto=data.time == "auto", series=series)
+        return replace(problem, time_is_auto=data.time == "auto", series=series)
+
+    def at(self, levels: tuple[float, ...]) -> "Problem":
+        """Give the target an output for each of these quantiles' levels, if they are several."""
+        if levels[1:] and self.targets[1:]:
+            raise InputError("Several quantiles are for one target. Fit one target at a time.")
+        return replace(self, levels=levels) if levels[1:] else self
+
+    @property
+    def given(self) -> dict[str, int]:
+        """The positions of the columns that enter the scores as they are, by their use."""
+        uses = {"exposure": self.exposure, "offset": self.offset}
+        return {use: position for use, position in uses.items() if position is not None}
 
     @property
     def task(self) -> str:
@@ -93,12 +111,12 @@ class Problem:
 
     @property
     def outputs(self) -> int:
-        return len(self.targets) if self.classes is None else len(self.classes)
+        return len(self.levels or self.targets) if self.classes is None else len(self.classes)
 
     @property
     def output_labels(self) -> HostArray:
-        """The classes, or the targets' names."""
-        return words.labels(self.classes or self.target_names)
+        """The classes, or the quantiles' levels as text, or the targets' names."""
+        return words.labels(self.classes or [*map(str, self.levels)] or self.target_names)
 
     @property
     def target_names(self) -> list[str]:
@@ -124,8 +142,9 @@ class Problem:
         column = self.table.columns[position]
         if position in self.targets:
             return "target"
-        if position in (self.weight, self.groups):
-            return "weight" if position == self.weight else "groups"
+        for use, own in {"weight": self.weight, "groups": self.groups, **self.given}.items():
+            if position == own:
+                return use
         if column.identifier:
             return "identifier"
         if column.kind == "ignored" or (column.role == "coordinate" and not column.stated):
@@ -143,6 +162,11 @@ class Problem:
             raise InputError(
                 f"The inputs include the target {self.table.columns[leaked[0]].name!r}. "
                 "Remove it from them, or choose another --target."
+            )
+        if uses := [use for use, position in self.given.items() if position in positions]:
+            raise InputError(
+                f"The inputs include the {uses[0]} {self.table.names[self.given[uses[0]]]!r}. "
+                "Remove it from them, or add a copy of that column."
             )
         if not positions:
             raise InputError(

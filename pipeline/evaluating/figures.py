@@ -15,7 +15,7 @@ from pipeline.scoring.scores import Score, ValueScore, defined
 from pipeline.scoring.two_classes import Margins
 
 _STANDARDISED = ("standardised_rmse", "standardised_mse")
-_ABSOLUTE = ("mae", "mean_mae")  # a replay has these, and a fit does not
+_ABSOLUTE = ("mae", "mean_mae")  # a replay has these, and most fits do not
 # These say nothing of which of two models is the better.
 UNCOMPARED = frozenset(
     [*_STANDARDISED, *(b for m in metrics.METRICS for b in m.baselines.values() if type(b) is str)]

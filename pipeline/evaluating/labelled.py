@@ -20,6 +20,8 @@ from pipeline.numerics.arrays import HostArray, library
 from pipeline.scoring import two_classes
 from pipeline.scoring.two_classes import Margins
 from pipeline.store.models import ModelRecord, Provenance
+from pipeline.terms import choosing
+from pipeline.terms.offset import Offset
 
 # A replay scores a class that it never met at -inf, which no sum of losses could hold. This
 # stands in for it: the logarithm of the least probability that scikit-learn's log loss allows.
@@ -74,12 +76,13 @@ class ScoredRows:
     """These are a model's scores for some rows, before its link, with what the rows say is true."""
 
     scores: HostArray  # rows × outputs
+    offsets: HostArray  # rows × 1: the part of the scores that the rows gave
     y: HostArray  # rows × outputs, where a class is 0s with one 1. NaN if the row has no target
     weights: HostArray | None
 
     def __getitem__(self, rows: HostArray) -> "ScoredRows":
         weights = None if self.weights is None else self.weights[rows]
-        return ScoredRows(self.scores[rows], self.y[rows], weights)
+        return ScoredRows(self.scores[rows], self.offsets[rows], self.y[rows], weights)
 
     @property
     def usable(self) -> HostArray:
@@ -130,14 +133,22 @@ class LabelledRows:
         rows = exact = self.rows.read(block)
         if self.long:
             exact = self.rows.table.coded(self.long).read(block)
-        scores = self.predictor.scores(library(gpu).asarray(rows))
-        scores = np.where(np.isneginf(scores), _NEVER, scores)
-        y = (rows if self.codes is None else exact)[:, self.wanted.targets]
-        if self.codes is not None:
-            y = np.where(np.isnan(y), y, y == self.codes)
+        model, targets = self.predictor.model, self.wanted.targets
         forms, weight = self.wanted.expected.forms, self.wanted.weight
         weights = None if weight is None else weights_in(rows, forms, weight)
-        return ScoredRows(scores, y, weights), exact
+        given, y = Offset.among(model.terms), (rows if self.codes is None else exact)[:, targets]
+        if self.codes is not None:
+            y = np.where(np.isnan(y), y, y == self.codes)
+        # As in a fit, a row without its exposure or its offset is left out.
+        unused = np.isnan(rows[:, given.positions]).any(axis=1)
+        unused |= False if weights is None else ~(weights > 0)
+        allowed = choosing.domain(model.objective, targets, given.exposure)
+        allowed.check(rows, ~unused, self.rows.columns, lambda row: str(row + 1), block.start)
+        y = np.where(unused[:, None], np.nan, y) + np.zeros(model.objective.outputs)
+        rows = given.ignored_in(rows, unused)
+        scores = self.predictor.scores(library(gpu).asarray(rows))
+        scores = np.where(np.isneginf(scores), _NEVER, scores)
+        return ScoredRows(scores, model.offsets(rows), y, weights), exact
 
 
 def _target_names(record: ModelRecord) -> Sequence[str]:

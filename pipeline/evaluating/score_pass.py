@@ -124,7 +124,13 @@ def _score(
 ) -> Score:
     """Score some rows. A regression keeps one in `every` to plot, if that is given."""
     score = judged(
-        objective, answers.scores, answers.y, answers.weights, margins, every or len(answers.y)
+        objective,
+        answers.scores,
+        answers.offsets,
+        answers.y,
+        answers.weights,
+        margins,
+        every or len(answers.y),
     )
     if not isinstance(main := score.main, ValueScore):
         return score

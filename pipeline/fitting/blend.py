@@ -1,7 +1,5 @@
 """Weigh a model's terms against each other, on rows that none of them has learned."""
 
-from dataclasses import replace
-
 import numpy as np
 import scipy
 
@@ -23,12 +21,9 @@ def held_back_shares(
     return shares(targets.objective, np.concatenate(offers), *targets.goals(table_rows), starts)
 
 
-def predictions(
-    targets: ScaledTargets, starts: HostArray, shares: HostArray, *offers: HostArray
-) -> HostArray:
-    """Give the blend's predictions for the rows of the offers."""
-    scores = starts + (shares[:, None] * (np.concatenate(offers) - starts)).sum(axis=0)
-    return np.asarray(targets.objective.linked(scores * targets.unit + targets.origin))
+def scores(starts: HostArray, shares: HostArray, *offers: HostArray) -> HostArray:
+    """Give the blend's learned scores for the rows of the offers."""
+    return np.asarray(starts + (shares[:, None] * (np.concatenate(offers) - starts)).sum(axis=0))
 
 
 def shares(
@@ -46,7 +41,7 @@ def shares(
     alone = [
         (terms[:, :, [k]], y[:, [k]], weight, constant[..., [k]]) for k in range(objective.width)
     ]
-    return np.column_stack([_shares(replace(objective, outputs=1), *each) for each in alone])
+    return np.column_stack([_shares(objective.of_output(k), *each) for k, each in enumerate(alone)])
 
 
 def _shares(
@@ -58,10 +53,15 @@ def _shares(
         np.full(len(terms), 1 / len(terms)),
     )
     weight = weight / weight.sum(dtype=float)
-    # A squared error becomes a log likelihood when it is divided by the noise's variance.
-    noise = 2 * min(weight @ objective.loss(y, constant + term) for term in terms)
-    spread = weight @ objective.loss(y, constant + 0 * terms[0])
-    unit = (max(noise, 1e-12 * spread) or 1) if objective.is_quadratic else 1
+
+    def noise(term: HostArray) -> float:
+        descent, curvature = objective.slopes(y, constant + term, np.ones(len(y)))
+        return float(weight @ (descent**2).sum(axis=1) / (weight @ curvature.mean(axis=1)))
+
+    # A loss becomes a log likelihood when it is divided by the noise's variance.
+    best_term = min(terms, key=lambda term: weight @ objective.loss(y, constant + term))
+    is_likelihood = isinstance(objective, ClassObjective) and not objective.is_quadratic
+    unit = 1 if is_likelihood else max(noise(best_term), 5e-13 * noise(0 * best_term)) or 1
     prior = weight @ weight * (np.eye(len(terms)) / _DOUBT**2 + 1 / _DOUBT_OF_SUM**2)
 
     def penalised(tried: HostArray) -> tuple[float, HostArray]:

@@ -61,7 +61,7 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     if explained and len(tested.sample) > 1:  # it swaps values between rows
         work = sum(report.work for report in reports.values())
         explanation = explain(fit, model, placed, tested.sample, relevance, work)
-    if not (swept or raw.problem.classes):
+    if not (swept or raw.problem.classes or raw.problem.levels):
         intervals = conformal.intervals(trained, relevance, placed, tested.sample)
     evaluation = Evaluation(tested.score, targets.baseline, targets.target_scale)
     stored, learned = replace(stored, intervals=intervals), LearnedRows.of(fit, tested)

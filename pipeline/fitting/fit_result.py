@@ -160,7 +160,7 @@ class FitResult:
             )
         if split.unusable_rows:
             target = "sound target" if problem.wild else "target"
-            needed = {target: 0, "weight": problem.weight, "time": problem.time}
+            needed = {target: 0, "weight": problem.weight, "time": problem.time, **problem.given}
             lacking = " or ".join(name for name, column in needed.items() if column is not None)
             yield f"Rows left out, as they have no {lacking}: {split.unusable_rows:,}."
         if problem.weight is not None:

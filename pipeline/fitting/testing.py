@@ -68,7 +68,7 @@ def scored(targets: ScaledTargets, model: Model, table_rows: Array, among: int) 
     weights = None if problem.weight is None else problem.weights(table_rows)
     margins, every = margins_of(targets), -(-among // _SAMPLED_RESIDUALS)
     y, scores = raw.targets(table_rows), model.scores(table_rows)
-    return judged(model.objective, scores, y, weights, margins, every)
+    return judged(model.objective, scores, model.offsets(table_rows), y, weights, margins, every)
 
 
 def margins_of(targets: ScaledTargets) -> Margins | None:

@@ -19,7 +19,7 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.judging.wild_targets import sentinel_notes
 from pipeline.data.splitting.folds import Folds
 from pipeline.errors import InputError
-from pipeline.fitting import blend, folding, ids, surveying
+from pipeline.fitting import blend, folding, ids, levelling, links, surveying
 from pipeline.fitting.allowance import Allowance
 from pipeline.fitting.decision import Cuts, Decision
 from pipeline.model.model import Fallback, Model
@@ -44,25 +44,23 @@ class TrainedModel:
     shares: Mapping[str, HostArray]  # of the model's terms: versions × width
     offers: Mapping[str, HostArray]  # those that the blend has asked for
     reasons: Sequence[str]
+    shift: HostArray  # what the held-back rows added to the learned scores
     fallback: "TrainedModel | None" = None
     decision: Decision | None = None
 
     def held_back_predictions(self) -> Handle | None:
         """Predict the held-back rows, as the model did before it learned them, if it can."""
-        offers = [
-            self.offers[n] if n in self.offers else self.learners[n].offers() for n in self.shares
-        ]
-        if any(each is None for each in offers):
+        if (scores := _held_back(self.fit, self.learners, self.shares, self.offers)) is None:
             return None
-        shares = np.concatenate(list(self.shares.values()))
-        return self.fit.passes.call(
-            "intervals", blend.predictions, self.fit.targets, self.fit.starts, shares, *offers
-        )
+        targets = self.fit.targets
+        scores = (scores + self.shift) * targets.unit + targets.origin
+        return self.fit.passes.call("intervals", self.model.objective.linked, scores)
 
     def with_test_rows(self) -> Model:
         """Make the model that has also learned the test rows, by the same choices."""
         learners = {name: self.learners[name].with_test_rows() for name in self.shares}
-        return _assembled(self.fit.targets, learners, self.shares)
+        model, raw = _assembled(self.fit.targets, learners, self.shares, self.shift), self.fit.raw
+        return levelling.balanced(self.fit.passes, raw, model, with_tests=True)
 
     def doubts(self, from_file: bool = True) -> list[str]:
         """List what was amiss in the training rows, which must still be readable."""
@@ -160,12 +158,15 @@ def _blended(
     surveyed = time.perf_counter() - surveying_since
     allowance = Allowance.of(step, raw, share, deadline, surveyed, passes.lanes())
     targets = ScaledTargets.surveyed(raw, survey, step)
-    fit = FitContext(passes, steps, targets, survey, held_back, deadline, folds)
+    fit, linking = links.chosen(
+        FitContext(passes, steps, targets, survey, held_back, deadline, folds)
+    )
+    targets = fit.targets
     started = {name: each for name, kind in kinds.items() if (each := kind.start(fit))}
     while chosen := _next_piece(fit, started, allowance):
         allowance.spend(*chosen)
     going = {name: each for name, each in started.items() if each.has_a_term}
-    reasons = [
+    reasons = linking + [
         f"Spent no more on {each.title}, which promised too little for its cost."
         for name, each in started.items()
         if name not in going
@@ -176,9 +177,12 @@ def _blended(
         shares, offers = _shares(fit, learners, asked)
         earned = [f"{kinds[n].title} {own.sum(axis=0).mean():.2f}" for n, own in shares.items()]
         blended = [f"Chose the shares on the held-back rows: {words.listed(earned)}."]
-        model = _assembled(targets, learners, shares)
+        shift = np.zeros(1)
+        if targets.objective.centres and held_back:
+            shift = fit.best_shift(_held_back(fit, learners, shares, offers))
+        model = levelling.balanced(passes, raw, _assembled(targets, learners, shares, shift))
         yield TrainedModel(
-            model, fit, learners, shares, offers, reasons + blended * (len(shares) > 1)
+            model, fit, learners, shares, offers, reasons + blended * (len(shares) > 1), shift
         )
 
 
@@ -194,13 +198,30 @@ def _next_piece(
     return max(found, key=lambda pair: pair[1].rate, default=None)
 
 
+def _held_back(
+    fit: FitContext,
+    learners: Mapping[str, Trained],
+    shares: Mapping[str, HostArray],
+    known: Mapping[str, HostArray],
+) -> HostArray | None:
+    """Blend the held-back rows' learned scores, if every term with a share can offer them."""
+    offers = [known[name] if name in known else learners[name].offers() for name in shares]
+    found = [each for each in offers if each is not None]
+    if len(found) < len(offers):
+        return None
+    return blend.scores(fit.starts, np.concatenate(list(shares.values())), *found)
+
+
 def _assembled(
-    targets: ScaledTargets, learners: Mapping[str, Trained], shares: Mapping[str, HostArray]
+    targets: ScaledTargets,
+    learners: Mapping[str, Trained],
+    shares: Mapping[str, HostArray],
+    shift: HostArray,
 ) -> Model:
     terms = {name: learners[name].term(shares[name]) for name in reversed(list(shares))}
     rest = 1 - sum(own.sum(axis=0) for own in shares.values())
-    intercept = rest * targets.start * targets.unit + targets.origin
-    return Model({**targets.offsets, **terms}, targets.objective, intercept)
+    intercept = (rest * targets.start + shift) * targets.unit + targets.origin
+    return Model({**targets.offsets, **terms}, targets.objective.times(targets.unit), intercept)
 
 
 def _shares(

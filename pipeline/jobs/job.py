@@ -63,8 +63,8 @@ class Job:
         if data.rows is None:
             totals.refuse(problem)
         every = (cell for step in steps.values() for cell in cells(step))
-        if any(isinstance(cell, Fit) and not cell.keep_wild for cell in every):
-            problem = wild_targets.found(problem)
+        if fits := [cell for cell in every if isinstance(cell, Fit) and not cell.keep_wild]:
+            problem = wild_targets.found(problem, any(fit.sums_claims for fit in fits))
         plans = {n: plan.plan(step, problem, entry, stored.get(n)) for n, step in steps.items()}
         return cls(request, workers, loaded, problem, plans)
 

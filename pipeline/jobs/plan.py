@@ -19,7 +19,7 @@ from pipeline.settings import Fit, Replay, Sweep
 from pipeline.sweeping import families
 from pipeline.sweeping.sweep_result import SweepResult, check_names
 from pipeline.system import machine
-from pipeline.terms import learner
+from pipeline.terms import choosing, learner
 from pipeline.terms.term import SECOND
 
 
@@ -41,7 +41,7 @@ class FitPlan:
 
     def __post_init__(self) -> None:
         step, classes = self.step, self.blocks.problem.classes
-        step.objective(self.blocks.problem.class_count)  # it refuses a loss of another task
+        choosing.kind(step, self.blocks.problem)  # it refuses a loss of another task
         if classes is None and (step.class_weights or step.probabilities):
             raise InputError(
                 "class_weights and probabilities are for classification, and this is regression. "

@@ -120,6 +120,8 @@ class ReplaySweepPlan:
 def _check(step: Replay, problem: Problem) -> None:
     if len(problem.targets) > 1 or problem.weight is not None:
         raise InputError("A replay takes one target and no weights. Run it in its own workflow.")
+    if problem.given:
+        raise InputError("A replay takes no exposure and no offset. Run it in its own workflow.")
     if problem.groups is not None or problem.test:
         raise InputError("A replay tests every row, in order. Leave out groups and test_data.")
     timing.check_duration(step, problem)

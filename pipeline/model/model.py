@@ -13,6 +13,7 @@ from pipeline.data.unseen import KnownCategories
 from pipeline.model.intervals import Intervals
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.objectives.objective import ClassObjective, Objective
+from pipeline.terms.offset import Offset
 from pipeline.terms.term import Batch, Term
 
 
@@ -112,6 +113,10 @@ class Model:
         return self._routed(
             lambda model, rows: unseen.averaged(model._summed, rows, model.averaged), block
         )
+
+    def offsets(self, block: Array) -> Array:
+        """Give the part of the scores that is the rows' exposure and offset: rows × 1."""
+        return Offset.among(self.terms).scores(block)
 
     def predictions(self, block: Array) -> Array:
         """Give rows × outputs: the values, or the probabilities."""

@@ -24,6 +24,7 @@ from pipeline.settings import Reading
 from pipeline.store.model_groups import HISTORY
 from pipeline.store.models import ModelRecord
 from pipeline.system.redaction import warn
+from pipeline.terms.offset import Offset
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ class Predictor:
 
     def gaps(self, table: Table) -> list[str]:
         """Give a note if the table lacks values that the model reads."""
-        used = map(table.columns.__getitem__, sorted(self.model.positions))
+        read = set(self.model.positions) - set(Offset.among(self.model.terms).positions)
+        used = map(table.columns.__getitem__, sorted(read))
         gaps = [
             f"{column.name} ({column.gaps:,})"
             for column in used
@@ -145,6 +147,10 @@ class Predictor:
         if self.model.classifier:
             raise InputError(
                 "This model predicts classes, and intervals are for values. Use its probabilities."
+            )
+        if len(getattr(self.model.objective, "levels", ())) > 1:
+            raise InputError(
+                "This model predicts several quantiles. Take two of them as an interval's ends."
             )
         if not (intervals := self.model.intervals):
             raise InputError(

@@ -183,10 +183,13 @@ def outside(values: HostArray, bounds: Bounds) -> HostArray:
     return np.asarray((values <= bounds[0]) | (values >= bounds[1]))
 
 
-def target_bounds(y: HostArray, inputs: HostArray) -> tuple[Bounds, Bounds]:
+def target_bounds(
+    y: HostArray, inputs: HostArray, heavy_tail: bool = False
+) -> tuple[Bounds, Bounds]:
     """Give the bounds of the sound targets, and those beyond which too many lie to be wild.
 
-    Far values that the `inputs` (rows, columns) predict are as true as those of a heavy tail.
+    Far values that the `inputs` (rows, columns) predict are as true as those of a heavy tail. If a
+    `heavy_tail` is expected, even a few far values are only doubtful, unless they are absurd.
     """
     (low, high), doubtful = OPEN, OPEN
     # Sentinels hide wild values, and wild values hide sentinels.
@@ -201,7 +204,7 @@ def target_bounds(y: HostArray, inputs: HostArray) -> tuple[Bounds, Bounds]:
             within = max(low, centre - gap.distance), min(high, centre + gap.distance)
             if not gap.absurd and _are_predicted(inputs, sound & outside(y, within)):
                 continue
-            if gap.absurd or gap.few:
+            if gap.absurd or (gap.few and not heavy_tail):
                 low, high = within
                 break
             doubtful = within if doubtful == OPEN else doubtful

@@ -44,6 +44,12 @@ class Graph:
         self.nodes.append(helper.make_node("StringSplit", [texts], [parts, counts]))
         return parts, counts
 
+    def sorted(self, matrix: Tensor, width: int) -> Tensor:
+        """Sort each row of a matrix of so many columns, in rising order."""
+        operands, results = [matrix, self._constant([width])], [self._name(), self._name()]
+        self.nodes.append(helper.make_node("TopK", operands, results, largest=0))
+        return results[0]
+
     def codes(self, values: Tensor) -> Tensor:
         """Turn a table's codes of categories into int64, with `GAP` for NaN."""
         return self("Cast", self("Where", self("IsNaN", values), float(GAP), values), to=INT64)

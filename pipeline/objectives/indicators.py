@@ -23,7 +23,7 @@ class Indicators(ClassObjective):
     calibration: Calibration | None = None
 
     loss_name, is_quadratic = Squared.loss_name, True
-    start, loss, slopes = Squared.start, Squared.loss, Squared.slopes
+    start, units, loss, slopes = Squared.start, Squared.units, Squared.loss, Squared.slopes
 
     @property
     def is_calibrated(self) -> bool:

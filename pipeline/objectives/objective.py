@@ -7,13 +7,12 @@ sum of its terms, rows × `width`, before the link.
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, namespace
-from pipeline.numerics.moments import Moments
 from pipeline.settings.kinds import OBJECTIVES, listed
 
 if TYPE_CHECKING:  # onnx is an extra
@@ -43,9 +42,14 @@ class Objective(ABC):
 
     outputs: int  # targets or classes
 
-    loss_name: ClassVar[str]
+    loss_name: ClassVar[str]  # of the loss by which a column's importance is measured
     # With a squared error, one Newton step is exact.
     is_quadratic: ClassVar[bool] = False
+    # Whether a fit ends by making the training rows' predictions sum to their targets.
+    balances: ClassVar[bool] = False
+    # Whether it ends by adding the constant that is best for the held-back rows.
+    centres: ClassVar[bool] = False
+    takes: ClassVar[str] = ""  # the targets that it does not refuse, in words
     # The title of each of `metrics`, by its name. Every task has the usual ones besides.
     metric_titles: ClassVar[Mapping[str, str]] = {}
 
@@ -58,8 +62,21 @@ class Objective(ABC):
         """The number of scores for a row."""
         return self.outputs
 
-    def check(self, targets: Moments) -> None:  # noqa: B027
-        """Refuse training targets that the loss is not defined for."""
+    def refuses(self, y: Array) -> Array:
+        """Mark the targets that are too low for the loss to be defined."""
+        return namespace(y).zeros(y.shape, bool)
+
+    def of_output(self, output: int) -> Self:
+        """Give the objective of one regression output by itself."""
+        return replace(self, outputs=1)
+
+    def suited_to(self, residuals: HostArray) -> Self:
+        """Set what follows the targets' spread, from a sample of them less their offsets."""
+        return self
+
+    def times(self, unit: HostArray) -> Self:
+        """Give the same objective for scores and targets that are so many times as large."""
+        return self
 
     @abstractmethod
     def start(self, mean: HostArray) -> HostArray:
@@ -78,7 +95,7 @@ class Objective(ABC):
 
     def units(self, mean: HostArray, scale: HostArray) -> tuple[HostArray, HostArray]:
         """Give the origin and the unit of the scores that terms learn, for targets like these."""
-        return (mean, scale) if self.is_quadratic else (np.zeros(1), np.ones(1))
+        return np.zeros(1), np.ones(1)
 
     def scaled(self, y: Array, origin: Array, unit: Array) -> Array:
         """Give the targets that go with scores in those `units`."""
@@ -112,6 +129,23 @@ class Objective(ABC):
     def stored(cls, outputs: int, arrays: Mapping[str, Any]) -> Self:
         """Make it again from the values of its `arrays`."""
         return cls(outputs)
+
+
+@dataclass(frozen=True)
+class ValueObjective(Objective):
+    """Its scores are in the targets' own units, and terms learn the targets standardised."""
+
+    def start(self, mean: HostArray) -> HostArray:
+        return mean
+
+    def units(self, mean: HostArray, scale: HostArray) -> tuple[HostArray, HostArray]:
+        return mean, scale
+
+    def linked(self, scores: Array) -> Array:
+        return scores
+
+    def onnx(self, g: "Graph", scores: "Tensor") -> "Tensor":
+        return scores
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Score a model's answers for some rows, as a fit's test and `evaluate` both do."""
 
 from pipeline.numerics.arrays import Array
+from pipeline.objectives.log_link import Deviance
 from pipeline.objectives.objective import Objective
+from pipeline.scoring.rates import RateScore
 from pipeline.scoring.scores import ClassScore, Score, ValueScore, mean_ratio
 from pipeline.scoring.two_classes import Margins
 
@@ -9,6 +11,7 @@ from pipeline.scoring.two_classes import Margins
 def judged(
     objective: Objective,
     scores: Array,
+    offsets: Array,
     y: Array,
     weights: Array | None,
     margins: Margins | None,
@@ -16,11 +19,12 @@ def judged(
 ) -> Score:
     """Compare scores (rows × width) with y (rows × outputs), in which a class is 0s with one 1.
 
+    `offsets` (rows × 1) is the part of the scores that the rows' exposures and offsets gave.
     Regression has no `margins`, and keeps one row in `every` to plot. Every figure is weighted, and
     a row of weight 0 is not even counted.
     """
     if weights is not None:
-        scores, y, weights = (each[weights > 0] for each in (scores, y, weights))
+        scores, offsets, y, weights = (each[weights > 0] for each in (scores, offsets, y, weights))
     main: ClassScore | ValueScore
     if margins is None:
         main = ValueScore.of(objective.linked(scores), y, every, weights)
@@ -35,4 +39,9 @@ def judged(
     }
     if margins and isinstance(main, ClassScore):
         ratios |= margins.decided(main)
-    return Score(main, ratios, weights is not None)
+    rates = (
+        RateScore.of(objective, scores, offsets, y, weights)
+        if isinstance(objective, Deviance)
+        else None
+    )
+    return Score(main, ratios, weights is not None, rates)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.objectives.objective import named
+from pipeline.objectives.objective import ClassObjective, named
 from pipeline.scoring.scores import ClassScore, Score
 from pipeline.settings.kinds import OBJECTIVES
 
@@ -112,7 +112,7 @@ def _standardised_mse(fit: Evaluation) -> float:
     return float(np.mean(fit.score.main.mse / fit.training_scale**2))
 
 
-def _ratio(name: str, title: str, views: View) -> Metric:
+def _ratio(name: str, title: str, views: View = View.ALL, **others: Any) -> Metric:
     """Make the entry for one of `Score.ratios`, which a fit has or lacks by its settings."""
 
     def quotient(fit: Evaluation) -> float | None:
@@ -121,7 +121,7 @@ def _ratio(name: str, title: str, views: View) -> Metric:
         total, divisor = fit.score.ratios[name]
         return float(total / divisor) if divisor else math.nan
 
-    return Metric(name, title, of_fit=quotient, views=views)
+    return Metric(name, title, of_fit=quotient, views=views, **others)
 
 
 def _at_threshold(figure: str) -> Metric:
@@ -145,9 +145,12 @@ def _positive_weight(score: ClassScore) -> float:
     return float(score.ranking.counts[:, 1].sum() / score.ranking.counts.sum())
 
 
-_OBJECTIVES_OWN = {
-    name: title for kind in OBJECTIVES for name, title in named(kind).metric_titles.items()
-}
+def _objectives_own(classes: bool) -> dict[str, str]:
+    """Give the titles of the metrics that the objectives for classes have, or those for values."""
+    kinds = (kind for kind in map(named, OBJECTIVES) if issubclass(kind, ClassObjective) == classes)
+    return {name: title for kind in kinds for name, title in kind.metric_titles.items()}
+
+
 _ON_NEW_IDS = {
     "accuracy": "Accuracy",
     "auc": "Area under the ROC curve",
@@ -217,11 +220,29 @@ METRICS: tuple[Metric, ...] = (
     _with_weights("positive_share", Task.BINARY, _positive_weight),
     Metric("kappa", "κ", baselines={"chance": 0.0}, views=_UNSWEPT),
     Metric("kappa_temporal", "κ-temporal", baselines={_LAST: 0.0}, views=_UNSWEPT),
-    *(_ratio(name, title, _UNSWEPT) for name, title in _OBJECTIVES_OWN.items()),
+    *(_ratio(name, title, _UNSWEPT) for name, title in _objectives_own(classes=True).items()),
     _with_weights("accuracy", Task.CLASSIFICATION, lambda score: score.accuracy),
     Metric("frozen_accuracy", "Accuracy if no more labels arrive", views=_UNSWEPT),
     Metric("new_accuracy", "Accuracy on this run's rows", views=_UNSWEPT),
     # Regression
+    Metric(
+        "deviance_explained",
+        "Share of the deviance explained",
+        Task.REGRESSION,
+        lambda fit: fit.score.rates and fit.score.rates.deviance_explained(),
+        {"one rate for all scored rows": 0.0},
+    ),
+    Metric(
+        "gini",
+        "Gini coefficient of the predicted rates",
+        Task.REGRESSION,
+        lambda fit: fit.score.rates and fit.score.rates.gini(),
+        {"chance": 0.0},
+    ),
+    *(
+        _ratio(name, title, tasks=Task.REGRESSION, format=".5g")
+        for name, title in _objectives_own(classes=False).items()
+    ),
     Metric(
         "rmse",
         "RMSE (lower is better)",
@@ -236,9 +257,10 @@ METRICS: tuple[Metric, ...] = (
         },
         format=".5g",
     ),
-    Metric(
+    _ratio(
         "mae",
         "Mean absolute error",
+        tasks=Task.REGRESSION,
         baselines={_MEAN: "mean_mae", _LAST: "no_change_mae"},
         views=_UNSWEPT,
         format=".5g",

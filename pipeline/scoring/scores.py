@@ -200,10 +200,12 @@ class Score:
     main: Any  # a ClassScore or a ValueScore
     ratios: Mapping[str, HostArray]  # the sum and the divisor of metrics that only some fits have
     has_weights: bool = False
+    rates: Any = None  # a RateScore, if the loss is a deviance
 
     def __add__(self, other: "Score") -> "Score":
         ratios = {name: pair + other.ratios[name] for name, pair in self.ratios.items()}
-        return Score(self.main + other.main, ratios, self.has_weights)
+        rates = self.rates and self.rates + other.rates
+        return Score(self.main + other.main, ratios, self.has_weights, rates)
 
 
 def defined(figure: float) -> float | None:

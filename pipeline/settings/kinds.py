@@ -15,6 +15,13 @@ _Entry = TypeVar("_Entry")
 # Each is the module of that name in pipeline.objectives. True: a regression's `loss` may name it.
 OBJECTIVES = {
     "squared": True,
+    "absolute": True,
+    "huber": True,
+    "quantile": True,
+    "poisson": True,
+    "gamma": True,
+    "tweedie": True,
+    "log_mean": False,
     "logistic": False,
     "softmax": False,
     "indicators": False,
@@ -27,11 +34,12 @@ class TermEntry:
     """An entry names the modules, of pipeline.terms, that have a kind's `TERM` and `LEARNER`."""
 
     term: str
-    learner: str
+    learner: str | None = None  # None: the user gives the term
 
 
 # A fit trains them in this order, so the last has whatever time the others leave.
 TERMS = {
+    "offset": TermEntry("offset"),
     "grids": TermEntry("grids.term", "grids.learner"),
     "dense": TermEntry("dense.term", "dense.learner"),
 }

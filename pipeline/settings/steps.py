@@ -17,6 +17,7 @@ from pipeline.settings.thresholds import Threshold, checked_threshold
 MAX_NEURONS = 1_000_000
 MAX_GRIDS = 10_000
 MAX_FOLDS = 100
+MAX_LEVELS = 99
 _PLAIN: dict[str, Any] = {
     "weights": "gaussian",
     "scaling": "standard",
@@ -111,6 +112,8 @@ class Fit(Step):
     refit: bool | None = None
     lags: str | int | Sequence[str | int] | None = None
     horizon: str | int = "auto"
+    quantile: float | Sequence[float] = DefaultFloat(0.5)
+    tweedie_power: float = DefaultFloat(1.5)
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -126,7 +129,7 @@ class Fit(Step):
         self._check_classes()
         whole(self, "grids", 0, MAX_GRIDS, word="auto")
         whole(self, "noise_inputs", 0, 10_000)
-        one_of(self, "loss", "auto", *(name for name, offered in OBJECTIVES.items() if offered))
+        self._check_loss()
         if self.tf32 and self.precision == "float64":
             raise InputError("tf32 rounds float32 products. Leave out tf32, or precision.")
         self._check_split()
@@ -161,14 +164,24 @@ class Fit(Step):
             cure = "use class_weights" if classes else "set task=classification"
             raise InputError(f"threshold is for two classes, and {task}. Leave it out, or {cure}.")
 
-    def objective(self, classes: int | None) -> str:
-        """Name the objective for so many classes, or for a regression."""
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The levels of `quantile`, rising."""
+        return tuple(self.quantile) if isinstance(self.quantile, Sequence) else (self.quantile,)
+
+    @property
+    def sums_claims(self) -> bool:
+        """Whether its loss is one for heavy tails, whose largest targets belong in the total."""
+        return self.loss in ("poisson", "gamma", "tweedie")
+
+    def objective(self, classes: int | None, exposed: bool = False) -> str:
+        """Name the objective for so many classes, or for a regression with or without exposure."""
         if classes and self.loss != "auto":
             raise InputError(
                 f"loss={self.loss} is for regression. Set task=regression, or drop it."
             )
         if not classes:
-            return "squared" if self.loss == "auto" else self.loss
+            return self.loss if self.loss != "auto" else "poisson" if exposed else "squared"
         return "indicators" if not self.calibrates else "logistic" if classes == 2 else "softmax"
 
     @property
@@ -213,6 +226,20 @@ class Fit(Step):
         plain: dict[str, Any] = _PLAIN | {"activation": "rbf" if self.gamma else "sigmoid"}
         open_ = {name: value for name, value in plain.items() if getattr(self, name) == "auto"}
         return replace(self, **open_, neurons=int(self.neurons), time_budget=None)
+
+    def _check_loss(self) -> None:
+        one_of(self, "loss", "auto", *(name for name, offered in OBJECTIVES.items() if offered))
+        between(self, "tweedie_power", 1, 2)
+        levels = given if isinstance(given := self.quantile, list | tuple) else [given]
+        if not (0 < len(levels) <= MAX_LEVELS and all(is_between(each, 0, 1) for each in levels)):
+            expected = f"a number above 0 and below 1, or a list of up to {MAX_LEVELS} of them"
+            raise refusal(self, "quantile", expected)
+        if is_given(given):
+            first, *others = sorted(set(map(float, levels)))
+            object.__setattr__(self, "quantile", (first, *others) if others else first)
+        for name, loss in ("quantile", "quantile"), ("tweedie_power", "tweedie"):
+            if getattr(self, name) != getattr(Fit, name) and self.loss != loss:
+                raise InputError(f"{name} is for loss={loss}. Set that, or leave {name} out.")
 
     def _check_split(self) -> None:
         whole(self, "folds", 2, MAX_FOLDS)

@@ -32,6 +32,8 @@ class Data:
     positive: str | float | None = None
     time: str | int | None = "auto"
     series: str | int | Sequence[str | int] | None = None
+    exposure: str | int | None = None
+    offset: str | int | None = None
 
     def __post_init__(self) -> None:
         for name in ("source", "test_data"):
@@ -42,7 +44,7 @@ class Data:
         for name in ("target", "series"):
             if not isinstance(getattr(self, name), str | int | None):
                 columns(self, name)
-        for name in ("weight", "groups", "time"):
+        for name in ("weight", "groups", "time", "exposure", "offset"):
             if not isinstance(getattr(self, name), str | int | None):
                 raise refusal(self, name, "a column's name or position")
         if self.time == "none":
@@ -93,7 +95,8 @@ class Workflow:
         added = self.added_steps
         if not isinstance(added, list | tuple) or any(n not in [*self.steps] for n in added):
             raise refusal(self, "added_steps", "a list of names that are among the steps")
-        if self.data.task == "auto" and any(map(_names_loss, self.steps.values())):
+        named = self.data.exposure is not None or any(map(_names_loss, self.steps.values()))
+        if self.data.task == "auto" and named:
             object.__setattr__(self, "data", replace(self.data, task="regression"))
 
 

@@ -55,6 +55,8 @@ SETTINGS: dict[str, Entries] = {
         "positive": Added(2, None),
         "time": Added(2, None),
         "series": Added(3, None),
+        "exposure": Added(3, None),
+        "offset": Added(3, None),
     },
     "Reading": {
         **_original("format encoding skip_lines header delimiter quote decimal date_format"),
@@ -78,6 +80,8 @@ SETTINGS: dict[str, Entries] = {
         "refit": Added(3, None),
         "lags": Added(3, None),
         "horizon": Added(3, "auto"),
+        "quantile": Added(3, 0.5),
+        "tweedie_power": Added(3, 1.5),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {

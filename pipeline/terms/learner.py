@@ -77,6 +77,13 @@ class FitContext:
         y, weight = self._judges
         return math.log(max(float(weight @ self.targets.objective.loss(y, scores)), 1e-30))
 
+    def best_shift(self, scores: HostArray | None) -> HostArray:
+        """Give the best constant to add to the held-back rows' scores, if those are known."""
+        y, weight = self._judges
+        if scores is None:
+            return np.zeros(1)
+        return self.targets.objective.start_on(weight @ y, y, scores, weight)
+
     def seconds(self, share: float) -> float:
         """Give this share of the time that is left."""
         return share * (self.deadline - time.perf_counter())
@@ -241,7 +248,9 @@ class Rivals:
 
 def kinds() -> dict[str, type[Learner]]:
     """Load every kind of learner that `settings/kinds.py` lists, in the order of their training."""
-    modules = {name: f"{__package__}.{entry.learner}" for name, entry in TERMS.items()}
+    modules = {
+        name: f"{__package__}.{entry.learner}" for name, entry in TERMS.items() if entry.learner
+    }
     return {name: importlib.import_module(module).LEARNER for name, module in modules.items()}
 
 

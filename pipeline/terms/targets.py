@@ -11,9 +11,9 @@ from pipeline.data.splitting.held_back import HeldBack
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
 from pipeline.numerics.moments import Moments
-from pipeline.objectives import objective
 from pipeline.objectives.objective import Objective
 from pipeline.settings import Fit
+from pipeline.terms import choosing, offset
 from pipeline.terms.term import Term
 
 
@@ -47,26 +47,25 @@ class ScaledTargets:
                 f"The target {problem.target_names[0]!r} is the same in every training row. If "
                 "the file is sorted by it, split at random with test_fraction."
             )
-        arrays = {"class_weight": _class_weights(step, raw, shares)}
-        kind = objective.named(step.objective(problem.class_count))
-        chosen = kind.stored(problem.outputs, arrays)
-        chosen.check(survey.targets)
         weighted = problem.weight is not None
-        return ScaledTargets(
+        targets = ScaledTargets(
             raw=raw,
-            objective=chosen,
+            objective=choosing.objective(step, raw, survey),
             targets=survey.targets,
             # Weights that average 1 keep the meaning of a penalty.
             factors=np.array([survey.inputs.rows / survey.weight]) if weighted else None,
             weighted_mean=shares if weighted else None,
         )
+        given = offset.Offset.of(problem)
+        return targets.on_top_of({offset.KIND: given} if given else {}, survey.table_rows)
 
     def on_top_of(self, offsets: Mapping[str, Term], sample: HostArray) -> Self:
         """Add fixed terms, and find the best constant beside them on a sample of training rows."""
         added = replace(self, offsets={**self.offsets, **offsets})
         y, weight = self.goals(sample)
-        given = self._scaled(self.baseline), y, added.offset(sample), weight
-        return replace(added, constant=self.objective.start_on(*given))
+        objective = self.objective.suited_to(y - (scores := added.offset(sample)))
+        constant = objective.start_on(self._scaled(self.baseline), y, scores, weight)
+        return replace(added, objective=objective, constant=constant)
 
     @property
     def baseline(self) -> HostArray:
@@ -128,10 +127,3 @@ class ScaledTargets:
             return sample_weight
         factors = namespace(y).asarray(self.factors)
         return sample_weight * (factors if len(factors) == 1 else y @ factors)
-
-
-def _class_weights(step: Fit, raw: Blocks, shares: HostArray) -> HostArray | None:
-    """Give each class its weight. A balanced class that no row has is never preferred."""
-    if isinstance(step.class_weights, Mapping):
-        return np.array([step.class_weights.get(str(c), 1.0) for c in raw.problem.classes or ()])
-    return 1 / np.where(shares > 0, shares, 1) if step.class_weights else None

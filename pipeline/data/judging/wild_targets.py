@@ -19,8 +19,11 @@ from pipeline.numerics.extremes import OPEN, Bounds, outside
 _NAMED_ROWS = 20
 
 
-def found(problem: Problem) -> Problem:
-    """Give the problem with a record of each regressed target that has wild values."""
+def found(problem: Problem, heavy_tail: bool = False) -> Problem:
+    """Give the problem with a record of each regressed target that has wild values.
+
+    With a `heavy_tail`, an exposure or an offset, only sentinels and absurd values are wild.
+    """
     if problem.classes:
         return problem
     tables = [problem.table.head(problem.rows), *filter(None, [problem.test])]
@@ -29,7 +32,8 @@ def found(problem: Problem) -> Problem:
     for target in problem.targets:
         rows = _with_ends(problem, tables, sample, target)
         y = rows[:, target]
-        bounds, doubtful = extremes.target_bounds(y, rows[:, problem.used_as("input")])
+        inputs = rows[:, problem.used_as("input", "exposure", "offset")]
+        bounds, doubtful = extremes.target_bounds(y, inputs, heavy_tail or bool(problem.given))
         if outside(y, bounds).any():
             note = (
                 f"{_named(tables, target, bounds)} Such wild values and sentinels are set aside: "
@@ -38,7 +42,7 @@ def found(problem: Problem) -> Problem:
             records.append(WildTargets(target, *bounds, note))
         if outside(y, doubtful).sum() > outside(y, bounds).sum():
             note = (
-                f"{_named(tables, target, doubtful)} So many are taken for a true tail, and "
+                f"{_named(tables, target, doubtful)} They are taken for a true tail, and "
                 "learned. If they are mistakes, correct them."
             )
             records.append(WildTargets(target, *OPEN, note))

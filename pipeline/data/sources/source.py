@@ -101,7 +101,8 @@ class Source:
             return self._cached(self.origin, spread, expected).table
 
         targets = target_positions(read.table.judged(), data)
-        named = {"weight": data.weight, "time": data.named_time}.items()
+        named = [(use, getattr(data, use)) for use in ("weight", "exposure", "offset")]
+        named += [("time", data.named_time)]
         beside = [read.table.position(name, role) for role, name in named if name is not None]
         regressed = targets if data.task == "regression" or targets[1:] else ()
         table = spellings.with_numbers(read.table, [*beside, *regressed], reread)

@@ -151,7 +151,7 @@ def _without_copies_of_tests(problem: Problem, kept: Table, split: Split) -> tup
 
 
 def _usable(problem: Problem) -> UsableRows:
-    needed = (*problem.targets, problem.weight, problem.time)
+    needed = (*problem.targets, problem.weight, problem.time, *problem.given.values())
     return UsableRows(tuple(position for position in needed if position is not None))
 
 

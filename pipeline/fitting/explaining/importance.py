@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.fitting.explaining.probe import Group, Probe, batch_rows
 from pipeline.numerics.arrays import HostArray
+from pipeline.objectives.squared import Squared
 
 
 def loss_name(probe: Probe) -> str:
@@ -16,9 +17,14 @@ def loss_name(probe: Probe) -> str:
 def losses(probe: Probe, scores: HostArray) -> HostArray:
     """Map scores of changes × rows × width to losses of changes × rows, in standard units."""
     y, objective = probe.raw.targets(probe.rows), probe.model.objective
-    if objective.is_quadratic:
-        return np.asarray((((scores - y) / probe.scale) ** 2).mean(axis=2))
+    if _is_squared(probe):
+        values = scores if probe.model.classifier else objective.linked(scores)
+        return np.asarray((((values - y) / probe.scale) ** 2).mean(axis=2))
     return np.stack([objective.loss(y, each) for each in scores])
+
+
+def _is_squared(probe: Probe) -> bool:
+    return probe.model.objective.loss_name == Squared.loss_name
 
 
 def unshuffled(probe: Probe) -> HostArray:
@@ -39,7 +45,5 @@ def rises(probe: Probe, before: HostArray, groups: Sequence[Group]) -> HostArray
         mean = each @ shares
         variance = (each - mean[:, None]) ** 2 @ shares**2 * count / (count - 1)
         found.append(np.column_stack([mean, variance**0.5]))
-    unit = (
-        probe.scale[0] ** 2 if len(probe.scale) == 1 and probe.model.objective.is_quadratic else 1
-    )
+    unit = probe.scale[0] ** 2 if len(probe.scale) == 1 and _is_squared(probe) else 1
     return np.asarray(np.concatenate(found) * unit)

@@ -14,7 +14,15 @@ from pipeline.hidden import fused, panels
 from pipeline.numerics import columnwise, kernels
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit, is_given
-from pipeline.terms.dense import fold_terms, footprint, growing, reporting, search, threads
+from pipeline.terms.dense import (
+    fold_terms,
+    footprint,
+    growing,
+    guessing,
+    reporting,
+    search,
+    threads,
+)
 from pipeline.terms.dense.algebra import sketches
 from pipeline.terms.dense.choices import Choices, settle, shape_of
 from pipeline.terms.dense.growing import Ladder, Rung
@@ -38,6 +46,7 @@ class DenseLearner(Learner):
     ladder: Ladder
     grown: TrainedDense | None = None  # the largest layer that a piece has solved
     evidence: list[HostArray] = field(default_factory=list)  # the latest held-back scores
+    has_guessed: bool = False
 
     title = "a dense layer"
     figures: ClassVar = dict.fromkeys(reporting.FIGURES) | {"kept_neurons": 0, "dense_share": 0.0}
@@ -113,6 +122,7 @@ class DenseLearner(Learner):
     def trained(self, alone: bool) -> Iterator[TrainedDense]:
         if self.grown:
             return itertools.repeat(self.grown, len(self.fit.steps))
+        self._guess()
         step = replace(self.fit.step, time_budget=None)
         choices = settle(self.fit, step, self.blocks, self.pilot, search.NEURONS)
         return self._solved(choices, self.fit.steps[:-1], alone)
@@ -120,10 +130,21 @@ class DenseLearner(Learner):
     def _piece(self, rung: Rung, promise: float) -> Piece:
         return Piece(partial(self._grow, rung), promise, rung.work, again=rung.solving)
 
+    def _guess(self) -> None:
+        """Unless one Newton step from the start is exact, find a nearer point to step from."""
+        fit, blocks = self.fit, self.blocks
+        if blocks.raw.response and not (blocks.objective.is_quadratic or self.has_guessed):
+            given = fit.targets, blocks, fit.step, fit.survey.table_rows
+            response = fit.passes.call("guess", guessing.guessed, *given).result()
+            self.blocks, self.pilot = blocks.responding(response, fit.survey)
+            self.has_guessed = True
+
     def _glance(self, rivals: Rivals) -> None:
+        self._guess()
         self.evidence.append(growing.glance(self.fit, self.blocks, self.pilot, rivals.gains))
 
     def _grow(self, rung: Rung) -> None:
+        self._guess()
         choices = settle(self.fit, rung.step, self.blocks, self.pilot, rung.trial_neurons)
         choices = replace(choices, free_precision=choices.free_precision and rung.may_refine)
         why = f"Chose {rung.step.neurons:,} neurons, for the work that they were worth."

@@ -27,17 +27,11 @@ class WorkingResponse:
 
     @classmethod
     def around(cls, targets: ScaledTargets, guess: Term | None, sample: HostArray) -> Self:
-        unscaled = cls(targets, guess, np.ones(1))
-        _, slopes, weight = unscaled._slopes(sample)
-        usual = np.average(slopes.curvature, 0, weight)
-        usual *= np.average((slopes.curvature / usual).max(axis=1), 0, weight)
-        return replace(unscaled, usual=usual)
+        _, slopes, weight = (unscaled := cls(targets, guess, np.ones(1)))._slopes(sample)
+        return replace(unscaled, usual=usual_curvature(slopes, weight))
 
     def __call__(self, table_rows: Array) -> tuple[Array, Array]:
-        xp, (guessed, slopes, weight) = namespace(table_rows), self._slopes(table_rows)
-        usual = xp.asarray(self.usual)
-        curvature = xp.maximum((slopes.curvature / usual).max(axis=1), _FLATTEST)
-        return guessed + slopes.descent / (usual * curvature[:, None]), weight * curvature
+        return stepped(*self._slopes(table_rows), namespace(table_rows).asarray(self.usual))
 
     def _slopes(self, rows: Array) -> tuple[Array, Slopes, Array]:
         xp, (y, weight), starts = (
@@ -48,3 +42,14 @@ class WorkingResponse:
         guess = self.guess and (self.guess.on(xp) if on_gpu(rows) else self.guess)
         guessed = guess.scores(rows) if guess else 0 * starts
         return guessed, self.targets.objective.slopes(y, starts + guessed, xp.ones(len(y))), weight
+
+
+def usual_curvature(slopes: Slopes, weight: HostArray) -> HostArray:
+    usual = np.average(slopes.curvature, 0, weight)
+    return np.asarray(usual * np.average((slopes.curvature / usual).max(axis=1), 0, weight))
+
+
+def stepped(guessed: Array, slopes: Slopes, weight: Array, usual: Array) -> tuple[Array, Array]:
+    """Give the targets and the weights of the step from `guessed`. The slopes are unweighted."""
+    curvature = namespace(weight).maximum((slopes.curvature / usual).max(axis=1), _FLATTEST)
+    return guessed + slopes.descent / (usual * curvature[:, None]), weight * curvature
