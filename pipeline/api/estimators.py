@@ -49,14 +49,14 @@ class _Elm(inputs.TableEstimator):
         return values.to_dask_dataframe(explainer.names)
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
+        step = self._state.task.step if self.__sklearn_is_fitted__() else self._step()
+        if step.loss not in ("auto", "squared"):
+            raise InputError(f"partial_fit cannot use loss={step.loss}. Call fit on all rows.")
         if not self.__sklearn_is_fitted__():
-            step = self._step()
             if not SOLVERS[step.solver].keeps_gram:
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )
-            if step.loss not in ("auto", "squared"):
-                raise InputError(f"partial_fit cannot use loss={step.loss}. Call fit on all rows.")
             step = replace(step, solver="exact", grids=0, time_budget=None)
             return self._start(X, y, classes, weights, step, wait=True)
         state = self._state

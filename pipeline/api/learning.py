@@ -33,6 +33,7 @@ from pipeline.fitting.trainer import train
 from pipeline.model import groups
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.moments import Moments
+from pipeline.objectives.log_mean import LogMean
 from pipeline.objectives.squared import Squared
 from pipeline.settings import Fit, described
 from pipeline.store.model_groups import Groups
@@ -197,18 +198,17 @@ class GriddedState(EstimatorState):
 
     def including(self, table: Table) -> "GriddedState":
         problem, model = self.task.problem(table), self.predictor.model
-        if "grids" not in model.terms:
-            raise InputError(
-                f"A dense layer alone cannot go on with the {model.objective.name} objective. "
-                "Call fit on all rows, or set loss='squared'."
-            )
         raw = Blocks(problem, problem.features()[np.zeros(0, int)], all_training(table))
         sound = np.stack([self.targets.low, self.targets.high])
         _, kept, notes = wild_batches.screened(raw, self.targets, sound, self.task.step)
         if not len(rows := np.asarray(table.held)[kept]):
             return replace(self, doubts=notes)
-        choosing.check_rows(raw, model.objective)
         y = raw.targets(rows)
+        if isinstance(model.objective, LogMean) and ("grids" not in model.terms or (y < 0).any()):
+            raise InputError(
+                "fit chose the log link, which goes on only with grids and with targets of 0 or "
+                "more. Set loss='squared', or call fit on all rows."
+            )
         targets = self.targets + Moments.of(y)
         model = model.continued(rows, y, problem.weights(rows), len(rows) / targets.rows)
         if isinstance(model.objective, Squared) and model.objective.floor is not None:

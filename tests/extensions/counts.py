@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from pipeline.errors import InputError
 from pipeline.objectives.objective import Objective, Slopes
 
 
@@ -14,9 +13,8 @@ class Counts(Objective):
     loss_name = "Poisson loss"
     metric_titles: ClassVar = {"count_loss": "Mean loss of the counts"}
 
-    def check(self, targets):
-        if (targets.low < 0).any():
-            raise InputError("A count is below 0.")
+    def refuses(self, y):
+        return y < 0
 
     def start(self, mean):
         return np.log(mean)
