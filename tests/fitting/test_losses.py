@@ -35,7 +35,8 @@ def fitted(run, tmp_path):
         store = max(tmp_path.glob("result*.zarr"))
 
         def exported(rows):
-            assert export.main([str(store), "--out", str(out := store.with_suffix(".onnx"))]) == 0
+            out = store.with_suffix(".onnx")
+            assert export.main([str(store), "--out", str(out)]) == 0
             session = onnxruntime.InferenceSession(out)
             return example("guides/export.md", "answers")(session, rows)["prediction"]
 

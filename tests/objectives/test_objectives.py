@@ -27,8 +27,8 @@ def drawn(name, outputs):
     if isinstance(objective, ClassObjective):
         y = np.eye(outputs)[np.arange(31) % outputs]
     if isinstance(objective, LogLinked):
-        y = np.exp(y) if name == "gamma" else y.clip(0)
-        return objective, y, rng.normal(size=y.shape), rng.random(31)
+        y = np.exp(y / 2) if name == "gamma" else y.clip(0)
+        return objective, y, rng.normal(0, 0.5, y.shape), rng.random(31)
     return objective, y, rng.normal(0, 2, (31, objective.width)), rng.random(31)
 
 
