@@ -121,12 +121,14 @@ def claims(path: Path, target: str, loss: str, power: float) -> Outcome:
 
 
 def quantiles(path: Path) -> Iterator[Outcome]:
-    """Compare both levels of one fit with LightGBM's fit for each."""
+    """Compare a fit for each level with LightGBM's, and show one fit for both beside them."""
     table, rows = read(path)
     x, y = table.drop(columns="target"), table["target"].to_numpy(float)
     both = ours(table, rows, Data(target="target"), Fit(loss="quantile", quantile=_LEVELS))[0]
     for level, own in zip(_LEVELS, both.T, strict=True):
-        each = {"ours": own} | boosted(x, y, rows, None, objective="quantile", alpha=level)
+        alone = ours(table, rows, Data(target="target"), Fit(loss="quantile", quantile=level))[0]
+        each = {"ours": alone[:, 0], "ours, both at once": own}
+        each |= boosted(x, y, rows, None, objective="quantile", alpha=level)
         losses = {name: mean_pinball_loss(y[rows:], q, alpha=level) for name, q in each.items()}
         below = {name: np.mean(y[rows:] <= q) for name, q in each.items()}
         listed = ", ".join(f"{name} {losses[name]:.4g} ({below[name]:.3f})" for name in each)
