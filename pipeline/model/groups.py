@@ -21,6 +21,9 @@ _PLAIN = "without_history"
 def written(model: Model, columns: Sequence[Column], outputs: HostArray) -> Groups:
     """Lay out a model of a table with these columns. `outputs` are its classes or its targets."""
     groups = {name: each.variables(columns) for name, each in model.terms.items()}
+    for name, group in groups.items():  # a dense term may give the one score of two classes
+        if group.sizes.get("output", len(outputs)) != len(outputs):
+            groups[name] = group.rename_dims(output="score")
     read, intercept = model.positions, model.intercept * np.ones(model.objective.width)
     root = xr.Dataset({"outputs": ("output", outputs), "intercept": ("score", intercept)})
     root.update(model.objective.arrays())

@@ -230,7 +230,8 @@ class Fit(Step):
     def _check_loss(self) -> None:
         one_of(self, "loss", "auto", *(name for name, offered in OBJECTIVES.items() if offered))
         between(self, "tweedie_power", 1, 2)
-        levels = given if isinstance(given := self.quantile, list | tuple) else [given]
+        given: Any = self.quantile
+        levels = given if isinstance(given, list | tuple) else [given]
         if not (0 < len(levels) <= MAX_LEVELS and all(is_between(each, 0, 1) for each in levels)):
             expected = f"a number above 0 and below 1, or a list of up to {MAX_LEVELS} of them"
             raise refusal(self, "quantile", expected)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pipeline.data.blocks import Blocks, Examples, Survey
-from pipeline.numerics.arrays import Array, HostArray, library, namespace
+from pipeline.numerics.arrays import HostArray, library, namespace
 from pipeline.numerics.moments import Moments, standardised
 from pipeline.objectives.calibration import Calibration
 from pipeline.settings import Fit
