@@ -11,7 +11,8 @@ from pipeline.store.schema import Plain
 from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.network import Network
 
-_REGRESSOR = {"keep_wild": False, "loss": "auto"}  # the parameters that a classifier lacks
+# The parameters that a classifier lacks.
+_REGRESSOR = {"keep_wild": False, "loss": "auto", "quantile": None, "tweedie_power": None}
 _CLASSIFIER = {"threshold": None}
 
 

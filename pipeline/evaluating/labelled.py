@@ -143,7 +143,7 @@ class LabelledRows:
         unused = np.isnan(rows[:, given.positions]).any(axis=1)
         unused |= False if weights is None else ~(weights > 0)
         allowed = choosing.domain(model.objective, targets, given.exposure)
-        allowed.check(rows, ~unused, self.rows.columns, lambda row: str(row + 1), block.start)
+        allowed.check(rows, ~unused, forms, lambda row: str(row + 1), block.start)
         y = np.where(unused[:, None], np.nan, y) + np.zeros(model.objective.outputs)
         rows = given.ignored_in(rows, unused)
         scores = self.predictor.scores(library(gpu).asarray(rows))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.data.column import Column
+from pipeline.data.column import Column, Form
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 
@@ -30,7 +30,7 @@ class Domain:
         self,
         rows: HostArray,
         used: HostArray,
-        columns: Sequence[Column],
+        columns: Sequence[Form],
         name: Callable[[int], str],
         first: int,
     ) -> None:
