@@ -1,7 +1,7 @@
 """The term that the user gives and no fit learns: a row's exposure, and its offset."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Self
 
@@ -62,6 +62,13 @@ class Offset(Term):
         if self.exposure is not None:
             total += xp.log(xp.maximum(self._column(block, self.exposure, "exposure", 0), _NONE))
         return total
+
+    def contributions(self, block: HostArray, typical: HostArray) -> HostArray:
+        """Each column gets its own score whole, and the base nothing."""
+        found = np.zeros((len(block), len(typical) + 1, 1))
+        for alone in replace(self, offset=None), replace(self, exposure=None):
+            found[:, alone.positions] += alone.scores(block)[:, None]
+        return found
 
     def variables(self, forms: Sequence[Form]) -> xr.Dataset:
         uses = {"exposure": self.exposure, "offset": self.offset}
