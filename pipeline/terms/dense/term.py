@@ -69,7 +69,7 @@ class Dense(Term):
         for first in range(0, len(block), _TILE_ROWS):
             tile = slice(first, first + _TILE_ROWS)
             own = gradients.by_input(self.network, self.scaling(block[tile]).astype(float))
-            np.add.at(parts, (tile, columns), own)
+            np.add.at(parts[tile].swapaxes(0, 1), columns, own.swapaxes(0, 1))
         if self.calibration:
             parts = gradients.carried(self._scores, start, parts)
         else:

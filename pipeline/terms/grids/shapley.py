@@ -49,7 +49,7 @@ class GridGame:
 
     @property
     def values(self) -> int:
-        return math.prod(len(axis.shares) for axis in self.axes) * self.beta.shape[1]
+        return math.prod([len(self.beta.T), *(len(axis.shares) for axis in self.axes)])
 
     @property
     def has_table(self) -> bool:
