@@ -185,7 +185,7 @@ def test_auto_takes_the_log_link_where_effects_multiply(fitted, combine, objecti
 
 def test_one_large_claim_belongs_in_the_total(fitted):
     table = policies(600)[0]
-    table.loc[7, "claims"] = 3000
+    table.loc[7, "claims"] = 8000
     kept = [fitted(table, plain_fit(neurons=0, loss=loss))[0] for loss in ("auto", "tweedie")]
     assert [int(fit["unusable_rows"]) for fit in kept] == [1, 0]
 
