@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings.thresholds import ERRORS, Requirement
+from pipeline.settings.thresholds import ERRORS, ThresholdRule
 
 _FEW_ROWS = 100  # a share of so many rows is known to about ±0.1
 _CERTAIN = 1e-12  # how near a threshold may come to 0 or 1
@@ -48,7 +48,7 @@ class Cuts:
         sums = (np.bincount(cells, weight.astype(float) ** power, size) for power in (1, 2))
         return cls(-distinct, *(each.reshape(-1, 2).cumsum(axis=0) for each in sums))
 
-    def meeting(self, rule: Requirement) -> Decision:
+    def meeting(self, rule: ThresholdRule) -> Decision:
         """Find the most recall at a precision, or the most precision at a recall."""
         if not self.weights[-1].all():
             raise InputError(

@@ -25,7 +25,7 @@ from pipeline.fitting.decision import Cuts, Decision
 from pipeline.model.model import Fallback, Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
-from pipeline.settings.thresholds import Requirement
+from pipeline.settings.thresholds import ThresholdRule
 from pipeline.system.passes import Handle, Passes, timed_as
 from pipeline.terms import learner
 from pipeline.terms.learner import FitContext, Learner, Piece, Rivals, Trained
@@ -110,7 +110,7 @@ def _decision(trained: TrainedModel) -> Decision | None:
     rows, problem = fit.held_back.rows.result(), fit.raw.problem
     probability = predictions.result()[:, problem.positive]
     cuts = Cuts.of(probability, problem.labels(rows) == problem.positive, problem.weights(rows))
-    return cuts.meeting(Requirement.of(given)) if isinstance(given, str) else cuts.cheapest(given)
+    return cuts.meeting(ThresholdRule.of(given)) if isinstance(given, str) else cuts.cheapest(given)
 
 
 def _with_fallbacks(

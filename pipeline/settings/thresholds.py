@@ -12,14 +12,14 @@ Threshold = float | str | Mapping[str, float]
 ERRORS = ("false_positive", "false_negative")
 
 
-class Requirement(NamedTuple):
+class ThresholdRule(NamedTuple):
     """This is a rule such as precision>=0.9."""
 
     figure: str
     least: float
 
     @classmethod
-    def of(cls, text: str) -> "Requirement":
+    def of(cls, text: str) -> "ThresholdRule":
         found = re.fullmatch(r"\s*(precision|recall)\s*>=\s*(\d*\.?\d+)\s*", text)
         if not (found and 0 < float(found[2]) <= 1):
             raise _refusal(text)
@@ -29,7 +29,7 @@ class Requirement(NamedTuple):
 def checked_threshold(given: Threshold) -> Threshold:
     """Refuse any other value, and give this one in the types that JSON has."""
     if isinstance(given, str):
-        Requirement.of(given)
+        ThresholdRule.of(given)
         return given
     if isinstance(given, Mapping):
         if set(given) == set(ERRORS) and all(is_between(c, 0, math.inf) for c in given.values()):

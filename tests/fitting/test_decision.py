@@ -10,7 +10,7 @@ from sklearn.metrics import precision_score, recall_score
 from pipeline import Data, ELMClassifier, Fit, StoredModel, Sweep, Workflow, export, run_workflow
 from pipeline.errors import InputError
 from pipeline.fitting.decision import Cuts
-from pipeline.settings.thresholds import Requirement
+from pipeline.settings.thresholds import ThresholdRule
 from tests.steps import plain_fit
 
 COSTS = {"false_positive": 1, "false_negative": 4}
@@ -31,7 +31,7 @@ def examples(rows, seed=0):
 
 @pytest.mark.parametrize("text", ["precision>=0.8", "precision>=0.1", "recall>=0.7", "recall>=1"])
 def test_a_rule_finds_the_point_that_a_search_of_all_finds(text):
-    (p, y, w), rule = chances(300), Requirement.of(text)
+    (p, y, w), rule = chances(300), ThresholdRule.of(text)
 
     def figures(flagged):
         both = w[flagged & y].sum() / w[flagged].sum(), w[flagged & y].sum() / w[y].sum()
@@ -55,7 +55,7 @@ def test_a_short_run_of_negatives_does_not_refute_the_costs():
 
 
 def test_a_point_on_few_rows_is_doubted_and_weights_can_make_them_few():
-    (p, y, w), rule = chances(1000), Requirement.of("recall>=0.8")
+    (p, y, w), rule = chances(1000), ThresholdRule.of("recall>=0.8")
     assert not Cuts.of(p, y, w).meeting(rule).doubts
     [doubt] = Cuts.of(p[:60], y[:60], np.ones(60)).meeting(rule).doubts
     assert f"only {y[:60].sum()} held-back" in doubt
@@ -63,7 +63,7 @@ def test_a_point_on_few_rows_is_doubted_and_weights_can_make_them_few():
 
 
 def test_rows_that_cannot_meet_a_rule_are_refused():
-    p, w, rule = np.array([0.9, 0.8, 0.1]), np.ones(3), Requirement.of("precision>=0.9")
+    p, w, rule = np.array([0.9, 0.8, 0.1]), np.ones(3), ThresholdRule.of("precision>=0.9")
     with pytest.raises(InputError, match=r"No threshold gives a precision of 0\.9.* is 0\.5\."):
         Cuts.of(p, np.array([False, True, False]), w).meeting(rule)
     with pytest.raises(InputError, match="lack one of the two classes"):
