@@ -9,7 +9,7 @@ import xarray as xr
 
 from pipeline.model import residuals
 from pipeline.numerics.arrays import HostArray
-from pipeline.scoring import metrics, two_classes
+from pipeline.scoring import bands, metrics, two_classes
 from pipeline.scoring.metrics import Evaluation, Task
 from pipeline.scoring.scores import Score, ValueScore, defined
 from pipeline.scoring.two_classes import Margins
@@ -63,7 +63,7 @@ def arrays(model: xr.Dataset, score: Score, margins: Margins | None) -> xr.Datas
     """Lay out the curves, working points, confusion matrix or residuals, as in a fit's store."""
     outputs, main = model["output"].values, score.main
     named = {"positive": model.attrs["positive"]} if "positive" in model.attrs else {}
-    made = xr.Dataset(coords={"output": outputs}, attrs=named)
+    made = xr.Dataset(bands.arrays(score.tallies, len(outputs)), {"output": outputs}, named)
     if margins is None:
         return made.assign(residuals.arrays(main.sample))
     made["confusion"] = two_classes.confusion(main.confusion, outputs)

@@ -131,6 +131,7 @@ def _score(
         answers.weights,
         margins,
         every or len(answers.y),
+        plotted=bool(every),
     )
     if not isinstance(main := score.main, ValueScore):
         return score

@@ -18,7 +18,7 @@ from pipeline.fitting.learned_rows import LearnedRows
 from pipeline.fitting.trainer import TrainedModel
 from pipeline.model import groups, residuals
 from pipeline.model.model import Model
-from pipeline.scoring import metrics, two_classes
+from pipeline.scoring import bands, metrics, two_classes
 from pipeline.store.model_groups import Groups
 from pipeline.terms import learner
 from pipeline.terms.learner import Report
@@ -203,6 +203,7 @@ class FitResult:
         return [name for name in map(name_of, told) if name not in kept]
 
     def _curves(self) -> Iterator[tuple[str, xr.DataArray]]:
+        yield from bands.arrays(self.evaluation.score.tallies, self.raw.problem.outputs).items()
         score = self.evaluation.score.main
         if margins := testing.margins_of(self.trained.fit.targets):
             yield (

@@ -59,16 +59,21 @@ def _tested(
     kept = namespace(rows).asarray(np.flatnonzero(lots < sampled / split.test_rows))
     weights = raw.problem.weights(rows)
     sums = float(weights.sum()), to_host(weights @ raw.targets(rows))
-    return Scored(scored(targets, model, rows, split.test_rows), to_host(rows[kept]), *sums)
+    own = scored(targets, model, rows, split.test_rows, plotted=sampled > 0)
+    return Scored(own, to_host(rows[kept]), *sums)
 
 
-def scored(targets: ScaledTargets, model: Model, table_rows: Array, among: int) -> Score:
+def scored(
+    targets: ScaledTargets, model: Model, table_rows: Array, among: int, plotted: bool = False
+) -> Score:
     """Score some of the rows of a pass that scores `among` rows in all."""
     raw, problem = targets.raw, targets.raw.problem
     weights = None if problem.weight is None else problem.weights(table_rows)
     margins, every = margins_of(targets), -(-among // _SAMPLED_RESIDUALS)
     y, scores = raw.targets(table_rows), model.scores(table_rows)
-    return judged(model.objective, scores, model.offsets(table_rows), y, weights, margins, every)
+    return judged(
+        model.objective, scores, model.offsets(table_rows), y, weights, margins, every, plotted
+    )
 
 
 def margins_of(targets: ScaledTargets) -> Margins | None:

@@ -59,7 +59,7 @@ def of_step(step: xr.Dataset) -> Iterator[Chart]:
 
 def _of_dense_layer(step: xr.Dataset) -> Iterator[Chart]:
     alone = " For the dense layer alone." * bool(step.get("kept_grids", 0))
-    if "relevance" in step:
+    if "relevance" in step and "importance" not in step:  # which is that of the whole model
         name = "effect" if "effect" in step else "relevance"
         caption = {
             "effect": "How much the outputs change when an input is shuffled.",
@@ -103,6 +103,9 @@ def _precision(step: xr.Dataset, axes: Axes) -> None:
     axes.plot(step["recall"], step.get("weighted_precision_curve", step["precision_curve"]))
     chance = step.get("weighted_positive_share", positive_share(positive_last(step)))
     axes.axhline(float(chance), c="k", ls="--", lw=0.8)
+    if "positive_recall" in step:
+        axes.plot(step["positive_recall"], step["positive_precision"], "o", label="the decision")
+        axes.legend(fontsize="small")
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
 
 
@@ -137,12 +140,13 @@ def _confusion(confusion: xr.DataArray, axes: Axes) -> None:
     shares = counts / np.maximum(confusion.values[shown].sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     labels, size = list(map(short, names)), 9 if len(shown) <= _NUMBERED_CLASSES else 6
+    digits = 9 if len(shown) <= 5 else 7
     turned = 90 * (sum(map(len, labels)) > 40)
     axes.set_xticks(range(len(shown)), labels, rotation=turned, size=size)
     axes.set_yticks(range(len(shown)), labels, size=size)
     for (row, column), count in np.ndenumerate(counts) if len(shown) <= _NUMBERED_CLASSES else ():
         colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(column, row, f"{count:,.0f}", ha="center", va="center", c=colour, size=7)
+        axes.text(column, row, f"{count:,.0f}", ha="center", va="center", c=colour, size=digits)
     axes.grid(False)
     axes.set(xlabel="predicted", ylabel="true")
 

@@ -9,6 +9,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from pipeline.reporting.charts import MOST_BARS, Chart, bars, short
+from pipeline.scoring.two_classes import positive_of
 
 _MOST_LINES = 4
 _SETTINGS = {
@@ -54,7 +55,7 @@ def _curve(curve: xr.Dataset, axes: Axes) -> None:
     names = list(map(short, curve["output"].values))
     shown = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MOST_LINES])
     if quantity == "probability" and len(names) == 2:
-        shown = shown[1:]
+        shown = np.array([positive_of(curve)])
     if kind == "date" and _DRAWN_DATES[0] < at[0] and at[-1] < _DRAWN_DATES[1]:
         at = (1000 * at).astype("datetime64[ms]")
         axes.xaxis.set_major_locator(ticks := dates.AutoDateLocator(minticks=3, maxticks=7))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import xarray as xr
 
-from pipeline.reporting import charts, column_charts, figure, summary
+from pipeline.reporting import band_charts, charts, column_charts, figure, summary
 from pipeline.reporting.charts import Chart
 from pipeline.reporting.text_table import TextTable
 from pipeline.scoring import metrics, two_classes
@@ -78,7 +78,7 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
     yield from summary.working_point_tables(figures)
     yield Gallery(list(column_charts.of_fit(step)))
     yield Notes([*step.attrs["notes"], *step.attrs.get("reasons", ())])
-    yield Gallery(list(charts.of_step(step)))
+    yield Gallery([*band_charts.of_step(step), *charts.of_step(step)])
 
 
 def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:

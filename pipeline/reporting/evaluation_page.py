@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.axes import Axes
 
-from pipeline.reporting import charts, contents, page
+from pipeline.reporting import band_charts, charts, contents, page
 from pipeline.reporting import evaluation_tables as tables
 from pipeline.reporting.charts import Chart
 from pipeline.reporting.contents import Gallery, Notes, Part
@@ -30,7 +30,7 @@ def _model(summary: Summary, model: Mapping[str, Any], arrays: xr.Dataset) -> It
     yield contents.metrics_table(arrays, model)
     yield from tables.of_model(summary, model)
     share = {name: value for name, value in model.items() if name == "weighted_positive_share"}
-    yield Gallery(list(charts.of_step(arrays.assign(share))))
+    yield Gallery([*band_charts.of_step(arrays), *charts.of_step(arrays.assign(share))])
 
 
 def _drift(drift: Mapping[str, Mapping[str, Any]]) -> Iterator[Part]:

@@ -10,6 +10,7 @@ import jinja2
 import matplotlib
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from pipeline.reporting.charts import Chart
 from pipeline.reporting.contents import Gallery, Part, RunReport
@@ -72,5 +73,6 @@ def _svg_in_base64(chart: Chart) -> str:
         for axis in (a for a in (axes.xaxis, axes.yaxis) if a.get_scale() == "log"):
             axis.set_major_formatter("{x:g}")  # the usual labels are formulas
             axis.set_minor_formatter("")
+            axis.set_major_locator(LogLocator(numticks=6))  # more would overlap
         canvas.savefig(svg, format="svg", metadata={"Date": None})
     return base64.b64encode(svg.getvalue()).decode()

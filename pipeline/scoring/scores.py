@@ -1,7 +1,7 @@
 """Summarise the test rows' scores block by block, so that no pass keeps a value for each row."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.numerics.moments import Moments
+from pipeline.scoring import bands
 
 # Margins are rounded to 16 significant bits, which bounds the histogram for any number of rows.
 _DROPPED_BITS = 8
@@ -201,11 +202,13 @@ class Score:
     ratios: Mapping[str, HostArray]  # the sum and the divisor of metrics that only some fits have
     has_weights: bool = False
     rates: Any = None  # a RateScore, if the loss is a deviance
+    tallies: Sequence[bands.RateBins] = ()  # of the first outputs, if the rows are to be plotted
 
     def __add__(self, other: "Score") -> "Score":
         ratios = {name: pair + other.ratios[name] for name, pair in self.ratios.items()}
         rates = self.rates and self.rates + other.rates
-        return Score(self.main + other.main, ratios, self.has_weights, rates)
+        tallies = bands.added(self.tallies, other.tallies)
+        return Score(self.main + other.main, ratios, self.has_weights, rates, tallies)
 
 
 def defined(figure: float) -> float | None:

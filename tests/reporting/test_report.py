@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 from pipeline import Data, Replay, Sweep, Workflow, run_workflow
+from pipeline.reporting import band_charts, charts
 from pipeline.reporting.page import is_report
 from tests import shop
 from tests.steps import plain_fit
@@ -55,7 +57,14 @@ def test_two_classes_with_every_kind_of_step(report):
     assert HOSTILE in page.charts[f"Effect of {HOSTILE}"]
     assert {name for name in page.charts if not name.startswith("Effect of")} == {
         "Importance",
-        *("ROC", "Precision and recall", "Confusion matrix", "Variable relevance", "Penalty curve"),
+        *(
+            "ROC",
+            "Precision and recall",
+            "Confusion matrix",
+            "Calibration",
+            "Lift",
+            "Penalty curve",
+        ),
         *("Singular values", "Accuracy over time", "Leading heads", "Error against time"),
         "auc against neurons",
     }
@@ -65,11 +74,11 @@ def test_two_classes_with_every_kind_of_step(report):
     assert re.search("Fingerprint sha256:[0-9a-f]{64}", page.text)
     assert not page.tags & {"script", "link", "a", "iframe"}
     assert HOSTILE in page.text
-    assert HOSTILE in page.charts["Variable relevance"]
+    assert "observed share" in page.charts["Calibration"]
     assert HOSTILE in page.charts["Confusion matrix"]
 
 
-DENSE_CHARTS = {"Penalty curve", "Singular values", "Variable relevance"}
+DENSE_CHARTS = {"Penalty curve", "Singular values"}
 
 
 @pytest.mark.slow
@@ -100,10 +109,40 @@ def test_regression_and_what_a_report_may_replace(report, commands):
     steps = {"a": plain_fit(neurons=10), "b": plain_fit(neurons=5, solver="pinv")}
     figures, page = report(shop.orders(), **steps, c=Replay(neurons=10))
     assert set(page.charts) >= {"Residuals of price", "Error over time", "Error against time"}
+    assert set(page.charts) >= {"Calibration of price", "Lift of price"}
     assert f"{figures['a']['mean_rmse']:.4g} for always the mean" in page.text
     assert commands("report", "m.zarr", "--out", "r.html")[0] == 0
     assert "is not a report" in commands("report", "m.zarr", "--out", "t.csv")[2]
     assert "not a result store" in commands("report", "t.csv", "--out", "s.html")[2]
+
+
+def test_the_charts_follow_the_positive_class_and_mark_its_threshold(commands, client):
+    shop.graded().to_csv("t.csv", index=False)
+    steps = {"a": plain_fit(neurons=10, threshold=0.3)}
+    run_workflow(Workflow(Data("t.csv", positive="cheap"), steps), client, "m.zarr", cache_dir="c")
+    assert commands("report", "m.zarr", "--out", "r.html")[0] == 0
+    page = Page("r.html")
+    assert "probability of cheap" in page.charts["Effect of size"]
+    assert "the decision" in page.charts["Precision and recall"]
+    assert "probability 0.3" in page.text
+
+
+def test_a_store_without_importance_or_bands_shows_its_relevance():
+    step = xr.Dataset({"relevance": ("column", [1.0, 2.0])}, {"column": ["a", "b"]})
+    drawn = [*band_charts.of_step(step), *charts.of_step(step)]
+    assert [chart.title for chart in drawn] == ["Variable relevance"]
+
+
+@pytest.mark.parametrize(
+    ("targets", "drawn"), [([1, 2, 5], [5 / 3, 3.5 / 3, 1]), ([-3, 2, 5], [5, 3.5, 2.2])]
+)
+def test_lift_is_the_running_mean_from_the_top_over_that_of_all(targets, drawn):
+    shares = [0.2, 0.4, 0.4]
+    table = {"share": shares, "prediction": [1, 2, 3], "target": targets}
+    padded = {f"band_{n}": (("band", "output"), np.c_[[*v, np.nan]]) for n, v in table.items()}
+    _, lift = band_charts.of_step(xr.Dataset(padded, {"output": ["y"]}))
+    lift.draw(axes := Figure().add_subplot())
+    np.testing.assert_allclose(axes.lines[0].get_xydata()[1:], np.c_[[0.4, 0.8, 1], drawn])
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
