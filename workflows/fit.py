@@ -48,6 +48,7 @@ def workflow(
     loss: str = "auto",
     effort: str = Fit.effort,
     refit: bool | None = None,
+    monotone: Mapping[str, int] | None = None,
     lags: str | int | Sequence[str | int] | None = None,
     horizon: str | int = "auto",
     series: str | int | Sequence[str | int] | None = None,

@@ -52,6 +52,8 @@ class _Elm(inputs.TableEstimator):
         step = self._state.task.step if self.__sklearn_is_fitted__() else self._step()
         if step.loss not in ("auto", "squared"):
             raise InputError(f"partial_fit cannot use loss={step.loss}. Call fit on all rows.")
+        if self.monotone:
+            raise InputError("partial_fit cannot keep a model monotone. Call fit on all rows.")
         if not self.__sklearn_is_fitted__():
             if not SOLVERS[step.solver].keeps_gram:
                 raise InputError(
@@ -157,6 +159,7 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         time_budget: float | None = None,
         quantile: float | Sequence[float] | None = None,
         tweedie_power: float | None = None,
+        monotone: Mapping[str, int] | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -210,6 +213,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         effort: str | None = None,
         time_budget: float | None = None,
         threshold: float | str | Mapping[str, float] | None = None,
+        monotone: Mapping[str, int] | None = None,
     ) -> None:
         self._keep(locals())
 

@@ -151,7 +151,7 @@ def _blended(
     """Train with this share of the steps' effort, and of a time budget that has `begun`."""
     step, surveying_since = steps[-1], time.perf_counter()
     deadline = begun + share * (step.time_budget or math.inf)
-    kinds = {name: kind for name, kind in learner.kinds().items() if kind.cost(step, raw)}
+    kinds = {name: learner.kinds()[name] for name in learner.costs(step, raw)}
     withheld = step.grows or not all(kind.leaves_rows_out for kind in kinds.values())
     judges = step.chooses_threshold or (full and not raw.problem.classes)
     survey, held_back = surveying.surveyed(passes, raw, withheld, judges)

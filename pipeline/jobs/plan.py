@@ -19,7 +19,7 @@ from pipeline.settings import Fit, Replay, Sweep
 from pipeline.sweeping import families
 from pipeline.sweeping.sweep_result import SweepResult, check_names
 from pipeline.system import machine
-from pipeline.terms import choosing, learner
+from pipeline.terms import choosing, learner, monotone
 from pipeline.terms.term import SECOND
 
 
@@ -42,6 +42,7 @@ class FitPlan:
     def __post_init__(self) -> None:
         step, classes = self.step, self.blocks.problem.classes
         choosing.kind(step, self.blocks.problem)  # it refuses a loss of another task
+        monotone.signs(step, self.blocks)  # it refuses a column that cannot be constrained
         if classes is None and (step.class_weights or step.probabilities):
             raise InputError(
                 "class_weights and probabilities are for classification, and this is regression. "

@@ -14,7 +14,7 @@ from pipeline.model.intervals import Intervals
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.objectives.objective import ClassObjective, Objective
 from pipeline.terms.offset import Offset
-from pipeline.terms.term import Batch, Term
+from pipeline.terms.term import FurtherRows, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +157,7 @@ class Model:
             model = replace(model, fallback=replace(fallback, model=other))
         for name, term in self.terms.items() if own.any() else ():
             rows = block[own], y[own], weight[own], model.scores(block[own])
-            learned = term.continued(Batch(*rows, self.objective, share))
+            learned = term.continued(FurtherRows(*rows, self.objective, share))
             model = replace(model, terms={**model.terms, name: learned})
         return model
 

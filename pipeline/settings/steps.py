@@ -110,6 +110,7 @@ class Fit(Step):
     loss: str = "auto"
     effort: str = DefaultText("normal")
     refit: bool | None = None
+    monotone: Mapping[str, int] | None = None
     lags: str | int | Sequence[str | int] | None = None
     horizon: str | int = "auto"
     quantile: float | Sequence[float] = DefaultFloat(0.5)
@@ -127,6 +128,7 @@ class Fit(Step):
         one_of(self, "refit", None, True, False)
         self._check_budget()
         self._check_classes()
+        self._check_monotone()
         whole(self, "grids", 0, MAX_GRIDS, word="auto")
         whole(self, "noise_inputs", 0, 10_000)
         self._check_loss()
@@ -318,6 +320,18 @@ class Fit(Step):
             raise InputError(
                 "time_budget chooses the solver and the number of neurons, and cannot plan for "
                 "plasticity=cv or loo_rows=all. Leave those out, or time_budget."
+            )
+
+    def _check_monotone(self) -> None:
+        if (given := self.monotone) is None:
+            return
+        if not (isinstance(given, Mapping) and all(sign in (1, -1) for sign in given.values())):
+            raise refusal(self, "monotone", 'columns with 1 or -1, as in {"age": 1, "price": -1}')
+        object.__setattr__(self, "monotone", {str(name): int(s) for name, s in given.items()})
+        if given and (is_given(self.neurons) or not self.wanted_grids):
+            raise InputError(
+                "Only grids can be monotone, so such a fit has no dense layer. Leave out neurons, "
+                "weights, solver and grids=0, or else monotone."
             )
 
     def _check_classes(self) -> None:

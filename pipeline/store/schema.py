@@ -78,6 +78,7 @@ SETTINGS: dict[str, Entries] = {
         "threshold": Added(3, None),
         "effort": Added(3, "normal"),
         "refit": Added(3, None),
+        "monotone": Added(3, None),
         "lags": Added(3, None),
         "horizon": Added(3, "auto"),
         "quantile": Added(3, 0.5),

@@ -24,6 +24,7 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
 from pipeline.settings.kinds import TERMS
 from pipeline.system.passes import Handle, Passes
+from pipeline.terms import monotone
 from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.term import Term
 
@@ -59,6 +60,11 @@ class FitContext:
     def rows_go_together(self) -> bool:
         """Whether a row's neighbours give it away, so that only the held-back rows can judge."""
         return bool(self.held_back and self.held_back.rule.together)
+
+    @cached_property
+    def signs(self) -> dict[int, int]:
+        """For each monotone column's position, 1 if the scores must rise with it, or else -1."""
+        return monotone.signs(self.step, self.raw)
 
     @cached_property
     def _judges(self) -> tuple[HostArray, HostArray]:
@@ -174,6 +180,8 @@ class Learner(ABC):
     figures: ClassVar[Mapping[str, float | None]] = {}
     # Whether it can leave out one row at a time, and so may learn the held-back rows at once.
     leaves_rows_out: ClassVar[bool] = False
+    # Whether its term obeys `FitContext.signs`. A fit that has any gets no other kind.
+    keeps_monotone: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -256,4 +264,5 @@ def kinds() -> dict[str, type[Learner]]:
 
 def costs(step: Fit, raw: Blocks) -> dict[str, Cost]:
     """Give the cost of each kind of term that a fit gets, by name."""
-    return {name: cost for name, kind in kinds().items() if (cost := kind.cost(step, raw))}
+    allowed = {n: kind for n, kind in kinds().items() if kind.keeps_monotone or not step.monotone}
+    return {name: cost for name, kind in allowed.items() if (cost := kind.cost(step, raw))}

@@ -21,8 +21,8 @@ if TYPE_CHECKING:  # onnx is an extra
 SECOND = 1e11
 
 
-class Batch(NamedTuple):
-    """A batch holds rows that a finished model is to learn, whose earlier rows are gone."""
+class FurtherRows(NamedTuple):
+    """These are rows that a finished model is to learn, whose earlier rows are gone."""
 
     block: HostArray
     y: HostArray
@@ -96,7 +96,7 @@ class Term(ABC):
                 before = after
         return found
 
-    def continued(self, batch: Batch) -> Self:
+    def continued(self, batch: FurtherRows) -> Self:
         """Learn a batch of further rows with the features that it has, or else stay as it is."""
         return self
 

@@ -60,12 +60,12 @@ def search(
         return made
 
     some = pilot[:: max(1, round(len(pilot.x) / (_ROWS_FOR_A_NEURON * fewer)))]
-    small = _Round(passes, pilot_rows(fit, blocks, some), min(neurons, fewer))
+    small = _TrialRound(passes, pilot_rows(fit, blocks, some), min(neurons, fewer))
     small.add(option(kind, first) for kind in trials.kinds(step, gammas[:2]))
     small.add(option(t.option.step, scaling) for t in small.tried[:2] for scaling in others)
     best, last = small.tried[0], small
     if neurons > small.neurons:
-        last = _Round(passes, _sampled(fit, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
+        last = _TrialRound(passes, _sampled(fit, blocks, _ROWS_FOR_A_NEURON * neurons), neurons)
     focused = weighted(best, small.rows)
     kinds = trials.kinds(replace(step, scaling=focused.step.scaling), gammas)
     last.add([best.option, *(replace(focused, step=kind) for kind in kinds)])
@@ -91,14 +91,14 @@ def play_off(
     *_, blunter, sharpest = (widths[gamma] for gamma in sorted(widths))
     if sharpest is tried[0] or sharpest.error > _DETAIL * blunter.error:
         return tried
-    final = _Round(fit.passes, _sampled(fit, replace(blocks, precision="float64"), rows), size)
+    final = _TrialRound(fit.passes, _sampled(fit, replace(blocks, precision="float64"), rows), size)
     sharper = replace(sharpest.option.step, gamma=_SHARPER * max(widths))
     final.add([tried[0].option, replace(sharpest.option, step=sharper)])
     return final.tried
 
 
 @dataclass
-class _Round:
+class _TrialRound:
     """A round holds trials of one size on the same rows, best first."""
 
     passes: Passes

@@ -51,6 +51,7 @@ class GridLearner(Learner):
     generations: list[Generation] = field(default_factory=list)
 
     title = "grids"
+    keeps_monotone = True
     figures: ClassVar = {"kept_grids": 0, "kept_cells": 0}
 
     @classmethod
@@ -72,10 +73,13 @@ class GridLearner(Learner):
             return None
         positions = list(dict.fromkeys(raw.features.column.tolist()))
         positions += raw.problem.repeating_identifiers() if fit.step.inputs is None else []
-        inputs = held and rows.binnings(passes, raw, held.rule, positions, sizes.binning_rows)
+        inputs = held and rows.binnings(
+            passes, raw, held.rule, positions, sizes.binning_rows, fit.signs
+        )
         if not (held and inputs):
-            if sizes.asked:
-                raise InputError("Too few training rows differ to choose grids on. Set grids=0.")
+            if sizes.asked or fit.signs:
+                cure = "Add rows, or leave out monotone" if fit.signs else "Set grids=0"
+                raise InputError(f"Too few training rows differ to choose grids on. {cure}.")
             return None
         shards = Shards.read(passes, fit.targets, inputs, held.rule, sizes.shards)
         judges = passes.call("bin", rows.binned, fit.targets, inputs, held.rows).result()
@@ -138,7 +142,7 @@ class GridLearner(Learner):
         candidates = 24 if sizes.asked or affordable > 120 else 16 if affordable > 40 else 12
         rate = min(max(_RATE / max(affordable, 1) ** 0.5, _LEAST_RATE), _MOST_RATE)
         rate = max(rate, min(1, 8 / affordable)) if sizes.asked else rate
-        inputs = screening.described(self.inputs)
+        inputs = screening.described(self.inputs, self.fit.signs)
         return self._generation(
             Search(inputs, sizes.pilot_rows, sizes.rows, candidates, rate), count
         )
@@ -216,7 +220,7 @@ class GridLearner(Learner):
     def _sweep(self, generation: Generation) -> Iterator[Piece]:
         """Offer a sweep of the joint solve, if its cells have room: it leaves none out."""
         first, falls = self.generations[0], generation.falls
-        if len(falls) >= _MOST_SWEEPS or self._crowding > 1 / 2:
+        if len(falls) >= _MOST_SWEEPS or self._crowding > 1 / 2 or self.fit.signs:
             return
         grids = sum(chain.grids for chain in generation.best)
         work = 1.2 * self.sizes.sweeping * grids

@@ -1,7 +1,7 @@
 """Bin the training rows once, into shards that stay on the workers."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -82,11 +82,18 @@ def binned(targets: ScaledTargets, inputs: Sequence[Binning], rows: Array) -> Bi
 
 
 def binnings(
-    passes: Passes, raw: Blocks, held_back: HeldBack, positions: Sequence[int], size: int
+    passes: Passes,
+    raw: Blocks,
+    held_back: HeldBack,
+    positions: Sequence[int],
+    size: int,
+    monotone: Container[int],
 ) -> list[Binning]:
     """Find the bins of these columns from a sample, and leave out those that are constant in it."""
     sample = passes.reduce("bins", raw.holding(test=False), _sampled, operator.add, raw, size)
-    return list(passes.call("bins", _binnings, raw, held_back, positions, sample).result())
+    return list(
+        passes.call("bins", _binnings, raw, held_back, positions, monotone, sample).result()
+    )
 
 
 def _read(
@@ -126,7 +133,11 @@ def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:
 
 
 def _binnings(
-    raw: Blocks, held_back: HeldBack, positions: Sequence[int], parts: list[HostArray]
+    raw: Blocks,
+    held_back: HeldBack,
+    positions: Sequence[int],
+    monotone: Container[int],
+    parts: list[HostArray],
 ) -> list[Binning]:
     sample, columns, found = np.asfortranarray(np.concatenate(parts)), raw.columns, list[Binning]()
     # Held-back groups must fall among the others' bins, as new groups will.
@@ -137,8 +148,12 @@ def _binnings(
         if (column := columns[position]).text:
             codes = np.array([column.code(name) for name in column.named()])
             # Those of the test rows get bins too, so that `refit` changes none of the choices.
-            found += [CategoryBins.of(sample, position, codes, False)] if len(codes) else []
+            found += [CategoryBins.of(sample, position, codes)] if len(codes) else []
         else:
-            periods = [0, *PERIODS.values()] if column.kind == "date" else [0]
+            periods = (
+                [0, *PERIODS.values()]
+                if column.kind == "date" and position not in monotone
+                else [0]
+            )
             found += [NumberBins.of(others, position, period) for period in periods]
-    return bins.informative(found, sample)
+    return bins.informative(found, sample, monotone)

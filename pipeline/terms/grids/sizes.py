@@ -31,7 +31,7 @@ class GridSizes:
     def of(cls, step: Fit, raw: Blocks) -> "GridSizes | None":
         """Give None for a fit that gets no grids."""
         rows, wanted, problem = raw.split.train_rows, step.wanted_grids, raw.problem
-        if not wanted or (wanted == "auto" and rows < FEWEST_ROWS):
+        if not wanted or (wanted == "auto" and rows < FEWEST_ROWS and not step.monotone):
             return None
         width = 1 if problem.class_count == 2 else problem.outputs
         shape = rows, len(raw.columns), width, len(raw.holding(test=False))

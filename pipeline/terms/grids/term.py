@@ -17,7 +17,7 @@ from pipeline.terms.grids.algebra import bins, continuing, lookup
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins, OneHotBins
 from pipeline.terms.grids.algebra.grid import Cells
 from pipeline.terms.grids.algebra.steps import BinnedRows
-from pipeline.terms.term import Batch, Term, values
+from pipeline.terms.term import FurtherRows, Term, values
 
 if TYPE_CHECKING:
     from pipeline.numerics.onnx_graph import Graph, Tensor
@@ -163,7 +163,7 @@ class Grids(Term):
     def joined_columns(self) -> Sequence[tuple[int, ...]]:
         return [each.positions for each in self.inputs if isinstance(each, OneHotBins)]
 
-    def continued(self, batch: Batch) -> Self:
+    def continued(self, batch: FurtherRows) -> Self:
         """Take every grid's step on the batch, and move each cell by the batch's share of that."""
         y, scores = batch.y, batch.scores
         if batch.objective.is_quadratic:  # float32 would lose the residual beside a large mean

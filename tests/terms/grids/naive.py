@@ -19,7 +19,7 @@ class Grid(NamedTuple):
 def plan_of(grids, penalty=0, rate=1):
     cuts = [np.pad(g.cuts, [(0, proposals.MOST_CUTS - len(g.cuts)), (0, 0)]) for g in grids]
     steps = np.array([(grid.shift, grid.size, penalty, 0) for grid in grids], STEP)
-    return Plan(np.array(cuts, np.uint32), steps, rate)
+    return Plan(np.array(cuts, np.uint32), steps, rate, np.zeros(16, int))
 
 
 def cells_of(grids, kept):
@@ -29,7 +29,7 @@ def cells_of(grids, kept):
 
 def numbered(cuts, inputs, most_slots, seed=0):
     state, bits = np.array([seed], np.uint64), most_slots.bit_length() - 1
-    shift, size = proposals.number(cuts, bits, screening.described(inputs), state)
+    shift, size = proposals.number(cuts, bits, screening.described(inputs, {}), state)
     return Grid(cuts[: proposals.length(cuts)].copy(), shift, size)
 
 
@@ -62,7 +62,7 @@ def random_bins(inputs, rows, rng):
 def random_grids(inputs, count, most_slots, seed):
     grids, state = np.zeros((count, proposals.MOST_CUTS, 5), np.uint32), np.array([seed], np.uint64)
     for place, grid in enumerate(grids):
-        given = screening.described(inputs), np.arange(len(inputs)), grids[:place], state
+        given = screening.described(inputs, {}), np.arange(len(inputs)), grids[:place], state
         proposals.draw(grid, 5000, proposals.Proposer(*given))
         proposals.change(grid, proposals.Proposer(*given))
     return [numbered(grid, inputs, most_slots, seed) for grid in grids]

@@ -141,7 +141,7 @@ def test_a_threshold_is_moved_to_its_bin(first):
 @pytest.mark.parametrize("objective", OBJECTIVES, ids=repr)
 def test_a_screening_of_all_rows_gives_the_sums_of_a_sweep(objective):
     rows = random_rows(objective, np.random.default_rng(0))
-    search = screening.Search(screening.described(INPUTS), 200, 200, 8, 0.3)
+    search = screening.Search(screening.described(INPUTS, {}), 200, 200, 8, 0.3)
     plan, sums = screening.screen(rows, objective, search, np.zeros((0, 12, 5)), 8, 0)
     expected = steps.swept(rows, objective, plan, CellTable.empty(objective.width), 1)
     np.testing.assert_array_equal(sums.keys, expected.keys)

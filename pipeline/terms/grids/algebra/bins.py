@@ -1,6 +1,6 @@
 """Turn the columns of a table into the small whole numbers that grids cut. Bin 0 is a gap."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,12 +67,11 @@ class CategoryBins:
     has_gaps = True
 
     @classmethod
-    def of(cls, sample: HostArray, position: int, codes: HostArray, whole: bool) -> "CategoryBins":
-        """Order the table's `codes`. Those that a `whole` sample lacks cannot be learned."""
+    def of(cls, sample: HostArray, position: int, codes: HostArray) -> "CategoryBins":
+        """Order the table's `codes` by their rows in a sample."""
         bins = cls(position, codes, codes * 0)(sample)
         counts = np.bincount(bins, minlength=len(codes) + 1)[1:]
-        kept = (counts > 0) | (not whole)
-        return cls.counted(position, codes[kept], counts[kept], len(sample))
+        return cls.counted(position, codes, counts, len(sample))
 
     @classmethod
     def counted(
@@ -131,8 +130,10 @@ def binned(binnings: Sequence[Binning], block: Array) -> Array:
     return bins
 
 
-def informative(binnings: Sequence[Binning], sample: HostArray) -> list[Binning]:
-    """Leave out the inputs that are constant in the sample, and join one-hot columns."""
+def informative(
+    binnings: Sequence[Binning], sample: HostArray, apart: Container[int] = ()
+) -> list[Binning]:
+    """Leave out the sample's constant inputs, and join one-hot columns unless they stay `apart`."""
     kept: list[Binning] = []
     run: list[NumberBins] = []
     taken = np.zeros(len(sample), bool)
@@ -147,7 +148,7 @@ def informative(binnings: Sequence[Binning], sample: HostArray) -> list[Binning]
         if not binning.count or _is_constant(binning, sample):
             continue
         values = sample[:, positions(binning)[0]]
-        if not (
+        if positions(binning)[0] in apart or not (
             isinstance(binning, NumberBins) and binning.count == 2 and np.isin(values, (0, 1)).all()
         ):
             close_run()

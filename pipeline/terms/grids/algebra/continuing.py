@@ -25,7 +25,7 @@ def changes(cells: Cells, rows: BinnedRows, objective: Objective) -> HostArray:
     curvature = objective.slopes(rows.y, rows.scores, rows.weight).curvature.mean(axis=0).max()
     taken["shift"], taken["slots"] = cells.shifts, cells.size
     taken["penalty"] = _PENALTY * max(curvature, 1e-6)
-    plan = Plan(grids, taken, min(_REACH / cells.grids, _MOST_RATE))
+    plan = Plan(grids, taken, min(_REACH / cells.grids, _MOST_RATE), np.zeros(len(rows.bins), int))
     # Each row comes as two halves. Alone in a cell it may count, as no cell is made for it.
     halves = BinnedRows.joined([replace(rows, weight=rows.weight / 2)] * 2)
     sums = steps.swept(halves, objective, plan, CellTable.empty(objective.width), 1)

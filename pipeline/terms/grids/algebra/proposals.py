@@ -1,8 +1,9 @@
 """Propose random grids: fresh ones, and changed copies of those that did well.
 
 A grid is an array of `MOST_CUTS` cuts, which ends early at a cut of 0 parts. `inputs` has a row for
-each input: its number of bins, whether those are in order, and whether it has gaps. `state` is the
-one 64-bit word of a SplitMix generator, since Numba's own generator belongs to a thread.
+each input: its number of bins, whether those are in order, whether it has gaps, and the sign of a
+monotone effect. `state` is the one word of a SplitMix generator, as Numba's own
+belongs to a thread.
 """
 
 import math
@@ -15,7 +16,7 @@ from pipeline.terms.grids.algebra.grid import CIRCLE, INPUT, OFFSET, PARTS, SLOP
 from pipeline.terms.grids.algebra.loops import compiled
 
 MOST_CUTS = 12
-BINS, ORDERED, GAPS = range(3)
+BINS, ORDERED, GAPS, SIGN = range(4)
 RECENT_WINNERS = 60
 _MOST_FRESH_CUTS, _FEWEST_CELLS = 7, 8
 # How often an input is drawn as the recent winners used it.
@@ -84,7 +85,7 @@ def cut_evenly(cut: HostArray, bins: int, parts: int) -> None:
 @compiled
 def _cut(cut: HostArray, parts: float, inputs: HostArray, state: HostArray) -> None:
     """Cut the cut's input anew, into about so many parts."""
-    bins = inputs[cut[INPUT], BINS]
+    bins, parts = inputs[cut[INPUT], BINS], 2.0 if inputs[cut[INPUT], SIGN] else parts
     if not inputs[cut[INPUT], ORDERED] and uniform(state) > _BY_COUNT:
         if 2 * parts < bins and uniform(state) > _WHOLE:
             cut[SLOPE], cut[OFFSET] = int(uniform(state) * CIRCLE) | 1, int(uniform(state) * CIRCLE)
@@ -164,11 +165,19 @@ def draw(grid: HostArray, rows: int, source: Proposer) -> None:
 
 @compiled
 def number(grid: HostArray, bits: int, inputs: HostArray, state: HostArray) -> tuple[int, int]:
-    """Give the cuts their strides, for at most 2^bits slots. Return the shift and the slots."""
-    slots = 1.0
+    """Give the cuts their strides, for at most 2^bits slots. Return the shift and the slots.
+
+    A grid with too many is hashed or, if it has a monotone input, loses its last cuts.
+    """
+    slots, signed = 1.0, False
     for place in range(length(grid)):
-        grid[place, STRIDE] = int(min(slots, 2.0**bits))
-        slots *= grid[place, PARTS] + inputs[grid[place, INPUT], GAPS]
+        own = inputs[grid[place, INPUT]]
+        more, signed = slots * (grid[place, PARTS] + own[GAPS]), signed or own[SIGN] != 0
+        if signed and more > 1 << bits:
+            for later in range(place, len(grid)):
+                grid[later, PARTS] = 0
+            break
+        grid[place, STRIDE], slots = int(min(slots, 2.0**bits)), more
     if slots <= 1 << bits:
         return 0, int(slots)
     for place in range(length(grid)):

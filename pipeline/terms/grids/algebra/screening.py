@@ -1,6 +1,6 @@
 """Choose grids on a sample of rows: each step tries a few on the residual, and keeps the best."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 from pipeline.numerics.arrays import HostArray, namespace, to_host
 from pipeline.numerics.simd import prefer_wide_vectors
 from pipeline.objectives.objective import Objective
-from pipeline.terms.grids.algebra import loops, proposals, steps
-from pipeline.terms.grids.algebra.bins import Binning, NumberBins
+from pipeline.terms.grids.algebra import loops, monotone, proposals, steps
+from pipeline.terms.grids.algebra.bins import Binning, NumberBins, positions
 from pipeline.terms.grids.algebra.grid import (
     CIRCLE,
     INPUT,
@@ -58,12 +58,24 @@ class Bench(NamedTuple):
     derivatives: HostArray
     bits: int  # of a slot
     penalties: HostArray  # for scoring, and for stepping
+    signs: HostArray
     space: Workspace
     spare: HostArray
 
 
-def described(inputs: Sequence[Binning]) -> HostArray:
-    return np.array([(each.count, isinstance(each, NumberBins), each.has_gaps) for each in inputs])
+def described(inputs: Sequence[Binning], signs: Mapping[int, int]) -> HostArray:
+    """Describe the inputs for `proposals`. `signs` are those of the monotone columns."""
+    return np.array(
+        [
+            (
+                each.count,
+                isinstance(each, NumberBins),
+                each.has_gaps,
+                signs.get(positions(each)[0], 0),
+            )
+            for each in inputs
+        ]
+    )
 
 
 def screen(
@@ -86,7 +98,8 @@ def screen(
     grids[:first], chosen, parts = winners[len(winners) - first :], np.zeros(count, steps.STEP), []
     # A candidate is scored by the sum of a cell's curvatures, and each score steps by its own.
     penalties = np.outer(np.maximum([curvatures.sum(), curvatures.max()], least), _PENALTIES)
-    damping = Damping(_f32(search.rate), steps.step_limit(objective), 1)
+    signs = search.inputs[:, proposals.SIGN].copy()
+    damping = Damping(_f32(search.rate), steps.step_limit(objective), 1, signs)
     pool, state = np.arange(len(search.inputs)), rng.integers(2**63, size=1, dtype=np.uint64)
     for start in range(0, count, steps.STEPS_AT_ONCE):
         derivatives, stop = pilot.derivatives(objective), min(count, start + steps.STEPS_AT_ONCE)
@@ -106,7 +119,7 @@ def screen(
         )
         _screen(pilot.bins, derivatives, pilot.scores, *given, space, spare)
         parts.append(space.emptied())
-    return Plan(grids[first:], chosen, search.rate), CellTable.joined(parts)
+    return Plan(grids[first:], chosen, search.rate, signs), CellTable.joined(parts)
 
 
 def most_slots(outputs: int) -> int:
@@ -258,6 +271,8 @@ def _try(
     """Score a grid, and make it the step's `best` if it gains more than `least` for a row."""
     shift, slots = proposals.number(grid, bench.bits, source.inputs, source.state)
     steps.sum_by_slot(bench.bins, bench.derivatives, grid, shift, bench.space)
+    ordered, width = monotone.pairs(grid, slots, bench.signs), bench.space.changes.shape[1]
+    monotone.merge_violations(bench.space.sums, width, ordered, bench.penalties[1, 0])
     score, place = promise(slots, bench.penalties[0], bench.space, bench.spare)
     gain = score / len(bench.derivatives)
     if gain > least:
@@ -286,7 +301,7 @@ def _screen(
     """Choose the steps from `start` on. Their grids go into the last of the source's winners."""
     inputs, pool, grids, state = source
     grid, rows, width = np.zeros_like(grids[0]), len(derivatives), scores.shape[1]
-    bench = Bench(bins, derivatives, bits, penalties, space, spare)
+    bench = Bench(bins, derivatives, bits, penalties, damping.signs, space, spare)
     exact = True  # whether the last grid may be, and so is worth building on
     for place in range(start, len(chosen)):
         own, step, residual = len(grids) - len(chosen) + place, chosen[place], 0.0
@@ -319,4 +334,4 @@ def _screen(
             _sharpen_from(np.int64(0), grid, bench, source)
             _try(grid, best, step, step["gain"], bench, source)
         steps.sum_by_slot(bins, derivatives, best, step["shift"], space)
-        steps.take_step(derivatives, scores, place, step, damping, space)
+        steps.take_step(derivatives, scores, best, place, step, damping, space)

@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.objectives.objective import Objective
-from pipeline.terms.grids.algebra import launches, loops
+from pipeline.terms.grids.algebra import launches, loops, monotone
 from pipeline.terms.grids.algebra.grid import MOST_SLOTS, PARTS, Cells
 from pipeline.terms.grids.algebra.loops import compiled
 from pipeline.terms.grids.algebra.proposals import length
@@ -81,6 +81,13 @@ class CellTable:
     def __mul__(self, factors: HostArray | float) -> Self:
         return replace(self, values=(self.values * factors).astype(_f32))
 
+    def of_grid(self, place: int, slots: int) -> HostArray:
+        """Give the values of all slots of one grid."""
+        own = slice(*self.keys.searchsorted([place * MOST_SLOTS, (place + 1) * MOST_SLOTS]))
+        values = np.zeros((slots, self.values.shape[1]), _f32)
+        values[self.keys[own] % MOST_SLOTS] = self.values[own]
+        return values
+
     @classmethod
     def empty(cls, width: int) -> Self:
         return cls(np.zeros(0, np.int32), np.zeros((0, width), _f32))
@@ -97,6 +104,7 @@ class Plan:
     grids: HostArray  # as `proposals` lays them out
     steps: HostArray  # a STEP for each
     rate: float  # the share of each Newton step that is taken
+    signs: HostArray  # of each input's monotone effect, or 0
 
     def __len__(self) -> int:
         return len(self.grids)
@@ -106,13 +114,15 @@ class Plan:
         """Join plans that were made side by side: first the first step of each, and so on."""
         order = np.concatenate([np.arange(len(plan)) for plan in plans]).argsort(kind="stable")
         grids, steps = zip(*((plan.grids, plan.steps) for plan in plans), strict=True)
-        return cls(np.concatenate(grids)[order], np.concatenate(steps)[order], plans[0].rate)
+        return replace(
+            plans[0], grids=np.concatenate(grids)[order], steps=np.concatenate(steps)[order]
+        )
 
     def solving(self, penalty: float) -> Self:
         """Make the plan whose steps are those of Gauss-Seidel, for one penalty on all cells."""
         steps = self.steps.copy()
         steps["penalty"] = penalty
-        return type(self)(self.grids, steps, 1.0)
+        return replace(self, steps=steps, rate=1.0)
 
     def cells(self, keys: HostArray) -> Cells:
         used = self.grids[:, :, PARTS] > 0
@@ -131,7 +141,17 @@ class Plan:
         the residual and not the signal, so the cells of an exact model all stay.
         """
         given = self.steps, objective.width, _f32(self.rate), step_limit(objective), _f32(least)
-        return CellTable(*_coefficients(sums.keys, sums.values, *given))
+        beta = CellTable(*_coefficients(sums.keys, sums.values, *given))
+        if not self.signs.any():
+            return beta
+        return CellTable.joined([self._in_order(place, beta, sums) for place in range(len(self))])
+
+    def _in_order(self, place: int, beta: CellTable, sums: CellTable) -> CellTable:
+        slots, width = self.steps["slots"][place], beta.values.shape[1]
+        values, weights = beta.of_grid(place, slots), sums.of_grid(place, slots)[:, width].copy()
+        monotone.put_in_order(values, weights, monotone.pairs(self.grids[place], slots, self.signs))
+        kept = np.flatnonzero(values.any(axis=1))
+        return CellTable((place * MOST_SLOTS + kept).astype(np.int32), values[kept])
 
 
 class Workspace(NamedTuple):
@@ -165,6 +185,7 @@ class Damping(NamedTuple):
     rate: np.float32
     limit: np.float32
     shards: int  # each has its share of the penalty, and sees too little to leave out a cell
+    signs: HostArray
 
 
 def step_limit(objective: Objective) -> np.float32:
@@ -181,7 +202,7 @@ def swept(
     give an average of those. A cell's coefficient `before`, which the scores hold, is replaced.
     """
     rows, parts = replace(rows, scores=rows.scores.copy()), []
-    damping = Damping(_f32(plan.rate), step_limit(objective), shards)
+    damping = Damping(_f32(plan.rate), step_limit(objective), shards, plan.signs)
     space = Workspace.of(len(rows), objective.width, int(plan.steps["slots"].max()))
     for first in range(0, len(plan), STEPS_AT_ONCE):
         last, derivatives = min(len(plan), first + STEPS_AT_ONCE), rows.derivatives(objective)
@@ -207,16 +228,18 @@ def _on_device(
 ) -> CellTable:
     """Do what `take_step` does, by the kernels that multiply by a grid's matrix of 0s and 1s."""
     xp, width, step = namespace(rows.y), rows.scores.shape[1], plan.steps[place : place + 1]
-    alone = Plan(plan.grids[place : place + 1], step, plan.rate)
-    cells, own = alone.cells(np.arange(step["slots"][0])), before.keys // MOST_SLOTS == place
-    bins, old = rows.bins[:, : len(rows)], np.zeros((len(cells), width), _f32)
-    old[before.keys[own] % MOST_SLOTS] = before.values[own]
+    alone = replace(plan, grids=plan.grids[place : place + 1], steps=step)
+    cells, bins = alone.cells(np.arange(step["slots"][0])), rows.bins[:, : len(rows)]
+    old = before.of_grid(place, len(cells))
     sums = to_host(launches.cell_sums(bins, cells.arrays(), derivatives))
     curvature = sums[:, width : 2 * width]
     sums[:, :width] += curvature * old
     newton = sums[:, :width] / (curvature + step["penalty"] / damping.shards)
     kept = sums[:, -1] * damping.shards > FEWEST_ROWS - 0.5
     new = damping.rate * newton.clip(-damping.limit, damping.limit) * kept[:, None]
+    new = new.astype(_f32)
+    ordered = monotone.pairs(plan.grids[place], len(cells), plan.signs)
+    monotone.put_in_order(new, curvature[:, 0].copy(), ordered)
     change = cells.outputs(bins, xp.asarray(new - old))
     rows.scores[:] += change
     derivatives[:, :width] -= derivatives[:, width : 2 * width] * change
@@ -276,6 +299,7 @@ def list_occupied(slots: int, space: Workspace) -> int:
 def take_step(
     derivatives: HostArray,
     scores: HostArray,
+    grid: HostArray,
     place: int,
     step: np.void,
     damping: Damping,
@@ -287,6 +311,10 @@ def take_step(
     """
     sums, changes, slots, occupied, keys, values, written = space
     width, penalty, at = scores.shape[1], _f32(step["penalty"] / damping.shards), written[0]
+    ordered = monotone.pairs(grid, step["slots"], damping.signs)
+    weights = np.zeros(step["slots"] * (len(ordered) > 0), _f32)
+    for slot in range(len(weights)):
+        weights[slot] = sums[slot, width]
     for slot in occupied[: list_occupied(step["slots"], space)]:
         kept = sums[slot, 2 * width + 1] * damping.shards >= FEWEST_ROWS
         for k in range(width):
@@ -298,6 +326,7 @@ def take_step(
         for k in range(sums.shape[1]):
             values[at, k], sums[slot, k] = sums[slot, k], 0
         at += kept
+    monotone.put_in_order(changes, weights, ordered)
     written[0], by_slot = at, changes.ravel()
     if width == 1:
         flat, own = derivatives.ravel(), scores.ravel()
@@ -337,7 +366,7 @@ def _sweep(
                 space.changes[keys[cell] % MOST_SLOTS, k] = before[cell, k]
             cell += 1
         sum_by_slot(bins, derivatives, grids[place], steps[place]["shift"], space)
-        take_step(derivatives, scores, place, steps[place], damping, space)
+        take_step(derivatives, scores, grids[place], place, steps[place], damping, space)
 
 
 @compiled

@@ -1,0 +1,61 @@
+"""Keep a grid's cells in order along the inputs that must only raise, or only lower, the scores.
+
+`signs` has 1, -1 or 0 for each input. An input with a sign is only ever cut in two, in a grid that
+is not hashed. So a constraint is one on pairs of cells, and any sum of such grids keeps it.
+"""
+
+import numpy as np
+
+from pipeline.numerics.arrays import HostArray
+from pipeline.terms.grids.algebra.grid import INPUT, PARTS, STRIDE
+from pipeline.terms.grids.algebra.loops import compiled
+from pipeline.terms.grids.algebra.proposals import length
+
+_POOLINGS = 3
+
+
+@compiled
+def pairs(grid: HostArray, slots: int, signs: HostArray) -> HostArray:
+    """List the pairs of slots whose first may not exceed the second, one cut after another."""
+    cuts, signed = length(grid), 0
+    for place in range(cuts):
+        signed += signs[grid[place, INPUT]] != 0
+    found, count = np.empty((signed * slots // 2, 2), np.int64), 0
+    for place in range(cuts):
+        sign, stride = signs[grid[place, INPUT]], np.int64(grid[place, STRIDE])
+        span = np.int64(grid[place + 1, STRIDE]) if place + 1 < cuts else slots
+        for slot in range(slots if sign and grid[place, PARTS] == 2 else 0):
+            if slot % span < stride:
+                found[count, int(sign < 0)], found[count, int(sign > 0)] = slot, slot + stride
+                count += 1
+    return found[:count]
+
+
+@compiled
+def merge_violations(sums: HostArray, width: int, ordered: HostArray, penalty: float) -> None:
+    """Join two cells whose steps would be out of order, so that a grid is scored as it may act."""
+    for pair in range(len(ordered)):
+        low, high, excess = sums[ordered[pair, 0]], sums[ordered[pair, 1]], 0.0
+        for k in range(width):
+            excess += low[k] / (low[width + k] + penalty) - high[k] / (high[width + k] + penalty)
+        for k in range(len(low) * (excess > 0)):
+            low[k], high[k] = low[k] + high[k], 0
+
+
+@compiled
+def put_in_order(values: HostArray, weights: HostArray, ordered: HostArray) -> None:
+    """Give pairs that are out of order their weighted mean. With one cut, nothing is nearer.
+
+    Several cuts disturb each other's order. A last pass raises the second of each such pair, which
+    keeps the order of the cuts before.
+    """
+    for turn in range(_POOLINGS + 1):
+        for pair in range(len(ordered)):
+            low, high = ordered[pair, 0], ordered[pair, 1]
+            share = (weights[high] + 1e-30) / (weights[low] + weights[high] + 2e-30)
+            for k in range(values.shape[1]):
+                if values[low, k] > values[high, k]:
+                    values[low, k] += (
+                        (turn < _POOLINGS) * share * (values[high, k] - values[low, k])
+                    )
+                    values[high, k] = values[low, k]
