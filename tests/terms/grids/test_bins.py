@@ -53,11 +53,10 @@ def test_a_period_folds_values_before_and_after_zero():
     assert scale(column(5, 29, -19, 23, 24)).tolist() == [6, 6, 6, 24, 1]
 
 
-@pytest.mark.parametrize(("whole", "absent"), [(True, 0), (False, 4)])
-def test_categories_are_numbered_from_the_commonest(whole, absent):
+def test_categories_are_numbered_from_the_commonest():
     sample = column(7, 7, 7, -2, 30, 30, np.nan, np.nan)
-    levels = CategoryBins.of(sample, 0, np.array([30.0, 5, -2, 7]), whole)
-    assert levels(column(7, 30, -2, 5, 6, 99, -99, np.nan)).tolist() == [1, 2, 3, absent, *[0] * 4]
+    levels = CategoryBins.of(sample, 0, np.array([30.0, 5, -2, 7]))
+    assert levels(column(7, 30, -2, 5, 6, 99, -99, np.nan)).tolist() == [1, 2, 3, 4, *[0] * 4]
     assert levels.shares[:3].tolist() == [3 / 8, 2 / 8, 1 / 8]
 
 
