@@ -19,14 +19,15 @@ def test_cells_are_put_in_order_along_every_signed_cut(seed):
     rng, shape = np.random.default_rng(seed), (2, 3, 5, 2)  # the second has a part for gaps
     signs, strides = rng.integers(-1, 2, 4) * [1, 1, 0, 1], np.cumprod([1, *shape[:-1]])
     grid = np.c_[range(4), np.zeros((4, 2)), (2, 2, 5, 2), strides].astype(np.uint32)
-    values, weights = rng.normal(size=(60, 1)).astype("f4"), rng.random(60).astype("f4")
+    values, weights = rng.normal(size=(60, 1)).astype("f4"), rng.uniform(1, 9, 60).astype("f4")
     before = values.copy()
     monotone.put_in_order(values, weights, monotone.pairs(grid, 60, signs))
     for axis in np.flatnonzero(signs):
         cube = np.moveaxis(values.reshape(shape, order="F"), axis, 0)
         assert (signs[axis] * (cube[1] - cube[0]) >= 0).all()
-    if np.count_nonzero(signs) < 2:
-        assert weights @ values == pytest.approx(weights @ before, abs=1e-4)
+    # Of a cone, the nearest point is at right angles to what it leaves. Constants are in this one.
+    left = weights * (before - values)[:, 0]
+    assert [left.sum(), left @ values[:, 0]] == pytest.approx([0, 0], abs=0.01)
 
 
 def rises(predict, x, column, values=PROBES):

@@ -11,7 +11,7 @@ from pipeline.terms.grids.algebra.grid import INPUT, PARTS, STRIDE
 from pipeline.terms.grids.algebra.loops import compiled
 from pipeline.terms.grids.algebra.proposals import length
 
-_POOLINGS = 3
+_MOST_TURNS, _SETTLED = 200, 1e-5
 
 
 @compiled
@@ -44,18 +44,24 @@ def merge_violations(sums: HostArray, width: int, ordered: HostArray, penalty: f
 
 @compiled
 def put_in_order(values: HostArray, weights: HostArray, ordered: HostArray) -> None:
-    """Give pairs that are out of order their weighted mean. With one cut, nothing is nearer.
+    """Move the values to the nearest that are in order, by Hildreth's method. Weights are above 0.
 
-    Several cuts disturb each other's order. A last pass raises the second of each such pair, which
-    keeps the order of the cuts before.
+    A last pass raises the second of each pair that is still out of order, by rounding or for want
+    of turns. That keeps the order of the cuts before.
     """
-    for turn in range(_POOLINGS + 1):
+    for k in range(values.shape[1] * (len(ordered) > 0)):
+        pulls = np.zeros(len(ordered))  # how far each pair has drawn its two values together
+        for _ in range(_MOST_TURNS):
+            most = 0.0
+            for pair in range(len(ordered)):
+                low, high = ordered[pair, 0], ordered[pair, 1]
+                give = 1 / weights[low] + 1 / weights[high]
+                pull = max(-pulls[pair], (values[low, k] - values[high, k]) / give)
+                values[low, k] -= pull / weights[low]
+                values[high, k] += pull / weights[high]
+                pulls[pair], most = pulls[pair] + pull, max(most, abs(pull * give))
+            if most < _SETTLED:
+                break
         for pair in range(len(ordered)):
             low, high = ordered[pair, 0], ordered[pair, 1]
-            share = (weights[high] + 1e-30) / (weights[low] + weights[high] + 2e-30)
-            for k in range(values.shape[1]):
-                if values[low, k] > values[high, k]:
-                    values[low, k] += (
-                        (turn < _POOLINGS) * share * (values[high, k] - values[low, k])
-                    )
-                    values[high, k] = values[low, k]
+            values[high, k] = max(values[low, k], values[high, k])

@@ -314,13 +314,15 @@ def _screen(
             proposals.copy(grids[own - 1], grid)
             exact = _try(grid, best, step, _f32(_EXACT * residual), bench, source)
         failures = 0 if exact else _PATIENCE
-        while failures < _PATIENCE and not best[-1, PARTS]:
+        for _ in range(_PATIENCE * len(best)):
+            if failures == _PATIENCE or best[-1, PARTS]:
+                break
             last = proposals.length(best)
             proposals.copy(best, grid)
             proposals.add_threshold(grid, source)
             _sharpen_from(last, grid, bench, source)
             _sharpen_from(last * (failures % 2), grid, bench, source)
-            least = step["gain"] + _PROGRESS * (residual - step["gain"]) if last else step["gain"]
+            least = step["gain"] + _PROGRESS * max(residual - step["gain"], 0) * (last > 0)
             failures = 0 if _try(grid, best, step, _f32(least), bench, source) else failures + 1
         for tried in range(candidates):
             proposals.copy(best, grid)

@@ -147,8 +147,8 @@ class Plan:
         return CellTable.joined([self._in_order(place, beta, sums) for place in range(len(self))])
 
     def _in_order(self, place: int, beta: CellTable, sums: CellTable) -> CellTable:
-        slots, width = self.steps["slots"][place], beta.values.shape[1]
-        values, weights = beta.of_grid(place, slots), sums.of_grid(place, slots)[:, width].copy()
+        (_, slots, penalty, _), width = self.steps[place], beta.values.shape[1]
+        values, weights = beta.of_grid(place, slots), sums.of_grid(place, slots)[:, width] + penalty
         monotone.put_in_order(values, weights, monotone.pairs(self.grids[place], slots, self.signs))
         kept = np.flatnonzero(values.any(axis=1))
         return CellTable((place * MOST_SLOTS + kept).astype(np.int32), values[kept])
@@ -239,7 +239,7 @@ def _on_device(
     new = damping.rate * newton.clip(-damping.limit, damping.limit) * kept[:, None]
     new = new.astype(_f32)
     ordered = monotone.pairs(plan.grids[place], len(cells), plan.signs)
-    monotone.put_in_order(new, curvature[:, 0].copy(), ordered)
+    monotone.put_in_order(new, curvature[:, 0] + step["penalty"] / damping.shards, ordered)
     change = cells.outputs(bins, xp.asarray(new - old))
     rows.scores[:] += change
     derivatives[:, :width] -= derivatives[:, width : 2 * width] * change
@@ -314,7 +314,7 @@ def take_step(
     ordered = monotone.pairs(grid, step["slots"], damping.signs)
     weights = np.zeros(step["slots"] * (len(ordered) > 0), _f32)
     for slot in range(len(weights)):
-        weights[slot] = sums[slot, width]
+        weights[slot] = sums[slot, width] + penalty
     for slot in occupied[: list_occupied(step["slots"], space)]:
         kept = sums[slot, 2 * width + 1] * damping.shards >= FEWEST_ROWS
         for k in range(width):
