@@ -26,6 +26,7 @@ from pipeline.model import learner_state
 from pipeline.numerics.moments import Moments
 from pipeline.settings import described
 from pipeline.store import identity, schema, zarr_tree
+from pipeline.store.migrations import stores
 from pipeline.stream.heads.bank import HeadBank
 from pipeline.stream.ledger import RowLedger
 from pipeline.stream.prequential import ScoreTally
@@ -58,7 +59,9 @@ def test_each_field_of_a_stored_class_is_listed(kind, entries):
 
 def test_a_setting_that_an_older_store_lacks_means_its_default():
     """So an older replay goes on, and an older fit is finished, under today's defaults."""
-    for default in Fit(), Replay(), Reading(), Data(), Sweep(Fit(), {}):
+    today = described(Workflow(Data(), {"replay": Replay()}))
+    time = stores.as_understood_by({"format_version": 1}, today)["data"]["time"]  # auto was none
+    for default in Fit(), Replay(), Reading(), Data(time=time), Sweep(Fit(), {}):
         for name, added in schema.SETTINGS[type(default).__name__].items():
             assert not added or getattr(default, name) == added.lacking
 
