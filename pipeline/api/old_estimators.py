@@ -20,7 +20,7 @@ def upgraded(attributes: Plain) -> Plain:
     """Give an estimator's attributes. Those from before version 3 have no `version`."""
     if "version" in attributes and old_pickles.is_current(attributes):
         return {name: value for name, value in attributes.items() if name != "version"}
-    added = dict.fromkeys(["grids", "refine", "effort", "time_budget"]) | (
+    added = dict.fromkeys(["grids", "refine", "effort", "time_budget", "monotone"]) | (
         _CLASSIFIER if "class_weights" in attributes else _REGRESSOR
     )
     attributes = added | attributes | stores.sizes_left_out(attributes)

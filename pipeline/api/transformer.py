@@ -102,7 +102,7 @@ def _drawn(task: EstimatorTask, table: Table) -> ModelRecord:
         raise InputError("X has 1 sample. Give it at least two.")
     step, problem = task.step, task.problem(table.judged())
     raw = Blocks(problem, problem.features(), all_training(table, step.seed))
-    survey, _ = surveyed(InProcess(), raw, withheld=False, for_intervals=False)
+    survey, _ = surveyed(InProcess(), raw, withheld=False, judges=False)
     blocks, pilot = ScaledBlocks.of(ScaledTargets.surveyed(raw, survey, step), survey, step)
     if step.scaling == "robust":
         blocks = replace(blocks, warp=blocks.robust(pilot))

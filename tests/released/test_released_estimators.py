@@ -22,11 +22,11 @@ CONTINUED = {
     ],
     "477e804": [
         *(f"{task}-pandas-{stage}" for task in TASKS for stage in (*STAGES, "weighted")),
-        *(f"{task}-numpy-gridded" for task in TASKS),
         "classifier-pandas-balanced",
         "targets-numpy-fitted",
     ],
 }
+GRIDDED = {"477e804": [f"{task}-numpy-gridded" for task in TASKS]}
 SAVED = {
     "c894cb9": [
         *CONTINUED["c894cb9"],
@@ -34,7 +34,11 @@ SAVED = {
         "regressor-pandas-compressive",
         "classifier-pandas-calibrated",
     ],
-    "477e804": [*CONTINUED["477e804"], *(f"{task}-pandas-searched" for task in TASKS)],
+    "477e804": [
+        *CONTINUED["477e804"],
+        *GRIDDED["477e804"],
+        *(f"{task}-pandas-searched" for task in TASKS),
+    ],
 }
 
 pytestmark = [
@@ -89,8 +93,20 @@ def test_an_estimator_predicts_the_same(name, model, rows, expected):
     assert repr(clone(model)) == repr(model)
 
 
-@pytest.mark.filterwarnings("ignore:partial_fit goes on with the dense layer alone")
 @pytest.mark.parametrize(("release", "name"), cases(CONTINUED))
 def test_an_estimator_goes_on_with_partial_fit(name, model, rows, expected):
     model.partial_fit(*rows("later"))
     check(model, rows("new")[0], expected["continued"], 1e-3)
+
+
+@pytest.mark.parametrize(("release", "name"), cases(GRIDDED))
+def test_an_estimator_with_grids_goes_on_with_them(name, model, rows):
+    def error():
+        wanted = y[:, None] == model.classes_ if is_classifier(model) else y
+        return np.mean((getattr(model, "predict_proba", model.predict)(x) - wanted) ** 2)
+
+    x, y = rows("later")
+    before = error()
+    model.partial_fit(x, y)
+    assert error() < 0.97 * before
+    assert "grids" in model._state.model

@@ -26,6 +26,8 @@ def test_a_name_keeps_its_arguments_and_defaults(release, name, callables):
     then, now = RELEASED[release][name], surface.described(callables[name])
     if name in ("ELMRegressor", "ELMClassifier"):  # None says that a size is left out
         then = [[key, free, "None" if key in SIZES else usual] for key, free, usual in then]
+    if name in ("Data", "workflows/fit.py"):  # CHANGELOG.md has this change of default
+        then = [[key, free, "'auto'" if key == "time" else usual] for key, free, usual in then]
     by_position = [parameter for parameter in then if parameter[1]]
     assert now[: len(by_position)] == by_position
     defaults = {key: default for key, _, default in now}
