@@ -1,5 +1,7 @@
 """Weigh a model's terms against each other, on rows that none of them has learned."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
@@ -7,10 +9,21 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.objectives.objective import ClassObjective, Objective
 from pipeline.terms.targets import ScaledTargets
 
-# Before any row is seen, a share is expected to lie about this far from an equal one, and their
-# sum this far from 1. Each term is sound by itself, so a few lucky rows must not inflate them all.
-_DOUBT, _DOUBT_OF_SUM = 0.3, 0.07
 _LEAST_SHARE = 0.02
+
+
+class SharePrior(NamedTuple):
+    """Before any row is seen, the shares are expected to be equal, and to have this sum."""
+
+    total: float
+    doubt: float  # how far a share may lie from an equal one
+    doubt_of_sum: float
+
+
+# Each term is sound by itself, so a few lucky rows must not inflate them all.
+_USUAL = SharePrior(1, 0.3, 0.07)
+# A trend is sound without them. Rows that are near in time err alike, and so tell less.
+_ON_A_TREND = SharePrior(0.6, 0.18, 0.15)
 
 
 def held_back_shares(
@@ -18,7 +31,8 @@ def held_back_shares(
 ) -> HostArray:
     """Find the `shares` of all versions of the terms, from their scores for these rows."""
     starts = targets.starts(table_rows)
-    return shares(targets.objective, np.concatenate(offers), *targets.goals(table_rows), starts)
+    given = targets.objective, np.concatenate(offers), *targets.goals(table_rows), starts
+    return shares(*given, _ON_A_TREND if targets.recency else _USUAL)
 
 
 def scores(starts: HostArray, shares: HostArray, *offers: HostArray) -> HostArray:
@@ -27,7 +41,12 @@ def scores(starts: HostArray, shares: HostArray, *offers: HostArray) -> HostArra
 
 
 def shares(
-    objective: Objective, terms: HostArray, y: HostArray, weight: HostArray, constant: HostArray
+    objective: Objective,
+    terms: HostArray,
+    y: HostArray,
+    weight: HostArray,
+    constant: HostArray,
+    expected: SharePrior = _USUAL,
 ) -> HostArray:
     """Find the shares s ≥ 0 for which constant + Σ s · (term - constant) has the least loss.
 
@@ -36,21 +55,30 @@ def shares(
     """
     if isinstance(objective, ClassObjective):
         return np.repeat(
-            _shares(objective, terms, y, weight, constant)[:, None], objective.width, axis=1
+            _shares(objective, terms, y, weight, constant, expected)[:, None],
+            objective.width,
+            axis=1,
         )
     alone = [
         (terms[:, :, [k]], y[:, [k]], weight, constant[..., [k]]) for k in range(objective.width)
     ]
-    return np.column_stack([_shares(objective.of_output(k), *each) for k, each in enumerate(alone)])
+    return np.column_stack(
+        [_shares(objective.of_output(k), *each, expected) for k, each in enumerate(alone)]
+    )
 
 
 def _shares(
-    objective: Objective, terms: HostArray, y: HostArray, weight: HostArray, constant: HostArray
+    objective: Objective,
+    terms: HostArray,
+    y: HostArray,
+    weight: HostArray,
+    constant: HostArray,
+    expected: SharePrior,
 ) -> HostArray:
     terms, y, equal = (
         terms.astype(float) - constant,
         y.astype(float),
-        np.full(len(terms), 1 / len(terms)),
+        np.full(len(terms), expected.total / len(terms)),
     )
     weight = weight / weight.sum(dtype=float)
 
@@ -62,7 +90,9 @@ def _shares(
     best_term = min(terms, key=lambda term: weight @ objective.loss(y, constant + term))
     is_likelihood = isinstance(objective, ClassObjective) and not objective.is_quadratic
     unit = 1 if is_likelihood else max(noise(best_term), 5e-13 * noise(0 * best_term)) or 1
-    prior = weight @ weight * (np.eye(len(terms)) / _DOUBT**2 + 1 / _DOUBT_OF_SUM**2)
+    prior = (
+        weight @ weight * (np.eye(len(terms)) / expected.doubt**2 + 1 / expected.doubt_of_sum**2)
+    )
 
     def penalised(tried: HostArray) -> tuple[float, HostArray]:
         outputs, gap = constant + np.tensordot(tried, terms, 1), tried - equal

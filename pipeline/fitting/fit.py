@@ -18,6 +18,7 @@ from pipeline.scoring.metrics import Evaluation
 from pipeline.settings import Fit
 from pipeline.system.passes import Passes, timed_as
 from pipeline.terms.learner import Report
+from pipeline.terms.trend.history import KIND as TREND
 
 
 def fits(
@@ -57,6 +58,8 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
         name: each.report(stored.terms.get(name), shares.get(name, 0.0), not explained)
         for name, each in trained.learners.items()
     }
+    if trained.history:
+        reports, shares = {TREND: trained.history.report()} | reports, {TREND: 1.0} | shares
     relevance = _relevance(reports, shares, len(raw.columns))
     if explained and len(tested.sample) > 1:  # it swaps values between rows
         work = sum(report.work for report in reports.values())

@@ -18,25 +18,23 @@ _FEWEST_ROWS, _MOST_JUDGES = 500, 4096
 # A target whose deviation is a smaller share of its mean is nearly linear in its logarithm.
 _LEAST_SPREAD = 0.2
 _FEATURES, _STRETCHES, _NEWTON_STEPS, _PENALTY = 32, 5, 4, 1.0
-# The most squared error that the log link may have, over the other's. In time it is also preferred
-# for what no additive model shows: that a moving level scales every effect.
-_RATIO, _RATIO_IN_TIME = 0.8, 1.0
+# The most squared error that the log link may have, over the other's.
+_RATIO = 0.8
 
 
 def chosen(fit: FitContext) -> tuple[FitContext, list[str]]:
     """Give the fit with the log link if the held-back rows favour that, and the reason."""
     step, problem, moments = fit.step, fit.raw.problem, fit.targets.targets
-    in_time = problem.time is not None
     is_open = step.loss == "auto" and step.grows and not (problem.classes or problem.given)
     # A quick fit takes too few steps to make up for the overshooting of the first.
-    if not (is_open and fit.held_back and (in_time or step.effort != "quick")):
+    if not (is_open and fit.held_back and step.effort != "quick"):
         return fit, []
     matters = (moments.low >= 0) & (moments.scale > _LEAST_SPREAD * moments.mean)
     if problem.outputs > 1 or moments.rows < _FEWEST_ROWS or not matters.all():
         return fit, []
     given = fit.raw, fit.survey.pilot, fit.held_back.rows
     ratio = fit.passes.call("link", _error_ratio, *given).result()
-    if not ratio < (_RATIO_IN_TIME if in_time else _RATIO):
+    if not ratio < _RATIO:
         return fit, []
     targets = replace(fit.targets, objective=LogMean(1)).on_top_of({}, fit.survey.table_rows)
     why = f"Chose the log link: with it, an additive model had {ratio:.2f} of the squared error."
@@ -60,7 +58,7 @@ def _error_ratio(raw: Blocks, pilot: Examples, table_rows: HostArray) -> float:
     for _ in range(_NEWTON_STEPS):  # of the Poisson loss
         beta = solved(scores + y / np.exp(scores) - 1, np.exp(scores))
         scores = bounded(design @ beta)
-    # The level is the judges' own, as a model of later rows gets it from its trend.
+    # The level is the judges' own, so that only the links' shapes are compared.
     truth, shares = judges.y[:, 0] / mean, judges.weight / judges.weight.sum()
     product = np.exp(bounded(judged @ beta))
     product *= shares @ truth / (shares @ product)

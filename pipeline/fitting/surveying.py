@@ -14,6 +14,7 @@ from pipeline.terms.learner import HeldBackRows
 _MOST_VALUES = 2**22
 # The share and the most rows that are held back, if some learner must do without them.
 _WITHHELD_SHARE, _MOST_WITHHELD = 0.12, 2**14
+_MOST_OF_HISTORY = 0.3  # a short one gives up more, so that later rows can still judge
 _MOST_LEFT_OUT = 2**12  # if they are left out one at a time, which costs no learner any rows
 
 
@@ -35,14 +36,16 @@ def surveyed(
     """Survey the rows, and hold some back if anything needs that and there are enough.
 
     `withheld` says that some learner must do without them. If very few groups leave too few rows on
-    either side, such a learner gets random rows instead. `judges` says that intervals or a
-    threshold need such rows anyway.
+    either side, such a learner gets the latest rows instead, or else random ones. `judges` says
+    that intervals or a threshold need such rows anyway.
     """
     rows, width = raw.split.train_rows, len(raw.columns) + len(raw.features) + raw.problem.outputs
     most = min(_MOST_WITHHELD if withheld else _MOST_LEFT_OUT, max(256, _MOST_VALUES // width))
     if HeldBack.like_the_test(raw).together:
-        share = min(TOGETHER_SHARE, most / rows)
-        rules = [HeldBack.like_the_test(raw, share), *[HeldBack(share)] * withheld]
+        enough = min(1.2 * FEWEST_ROWS / rows, _MOST_OF_HISTORY) if raw.split.timeline else 0
+        share = min(max(TOGETHER_SHARE, enough), most / rows)
+        alike = HeldBack.like_the_test(raw, share)
+        rules = [alike, *[HeldBack(share, timeline=alike.timeline), HeldBack(share)] * withheld]
     elif withheld:
         share = min(_WITHHELD_SHARE, most / rows)
         rules = [HeldBack.like_the_test(raw, share), HeldBack(share)]
@@ -51,8 +54,8 @@ def surveyed(
     for rule in dict.fromkeys(rules):
         whole = passes.reduce("survey", raw.holding(test=False), _gathered, operator.add, raw, rule)
         found: _Gathered = whole.result()
-        enough = 4 * found.learned >= found.survey.inputs.rows or not (withheld or rule.together)
-        if enough and sum(map(len, found.judges)) >= FEWEST_ROWS:
+        learns = 4 * found.learned >= found.survey.inputs.rows or not (withheld or rule.together)
+        if learns and sum(map(len, found.judges)) >= FEWEST_ROWS:
             return found.survey, HeldBackRows(rule, passes.begin("survey", _joined, whole))
     return found.survey, None
 

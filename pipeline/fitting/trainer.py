@@ -1,8 +1,8 @@
 """The one trainer, behind the command, sweeps, folds and the estimators.
 
 It surveys the rows and holds some back. While its allowance lasts, it has that piece of work done
-which should lower their loss fastest. It then blends the terms on those rows. It knows no term and
-no objective by name.
+which should lower their loss fastest. It then blends the terms on those rows. It knows no learner
+and no objective by name.
 """
 
 import math
@@ -30,6 +30,7 @@ from pipeline.system.passes import Handle, Passes, timed_as
 from pipeline.terms import learner
 from pipeline.terms.learner import FitContext, Learner, Piece, Rivals, Trained
 from pipeline.terms.targets import ScaledTargets
+from pipeline.terms.trend.history import History
 
 _FALLBACK_SHARE = 0.3
 
@@ -45,6 +46,7 @@ class TrainedModel:
     offers: Mapping[str, HostArray]  # those that the blend has asked for
     reasons: Sequence[str]
     shift: HostArray  # what the held-back rows added to the learned scores
+    history: History | None  # if the model has a trend
     fallback: "TrainedModel | None" = None
     decision: Decision | None = None
 
@@ -58,6 +60,9 @@ class TrainedModel:
 
     def with_test_rows(self) -> Model:
         """Make the model that has also learned the test rows, by the same choices."""
+        if self.history:
+            targets = replace(self.history.with_test_rows(), objective=self.fit.targets.objective)
+            return _on_trend(targets, self.learners, self.shares)
         learners = {name: self.learners[name].with_test_rows() for name in self.shares}
         model, raw = _assembled(self.fit.targets, learners, self.shares, self.shift), self.fit.raw
         return levelling.balanced(self.fit.passes, raw, model, with_tests=True)
@@ -155,13 +160,14 @@ def _blended(
     withheld = step.grows or not all(kind.leaves_rows_out for kind in kinds.values())
     judges = step.chooses_threshold or (full and not raw.problem.classes)
     survey, held_back = surveying.surveyed(passes, raw, withheld, judges)
-    surveyed = time.perf_counter() - surveying_since
-    allowance = Allowance.of(step, raw, share, deadline, surveyed, passes.lanes())
     targets = ScaledTargets.surveyed(raw, survey, step)
-    fit, linking = links.chosen(
-        FitContext(passes, steps, targets, survey, held_back, deadline, folds)
-    )
+    fit = FitContext(passes, steps, targets, survey, held_back, deadline, folds)
+    history = History.of(fit)
+    surveyed = time.perf_counter() - surveying_since  # with the trend, which is also fitted again
+    allowance = Allowance.of(step, raw, share, deadline, surveyed, passes.lanes())
+    fit, linking = (replace(fit, targets=history.early), []) if history else links.chosen(fit)
     targets = fit.targets
+    kinds = kinds if (survey.inputs.varies & targets.allowed).any() else {}
     started = {name: each for name, kind in kinds.items() if (each := kind.start(fit))}
     while chosen := _next_piece(fit, started, allowance):
         allowance.spend(*chosen)
@@ -172,18 +178,21 @@ def _blended(
         if name not in going
     ]
     asked = [name for name, each in going.items() if each.is_asked_for and withheld]
-    for outcome in zip(*(each.trained(len(going) == 1) for each in going.values()), strict=True):
+    outcomes = [each.trained(len(going) == 1 and not history) for each in going.values()]
+    for _, *outcome in zip(steps, *outcomes, strict=True):
         learners = dict(zip(going, outcome, strict=True))
         shares, offers = _shares(fit, learners, asked)
         earned = [f"{kinds[n].title} {own.sum(axis=0).mean():.2f}" for n, own in shares.items()]
         blended = [f"Chose the shares on the held-back rows: {words.listed(earned)}."]
         shift = np.zeros(1)
-        if targets.objective.centres and held_back:
-            shift = fit.best_shift(_held_back(fit, learners, shares, offers))
-        model = levelling.balanced(passes, raw, _assembled(targets, learners, shares, shift))
-        yield TrainedModel(
-            model, fit, learners, shares, offers, reasons + blended * (len(shares) > 1), shift
-        )
+        if history:
+            model = _on_trend(history.late, learners, shares)
+        else:
+            if targets.objective.centres and held_back:
+                shift = fit.best_shift(_held_back(fit, learners, shares, offers))
+            model = levelling.balanced(passes, raw, _assembled(targets, learners, shares, shift))
+        why = reasons + blended * (len(shares) + bool(history) > 1)
+        yield TrainedModel(model, fit, learners, shares, offers, why, shift, history)
 
 
 def _next_piece(
@@ -209,6 +218,8 @@ def _held_back(
     found = [each for each in offers if each is not None]
     if len(found) < len(offers):
         return None
+    if not found:
+        return fit.starts
     return blend.scores(fit.starts, np.concatenate(list(shares.values())), *found)
 
 
@@ -224,13 +235,22 @@ def _assembled(
     return Model({**targets.offsets, **terms}, targets.objective.times(targets.unit), intercept)
 
 
+def _on_trend(
+    targets: ScaledTargets, learners: Mapping[str, Trained], shares: Mapping[str, HostArray]
+) -> Model:
+    """Assemble the model on a later trend, whose level no other rows may shift."""
+    moved = {name: learners[name].moved_to(targets) for name in shares}
+    return _assembled(targets, moved, shares, np.zeros(1))
+
+
 def _shares(
     fit: FitContext, learners: Mapping[str, Trained], asked: Sequence[str]
 ) -> tuple[dict[str, HostArray], dict[str, HostArray]]:
     """Weigh the terms. One that earns no share is left out, unless it was `asked` for."""
     whole, offers = np.ones((1, fit.targets.objective.width)), {}
     shares = dict.fromkeys(learners, whole)
-    if fit.held_back and sum(each.versions for each in learners.values()) > 1:
+    has_trend = bool(fit.targets.recency)  # which is a whole model, that the others must improve
+    if fit.held_back and sum(each.versions for each in learners.values()) + has_trend > 1:
         offers = {
             name: own for name, each in learners.items() if (own := each.offers()) is not None
         }
@@ -239,7 +259,9 @@ def _shares(
         ends = np.cumsum([learners[name].versions for name in offers])
         parts = dict(zip(offers, np.split(found, ends[:-1]), strict=True))
         shares = {name: own for name, own in parts.items() if own.any() or name in asked}
-        shares = shares or dict([parts.popitem()])
-    if sum(map(len, shares.values())) == 1:  # with nothing to blend, a term is taken whole
+        shares = shares if shares or has_trend else dict([parts.popitem()])
+    if (
+        sum(map(len, shares.values())) == 1 and not has_trend
+    ):  # with nothing to blend, a term is taken whole
         shares = dict.fromkeys(shares, whole)
     return shares, offers

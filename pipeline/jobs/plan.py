@@ -21,6 +21,7 @@ from pipeline.sweeping.sweep_result import SweepResult, check_names
 from pipeline.system import machine
 from pipeline.terms import choosing, learner, monotone
 from pipeline.terms.term import SECOND
+from pipeline.terms.trend import history
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class FitPlan:
         return [
             *["without lags"] * bool(self.without_lags),
             "survey",
+            *["trend"] * history.is_wanted(self.step, self.blocks),
             *own,
             "test",
             *again * self.blocks.split.refit,

@@ -34,12 +34,13 @@ class TermEntry:
     """An entry names the modules, of pipeline.terms, that have a kind's `TERM` and `LEARNER`."""
 
     term: str
-    learner: str | None = None  # None: the user gives the term
+    learner: str | None = None  # None: it is an offset, on top of which the others learn
 
 
 # A fit trains them in this order, so the last has whatever time the others leave.
 TERMS = {
     "offset": TermEntry("offset"),
+    "trend": TermEntry("trend.term"),
     "grids": TermEntry("grids.term", "grids.learner"),
     "dense": TermEntry("dense.term", "dense.learner"),
 }

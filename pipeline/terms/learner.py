@@ -152,6 +152,10 @@ class Trained(ABC):
     def with_test_rows(self) -> "Trained":
         """Go on to the test rows of `fit.raw`, with every choice as it was made."""
 
+    def moved_to(self, targets: ScaledTargets) -> "Trained":
+        """Learn all training rows of these targets, whose offsets are new, by the same choices."""
+        return self
+
     @abstractmethod
     def term(self, shares: HostArray) -> Term:
         """Learn the held-back rows too, and make the term: `unit` × Σ shares · versions.

@@ -14,6 +14,7 @@ from pipeline.numerics.moments import Moments
 from pipeline.objectives.objective import Objective
 from pipeline.settings import Fit
 from pipeline.terms import choosing, offset
+from pipeline.terms.recency import Recency
 from pipeline.terms.term import Term
 
 
@@ -33,6 +34,8 @@ class ScaledTargets:
     weighted_mean: HostArray | None = None  # of the targets, if the rows have weights
     offsets: Mapping[str, Term] = field(default_factory=dict)  # by kind, in the model's own units
     constant: HostArray | None = None  # the `start`, if it was found with a sample of rows
+    recency: Recency | None = None
+    barred: HostArray | None = None  # marks the features that no learner may use
 
     @staticmethod
     def surveyed(raw: Blocks, survey: Survey, step: Fit) -> "ScaledTargets":
@@ -66,6 +69,11 @@ class ScaledTargets:
         objective = self.objective.suited_to(y - (scores := added.offset(sample)))
         constant = objective.start_on(self._scaled(self.baseline), y, scores, weight)
         return replace(added, objective=objective, constant=constant)
+
+    @property
+    def allowed(self) -> HostArray:
+        """A mark for each feature that a learner may use."""
+        return np.ones(len(self.raw.features), bool) if self.barred is None else ~self.barred
 
     @property
     def baseline(self) -> HostArray:
@@ -108,6 +116,7 @@ class ScaledTargets:
         """Give the rows' targets as they are learned, and their weights."""
         xp, y = namespace(table_rows), self.raw.targets(table_rows)
         weight = self.weighted(y, self.raw.problem.weights(table_rows))
+        weight = weight * self.recency(table_rows) if self.recency else weight
         # A row of weight 0 may hold anything, even a value that the loss is not defined for.
         y = xp.where(weight[:, None] > 0, y, xp.asarray(self.targets.mean))
         return self._scaled(y), weight

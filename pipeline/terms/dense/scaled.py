@@ -43,7 +43,7 @@ class ScaledBlocks(ScaledTargets):
         cls, targets: ScaledTargets, survey: Survey, step: Fit
     ) -> tuple["ScaledBlocks", Examples]:
         """Make the scaled blocks from a survey, and give the pilot with the same features."""
-        kept = survey.inputs.varies
+        kept = survey.inputs.varies & targets.allowed
         shared: dict[str, Any] = vars(targets) | {"raw": targets.raw.keeping(kept)}
         inputs, precision = survey.inputs[kept], step.settled().precision
         # The papers' layers clip at the exact range. Any other gives away no row's value.
@@ -79,6 +79,13 @@ class ScaledBlocks(ScaledTargets):
         """Give the blocks and the pilot whose targets are this working response."""
         raw = replace(self.raw, response=response)
         return replace(self, raw=raw), raw.examples(survey.table_rows)
+
+    def moved_to(self, targets: ScaledTargets, survey: Survey) -> tuple["ScaledBlocks", Examples]:
+        """Give the blocks and the pilot of the same features, on other offsets or other rows."""
+        response = self.raw.response
+        assert isinstance(response, WorkingResponse)
+        shared: dict[str, Any] = vars(targets) | {"raw": replace(self.raw, split=targets.raw.split)}
+        return replace(self, **shared).responding(replace(response, targets=targets), survey)
 
     @property
     def calibrates(self) -> bool:

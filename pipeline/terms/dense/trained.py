@@ -13,6 +13,7 @@ from pipeline.objectives.calibration import Calibration
 from pipeline.objectives.objective import scores_of
 from pipeline.system.passes import Handle
 from pipeline.terms.dense import fold_terms, held_back_outputs, reporting
+from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.selection import Solution
 from pipeline.terms.dense.choices import Choices
@@ -21,9 +22,11 @@ from pipeline.terms.dense.solvers.solver import Training
 from pipeline.terms.dense.solvers.train import train
 from pipeline.terms.dense.term import Dense
 from pipeline.terms.learner import FitContext, Report, Trained
+from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.term import Term
 
 _CALIBRATION_CELLS, _CALIBRATION_ROWS = 2**22, 2**16
+_FEW_ROWS = 256  # to leave out, where that chooses nothing
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,18 @@ class TrainedDense(Trained):
         tried, training = next(train(self.fit.passes, choices, pilot))
         again = replace(self, training=training, candidates=tried, pilot=pilot)
         return again.completed() if self.refitted else again
+
+    def moved_to(self, targets: ScaledTargets) -> "TrainedDense":
+        passes, (blocks, pilot) = (
+            self.fit.passes,
+            self.choices.blocks.moved_to(targets, self.fit.survey),
+        )
+        step = replace(self.training.step, loo_rows=_FEW_ROWS)
+        choices = replace(self.choices, step=step, blocks=blocks, folds=None)
+        tried, training = next(train(passes, choices, pilot))
+        given = tried, training.solution, self.training.solution
+        solution = passes.call("hold back", _as_chosen, *given).result()
+        return replace(self, training=replace(training, solution=solution), candidates=tried)
 
     def term(self, shares: HostArray) -> Dense:
         return self.training.blocks.term(self.training.solution.model, shares[0], self.calibration)
@@ -122,6 +137,13 @@ def offered(
 
 def _winner(tried: list[Candidate], solution: Solution) -> Candidate:
     return replace(tried[solution.winner], penalties=solution.penalty)
+
+
+def _as_chosen(tried: list[Candidate], solution: Solution, earlier: Solution) -> Solution:
+    """Solve again at the penalties that an earlier solution's errors chose."""
+    winner = tried[solution.winner]
+    winner = replace(winner, penalties=earlier.penalties.clip(winner.spectrum.floor))
+    return selection.choose([winner], [earlier.loo_error], pooled=False)
 
 
 def _left_out(blocks: ScaledBlocks, winner: Candidate, size: int, block: range) -> Examples:

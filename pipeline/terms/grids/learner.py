@@ -76,6 +76,7 @@ class GridLearner(Learner):
         inputs = held and rows.binnings(
             passes, raw, held.rule, positions, sizes.binning_rows, fit.signs
         )
+        inputs = inputs and rows.allowed(fit.targets, inputs)
         if not (held and inputs):
             if sizes.asked or fit.signs:
                 cure = "Add rows, or leave out monotone" if fit.signs else "Set grids=0"

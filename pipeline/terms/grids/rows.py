@@ -96,6 +96,16 @@ def binnings(
     )
 
 
+def allowed(targets: ScaledTargets, inputs: Sequence[Binning]) -> list[Binning]:
+    """Leave out the bins of a number, or of a date's cycle, whose features are barred."""
+    features = targets.raw.features[~targets.allowed]
+    periods = [PERIODS.get(part.split()[0], 0) for part in features.parts]
+    barred = set(zip(features.column.tolist(), periods, strict=True))
+    return [
+        b for b in inputs if not (isinstance(b, NumberBins) and (b.position, b.period) in barred)
+    ]
+
+
 def _read(
     targets: ScaledTargets,
     inputs: Sequence[Binning],

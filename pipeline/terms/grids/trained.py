@@ -7,14 +7,17 @@ from typing import Self
 import numpy as np
 
 from pipeline.data import words
+from pipeline.data.splitting.held_back import HeldBack
 from pipeline.numerics.arrays import HostArray
 from pipeline.terms.grids import growth
 from pipeline.terms.grids.algebra.bins import Binning
 from pipeline.terms.grids.algebra.grid import Cells
 from pipeline.terms.grids.chain import ChainPasses, Round
 from pipeline.terms.grids.growth import Generation
+from pipeline.terms.grids.rows import Shards
 from pipeline.terms.grids.term import Grids
 from pipeline.terms.learner import FitContext, Report, Trained
+from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.term import Term
 
 _LOOKS = 40  # training costs about as much as predicting every row so many times
@@ -35,6 +38,11 @@ class TrainedGrids(Trained):
 
     def with_test_rows(self) -> Self:
         shards = self.runs.shards.with_test_rows(self.fit.targets, self.inputs)
+        return replace(self, runs=replace(self.runs, shards=shards))
+
+    def moved_to(self, targets: ScaledTargets) -> Self:
+        old = self.runs.shards
+        shards = Shards.read(old.passes, targets, self.inputs, HeldBack(0), len(old.rows))
         return replace(self, runs=replace(self.runs, shards=shards))
 
     def term(self, shares: HostArray) -> Grids:
