@@ -34,7 +34,7 @@ class Roles:
 
     @classmethod
     def of(cls, raw: Blocks, rows: HostArray, monotone: Sequence[int]) -> Self:
-        """Judge by rows in the order of their time. The `monotone` columns are left to the grids."""
+        """Judge by rows in the order of their time. `monotone` columns are left to the grids."""
         problem, columns, time = raw.problem, raw.columns, raw.problem.time
         assert time is not None
         inputs, times = list(dict.fromkeys(raw.features.column.tolist())), rows[:, time]
