@@ -30,7 +30,7 @@ from pipeline.system.passes import Handle, Passes, timed_as
 from pipeline.terms import learner
 from pipeline.terms.learner import FitContext, Learner, Piece, Rivals, Trained
 from pipeline.terms.targets import ScaledTargets
-from pipeline.terms.trend.history import History
+from pipeline.terms.trend.history import TrendFits
 
 _FALLBACK_SHARE = 0.3
 
@@ -46,7 +46,7 @@ class TrainedModel:
     offers: Mapping[str, HostArray]  # those that the blend has asked for
     reasons: Sequence[str]
     shift: HostArray  # what the held-back rows added to the learned scores
-    history: History | None  # if the model has a trend
+    history: TrendFits | None  # if the model has a trend
     fallback: "TrainedModel | None" = None
     decision: Decision | None = None
 
@@ -162,7 +162,7 @@ def _blended(
     survey, held_back = surveying.surveyed(passes, raw, withheld, judges)
     targets = ScaledTargets.surveyed(raw, survey, step)
     fit = FitContext(passes, steps, targets, survey, held_back, deadline, folds)
-    history = History.of(fit)
+    history = TrendFits.of(fit)
     surveyed = time.perf_counter() - surveying_since  # with the trend, which is also fitted again
     allowance = Allowance.of(step, raw, share, deadline, surveyed, passes.lanes())
     fit, linking = (replace(fit, targets=history.early), []) if history else links.chosen(fit)

@@ -9,7 +9,7 @@ from pipeline.numerics.arrays import HostArray
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class TrendCurve:
     """A curve joins its `heights` at rising knots by straight lines, and is flat beyond them.
 
     With `by`, each of some categories has heights of its own, and any other category has 0.

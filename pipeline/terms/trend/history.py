@@ -52,7 +52,7 @@ class _Grounding:
 
 
 @dataclass(frozen=True)
-class History:
+class TrendFits:
     """This holds a fit's targets on top of its trend, to the cut and to the last training row."""
 
     passes: Passes
@@ -142,8 +142,8 @@ def _grounded(targets: ScaledTargets, roles: Roles, rows: HostArray) -> _Groundi
     sample, columns = Sample(rows, *targets.goals(rows), targets.starts(rows)), targets.raw.columns
     fitted = solving.fitted(targets.objective, sample, roles)
     curves = [replace(curve, heights=curve.heights * targets.unit) for curve in fitted.curves]
-    clock = fitted.clock
-    recency = Recency(roles.time, clock.knots[-1], clock.span, _SLOWER * fitted.fading)
+    scale = fitted.scale
+    recency = Recency(roles.time, scale.knots[-1], scale.span, _SLOWER * fitted.fading)
     grounded = replace(
         targets,
         offsets={**targets.offsets, KIND: Trend.naming(curves, columns)},

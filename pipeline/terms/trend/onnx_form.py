@@ -4,10 +4,10 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.onnx_graph import DOUBLE, INT64, Graph, Tensor
-from pipeline.terms.trend.curves import Curve
+from pipeline.terms.trend.curves import TrendCurve
 
 
-def scores(g: Graph, curve: Curve, block: Tensor) -> Tensor:
+def scores(g: Graph, curve: TrendCurve, block: Tensor) -> Tensor:
     """Map rows of the table to the curve's scores."""
     x, knots = g.columns(block, curve.position), curve.knots.astype(float)
     x = g("Where", g("Less", g("Abs", x), np.inf), x, float(curve.fill))

@@ -10,7 +10,7 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.column import FEWEST_NAMED, Column
 from pipeline.data.features import PERIODS
 from pipeline.numerics.arrays import HostArray
-from pipeline.terms.trend.clock import Clock
+from pipeline.terms.trend.time_scale import TimeScale
 
 # A number is a clock if it travels no more than so many times its range, from first row to last.
 _TRAVEL = 1.5
@@ -48,7 +48,7 @@ class Roles:
         series = [p for p in named if p in categories] + unnamed[:_MOST_UNNAMED_SERIES]
         dated, numbers = columns[time].kind == "date", [p for p in numbers if p not in clocks]
         cycles = _held_cycles(times) if dated else []
-        short = dated and Clock.of(times).span <= PERIODS["year"]
+        short = dated and TimeScale.of(times).span <= PERIODS["year"]
         return cls(time, cycles, numbers, categories, series, short, clocks, monotone)
 
     def barred(self, raw: Blocks) -> HostArray:
@@ -65,7 +65,7 @@ class Roles:
 def _held_cycles(times: HostArray) -> list[str]:
     """Name the cycles that the history holds more than once, and that are longer than its steps."""
     step = np.median(np.diff(distinct)) if len(distinct := np.unique(times)) > 1 else np.inf
-    span = Clock.of(times).span
+    span = TimeScale.of(times).span
     return [n for n, period in PERIODS.items() if step / 0.75 < period < span]
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.terms.trend import levels
-from pipeline.terms.trend.clock import Clock
-from pipeline.terms.trend.curves import Curve
+from pipeline.terms.trend.curves import TrendCurve
+from pipeline.terms.trend.time_scale import TimeScale
 
 PERIODS, MOST_SERIES = 24, 4096
 _JUDGED_SERIES, _FEWEST_PERIODS, _FEWEST_REPEATS = 128, 4, 10
@@ -17,26 +17,26 @@ _FIXED = 4  # the variance of a category's usual level, in mean squares of the r
 _LEAST_GAIN = 0.01
 
 
-def template(rows: HostArray, time: int, clock: Clock, by: int, codes: HostArray) -> Curve:
+def template(rows: HostArray, time: int, scale: TimeScale, by: int, codes: HostArray) -> TrendCurve:
     """Make the curve without heights, whose knots lie in the middle of each period."""
-    periods, times = clock.periods(rows[:, time], PERIODS), rows[:, time].clip(clock.knots[0])
+    periods, times = scale.periods(rows[:, time], PERIODS), rows[:, time].clip(scale.knots[0])
     middles = np.bincount(periods, times) / np.bincount(periods)
-    curve = clock.curve(time, np.minimum(middles, clock.knots[-1]))
+    curve = scale.curve(time, np.minimum(middles, scale.knots[-1]))
     return replace(curve, by=by, codes=np.sort(codes[:MOST_SERIES]))
 
 
 def heights(
-    curve: Curve, clock: Clock, rows: HostArray, residual: HostArray, weight: HostArray
+    curve: TrendCurve, scale: TimeScale, rows: HostArray, residual: HostArray, weight: HostArray
 ) -> HostArray:
     """Smooth and forecast each category's mean residuals. They are 0 if that does not pay."""
     total, count = (
         np.zeros((len(curve.codes), len(curve.knots))),
         len(curve.knots) - len(levels.FUTURE),
     )
-    cells = _Cells.of(curve, clock, rows, residual, weight)
+    cells = _PeriodMeans.of(curve, scale, rows, residual, weight)
     if count < _FEWEST_PERIODS or not cells:
         return total
-    moving = levels.priors(-clock.ages(curve.knots), 1 / count, cells.jitter, cells.spread)
+    moving = levels.priors(-scale.ages(curve.knots), 1 / count, cells.jitter, cells.spread)
     priors = np.concatenate([0 * moving[:1], moving]) + _FIXED * cells.size
     errors = cells.errors(priors[:, :count, :count])
     if (logs := levels.mean_log(errors)).min() > logs[0] - _LEAST_GAIN:
@@ -63,7 +63,7 @@ def forecasts(covariances: HostArray, means: HostArray) -> HostArray:
 
 
 @dataclass(frozen=True)
-class _Cells:
+class _PeriodMeans:
     """These are the mean residuals of categories × periods, with their weights and variances."""
 
     means: HostArray
@@ -74,10 +74,15 @@ class _Cells:
 
     @classmethod
     def of(
-        cls, curve: Curve, clock: Clock, rows: HostArray, residual: HostArray, weight: HostArray
+        cls,
+        curve: TrendCurve,
+        scale: TimeScale,
+        rows: HostArray,
+        residual: HostArray,
+        weight: HostArray,
     ) -> Self | None:
         category, known = curve.categories(rows)
-        periods, weight = clock.periods(curve.values(rows), PERIODS), weight * known
+        periods, weight = scale.periods(curve.values(rows), PERIODS), weight * known
         if not (whole := weight @ residual**2):
             return None
         count = periods[-1] + 1

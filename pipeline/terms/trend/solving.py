@@ -15,10 +15,10 @@ import scipy
 from pipeline.numerics.arrays import HostArray
 from pipeline.objectives.objective import Objective
 from pipeline.terms.trend import levels, series
-from pipeline.terms.trend.clock import Clock
-from pipeline.terms.trend.curves import Curve
-from pipeline.terms.trend.design import Design
+from pipeline.terms.trend.curves import TrendCurve
+from pipeline.terms.trend.effects import CurveDesign
 from pipeline.terms.trend.roles import Roles
+from pipeline.terms.trend.time_scale import TimeScale
 
 _PERIODS, _ROUNDS = 16, 6
 # How often a row's weight halves over the history, and what multiplies the inputs' variances.
@@ -40,8 +40,8 @@ class Sample:
 class FittedCurves:
     """These curves were fitted to a sample. The rest is what rolling origin found."""
 
-    curves: list[Curve]
-    clock: Clock
+    curves: list[TrendCurve]
+    scale: TimeScale
     fading: float  # the halvings of a row's weight in one span of the history
     forecasts: list[tuple[slice, HostArray]]  # some of the sample's rows, and their scores
 
@@ -61,35 +61,38 @@ class _Variances:
 
 def fitted(objective: Objective, sample: Sample, roles: Roles) -> FittedCurves:
     """Fit every score of the objective, each with choices of its own."""
-    clock = Clock.of(times := sample.rows[:, roles.time])
-    design, periods = Design.of(sample.rows, sample.y, roles, clock), clock.periods(times, _PERIODS)
+    scale = TimeScale.of(times := sample.rows[:, roles.time])
+    design, periods = (
+        CurveDesign.of(sample.rows, sample.y, roles, scale),
+        scale.periods(times, _PERIODS),
+    )
     starts = periods.searchsorted(np.arange(periods[-1] + 2))
-    ages = np.bincount(periods, clock.ages(times).clip(0, 1)) / np.diff(starts)
+    ages = np.bincount(periods, scale.ages(times).clip(0, 1)) / np.diff(starts)
     parts = [(part := slice(*ends), design[part]) for ends in itertools.pairwise(starts)]
     pilot, variances = _pilot(objective, sample, design)
     goals, weights = _working(objective, sample, design @ pilot)
     chosen, odds = [], levels.odds(roles.hides_seasons)
     for k, own in enumerate(variances):
         grams = np.array([x.gram(goals[at, k], weights[at, k] / own.noise) for at, x in parts])
-        priors = _level_priors(design, clock, pilot[:, k], own)
+        priors = _level_priors(design, scale, pilot[:, k], own)
         chosen.append(_averaged(design, grams, ages, priors, odds, own))
     *earlier, last = np.stack([coefficients for coefficients, _ in chosen], axis=-1)
     judged = [slice(starts[cut], starts[end]) for cut, end in levels.folds(len(parts))]
     pairs = zip(judged, earlier, strict=True)
     forecasts = [(at, sample.base[at] + design[at] @ coefficients) for at, coefficients in pairs]
-    curves = [*design.curves(last), *_own_levels(objective, sample, roles, clock, design @ last)]
-    return FittedCurves(curves, clock, float(np.mean([fading for _, fading in chosen])), forecasts)
+    curves = [*design.curves(last), *_own_levels(objective, sample, roles, scale, design @ last)]
+    return FittedCurves(curves, scale, float(np.mean([fading for _, fading in chosen])), forecasts)
 
 
 def _own_levels(
-    objective: Objective, sample: Sample, roles: Roles, clock: Clock, scores: HostArray
-) -> Iterator[Curve]:
+    objective: Objective, sample: Sample, roles: Roles, scale: TimeScale, scores: HostArray
+) -> Iterator[TrendCurve]:
     """Yield a curve for each column whose categories move apart, from what the others leave."""
     for by in roles.series:
-        curve = series.template(sample.rows, roles.time, clock, by, roles.categories[by])
+        curve = series.template(sample.rows, roles.time, scale, by, roles.categories[by])
         goals, weights = _working(objective, sample, scores)
         each = zip((goals - scores).T, weights.T, strict=True)
-        heights = np.stack([series.heights(curve, clock, sample.rows, *e) for e in each], axis=-1)
+        heights = np.stack([series.heights(curve, scale, sample.rows, *e) for e in each], axis=-1)
         if heights.any():
             change = replace(curve, heights=heights).scores(sample.rows)
             share = _step(objective, sample, scores, change)
@@ -120,7 +123,7 @@ def _step(objective: Objective, sample: Sample, scores: HostArray, change: HostA
 
 
 def _pilot(
-    objective: Objective, sample: Sample, design: Design
+    objective: Objective, sample: Sample, design: CurveDesign
 ) -> tuple[HostArray, list[_Variances]]:
     """Take Newton's steps, and with each an update of the variances."""
     owners, rows = design.owners, len(sample.rows)
@@ -165,16 +168,18 @@ def _penalties(owners: HostArray, variances: _Variances) -> HostArray:
     return np.asarray(np.r_[1 / variances.effects, _FREE / variances.noise][owners])
 
 
-def _level_priors(design: Design, clock: Clock, pilot: HostArray, own: _Variances) -> HostArray:
-    level, jitter = pilot[: len(clock.knots)], own.effects[0]
+def _level_priors(
+    design: CurveDesign, scale: TimeScale, pilot: HostArray, own: _Variances
+) -> HostArray:
+    level, jitter = pilot[: len(scale.knots)], own.effects[0]
     if (changes := np.diff(level)).any():  # a steady slope is no jitter
         jitter *= max(changes.var() / (changes**2).mean(), 0.01)
-    times = -clock.ages(design.effects[0].curve.knots)
+    times = -scale.ages(design.effects[0].curve.knots)
     return levels.priors(times, 1 / max(len(changes), 1), jitter, level.var())
 
 
 def _averaged(
-    design: Design,
+    design: CurveDesign,
     grams: HostArray,
     ages: HostArray,
     priors: HostArray,

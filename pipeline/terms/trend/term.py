@@ -10,7 +10,7 @@ import xarray as xr
 from pipeline.data.column import Column, Form
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
 from pipeline.terms.term import Term, values
-from pipeline.terms.trend.curves import Curve
+from pipeline.terms.trend.curves import TrendCurve
 from pipeline.terms.trend.levels import FUTURE
 
 if TYPE_CHECKING:
@@ -23,13 +23,13 @@ _CURVE_WORK = 3000.0
 class Trend(Term):
     """The trend scores a row by the sum of its curves, of which the first is the level."""
 
-    curves: Sequence[Curve]
+    curves: Sequence[TrendCurve]
     names: Mapping[
         int, Mapping[float, str]
     ]  # of the categories that are text, by position and code
 
     @classmethod
-    def naming(cls, curves: Sequence[Curve], columns: Sequence[Column]) -> Self:
+    def naming(cls, curves: Sequence[TrendCurve], columns: Sequence[Column]) -> Self:
         names = dict[int, dict[float, str]]()
         for curve in curves:
             if curve.by is not None and columns[curve.by].text:
@@ -97,7 +97,7 @@ class Trend(Term):
     def row_values(self) -> int:
         return max(max(len(c.knots), c.heights.shape[-1]) for c in self.curves)
 
-    def _level_names(self, curve: Curve) -> list[str]:
+    def _level_names(self, curve: TrendCurve) -> list[str]:
         if curve.by is None:
             return [""]
         return [self.names.get(curve.by, {}).get(code, repr(code)) for code in curve.codes.tolist()]
@@ -105,7 +105,7 @@ class Trend(Term):
 
 def _curves(
     v: Mapping[str, HostArray], forms: Sequence[Form], names: dict[int, dict[float, str]]
-) -> Iterator[Curve]:
+) -> Iterator[TrendCurve]:
     """Read each curve, and note the names of its categories in `names`."""
     places = {form.name: place for place, form in enumerate(forms)}
     counts = v["curve_knots"], v["curve_levels"], v["curve_knots"] * v["curve_levels"]
@@ -120,7 +120,7 @@ def _curves(
         elif position is not None:
             codes = [float(level) for level in levels.tolist()]
         order, heights = np.argsort(codes), heights.reshape(len(codes), len(knots), -1)
-        yield Curve(
+        yield TrendCurve(
             places[column], knots, fill, period, position, np.array(codes)[order], heights[order]
         )
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from pipeline.terms.trend import levels, series, solving
-from pipeline.terms.trend.clock import Clock
-from pipeline.terms.trend.curves import Curve
-from pipeline.terms.trend.design import Design
+from pipeline.terms.trend.curves import TrendCurve
+from pipeline.terms.trend.effects import CurveDesign
 from pipeline.terms.trend.roles import Roles
+from pipeline.terms.trend.time_scale import TimeScale
 
 DAY = 86_400
 
@@ -23,7 +23,7 @@ def rows_of(count=600):
 def test_a_curve_joins_each_categorys_heights_by_straight_lines():
     rows, knots = rows_of(), np.array([0.1, 0.4, 0.5, 0.9])
     heights = np.random.default_rng(1).normal(size=(2, 4, 1))
-    curve = Curve(1, knots, 0.45, 1.0, 2, np.array([0.0, 2.0]), heights)
+    curve = TrendCurve(1, knots, 0.45, 1.0, 2, np.array([0.0, 2.0]), heights)
     x = np.nan_to_num(rows[:, 1], nan=0.45) % 1
     each = [np.interp(x, knots, own[:, 0]) for own in heights]
     expected = np.select([rows[:, 2] == 0, rows[:, 2] == 2], each, 0)
@@ -33,14 +33,17 @@ def test_a_curve_joins_each_categorys_heights_by_straight_lines():
 
 def test_a_design_is_its_curves_and_solves_as_a_gaussian_process():
     rows, rng = rows_of(), np.random.default_rng(1)
-    roles, clock = Roles(0, ["week", "year"], [1], {2: np.arange(3.0)}, []), Clock.of(rows[:, 0])
+    roles, scale = (
+        Roles(0, ["week", "year"], [1], {2: np.arange(3.0)}, []),
+        TimeScale.of(rows[:, 0]),
+    )
     z, weight = rng.normal(size=len(rows)), rng.uniform(0.5, 2, len(rows))
-    design = Design.of(rows, z[:, None], roles, clock)
+    design = CurveDesign.of(rows, z[:, None], roles, scale)
     x = design @ np.eye(len(design.owners))
     gram, both = design.gram(z, weight), np.c_[x, z]
     np.testing.assert_allclose(gram, both.T @ (both * weight[:, None]), atol=1e-9)
 
-    priors = levels.priors(-clock.ages(design.effects[0].curve.knots), 1 / 48, 0.01, 0.2)
+    priors = levels.priors(-scale.ages(design.effects[0].curve.knots), 1 / 48, 0.01, 0.2)
     penalties, count = rng.uniform(1, 9, x.shape[1]), priors.shape[1]
     found = solving.solved(gram, penalties, priors)
     for prior, coefficients in zip(priors, found, strict=True):
@@ -72,9 +75,9 @@ def test_one_factor_gives_the_forecast_from_every_cut():
 
 
 @pytest.mark.parametrize("times", [np.arange(500.0), np.arange(500.0) // 200, np.r_[-1e9, 1:500]])
-def test_a_clock_spans_the_history_but_for_a_stray_date(times):
-    clock = Clock.of(times)
-    assert 0.95 * np.ptp(times[1:]) <= clock.span <= 1.6 * np.ptp(times[1:])
-    periods = clock.periods(times, 16)
+def test_a_time_scale_spans_the_history_but_for_a_stray_date(times):
+    scale = TimeScale.of(times)
+    assert 0.95 * np.ptp(times[1:]) <= scale.span <= 1.6 * np.ptp(times[1:])
+    periods = scale.periods(times, 16)
     assert np.bincount(periods).all()
     assert min(16, len(set(times))) - 1 <= periods[-1] + 1 <= 17

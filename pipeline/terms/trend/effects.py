@@ -10,9 +10,9 @@ import scipy
 from pipeline.data.features import PERIODS
 from pipeline.numerics import pooling
 from pipeline.numerics.arrays import HostArray
-from pipeline.terms.trend.clock import Clock
-from pipeline.terms.trend.curves import Curve
+from pipeline.terms.trend.curves import TrendCurve
 from pipeline.terms.trend.roles import Roles
+from pipeline.terms.trend.time_scale import TimeScale
 
 _YEAR_KNOTS, _YEAR_WAVES = 72, 8
 _QUANTILES = np.array([0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995])
@@ -25,7 +25,7 @@ _MOST_NUMBERS, _MOST_BENT, _MOST_CATEGORIES = 64, 32, 128
 class Effect:
     """An effect is a curve whose heights are `basis` @ coefficients, which share a variance."""
 
-    curve: Curve
+    curve: TrendCurve
     basis: HostArray | None = None  # None: the coefficients are the heights
     is_input: bool = False
 
@@ -35,7 +35,7 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Design:
+class CurveDesign:
     """The design's columns are those of the level, of its effects in turn, and a constant."""
 
     effects: Sequence[Effect]  # the level first
@@ -43,11 +43,11 @@ class Design:
     dense: HostArray
 
     @classmethod
-    def of(cls, rows: HostArray, y: HostArray, roles: Roles, clock: Clock) -> Self:
+    def of(cls, rows: HostArray, y: HostArray, roles: Roles, scale: TimeScale) -> Self:
         effects = [
-            Effect(clock.curve(roles.time, clock.knots)),
+            Effect(scale.curve(roles.time, scale.knots)),
             *_categories(roles),
-            *_cycles(roles, clock),
+            *_cycles(roles, scale),
             *_numbers(rows, y, roles),
         ]
         effects.sort(key=lambda effect: effect.basis is not None)
@@ -77,7 +77,7 @@ class Design:
         cross = sparse.T @ dense
         return np.block([[(sparse.T @ sparse).toarray(), cross], [cross.T, dense.T @ dense]])
 
-    def curves(self, coefficients: HostArray) -> list[Curve]:
+    def curves(self, coefficients: HostArray) -> list[TrendCurve]:
         """Give the curves their heights, from columns × scores. The level takes the constant."""
         owners, found = self.owners, []
         for number, effect in enumerate(self.effects):
@@ -90,12 +90,12 @@ class Design:
         return found
 
 
-def _cycles(roles: Roles, clock: Clock) -> Iterator[Effect]:
+def _cycles(roles: Roles, scale: TimeScale) -> Iterator[Effect]:
     held = roles.cycles
 
-    def cycle(name: str, parts: int) -> Curve:
+    def cycle(name: str, parts: int) -> TrendCurve:
         period = PERIODS[name]
-        return Curve(roles.time, np.linspace(0, period, parts + 1), clock.knots[-1], period)
+        return TrendCurve(roles.time, np.linspace(0, period, parts + 1), scale.knots[-1], period)
 
     if "day" in held:
         yield Effect(cycle("day", 24))
@@ -114,7 +114,7 @@ def _categories(roles: Roles) -> Iterator[Effect]:
     for done, (position, codes) in enumerate(columns):
         if len(kept := np.sort(codes[: room // (len(columns) - done)])):
             room -= len(kept)
-            yield Effect(Curve(roles.time, np.zeros(1), 0.0, by=position, codes=kept))
+            yield Effect(TrendCurve(roles.time, np.zeros(1), 0.0, by=position, codes=kept))
 
 
 def _numbers(rows: HostArray, y: HostArray, roles: Roles) -> Iterator[Effect]:
@@ -135,6 +135,6 @@ def _numbers(rows: HostArray, y: HostArray, roles: Roles) -> Iterator[Effect]:
         knots, ranks = np.r_[knots[0] - reach, knots, knots[-1] + reach], np.pad(ranks, 1, "edge")
         basis = np.c_[(knots - knots[1]) / reach, ranks, ranks**2]
         basis = basis[:, : min(3, len(knots) - 3) if len(positions) <= _MOST_BENT else 1]
-        curve = Curve(position, knots, marks[len(marks) // 2])
+        curve = TrendCurve(position, knots, marks[len(marks) // 2])
         seen = curve.hats(rows[some]) @ basis
         yield Effect(curve, (basis - seen.mean(axis=0)) / (seen.std(axis=0) + 1e-12), True)

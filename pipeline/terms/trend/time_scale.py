@@ -8,14 +8,14 @@ import numpy as np
 from pipeline.numerics import pooling
 from pipeline.numerics.arrays import HostArray
 from pipeline.terms.trend import levels
-from pipeline.terms.trend.curves import Curve
+from pipeline.terms.trend.curves import TrendCurve
 
 PERIODS_OF_LEVEL = 48
 
 
 @dataclass(frozen=True)
-class Clock:
-    """A clock has knots with equally many rows between them, and measures time by their span."""
+class TimeScale:
+    """A time scale has knots with equally many rows between them, and their span as its unit."""
 
     knots: HostArray
     span: float
@@ -31,10 +31,10 @@ class Clock:
     def ages(self, times: HostArray) -> HostArray:
         return np.asarray((self.knots[-1] - times) / self.span)
 
-    def curve(self, position: int, knots: HostArray) -> Curve:
+    def curve(self, position: int, knots: HostArray) -> TrendCurve:
         """Make a curve with these knots, and more in the future."""
         future = self.knots[-1] + self.span * levels.FUTURE
-        return Curve(position, np.r_[knots, future], self.knots[-1])
+        return TrendCurve(position, np.r_[knots, future], self.knots[-1])
 
     def periods(self, times: HostArray, count: int) -> HostArray:
         """Number each time's period, from 0. There are at most `count`, and none is empty."""
