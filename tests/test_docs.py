@@ -17,7 +17,7 @@ from tests.manual import ROOT, example
 @pytest.mark.parametrize("activation", ["sigmoid", "relu", "rbf", "tanh", "cos"])
 def test_the_recipe_for_predicting_gives_the_stored_score(run, csv, activation):
     x, y = reference.table(500)
-    fit = run(csv(x, y), fit=Fit(neurons=30, activation=activation, test_rows=100))["fit"]
+    fit = run(csv(x, y), fit=Fit(neurons=30, activation=activation, grids=0, test_rows=100))["fit"]
     errors = example("store.md", "outputs")(fit, x[400:])[:, 0] - y[400:]
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(float(fit["rmse"]), rel=1e-4)
 

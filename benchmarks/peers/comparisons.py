@@ -7,9 +7,11 @@ from functools import partial
 from benchmarks.peers import elm, ingest, online, ours, scikit, streams, svd
 from benchmarks.peers.bench import Bench
 from benchmarks.peers.goals import Goal, error, faster, memory, slower
-from benchmarks.trees import boosters
-from benchmarks.trees.cases import LIGHTGBM, Case
+from benchmarks.peers.measure import Measurement
+from benchmarks.trees import contenders
+from benchmarks.trees.cases import Case
 from pipeline import Data, Fit, Replay
+from pipeline.data.sources.places import Places
 
 _ROWS = 1_000_000
 _RIDGE_ROWS = 200_000
@@ -96,8 +98,7 @@ def against_lightgbm(bench: Bench) -> Iterator[Goal]:
     data = Data("susy-synthetic", rows=(rows := bench.rows(5_000_000)))
     step = Fit(grids=0, test_rows=rows // 10)
     bench.table(data)
-    case = Case("SUSY", data, step, ())
-    peer = bench.measure("LightGBM", partial(boosters.run, LIGHTGBM, case, bench.places))
+    peer = bench.measure("LightGBM", partial(_lightgbm, data, rows // 10, bench.places))
     assert peer.error is not None
     for neurons in 400, 600, 1000, 1500, 2500:
         fit = bench.step(f"{neurons:,} neurons", data, replace(step, neurons=neurons))
@@ -107,6 +108,12 @@ def against_lightgbm(bench: Bench) -> Iterator[Goal]:
     sides = f"{fit.details['auc']:.5f} and {1 - peer.error:.5f}"
     yield Goal(f"{what}: AUC", lead, "≥", -0.0005, "{:+.5f}", sides)
     yield slower(what, fit, peer, 0.5)
+
+
+def _lightgbm(data: Data, test_rows: int, places: Places) -> Measurement:
+    case = Case.of_catalog(data, places, shuffled=False)
+    sides = case.part(slice(-test_rows)), case.part(slice(-test_rows, None))
+    return contenders.measure(contenders.LIGHTGBM, *sides)
 
 
 def frontier(bench: Bench) -> Iterator[Goal]:

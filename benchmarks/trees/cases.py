@@ -34,12 +34,12 @@ class Case:
         return cls(x, y, 0) if pd.api.types.is_numeric_dtype(y) else cls._of_classes(x, y)
 
     @classmethod
-    def of_catalog(cls, data: Data, places: Places) -> Self:
-        """Shuffle a data set of numbers and classes."""
+    def of_catalog(cls, data: Data, places: Places, shuffled: bool = True) -> Self:
+        """Load a data set of numbers and classes."""
         source = Source.of(data, places)
         problem = Problem.posed(source.loaded().table, source.with_defaults(data))
         x = pd.DataFrame(problem.table.read(range(problem.rows)), columns=problem.table.names)
-        x = x.sample(frac=1, random_state=0)
+        x = x.sample(frac=1, random_state=0) if shuffled else x
         return cls._of_classes(x, x.pop(problem.target_names[0]))
 
     @classmethod

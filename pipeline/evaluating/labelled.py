@@ -140,7 +140,7 @@ class LabelledRows:
         if self.codes is not None:
             y = np.where(np.isnan(y), y, y == self.codes)
         # As in a fit, a row without its exposure or its offset is left out.
-        unused = np.isnan(rows[:, given.positions]).any(axis=1)
+        unused = np.asarray(np.isnan(rows[:, given.positions]).any(axis=1))
         unused |= False if weights is None else ~(weights > 0)
         allowed = choosing.domain(model.objective, targets, given.exposure)
         allowed.check(rows, ~unused, forms, lambda row: str(row + 1), block.start)

@@ -24,9 +24,11 @@ _CLOSING = 2
 
 def work_of(step: Fit, raw: Blocks) -> float:
     """Count the operations that a step's effort allows. It grows a little slower than the table."""
-    if step.time_budget and not is_given(step.effort):
-        return math.inf
-    least, usual = _EFFORTS[step.effort]
+    return math.inf if step.time_budget and not is_given(step.effort) else _work(step.effort, raw)
+
+
+def _work(effort: str, raw: Blocks) -> float:
+    least, usual = _EFFORTS[effort]
     inputs = min(max(len(set(raw.features.column.tolist())) / _USUAL_INPUTS, 1), 100)
     outputs = 1 if raw.problem.class_count == 2 else raw.problem.outputs
     size = (raw.split.train_rows / _USUAL_ROWS) ** 0.8 * inputs**0.3 * outputs**0.3
@@ -41,6 +43,7 @@ class Allowance:
     deadline: float  # for the pieces and all that they leave for later
     lanes: int
     refit: bool  # whether the model will go on to learn the test rows
+    patience: float = math.inf  # the most work that one may weigh against the least fall
     spent: float = 0.0
     done: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -57,7 +60,13 @@ class Allowance:
         lanes: int,
     ) -> Self:
         closing = _CLOSING * survey_seconds + _MARGIN * (step.time_budget or 0)
-        return cls(share * work_of(step, raw), deadline - closing, lanes, raw.split.refit)
+        return cls(
+            share * work_of(step, raw),
+            deadline - closing,
+            lanes,
+            raw.split.refit,
+            3 * _work("best", raw),
+        )
 
     def left(self, name: str) -> float:
         """Count the operations that a learner may still spend, now and later."""
@@ -68,7 +77,7 @@ class Allowance:
     def allows(self, name: str, piece: Piece) -> bool:
         """Say whether a piece fits into what is left, and is worth it."""
         left = self.left(name)
-        whole = min(self.work, self.spent + left)
+        whole = min(self.work, self.spent + left, self.patience)
         return piece.needed or (
             piece.work + piece.later <= left and piece.rate * whole > _LEAST_FALL
         )

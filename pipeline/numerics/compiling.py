@@ -25,8 +25,8 @@ def jit(signature: Any = None, **options: Any) -> Callable[[_Function], _Functio
     """Give a decorator like `numba.njit` with these arguments, which caches what it compiles."""
 
     def compiled(function: _Function) -> _Function:
-        folders = function.__module__.split(".")[1:-1]
-        own = "/".join(folders) if folders[-1] == "algebra" else folders[0]
+        parts = function.__module__.split(".")
+        own = "/".join(parts[1:-1]) if parts[-2] == "algebra" else parts[1]
         function.__qualname__ += f"_{_build(own)}"
         try:
             return cast(_Function, njit(signature, cache=True, **options)(function))

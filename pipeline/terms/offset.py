@@ -48,7 +48,7 @@ class Offset(Term):
         if not (self.positions and rows.any()):
             return block
         block = block.copy()
-        block[np.ix_(rows, self.positions)] = 1
+        block[np.ix_(rows, np.array(self.positions, int))] = 1
         return block
 
     @property

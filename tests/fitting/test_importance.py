@@ -60,7 +60,7 @@ def test_against_a_loop_over_rows(targets, classes, calibrated, loss):
     assert sorted(sample[:, 0]) == sorted(tests[:, 0])
 
     def loss_of(row):
-        scores = model.scores(row[None])
+        scores = model.scores(row[None]) if classes else model.predictions(row[None])
         if calibrated:
             return -np.log(model.predictions(row[None])[0, int(row[4])])
         y = np.eye(3)[int(row[4])] if classes else row[list(targets)]

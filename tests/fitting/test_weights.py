@@ -63,7 +63,8 @@ def test_test_rows_that_all_weigh_nothing_are_refused(run, table, tmp_path):
 
 @pytest.mark.parametrize("grids", [0, 8])
 def test_class_weights_move_only_the_decision(table, grids):
-    x, y = table[["a", "b"]], (table.a + np.sin(99 * table.b) > 1.8).to_numpy()
+    noise = np.sin(99 * np.random.default_rng(1).random(len(table)))
+    x, y = table[["a", "b"]], (table.a + noise > 1.8).to_numpy()
     settings = {"weights": "gaussian", "solver": "exact", "grids": grids}
     plain = ELMClassifier(10, **settings, probabilities=True).fit(x, y)
     balanced = ELMClassifier(10, **settings, class_weights="balanced").fit(x, y)

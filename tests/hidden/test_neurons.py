@@ -29,7 +29,9 @@ def test_fewer_fourier_features_are_the_start_of_more():
 def test_a_stored_fit_is_the_naive_ridge_model(run, csv, activation):
     x, y = reference.table(500)
     step = Fit(neurons=40, activation=activation, penalty=0.1, precision="float64", test_rows=100)
-    stored = run(csv(x, y), searched=step, plain=replace(step, weights="gaussian"))
+    stored = run(
+        csv(x, y), searched=replace(step, grids=0), plain=replace(step, weights="gaussian")
+    )
     for fit in stored["searched"], stored["plain"]:
         assert fit["model/dense"].attrs["activation"] == activation
         h = reference.hidden(fit, x)

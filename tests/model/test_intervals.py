@@ -59,7 +59,7 @@ def test_intervals_cover_their_share_and_follow_the_noise(fitted, settings):
 
 
 def test_a_model_that_overfits_is_judged_on_rows_that_it_did_not_learn(fitted):
-    step = plain_fit(neurons=400, activation="relu", penalty=1e-3, precision="float64", test_rows=9)
+    step = plain_fit(neurons=450, activation="relu", penalty=1e-3, precision="float64", test_rows=9)
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(6000, 9))).add_prefix("x").rename(columns={"x8": "y"})
     model = fitted(table[:800], step)

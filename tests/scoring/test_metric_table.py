@@ -2,12 +2,18 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from pipeline import Data, Replay, Sweep, Workflow, run_workflow
+from pipeline import Data, Fit, Replay, Sweep, Workflow, run_workflow
+from pipeline.data.blocks import Blocks
+from pipeline.data.column import Column
+from pipeline.data.problem import Problem
+from pipeline.data.table import Table
 from pipeline.errors import InputError
+from pipeline.fitting import forecast_baselines
 from pipeline.reporting import page, summary
 from pipeline.scoring import metrics
 from pipeline.scoring.metrics import Metric, Task, View
 from pipeline.stream.prequential import ScoreTally
+from pipeline.system.in_process import InProcess
 from tests import shop
 from tests.steps import plain_fit
 
@@ -77,10 +83,15 @@ def test_names_are_distinct_and_every_named_baseline_is_computed():
     computed |= {
         name for classes in (None, 2) for name in ScoreTally.empty(Replay(), classes, 0).metrics()
     }
+    step, days = Fit(neurons=0, test_rows=10), np.arange(60.0)
+    table = Table((Column("day", "date"), Column("y")), held=np.c_[86_400 * days, days % 7])
+    raw = Blocks.of(step, Problem(table, 60, (1,), None, None, time=0), None)
+    computed |= set(forecast_baselines.scored(InProcess(), raw).figures)
     named = {b for m in metrics.METRICS for b in m.baselines.values() if isinstance(b, str)}
     assert named <= computed
 
 
 def test_a_baseline_is_printed_under_its_metric():
     names = [metric.name for metric in metrics.shown_in(View.SUMMARY)]
-    assert names[names.index("rmse") :][:3] == ["rmse", "mean_rmse", "no_change_rmse"]
+    baselines = ["mean_rmse", "recent_mean_rmse", "last_cycle_rmse", "no_change_rmse"]
+    assert names[names.index("rmse") + 1 :][:4] == baselines

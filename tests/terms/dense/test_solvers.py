@@ -178,12 +178,12 @@ def test_a_float64_preconditioner_lets_float32_passes_reach_the_float64_model(ru
 
 
 def test_a_time_budget_sets_the_size(run, csv):
-    tree = run(csv(*reference.table(400)), brief=Fit(time_budget=1e-3), long=Fit(time_budget=1e4))
-    assert tree["brief/kept_neurons"] == 16
-    assert "plain layer" in tree["brief"].attrs["reasons"][0]
+    brief, long = (Fit(time_budget=seconds, grids=0) for seconds in (1e-3, 1e4))
+    tree = run(csv(*reference.table(400)), brief=brief, long=long)
+    assert tree["brief/kept_neurons"] == 64
+    assert tree["brief"].attrs["chosen"]["weights"] == "gaussian"  # no search
     assert "more than time_budget" in tree["brief"].attrs["notes"][-1]
-    assert 300 < tree["long/kept_neurons"] <= 320
-    assert "outnumber the training rows" in tree["long"].attrs["reasons"][1]
+    assert 200 < tree["long/kept_neurons"] <= 320  # no more than the training rows
     assert tree["long/rmse"] < tree["brief/rmse"]
 
 

@@ -97,7 +97,7 @@ def count_below(edges: HostArray, values: HostArray) -> HostArray:
 
 
 @compiled
-def find_slots(bins: HostArray, cuts: HostArray, shift: int, slots: HostArray) -> None:
+def find_slots(bins: HostArray, cuts: HostArray, shift: int | np.int64, slots: HostArray) -> None:
     """Write the slots of the first len(slots) rows in one grid, by the formula of `grid.Cells`."""
     prefer_wide_vectors()
     for start in range(0, len(slots), _STRIP):

@@ -279,7 +279,7 @@ def _try(
         proposals.copy(grid, best)
         step["gain"], step["penalty"] = gain, bench.penalties[1, place]
         step["shift"], step["slots"] = shift, slots
-    return gain > least
+    return bool(gain > least)
 
 
 @compiled
