@@ -26,7 +26,7 @@ CONTINUED = {
         "targets-numpy-fitted",
     ],
 }
-GRIDDED = {"477e804": [f"{task}-numpy-gridded" for task in TASKS]}
+GRIDDED = {"c894cb9": [], "477e804": [f"{task}-numpy-gridded" for task in TASKS]}
 SAVED = {
     "c894cb9": [
         *CONTINUED["c894cb9"],
