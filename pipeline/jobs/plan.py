@@ -159,6 +159,6 @@ def plan(
 
 
 def _warm_up(workers: Workers, plans: Sequence[FitPlan]) -> None:
-    for kind in learner.kinds().values():
-        if steps := [plan.step for plan in plans if kind.cost(plan.step, plan.blocks)]:
+    for name, kind in learner.kinds().items():
+        if steps := [plan.step for plan in plans if name in learner.costs(plan.step, plan.blocks)]:
             workers.compile(kind.warm_up, steps, workers.gpu)

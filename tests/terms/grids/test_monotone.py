@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import ELMClassifier, ELMRegressor, Fit, InputError
+from pipeline import Data, ELMClassifier, ELMRegressor, Fit, InputError
 from pipeline.terms.grids import sizes
 from pipeline.terms.grids.algebra import monotone
 from tests.terms.grids.tables import mixed, rmse, stairs
@@ -63,6 +63,13 @@ def test_a_column_of_a_one_hot_run_and_a_date_can_be_constrained():
     model = ELMRegressor(effort="quick", monotone=signs).fit(x, table.y)
     assert (rises(model.predict, x[:100], "shape2", [0, 1]) <= 0).all()
     assert (rises(model.predict, x[:100], "when", x.when.sort_values()[::100]) >= 0).all()
+
+
+def test_a_workflow_prepares_no_dense_layer_for_a_monotone_fit(run, tmp_path):
+    x, y = stairs(400)
+    x.assign(y=y).to_parquet(tmp_path / "t.parquet")
+    fit = run(Data(tmp_path / "t.parquet"), it=Fit(effort="quick", monotone={"a": 1}))["it"]
+    assert fit["r2"] > 0
 
 
 @pytest.mark.slow
