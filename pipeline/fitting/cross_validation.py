@@ -30,9 +30,11 @@ _Tested = dict[int, tuple[Score, Moments]]
 def scored(step: Fit, whole: TrainedModel, folds: Folds) -> FoldScores:
     """Score the folds by fits of their own, unless the whole fit's only term has a shorter way."""
     passes, model = whole.fit.passes, replace(whole.model, fallback=None)
-    (name, term), *others = model.terms.items()
     # A threshold that the whole fit chose has seen the rows that the folds test.
-    if others or step.chooses_threshold or not (terms := whole.learners[name].fold_terms(term)):
+    if len(model.terms) > 1 or not whole.shares or step.chooses_threshold:
+        return _refitted(passes, step, folds)
+    [(name, term)] = model.terms.items()
+    if not (terms := whole.learners[name].fold_terms(term)):
         return _refitted(passes, step, folds)
     models = passes.begin("folds", _models, model, name, terms, folds.raw.gpu)
     return _in_one_pass(passes, whole.fit.targets, folds, models)

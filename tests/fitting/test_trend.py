@@ -194,6 +194,13 @@ def test_the_held_back_rows_are_forecast_and_then_learned(trained):
 
 
 @pytest.mark.slow
+def test_a_trend_that_is_the_whole_model_has_folds(blocks):
+    step = replace(QUICK, folds=2)
+    result = next(fits(InProcess(), [step], blocks([T, 0.02 * T + 0.1 * NOISE], step, "number")[0]))
+    assert list(result.model.terms) == ["trend"]
+    assert len(result.folds.evaluations) == 2
+
+
 def test_folds_and_groups_get_trends_too(blocks):
     columns = [T, T % 20, X, 0.05 * T + X + 0.3 * NOISE]
     for step, roles in (replace(QUICK, folds=2), {}), (QUICK, {"groups": "x1"}):
