@@ -101,6 +101,7 @@ def test_exposure_and_offset_reach_every_answer_and_metric(fitted, loss, power):
     moved = table.assign(years=3 * table["years"], prior=table["prior"] + 1)
     np.testing.assert_allclose(model.predict(moved), 3 * np.e * predicted, atol=1e-200)
     np.testing.assert_allclose(exported(table), predicted, 1e-5)
+    assert sorted(fit["column"].values) == sorted(fit["curve"].values) == ["a", "b"]
     reasons = model.explain(table[:5])
     np.testing.assert_allclose(reasons["contribution_years"], np.log(table["years"][:5]))
     np.testing.assert_allclose(np.exp(reasons.sum(axis=1)), predicted[:5], 1e-5)

@@ -15,6 +15,7 @@ from pipeline.model.model import Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.system.passes import Handle
 from pipeline.terms.learner import FitContext
+from pipeline.terms.offset import Offset
 from pipeline.terms.targets import ScaledTargets
 
 _FEWEST_ROWS = 32
@@ -57,10 +58,11 @@ class Explanation:
 
 
 def _groups(model: Model, relevance: HostArray) -> list[Group]:
-    """List what to shuffle, the most relevant first."""
+    """List what to shuffle, the most relevant first. An exposure or an offset is no input."""
     together = (group for term in model.terms.values() for group in term.joined_columns())
     joined = {position: group for group in together for position in group}
-    ordered = sorted(model.positions, key=lambda position: -relevance[position])
+    inputs = [p for p in model.positions if p not in Offset.among(model.terms).positions]
+    ordered = sorted(inputs, key=lambda position: -relevance[position])
     return list(dict.fromkeys(joined.get(position, (position,)) for position in ordered))
 
 
@@ -71,12 +73,14 @@ def explain(
     sample: HostArray,
     relevance: HostArray,
     training_work: float,
-) -> Explanation:
+) -> Explanation | None:
     """Explain a model on a sample of test rows. With many columns, the least relevant are skipped.
 
     `placed` is the model on its device, and `relevance` has a guess for each column of the table.
     """
     passes, groups = fit.passes, _groups(model, relevance)
+    if not groups:
+        return None
     predictions = effort.predictions(fit, model, sample, training_work)
     shuffling = int(_SHUFFLING_SHARE * predictions)
     count = min(len(sample), max(_FEWEST_ROWS, shuffling // (len(groups) + 1)))
