@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from dask.utils import parse_bytes
@@ -69,18 +70,21 @@ class SlurmJobs:
         if not shutil.which("sbatch"):
             raise InputError("This machine has no sbatch. Run the command on a Slurm login node.")
         options = self._options(dashboard)
-        try:
-            cluster = SLURMCluster(**options)
-        except (TypeError, ValueError) as error:
-            cause = re.split(r"\.\s|\n", str(error))[0]
-            raise InputError(
-                f"The slurm keys are not valid: {cause}. See docs/reference/commands.md."
-            ) from None
-        with cluster:
-            supervisor = JobSupervisor(
-                cluster, math.ceil(workers / self.cores), self.cores, options
-            )
-            with supervisor.running():
+        # dask-jobqueue deletes its files of keys only as garbage, which an exit need not collect.
+        with TemporaryDirectory(prefix=".keys-", dir=options["log_directory"]) as folder:
+            options["shared_temp_directory"] = folder
+            try:
+                cluster = SLURMCluster(**options)
+            except (TypeError, ValueError) as error:
+                cause = re.split(r"\.\s|\n", str(error))[0]
+                raise InputError(
+                    f"The slurm keys are not valid: {cause}. See docs/reference/commands.md."
+                ) from None
+            jobs = math.ceil(workers / self.cores)
+            with (
+                cluster,
+                (supervisor := JobSupervisor(cluster, jobs, self.cores, options)).running(),
+            ):
                 yield supervisor
 
     def _options(self, dashboard: str) -> dict[str, Any]:
@@ -100,7 +104,6 @@ class SlurmJobs:
             "processes": self.cores,
             # The scheduler must listen beyond loopback, so only this run's keys may talk to it.
             "security": True,
-            "shared_temp_directory": str(logs),
             "log_directory": str(logs),
             "silence_logs": logging.CRITICAL,
             "scheduler_options": {

@@ -72,7 +72,15 @@ def command(remote, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def command(*arguments):
-        shared = ["--cluster", remote.file, "--cache-dir", "cache", "--offline", "--json"]
+        shared = [
+            "--cluster",
+            remote.file,
+            "--cache-dir",
+            "cache",
+            "--offline",
+            "--json",
+            "--verbose",
+        ]
         return run.main([*map(str, [*shared, *arguments])]), *capsys.readouterr()
 
     return command
@@ -199,7 +207,8 @@ def test_too_few_workers_end_the_job(command, csv):
 def test_a_lost_scheduler_ends_the_job(remote, tmp_path, fault, message):
     """Last in this file, since it kills the scheduler."""
     arguments = "susy --data susy-synthetic --set rows=1e5 neurons=2000 --cache-dir c --wait 3"
-    command = [sys.executable, "-m", "pipeline.run", *arguments.split(), "--cluster", remote.file]
+    command = [sys.executable, "-m", "pipeline.run", *arguments.split(), "--verbose"]
+    command += ["--cluster", remote.file]
     with running(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as job:
         next(line for line in job.stderr if "survey" in line)
         remote.scheduler.send_signal(fault)
