@@ -19,8 +19,8 @@ def variables(history: History, names: Sequence[str]) -> xr.Dataset:
     arrays = {
         "series": ("past", history.points.real),
         "time": ("past", history.points.imag),
-        "value": (("past", "output"), history.values),
-        "bounds": (("output", "bound"), np.array(source.bounds)),
+        "value": (("past", "target"), history.values),
+        "bounds": (("target", "bound"), np.array(source.bounds)),
     }
     attributes = {
         "time": names[source.time],

@@ -52,6 +52,15 @@ def test_the_lags_lower_the_error_and_show_in_the_importance(store):
     assert tree["sweep/rmse"].sel(lags="1d") < 0.7 * tree["sweep/rmse"].sel(lags="9d")
 
 
+def test_several_quantiles_share_the_history_of_their_one_target(run, tmp_path):
+    PAST.to_parquet(tmp_path / "t.parquet")
+    step = Fit(loss="quantile", quantile=[0.1, 0.9], lags="1d", neurons=0, solver="exact")
+    run(Data(tmp_path / "t.parquet", series="shop"), it=step)
+    low, high = StoredModel(max(tmp_path.glob("result*.zarr"))).predict(NEXT).T
+    assert 0.65 < NEXT["sales"].between(low, high).mean() < 0.95
+    assert (high - low).mean() < 4
+
+
 def test_the_store_keeps_only_the_tail(store):
     kept = xr.open_datatree(store, engine="zarr")["lags/model/history/value"].values
     assert sorted(kept.ravel()) == pytest.approx(sorted(PAST["sales"][-12:]))
