@@ -10,6 +10,7 @@ import pytest
 from pipeline import Data, Fit, StoredModel, predict
 from pipeline.numerics import kernels
 from pipeline.numerics.arrays import library, to_host
+from pipeline.terms.grids import sizes
 from pipeline.terms.grids.algebra import bins, launches, steps
 from tests.gpu import card
 from tests.terms.grids import naive
@@ -204,3 +205,30 @@ def test_the_default_in_float32_scores_as_the_cpu_does_on_groups(run, tmp_path, 
     found, expected = run(data, on=gpus, fit=step)["fit"], run(data, fit=step)["fit"]
     np.testing.assert_array_equal(found["model/grids/cuts"], expected["model/grids/cuts"])
     assert float(found["rmse"]) == pytest.approx(float(expected["rmse"]), rel=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "roles"),
+    [
+        ({"loss": "poisson", "monotone": {"a": 1}}, {"exposure": "years"}),
+        ({"loss": "quantile", "quantile": (0.1, 0.9), "neurons": 10}, {}),
+        ({"loss": "huber", "neurons": 10}, {}),
+        ({"loss": "tweedie", "neurons": 10}, {"time": "day"}),
+    ],
+    ids=["poisson", "quantiles", "huber", "trend"],
+)
+def test_shards_on_the_device_learn_a_loss_as_the_cpu_does(
+    run, tmp_path, gpus, monkeypatch, settings, roles
+):
+    monkeypatch.setattr(sizes, "_LONE_ROWS", 0)
+    frame, rng = stepped_table(0, rows=6000), np.random.default_rng(1)
+    frame = frame.assign(years=rng.uniform(0.1, 1, 6000), day=np.arange(6000) // 10)
+    frame["y"] = rng.poisson(frame.years * np.exp(frame.y))
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    data = Data(path, target="y", task="regression", **roles)
+    step = Fit(grids=8, precision="float64", **settings)
+    run(data, on=gpus, fit=step), run(data, fit=step)
+    rows = frame.dropna()
+    found, expected = (StoredModel(tmp_path / f"result{i}.zarr").predict(rows) for i in (0, 1))
+    assert np.std(found - expected) < 0.02 * np.std(expected)
