@@ -15,6 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from pipeline.hidden.neurons.neuron import Neuron
+from pipeline.numerics import vectors
 from pipeline.numerics.compiling import jit
 from pipeline.numerics.simd import prefer_wide_vectors
 from pipeline.numerics.vectors import Memory, Vector, cgutils
@@ -60,7 +61,8 @@ def compiled(activation: str, precision: str) -> Callable[[tuple[Any, ...]], Non
         prefer_wide_vectors()
         _run(activation, arrays)
 
-    loop.__qualname__ = f"{activation}_{precision}"  # so that each has its own index in the cache
+    # Each gets an index of its own in the cache.
+    loop.__qualname__ = f"{activation}_{precision}_{vectors.register_bytes()}"
     return jit(_signature(getattr(types, precision)), nogil=True)(loop)
 
 

@@ -61,8 +61,12 @@ def test_the_scores_are_those_of_the_later_rows(run, tmp_path, grids):
     assert float(fit["rmse"]) == pytest.approx(expected, rel=1e-5)
     assert (fit["test_rows"], fit["train_rows"]) == (len(later), len(frame) - len(later) - 7)
     assert (fit.attrs["split"], fit.attrs["tested_after"]) == ("time", "2024-08-31")
-    latest = fit["model/dense/input_max"].sel(feature="day")
-    assert latest == pd.Timestamp("2024-08-31").timestamp()
+    if grids:  # the time then reaches the model only through the trend
+        assert "day" not in fit["model/dense"]["feature"]
+        assert fit["model/trend/knots"].max() >= pd.Timestamp("2024-08-31").timestamp()
+    else:
+        latest = fit["model/dense/input_max"].sel(feature="day")
+        assert latest == pd.Timestamp("2024-08-31").timestamp()
     assert "Rows left out, as they have no target or time: 7." in fit.attrs["notes"]
 
 

@@ -25,6 +25,7 @@ _AS_BEFORE = 0.7
 _SINGLE = 0.25
 # How often categories are cut by how common they are, and otherwise how often they stay whole.
 _BY_COUNT, _WHOLE = 0.3, 0.6
+_MOST_SIGNED_SLOTS = 512  # putting more in order would take longer than the rows do
 _u64 = np.uint64
 
 
@@ -173,7 +174,7 @@ def number(grid: HostArray, bits: int, inputs: HostArray, state: HostArray) -> t
     for place in range(length(grid)):
         own = inputs[grid[place, INPUT]]
         more, signed = slots * (grid[place, PARTS] + own[GAPS]), signed or own[SIGN] != 0
-        if signed and more > 1 << bits:
+        if signed and more > min(1 << bits, _MOST_SIGNED_SLOTS):
             for later in range(place, len(grid)):
                 grid[later, PARTS] = 0
             break

@@ -18,7 +18,7 @@ FUNCTIONS = {
     "linalg.svd": ("full_matrices",),
 }
 METHODS = {
-    **dict.fromkeys(["all", "argsort", "copy", "diagonal", "reshape", "trace", "view"], ()),
+    **dict.fromkeys(["all", "argsort", "clip", "copy", "diagonal", "reshape", "trace", "view"], ()),
     **dict.fromkeys(["any", "argmax", "min", "take"], ("axis",)),
     "max": ("axis", "keepdims"),
     **dict.fromkeys(["mean", "sum"], ("axis", "dtype", "keepdims")),
