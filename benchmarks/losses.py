@@ -33,7 +33,7 @@ _STOPPED = {"n_estimators": 1000, "num_leaves": 8, "learning_rate": 0.05, "min_c
 _LEVELS = 0.1, 0.9
 _PINBALL, _COVERAGE, _TIME = 0.95, 0.02, 2.0
 _TIMED = "squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie"
-_RESAMPLINGS = 200
+_RESAMPLINGS, _PROBED, _MONOTONE = 200, 10_000, 0.97
 # A line of the result, and whether its goal is met.
 Outcome = tuple[str, bool]
 
@@ -97,7 +97,7 @@ def deviances(y: HostArray, mean: HostArray, power: float) -> HostArray:
     return np.asarray(2 * (y**b / (a * b) - y * mean**a / a + mean**b / b))
 
 
-def claims(path: Path, target: str, loss: str, power: float) -> Outcome:
+def claims(path: Path, target: str, loss: str, power: float) -> Iterator[Outcome]:
     """Compare the deviance explained. All take the exposure as an offset."""
     table, rows = read(path)
     x, y = table.drop(columns=["claims", "amount", "exposure"]), table[target].to_numpy(float)
@@ -106,7 +106,8 @@ def claims(path: Path, target: str, loss: str, power: float) -> Outcome:
     peers = {name: np.exp(s) for name, s in boosted(x, y, rows, start, objective=loss).items()}
     peers["glum"] = linear(x, y, rows, np.log(exposure), power)
     data = Data(target=target, exposure="exposure")
-    own = ours(table[[*x, "exposure", target]], rows, data, Fit(loss=loss))[0][:, 0]
+    given = table[[*x, "exposure", target]]
+    own = ours(given, rows, data, Fit(loss=loss))[0][:, 0]
     y, exposure = y[rows:], exposure[rows:]
     rate = (y * exposure ** (1 - power)).sum() / (exposure ** (2 - power)).sum()
     plain = deviances(y, rate * exposure, power)
@@ -117,7 +118,15 @@ def claims(path: Path, target: str, loss: str, power: float) -> Outcome:
     error = np.std([each[best][drawn].sum() / plain[drawn].sum() for drawn in draws])
     listed = ", ".join(f"{name} {share:.2%}" for name, share in shares.items())
     line = f"belgium, {target}, {loss}: {listed}; standard error {error:.2%}"
-    return line, shares["ours"] >= shares[best] - error * (power > 1)
+    yield line, shares["ours"] >= shares[best] - error * (power > 1)
+    if loss == "poisson":
+        probes = pd.concat([given[rows:][:_PROBED].assign(bm=bm) for bm in np.unique(table["bm"])])
+        step = Fit(loss=loss, monotone={"bm": 1})
+        found = ours(pd.concat([given, probes]), rows, data, step)[0][:, 0]
+        share = 1 - deviances(y, found[: len(y)], power).sum() / plain.sum()
+        falls = int((np.diff(found[len(y) :].reshape(-1, _PROBED), axis=0) < 0).sum())
+        line = f"The same, rising in bm: {share:.2%}, with {falls} violations on {_PROBED:,} rows"
+        yield line, not falls and share >= _MONOTONE * shares[best]
 
 
 def quantiles(path: Path) -> Iterator[Outcome]:
@@ -146,8 +155,8 @@ def times(path: Path) -> Outcome:
 
 
 def outcomes(folder: Path) -> Iterator[Outcome]:
-    yield claims(folder / "belgium.parquet", "claims", "poisson", 1)
-    yield claims(folder / "belgium.parquet", "amount", "tweedie", 1.5)
+    yield from claims(folder / "belgium.parquet", "claims", "poisson", 1)
+    yield from claims(folder / "belgium.parquet", "amount", "tweedie", 1.5)
     for name in "california", "diamonds":
         yield from quantiles(folder / f"tables/{name}.parquet")
     yield times(folder / "tables/california.parquet")

@@ -78,7 +78,10 @@ def test_a_few_rows_find_the_same_cells():
     one_by_one = [estimator.predict(new[row : row + 1])[0] for row in range(50)]
     np.testing.assert_allclose(one_by_one, estimator.predict(new)[:50], atol=1e-9)
     predictor = estimator._state.predictor
-    term, block = predictor.model.terms[-1], frames.table(new, Reading(), predictor.expected).held
+    term, block = (
+        predictor.model.terms["grids"],
+        frames.table(new, Reading(), predictor.expected).held,
+    )
     assert {type(each) for each in term.inputs} == {
         bins.NumberBins,
         bins.CategoryBins,

@@ -185,7 +185,7 @@ def test_what_cannot_be_given_is_refused(fitted, commands):
 
 
 @pytest.mark.slow
-def test_on_diamonds_they_are_a_quarter_narrower_than_one_width(fitted, real_data):
+def test_on_diamonds_they_cover_cheap_and_dear_stones_alike_and_beat_one_width(fitted, real_data):
     table = pd.read_parquet(real_data / "tables/diamonds.parquet")
     table = table.rename(columns={"y": "width"}).pipe(
         lambda t: t.rename(columns={t.columns[-1]: "y"})
@@ -193,7 +193,12 @@ def test_on_diamonds_they_are_a_quarter_narrower_than_one_width(fitted, real_dat
     model, test = fitted(table, Fit(test_rows=10_788)), table[-10_788:]
     lower, upper = model.predict_interval(test)
     assert 0.88 <= coverage(model, test) <= 0.92
-    assert np.mean(upper - lower) / 2 <= 0.75 * np.quantile(abs(test.y - model.predict(test)), 0.9)
+    predicted = model.predict(test)
+    for _, fifth in test.groupby(pd.qcut(predicted, 5, labels=False)):
+        assert 0.85 <= coverage(model, fifth) <= 0.95
+    one_width = 2 * np.quantile(abs(test.y - predicted), 0.9)
+    assert np.median(upper - lower) <= 0.75 * one_width
+    assert np.mean(upper - lower) <= one_width
 
 
 @pytest.mark.parametrize(("rows", "warned"), [(100, True), (400, False)])

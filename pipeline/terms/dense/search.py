@@ -113,7 +113,7 @@ class _TrialRound:
         self.tried = sorted(self.tried + made, key=operator.attrgetter("error"))
 
 
-def last_round(shape: Shape, neurons: int, operations: float, least: int) -> int:
+def last_round(shape: Shape, neurons: int, operations: float, least: int = NEURONS) -> int:
     """Choose the size of the last round's trials, for a fit of this size and cost."""
     affordable = [
         size

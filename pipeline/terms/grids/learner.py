@@ -73,8 +73,9 @@ class GridLearner(Learner):
             return None
         positions = list(dict.fromkeys(raw.features.column.tolist()))
         positions += raw.problem.repeating_identifiers() if fit.step.inputs is None else []
+        may_refit = raw.split.refit or fit.step.refit is not None
         inputs = held and rows.binnings(
-            passes, raw, held.rule, positions, sizes.binning_rows, fit.signs
+            passes, raw, held.rule, positions, sizes.binning_rows, fit.signs, may_refit
         )
         inputs = inputs and rows.allowed(fit.targets, inputs)
         if not (held and inputs):

@@ -88,11 +88,17 @@ def binnings(
     positions: Sequence[int],
     size: int,
     monotone: Container[int],
+    may_refit: bool,
 ) -> list[Binning]:
-    """Find the bins of these columns from a sample, and leave out those that are constant in it."""
+    """Find the bins of these columns from a sample, and leave out those that are constant in it.
+
+    If it `may_refit`, the test rows' categories get bins too, so that `refit` changes no choice.
+    """
     sample = passes.reduce("bins", raw.holding(test=False), _sampled, operator.add, raw, size)
     return list(
-        passes.call("bins", _binnings, raw, held_back, positions, monotone, sample).result()
+        passes.call(
+            "bins", _binnings, raw, held_back, positions, monotone, may_refit, sample
+        ).result()
     )
 
 
@@ -147,6 +153,7 @@ def _binnings(
     held_back: HeldBack,
     positions: Sequence[int],
     monotone: Container[int],
+    may_refit: bool,
     parts: list[HostArray],
 ) -> list[Binning]:
     sample, columns, found = np.asfortranarray(np.concatenate(parts)), raw.columns, list[Binning]()
@@ -157,7 +164,10 @@ def _binnings(
     for position in positions:
         if (column := columns[position]).text:
             codes = np.array([column.code(name) for name in column.named()])
-            # Those of the test rows get bins too, so that `refit` changes none of the choices.
+            if not (
+                may_refit or len(sample) < raw.split.train_rows
+            ):  # the rest only test rows have
+                codes = codes[np.isin(codes, sample[:, position])]
             found += [CategoryBins.of(sample, position, codes)] if len(codes) else []
         else:
             periods = (

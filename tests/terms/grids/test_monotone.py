@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import Data, ELMClassifier, ELMRegressor, Fit, InputError
+from pipeline import Data, ELMClassifier, ELMRegressor, Fit, InputError, export
 from pipeline.terms.grids import sizes
 from pipeline.terms.grids.algebra import monotone
 from tests.terms.grids.tables import mixed, rmse, stairs
@@ -78,11 +78,11 @@ def test_the_exported_model_keeps_the_order_for_the_positive_class(commands):
     x.assign(y=np.where(y > 1, "claim", "none")).to_csv("t.csv", index=False)
     settings = "positive=claim", 'monotone={"a":1,"b":1}', "effort=quick"
     assert commands("run", "fit", "--data", "t.csv", "--set", *settings, "--out", "m.zarr")[0] == 0
-    assert commands("export", "m.zarr", "--out", "m.onnx")[0] == 0
+    assert export.main(["m.zarr", "--out", "m.onnx"]) == 0
     session = onnxruntime.InferenceSession("m.onnx")
 
     def claims(rows):
-        given = {i.name: rows[i.name].to_numpy() for i in session.get_inputs()}
+        given = {i.name: rows[[i.name]].to_numpy() for i in session.get_inputs()}
         return session.run(None, given)[-1][:, 0]
 
     assert (rises(claims, x[:200], "a") >= 0).all()

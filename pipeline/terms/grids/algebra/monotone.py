@@ -11,7 +11,7 @@ from pipeline.terms.grids.algebra.grid import INPUT, PARTS, STRIDE
 from pipeline.terms.grids.algebra.loops import compiled
 from pipeline.terms.grids.algebra.proposals import length
 
-_MOST_TURNS, _SETTLED = 40, 1e-4
+_MOST_TURNS, _SETTLED = 200, 1e-4
 
 
 @compiled

@@ -25,7 +25,7 @@ _AS_BEFORE = 0.7
 _SINGLE = 0.25
 # How often categories are cut by how common they are, and otherwise how often they stay whole.
 _BY_COUNT, _WHOLE = 0.3, 0.6
-_MOST_SIGNED_SLOTS = 512  # putting more in order would take longer than the rows do
+_MOST_SIGNED_SLOTS = 256  # putting more in order would take longer than the rows do
 _u64 = np.uint64
 
 
