@@ -12,7 +12,7 @@ from pipeline.terms.learner import Piece
 from pipeline.terms.term import SECOND
 
 # Seconds of one core: for any table, and more for 16,384 rows of ten inputs and one output.
-_EFFORTS = {"quick": (0.015, 0.06), "normal": (0.35, 0.65), "best": (2.0, 7.0)}
+_EFFORTS = {"quick": (0.015, 0.06), "normal": (0.22, 0.33), "best": (2.0, 7.0)}
 _USUAL_ROWS, _USUAL_INPUTS = 2**14, 10
 # A piece is worth doing if the whole allowance, at its rate, would lower the loss by this share.
 _LEAST_FALL = 0.005

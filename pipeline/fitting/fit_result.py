@@ -78,7 +78,9 @@ class FitResult:
             split_rule=split.rule,
             refit=split.refit,
             made_of=[
-                report.summary for name, report in self.reports.items() if name in self.model.terms
+                report.summary
+                for name, report in self.reports.items()
+                if name in self.model.terms and report.summary
             ],
             chosen={"grids": 0}
             | {name: v for report in reports for name, v in report.chosen.items()},

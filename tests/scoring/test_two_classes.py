@@ -35,30 +35,30 @@ def test_curves_and_working_points_agree_with_scikit_learn(run, tmp_path, positi
     assert (fit.attrs["positive"], fit["output"].values.tolist()) == (label, ["higgs", "noise"])
     shares = StoredModel(tmp_path / "result0.zarr").predict_proba(test)[:, int(label == "noise")]
     y = (test["kind"] == label).to_numpy()
-    for prefix, w in (("", np.ones(len(y))), ("weighted_", test["w"].to_numpy())):
-        auc = metrics.roc_auc_score(y, shares, sample_weight=w)
-        area = metrics.average_precision_score(y, shares, sample_weight=w)
-        assert float(fit[f"{prefix}auc"]) == pytest.approx(auc, abs=1e-5)
-        assert float(fit[f"{prefix}average_precision"]) == pytest.approx(area, abs=1e-4)
-        false, true, _ = metrics.roc_curve(y, shares, sample_weight=w, drop_intermediate=False)
-        curve = np.interp(fit["false_positive_rate"], false, true)
-        np.testing.assert_allclose(fit[f"{prefix}roc"], curve, atol=2e-3)
-        precision, recall, _ = metrics.precision_recall_curve(y, shares, sample_weight=w)
-        halfway = float(fit[f"{prefix}precision_curve"].sel(recall=0.5))
-        assert halfway == pytest.approx(precision[recall >= 0.5][-1], abs=1e-3)
-        for rate in (0.001, 0.01, 0.1):
-            point = fit.to_dataset().sel(working_point=rate)
-            passed = shares >= float(point[f"{prefix}working_threshold"])
-            assert w[passed & ~y].sum() <= rate * w[~y].sum()
-            found = [float(point[f"{prefix}working_{n}"]) for n in ("efficiency", "precision")]
-            expected = metrics.precision_recall_fscore_support(
-                y, passed, sample_weight=w, average="binary"
-            )
-            assert found == pytest.approx([expected[1], expected[0]])
-            assert found[0] == pytest.approx(true[false <= rate].max(), abs=2e-3)
-            assert point[f"{prefix}working_false_rows"] == (passed & ~y).sum()
+    w = test["w"].to_numpy()
+    auc = metrics.roc_auc_score(y, shares, sample_weight=w)
+    area = metrics.average_precision_score(y, shares, sample_weight=w)
+    assert float(fit["auc"]) == pytest.approx(auc, abs=1e-5)
+    assert float(fit["average_precision"]) == pytest.approx(area, abs=1e-4)
+    false, true, _ = metrics.roc_curve(y, shares, sample_weight=w, drop_intermediate=False)
+    curve = np.interp(fit["false_positive_rate"], false, true)
+    np.testing.assert_allclose(fit["roc"], curve, atol=2e-3)
+    precision, recall, _ = metrics.precision_recall_curve(y, shares, sample_weight=w)
+    halfway = float(fit["precision_curve"].sel(recall=0.5))
+    assert halfway == pytest.approx(precision[recall >= 0.5][-1], abs=1e-3)
+    for rate in (0.001, 0.01, 0.1):
+        point = fit.to_dataset().sel(working_point=rate)
+        passed = shares >= float(point["working_threshold"])
+        assert w[passed & ~y].sum() <= rate * w[~y].sum()
+        found = [float(point[f"working_{n}"]) for n in ("efficiency", "precision")]
+        expected = metrics.precision_recall_fscore_support(
+            y, passed, sample_weight=w, average="binary"
+        )
+        assert found == pytest.approx([expected[1], expected[0]])
+        assert found[0] == pytest.approx(true[false <= rate].max(), abs=2e-3)
+        assert point["working_false_rows"] == (passed & ~y & (w > 0)).sum()
     html = page.html(tree) if not settings else None
-    assert not html or f"{y.mean():.4g} for chance" in html
+    assert not html or f"{np.average(y, weights=w):.4g} for chance" in html
     assert not html or "probability of &#39;higgs&#39;, by weight" in html
 
 

@@ -57,7 +57,7 @@ def report(
     )
     summary = f"{figures['kept_neurons']:,} {step.activation} neurons by the {step.solver} solver"
     return Report(
-        summary if share == 1 else f"a share of {share:.2g} of {summary}",
+        summary if share == 1 else f"a share of {share:.2g} of {summary}" * (share > 0),
         figures | {"dense_share": share},
         variables,
         {name: getattr(step, name) for name in _CHOSEN.split()},

@@ -13,6 +13,7 @@ _SAMPLE_VALUES, _SHARD_VALUES, _COEFFICIENTS = 2**22, 2**22, 2**23
 _LONE_ROWS = 2**16
 # In looks at a row: a step with its derivatives, and adding a finished step to the scores.
 _STEP, _APPLYING = 4, 1
+_UNCACHED = 2.7  # the derivatives of several outputs, on a large shard, outgrow the caches
 # Operations that a candidate, a step and a task take however few the rows.
 _CANDIDATE_WORK, _STEP_WORK, TASK_WORK = 1.5e5, 1.5e6, 4e7
 
@@ -70,7 +71,8 @@ class GridSizes:
     @property
     def sweeping(self) -> float:
         """The operations of taking one grid's step on all rows."""
-        return (_STEP + _APPLYING) * self.rows * self._look + self.shards * _STEP_WORK
+        uncached = _UNCACHED if self.width > 1 and self.shards > 1 else 1
+        return uncached * (_STEP + _APPLYING) * self.rows * self._look + self.shards * _STEP_WORK
 
     def screening(self, candidates: int) -> float:
         """Count the operations of choosing one grid, and taking its step."""
