@@ -26,6 +26,7 @@ from pipeline.data.judging import wild_targets
 from pipeline.data.parsing import frames
 from pipeline.data.problem import Problem
 from pipeline.fitting.trainer import train
+from pipeline.model.model import Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.system.in_process import InProcess, thread_pool
 
@@ -47,14 +48,18 @@ def read(path: Path) -> tuple[pd.DataFrame, int]:
 
 def ours(frame: pd.DataFrame, rows: int, data: Data, step: Fit) -> tuple[HostArray, float]:
     """Fit the first rows, and give the others' predictions and the fit's seconds of CPU time."""
+    model, others, seconds = fitted(frame, rows, data, step)
+    return model.predictions(others), seconds
+
+
+def fitted(frame: pd.DataFrame, rows: int, data: Data, step: Fit) -> tuple[Model, HostArray, float]:
     table = frames.table(frame, Reading(), None).judged()
     step, started = replace(step, test_rows=len(frame) - rows), time.process_time()
     problem = Problem.posed(table, replace(data, task="regression"))
     raw = Blocks.of(step, wild_targets.found(problem, step.sums_claims), None)
     with thread_pool() as pool:
         model = next(train(InProcess(pool), [step], raw)).model
-    seconds = time.process_time() - started
-    return model.predictions(np.asarray(table.held)[rows:]), seconds
+    return model, np.asarray(table.held)[rows:], time.process_time() - started
 
 
 def boosted(
@@ -120,11 +125,10 @@ def claims(path: Path, target: str, loss: str, power: float) -> Iterator[Outcome
     line = f"belgium, {target}, {loss}: {listed}; standard error {error:.2%}"
     yield line, shares["ours"] >= shares[best] - error * (power > 1)
     if loss == "poisson":
-        probes = pd.concat([given[rows:][:_PROBED].assign(bm=bm) for bm in np.unique(table["bm"])])
-        step = Fit(loss=loss, monotone={"bm": 1})
-        found = ours(pd.concat([given, probes]), rows, data, step)[0][:, 0]
-        share = 1 - deviances(y, found[: len(y)], power).sum() / plain.sum()
-        falls = int((np.diff(found[len(y) :].reshape(-1, _PROBED), axis=0) < 0).sum())
+        model, tests, _ = fitted(given, rows, data, Fit(loss=loss, monotone={"bm": 1}))
+        share = 1 - deviances(y, model.predictions(tests)[:, 0], power).sum() / plain.sum()
+        probes = (np.where(given.columns == "bm", bm, tests[:_PROBED]) for bm in np.unique(x["bm"]))
+        falls = int((np.diff([*map(model.predictions, probes)], axis=0) < 0).sum())
         line = f"The same, rising in bm: {share:.2%}, with {falls} violations on {_PROBED:,} rows"
         yield line, not falls and share >= _MONOTONE * shares[best]
 
