@@ -83,7 +83,19 @@ def _received(host):
     return ndarray(host.copy())
 
 
-_ARITHMETIC = ["add", "sub", "mul", "truediv", "mod", "pow", "and", "or", "xor", "rshift"]
+_ARITHMETIC = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+    "rshift",
+]
 for _name in [
     *(prefix + name for name in _ARITHMETIC for prefix in ("", "r", "i")),
     *("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"),
