@@ -62,7 +62,7 @@ class ChainPasses:
     judges: BinnedRows
 
     def new(self) -> Chain:
-        return Chain((), [None] * len(self.shards.rows), self.judges.scores)
+        return Chain((), [None] * len(self._filled), self.judges.scores)
 
     def each(self, method: Callable[..., Chain], calls: Sequence[Sequence[Any]]) -> list[Chain]:
         """Call a method for several chains. On a lone shard each is a task, and they go at once."""
@@ -75,7 +75,7 @@ class ChainPasses:
 
     def grown(self, chain: Chain, search: Search, grids: int, least: float, seed: int) -> Chain:
         """Add a round of so many grids. Each seed gives other candidates."""
-        passes, count, rng = self.shards.passes, len(self.shards.rows), np.random.default_rng(seed)
+        passes, count, rng = self.shards.passes, len(self._filled), np.random.default_rng(seed)
         calls = [
             (*shard, search, chain.winners, len(range(place, grids, count)), rng.integers(2**62))
             for place, shard in enumerate(self._shards(chain)[:grids])
@@ -83,8 +83,9 @@ class ChainPasses:
         found = passes.spread("screen", _screened, calls)
         plans = passes.map("screen", operator.itemgetter(0), found)
         new = Round(Plan.interleaved(plans), least, self._nothing)
+        lone = len(self.shards.rows) == 1
         # A lone shard's pilot is all its rows, so the steps have been taken.
-        sums = passes.begin("screen", operator.itemgetter(1), *found) if count == 1 else None
+        sums = passes.begin("screen", operator.itemgetter(1), *found) if lone else None
         return self._stepped(chain, len(chain.rounds), new, sums)
 
     def replayed(self, chain: Chain) -> Chain:
@@ -111,12 +112,18 @@ class ChainPasses:
         return self.solved(chain, penalty)
 
     @property
+    def _filled(self) -> list[tuple[Handle, int | None]]:
+        """The shards that have rows to learn. All of another's may be held back, or weigh 0."""
+        each = zip(self.shards.rows, self.shards.learned, strict=True)
+        return [(rows, learned) for rows, learned in each if learned != 0]
+
+    @property
     def _nothing(self) -> CellTable:
         return CellTable.empty(self.shards.objective.width)
 
     def _shards(self, chain: Chain) -> list[tuple[Objective, Handle, int | None, Handle | None]]:
-        each = zip(self.shards.rows, self.shards.learned, chain.scores, strict=True)
-        return [(self.shards.objective, *shard) for shard in each]
+        each = zip(self._filled, chain.scores, strict=True)
+        return [(self.shards.objective, *shard, scores) for shard, scores in each]
 
     def _stepped(self, chain: Chain, place: int, old: Round, sums: Handle | None = None) -> Chain:
         """Take a round's steps, unless `sums` has them, and put the outcome in this place."""

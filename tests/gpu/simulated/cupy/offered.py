@@ -23,4 +23,5 @@ METHODS = {
     "max": ("axis", "keepdims"),
     **dict.fromkeys(["mean", "sum"], ("axis", "dtype", "keepdims")),
     "astype": ("copy",),
+    "ravel": (),
 }
