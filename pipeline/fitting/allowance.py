@@ -13,6 +13,7 @@ from pipeline.terms.term import SECOND
 
 # Seconds of one core: for any table, and more for 16,384 rows of ten inputs and one output.
 _EFFORTS = {"quick": (0.015, 0.06), "normal": (0.22, 0.33), "best": (2.0, 7.0)}
+_LEAST_NORMAL = 0.45  # with less, a small table could not afford the search for a dense layer
 _USUAL_ROWS, _USUAL_INPUTS = 2**14, 10
 # A piece is worth doing if the whole allowance, at its rate, would lower the loss by this share.
 _LEAST_FALL = 0.005
@@ -32,7 +33,7 @@ def _work(effort: str, raw: Blocks) -> float:
     inputs = min(max(len(set(raw.features.column.tolist())) / _USUAL_INPUTS, 1), 100)
     outputs = 1 if raw.problem.class_count == 2 else raw.problem.outputs
     size = (raw.split.train_rows / _USUAL_ROWS) ** 0.8 * inputs**0.3 * outputs**0.3
-    return float(SECOND * (least + usual * size))
+    return float(SECOND * max(least + usual * size, _LEAST_NORMAL * (effort == "normal")))
 
 
 @dataclass

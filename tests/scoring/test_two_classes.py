@@ -48,6 +48,9 @@ def test_curves_and_working_points_agree_with_scikit_learn(run, tmp_path, positi
     assert halfway == pytest.approx(precision[recall >= 0.5][-1], abs=1e-3)
     for rate in (0.001, 0.01, 0.1):
         point = fit.to_dataset().sel(working_point=rate)
+        if rate * (~y & (w > 0)).sum() < 1:  # too few rows to measure such a rate
+            assert np.isnan(point["working_threshold"])
+            continue
         passed = shares >= float(point["working_threshold"])
         assert w[passed & ~y].sum() <= rate * w[~y].sum()
         found = [float(point[f"working_{n}"]) for n in ("efficiency", "precision")]
