@@ -11,9 +11,9 @@ from pipeline.settings import Fit, is_given
 from pipeline.terms.learner import Piece
 from pipeline.terms.term import SECOND
 
-# Seconds of one core: for any table, and more for 16,384 rows of ten inputs and one output.
-_EFFORTS = {"quick": (0.015, 0.06), "normal": (0.22, 0.33), "best": (2.0, 7.0)}
-_LEAST_NORMAL = 0.45  # with less, a small table could not afford the search for a dense layer
+# Seconds of one core: for any table, more for 16,384 rows of ten inputs and one output, and the
+# least in all. With less than that, a small table could not afford the search for a dense layer.
+_EFFORTS = {"quick": (0.015, 0.06, 0), "normal": (0.22, 0.33, 0.45), "best": (2.0, 7.0, 0)}
 _USUAL_ROWS, _USUAL_INPUTS = 2**14, 10
 # A piece is worth doing if the whole allowance, at its rate, would lower the loss by this share.
 _LEAST_FALL = 0.005
@@ -29,11 +29,11 @@ def work_of(step: Fit, raw: Blocks) -> float:
 
 
 def _work(effort: str, raw: Blocks) -> float:
-    least, usual = _EFFORTS[effort]
+    fixed, usual, least = _EFFORTS[effort]
     inputs = min(max(len(set(raw.features.column.tolist())) / _USUAL_INPUTS, 1), 100)
     outputs = 1 if raw.problem.class_count == 2 else raw.problem.outputs
     size = (raw.split.train_rows / _USUAL_ROWS) ** 0.8 * inputs**0.3 * outputs**0.3
-    return float(SECOND * max(least + usual * size, _LEAST_NORMAL * (effort == "normal")))
+    return float(SECOND * max(fixed + usual * size, least))
 
 
 @dataclass
