@@ -41,7 +41,7 @@ class Profile:
             # The rows that made a level look common would overstate it, so others count it.
             choosing, values = np.array_split(values, 2)
             names = _commonest(column, choosing, values)
-            rare = (~np.isin(values, list(names)) & ~np.isnan(values)).sum()
+            rare = int((~np.isin(values, list(names)) & ~np.isnan(values)).sum())
             marks = np.r_[-min(rare // SEVERAL, _MOST_POOLS) : 0, sorted(names)]
         elif column.kind != "date":
             others = values[abs(values) > 0]

@@ -92,7 +92,7 @@ def _of_rare(before: Profile, codes: HostArray) -> Shift:
     places = generator(0, "pools").permutation(marks[marks < 0].astype(int) + len(pools))
     ranking, counted = (np.bincount(places[half::2], minlength=len(pools)) for half in (0, 1))
     order = np.argsort(-ranking, kind="stable")
-    old, new = ((counts[order].cumsum(), counts.sum()) for counts in (pools, counted))
+    old, new = ((counts[order].cumsum(), int(counts.sum())) for counts in (pools, counted))
     shift = shifts.of_shares(old, new, lambda _: "in one part of them")
     return replace(shift, reason=f"of the rows with rare categories, {shift.reason}")
 

@@ -63,7 +63,7 @@ def of_categories(
     """Compare the share of all categories but those listed, and then that of each listed one."""
     found, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     known = dict(zip(found.tolist(), counts.tolist(), strict=True))
-    listed, total = np.array([known.get(code, 0) for code in codes.tolist()]), counts.sum()
+    listed, total = np.array([known.get(code, 0) for code in codes.tolist()]), int(counts.sum())
 
     def others(_: int) -> str:
         rows = np.where(np.isin(found, codes), 0, counts)
