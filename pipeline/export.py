@@ -2,10 +2,8 @@
 
 import argparse
 from collections.abc import Sequence
-from importlib.util import find_spec
 
 from pipeline.cli import command, flags
-from pipeline.errors import InputError
 from pipeline.system import console
 
 
@@ -20,17 +18,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _export(options: argparse.Namespace) -> None:
-    if not find_spec("onnx"):
-        raise InputError("Exporting needs the onnx package. Install random-feature-pipeline[onnx].")
     from pipeline.cli import output
-    from pipeline.exporting import document
     from pipeline.store import models
     from pipeline.system import storage
 
     stored, out = storage.place(options.store), storage.place(options.out)
     step, record = models.read(stored, options.step)
-    output.check_free(out, options.overwrite, "an exported model", document.is_ours)
-    storage.write(out, document.exported(record, options.last_layer).SerializeToString())
+    output.write_onnx(record, out, options.last_layer, options.overwrite)
     console.show(f"Exported the model of step {step!r}: {out}")
 
 

@@ -18,14 +18,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _report(options: argparse.Namespace) -> None:
     from pipeline.cli import output
-    from pipeline.reporting import page
     from pipeline.store import zarr_tree
     from pipeline.system import storage
 
     stored, out = storage.place(options.store), storage.place(options.out)
-    tree = zarr_tree.read(stored, "it")
-    output.check_free(out, options.overwrite, "a report", page.is_report)
-    storage.write(out, page.html(tree).encode())
+    output.write_report(zarr_tree.read(stored, "it"), out, options.overwrite)
     console.show(f"Report: {out}")
 
 

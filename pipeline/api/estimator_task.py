@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,69 +11,113 @@ import numpy as np
 from dask.base import compute
 from dask.delayed import delayed
 
+from pipeline.api import target_columns
 from pipeline.api.collections import Partitions
 from pipeline.api.inputs import checked_weights
 from pipeline.cli import command
-from pipeline.data.cache import inventory, shards
+from pipeline.data import words
+from pipeline.data.cache import cached, inventory, shards
+from pipeline.data.classes import Classes
 from pipeline.data.column import Column, Form
-from pipeline.data.judging import spellings
+from pipeline.data.judging.settling import NamedColumns
 from pipeline.data.parsing import frames
-from pipeline.data.parsing.matching import Expected
+from pipeline.data.parsing.matching import WEIGHT_ROLE, Expected
 from pipeline.data.problem import Problem
 from pipeline.data.splitting.split import Split
 from pipeline.data.table import Segment, Table, joined
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Fit, Reading
+from pipeline.settings import Data, Fit
 from pipeline.system import storage
 from pipeline.system.storage import Place
 
 Encode = Callable[[HostArray], HostArray]  # from the targets as they are given, to numbers
-# Rows that have sample weights have them in this column, after the targets.
-WEIGHT = Column("weight ")
+# The settings of `Data` by which an estimator names columns of its inputs.
+NAMED = ("time", "groups", "series", "exposure", "offset")
 
 
 @dataclass(frozen=True)
 class EstimatorTask:
-    """This is what an estimator was asked to learn: its settings, and the shape of its targets."""
+    """This is what an estimator was asked to learn, in the settings that the command would have.
+
+    Its tables have the inputs, then the targets, and then any sample weights.
+    """
 
     step: Fit
-    targets: int  # the last so many columns. A class is its position among the classes
-    classes: int | None
+    data: Data  # its weight is the name for the sample weights of any rows that have them
+    targets: tuple[Form, ...]
+    classes: Classes
+
+    @classmethod
+    def of(
+        cls,
+        step: Fit,
+        data: Data,
+        inputs: Sequence[str],
+        targets: tuple[Form, ...],
+        classes: Classes = None,
+        weights: Any = None,
+    ) -> "EstimatorTask":
+        """Complete the settings, for inputs with these names."""
+
+        def counted(setting: str, wanted: Any) -> Any:
+            """Count a position among the inputs, since further columns will follow them."""
+            if isinstance(wanted, list | tuple):
+                return [counted(setting, each) for each in wanted]
+            return words.position(inputs, wanted, setting) if isinstance(wanted, int) else wanted
+
+        names = [form.name for form in targets]
+        weight = next(filter(None, target_columns.names_in(weights)), "sample_weight")
+        data = replace(
+            data,
+            target=names if names[1:] else names[0],
+            task="classification" if classes else "regression",
+            weight=target_columns.unused(weight, [*inputs, *names]),
+            **{setting: counted(setting, getattr(data, setting)) for setting in NAMED},
+        )
+        return cls(step, data, targets, classes)
 
     def read(
         self, x: Any, y: HostArray, like: Sequence[Column] | None, weights: Any = None
     ) -> Table:
-        """Join inputs, targets and any weights in one table.
+        """Join inputs, targets and any weights in one table. A class comes as its position.
 
         `like` are earlier rows' columns. With None, these rows also settle the spellings.
         """
         if like is None:
             table = self.read(x, y, (), weights)
-            return self._settled(table, lambda forms: self.read(x, y, forms, weights))
-        forms = tuple(column.form for column in like[: -self.targets])
-        inputs = frames.table(x, Reading(), Expected(forms, "the first batch") if forms else None)
-        if y.size != inputs.rows * self.targets:
-            raise InputError(
-                f"y has the shape {y.shape}. Give {self.targets} for each row, as before."
-            )
-        # No input's name ends in a space.
-        targets = (
-            Column(f"y{i} ", low=own.min(initial=np.inf), high=own.max(initial=-np.inf))
-            for i, own in enumerate(y.reshape(-1, self.targets).astype(float).T)
+            return self._spelled(table, lambda forms: self.read(x, y, forms, weights))
+        forms, count = tuple(column.form for column in self.inputs(like)), len(self.targets)
+        expected = Expected(forms, "the first batch") if forms else None
+        inputs = frames.table(x, self.data.reading, expected)
+        if y.size != inputs.rows * count:
+            raise InputError(f"y has the shape {y.shape}. Give {count} for each row, as before.")
+        given = zip(self.targets, y.reshape(-1, count).astype(float).T, strict=True)
+        targets, held = zip(
+            *(target_columns.held(*each, self.classes) for each in given), strict=True
         )
-        columns = (*inputs.columns, *targets)
-        table = Table(columns, held=np.column_stack([np.asarray(inputs.held), y]))
-        return table if weights is None else weighted(table, checked_weights(weights, table.rows))
+        table = Table((*inputs.columns, *targets), held=np.column_stack([inputs.held, *held]))
+        return table if weights is None else self.weighted(table, weights)
 
-    def _settled(self, table: Table, read: Callable[[Sequence[Column]], Table]) -> Table:
+    def inputs(self, columns: Sequence[Column]) -> list[Column]:
+        """Pick from a table's columns those that came from X."""
+        return [column for column in columns if column.role != WEIGHT_ROLE][: -len(self.targets)]
+
+    @property
+    def weight(self) -> Column:
+        return Column(str(self.data.weight), role=WEIGHT_ROLE)
+
+    def weighted(self, table: Table, weights: Any) -> Table:
+        held = np.column_stack([np.asarray(table.held), checked_weights(weights, table.rows)])
+        return Table((*table.columns, self.weight), held=held)
+
+    def _spelled(self, table: Table, read: Callable[[Sequence[Column]], Table]) -> Table:
         """Keep apart the spellings that differ in meaning. `read` gives the rows again."""
-        width = len(unweighted(table))
 
         def reread(forms: Sequence[Form]) -> Table:
-            return read([Column(**vars(form)) for form in forms[:width]])
+            return read([Column(**vars(form)) for form in forms])
 
-        return spellings.settled(table, self.problem(table).targets, reread)
+        return NamedColumns.of(table, self.data_of(table)).spelled(table, reread)[0]
 
     @contextmanager
     def ingested(
@@ -83,12 +127,13 @@ class EstimatorTask:
         parts, names = list(x.with_targets(y, weights)), map(str, itertools.count())
         cache = storage.place(command.usual_cache())
         with inventory.in_use(cache), inventory.scratch(cache) as folder:
+            entry = folder / cached.TABLES / "rows"  # as in a cache, where lags are put beside it
 
             def read(columns: Sequence[Column]) -> Table:
                 ingest = delayed(partial(self._written, encode, columns))
-                return joined(compute(*(ingest(*part, folder / next(names)) for part in parts)))
+                return joined(compute(*(ingest(*part, entry / next(names)) for part in parts)))
 
-            yield self._settled(read(like), read), folder
+            yield self._spelled(read(like), read), folder
 
     def _written(
         self, encode: Encode, like: Sequence[Column], x: Any, y: Any, weights: Any, path: Place
@@ -97,12 +142,18 @@ class EstimatorTask:
         shard = shards.write(path, [np.asarray(read.held)], len(read.columns), first=False)
         return Table(read.columns, (Segment.whole(shard),))
 
+    def data_of(self, table: Table) -> Data:
+        """Give the settings of a table that `read` gave, which may lack weights."""
+        return replace(self.data, weight=None) if weight_position(table) is None else self.data
+
+    def judged(self, table: Table) -> Table:
+        """Mark the columns from which nothing can be learned, in a table that has all the rows."""
+        return NamedColumns.of(table, self.data_of(table)).judged(table)
+
     def problem(self, table: Table) -> Problem:
         """Pose the problem of a table that `read` gave."""
-        targets = tuple(range(len(unweighted(table)))[-self.targets :])
-        classes = None if self.classes is None else tuple(range(self.classes))
-        problem = Problem(table, table.rows, targets, weight_position(table), classes)
-        return problem.at(self.step.levels)
+        targets = tuple(range(len(unweighted(table)))[-len(self.targets) :])
+        return Problem.of(table, self.data_of(table), targets, self.classes).at(self.step.levels)
 
 
 def all_training(table: Table, seed: int = 0) -> Split:
@@ -111,12 +162,8 @@ def all_training(table: Table, seed: int = 0) -> Split:
 
 
 def weight_position(table: Table) -> int | None:
-    return len(table.columns) - 1 if table.columns[-1].name == WEIGHT.name else None
+    return len(table.columns) - 1 if table.columns[-1].role == WEIGHT_ROLE else None
 
 
 def unweighted(table: Table) -> tuple[Column, ...]:
     return table.columns[: weight_position(table)]
-
-
-def weighted(table: Table, weights: HostArray) -> Table:
-    return Table((*table.columns, WEIGHT), held=np.column_stack([np.asarray(table.held), weights]))

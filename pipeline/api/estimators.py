@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask.base import compute
 from dask.delayed import delayed
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -14,19 +16,26 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.api import inputs, old_estimators
+from pipeline.api import inputs, old_estimators, target_columns
 from pipeline.api.collections import Partitions
 from pipeline.api.estimator_task import Encode, EstimatorTask
+from pipeline.api.interface import StoredModel
 from pipeline.api.learning import EstimatorState, FirstBatches, FittedState
 from pipeline.data import unseen, words
 from pipeline.data.column import MAX_CLASSES
+from pipeline.data.parsing import frames
+from pipeline.data.parsing.formats.arrow_types import ordinary
+from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.model.explainer import Explainer
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
+from pipeline.reporting import summary
 from pipeline.settings import Fit
 from pipeline.settings.kinds import SOLVERS
 from pipeline.store import schema
+from pipeline.store.progress import save_store
+from pipeline.system import storage
 from pipeline.system.redaction import warn
 
 
@@ -48,18 +57,50 @@ class _Elm(inputs.TableEstimator):
             return explainer.frame(values, X)
         return values.to_dask_dataframe(explainer.names)
 
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> StoredModel:
+        """Write the store that the command would, and give its model.
+
+        With `overwrite` it replaces an earlier store, but never anything else.
+        """
+        check_is_fitted(self)
+        model, description = self._state.solved()
+        save_store(storage.place(path), description.store(model), overwrite)
+        return StoredModel(path)
+
+    @property
+    def metrics_(self) -> dict[str, Any]:
+        """The figures that the command gives for a fit, with its scores on the test rows."""
+        check_is_fitted(self)
+        return summary.figures(self._state.solved()[1].step)
+
+    @property
+    def feature_importances_(self) -> HostArray:
+        """Each column's share of the rise in the loss on the test rows, when it is shuffled."""
+        check_is_fitted(self)
+        if "importance" not in (step := self._state.solved()[1].step):
+            raise AttributeError(
+                "feature_importances_ are measured on test rows, and this model had too few. "
+                "Call fit on more rows, and leave out test_fraction."
+            )
+        names = [column.name for column in self._state.task.inputs(self._state.columns)]
+        rises = step["importance"].to_series().reindex(names).fillna(0).clip(lower=0).to_numpy()
+        return np.asarray(rises / (rises.sum() or 1))
+
     def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
         step = self._state.task.step if self.__sklearn_is_fitted__() else self._step()
         if step.loss not in ("auto", "squared"):
             raise InputError(f"partial_fit cannot use loss={step.loss}. Call fit on all rows.")
         if self.monotone:
             raise InputError("partial_fit cannot keep a model monotone. Call fit on all rows.")
+        for name in "exposure", "offset", "lags":
+            if getattr(self, name, None) is not None:
+                raise InputError(f"partial_fit cannot use {name}. Call fit on all rows.")
         if not self.__sklearn_is_fitted__():
             if not SOLVERS[step.solver].keeps_gram:
                 raise InputError(
                     f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
                 )
-            step = replace(step, solver="exact", grids=0, time_budget=None)
+            step = replace(step, solver="exact", grids=0, time_budget=None, test_fraction=0)
             return self._start(X, y, classes, weights, step, wait=True)
         state = self._state
         for rows, targets, own in inputs.batches(inputs.partitioned(X), y, weights):
@@ -67,7 +108,7 @@ class _Elm(inputs.TableEstimator):
             table = state.task.read(rows, self._encoder()(targets), state.columns, own)
             if new := unseen.names(state.levels, table):
                 _warn(f"New since the first batches, so not told apart: {words.listed(new)}")
-            state = state.including(table)
+            state = state.after(table)
             _warn(*state.doubts)
         self._state = state
         return self
@@ -78,7 +119,14 @@ class _Elm(inputs.TableEstimator):
         lazy = isinstance(X, Partitions)
         first, targets, _ = next(inputs.batches(X, y, None))
         first, targets = self._checked(first, targets, reset=True)
-        task = self._task(step, targets, _distinct(X, y) if lazy and classes is None else classes)
+        step = self._step_for(
+            step, targets, _distinct(X, y) if lazy and classes is None else classes
+        )
+        names, labels = frames.header(first).names, getattr(self, "classes_", None)
+        count = targets[0].size if labels is None and targets.ndim > 1 else 1
+        forms = target_columns.forms(names, target_columns.names_in(y), count, labels)
+        classes = target_columns.labels_of(labels)
+        task = EstimatorTask.of(step, self._data(), names, forms, classes, weights)
         encode = self._encoder()
         table = task.read(first, encode(targets), () if lazy else None, None if lazy else weights)
         if lazy:
@@ -92,8 +140,9 @@ class _Elm(inputs.TableEstimator):
             self._state = FittedState.here(task, table)
         _warn(*self._state.doubts)
         used = self._state.predictor.inputs if self._state.model else ()
-        unused = (column for column in self._state.columns if column.name not in used)
-        if left_out := [c.name for c in unused if c.identifier or c.kind == "ignored"]:
+        problem = task.problem(Table(tuple(self._state.columns)))
+        idle = (problem.table.names[place] for place in problem.used_as("identifier", "ignored"))
+        if left_out := [name for name in idle if name not in used]:
             _warn(f"Left out as lists, bytes or identifiers: {words.listed(left_out)}")
         return self
 
@@ -112,7 +161,8 @@ class _Elm(inputs.TableEstimator):
             check_is_fitted(self)
         return inputs.applied(self, self._state.predictor, answer, X)
 
-    def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
+    def _step_for(self, step: Fit, y: HostArray, classes: Any) -> Fit:
+        """Take note of the targets' shape or classes, and give the settings for them."""
         raise NotImplementedError
 
     def _encoder(self) -> Encode:
@@ -132,7 +182,7 @@ class _Elm(inputs.TableEstimator):
 
 
 class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
-    """This estimator predicts one or several values. Its parameters are those of `Fit`."""
+    """This estimator predicts one or several values, by the settings of `Fit` and `Data`."""
 
     __module__ = "pipeline"  # where pickles look for it
 
@@ -160,6 +210,15 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         quantile: float | Sequence[float] | None = None,
         tweedie_power: float | None = None,
         monotone: Mapping[str, int] | None = None,
+        test_fraction: float | None = None,
+        refit: bool | None = None,
+        time: str | int | None = "auto",
+        groups: str | int | None = None,
+        series: str | int | Sequence[str | int] | None = None,
+        offset: str | int | None = None,
+        exposure: str | int | None = None,
+        lags: str | int | Sequence[str | int] | None = None,
+        horizon: str | int = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -173,9 +232,20 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         predictions = self._apply(X, Predictor.predictions)
         return predictions[:, 0] if self._flat else predictions
 
-    def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Give the lower and upper ends of intervals that hold this share of the true values."""
+        check_is_fitted(self)
+        if not (self._state.predictor.model.intervals or self._state.task.step.levels[1:]):
+            raise InputError(
+                "This model has no held-back errors, which intervals need: it had very few rows, "
+                "or partial_fit has solved it again. Call fit on all rows."
+            )
+        ends = self._apply(X, partial(_ends, level))
+        return (ends[:, 0, 0], ends[:, 1, 0]) if self._flat else (ends[:, 0], ends[:, 1])
+
+    def _step_for(self, step: Fit, y: HostArray, classes: Any) -> Fit:
         self._flat = y.ndim == 1 and not step.levels[1:]
-        return EstimatorTask(step, y[0].size if y.ndim > 1 else 1, None)
+        return step
 
     def _encoder(self) -> Encode:
         return partial(check_array, ensure_2d=False, dtype=float, input_name="y")
@@ -187,7 +257,7 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
 
 
 class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
-    """This estimator tells two or more classes apart. Its parameters are those of `Fit`."""
+    """This estimator tells two or more classes apart, by the settings of `Fit` and `Data`."""
 
     __module__ = "pipeline"  # where pickles look for it
 
@@ -214,6 +284,12 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         time_budget: float | None = None,
         threshold: float | str | Mapping[str, float] | None = None,
         monotone: Mapping[str, int] | None = None,
+        test_fraction: float | None = None,
+        refit: bool | None = None,
+        time: str | int | None = "auto",
+        groups: str | int | None = None,
+        series: str | int | Sequence[str | int] | None = None,
+        offset: str | int | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -255,18 +331,17 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         return super().score(X, _unwrapped(y), sample_weight)
 
-    def _task(self, step: Fit, y: HostArray, classes: Any) -> EstimatorTask:
+    def _step_for(self, step: Fit, y: HostArray, classes: Any) -> Fit:
         check_classification_targets(y)
         self.classes_ = np.unique(y if classes is None else _unwrapped(classes))
         if not 2 <= (count := len(self.classes_)) <= MAX_CLASSES:
             raise InputError(f"y has {count} class(es). Give it from 2 to {MAX_CLASSES:,}.")
         step.check_threshold(count)
-        if isinstance(given := self.class_weights, Mapping):
-            codes = self._encoder()(np.array(list(given), object))
-            step = replace(
-                step, class_weights=dict(zip(codes.tolist(), given.values(), strict=True))
-            )
-        return EstimatorTask(step, 1, count)
+        if not isinstance(given := self.class_weights, Mapping):
+            return step
+        labels = target_columns.labels_of(self.classes_) or ()
+        named = (labels[place] for place in self._encoder()(np.array(list(given), object)))
+        return replace(step, class_weights=dict(zip(named, given.values(), strict=True)))
 
     def _encoder(self) -> Encode:
         return partial(_codes, self.classes_)
@@ -291,7 +366,11 @@ def _distinct(X: Partitions, y: Any) -> HostArray:
 
 
 def _unwrapped(y: Any) -> Any:
-    """Give pandas' labels their NumPy type. scikit-learn would make floats of nullable ones."""
+    """Give a series' labels their NumPy type. scikit-learn would make floats of nullable ones."""
+    y = frames.as_pandas(y)
+    if frames.is_arrow(y) and not isinstance(y, pd.Series | pd.DataFrame):
+        parts = pa.chunked_array(y if hasattr(y, "__arrow_c_stream__") else [pa.array(y)])
+        y = pd.Series(pd.arrays.ArrowExtensionArray(ordinary(parts.combine_chunks())))
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         return _unwrapped(y.iloc[:, 0])[:, None]
     if not isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
@@ -301,6 +380,8 @@ def _unwrapped(y: Any) -> Any:
     labels = pd.Series(y)
     if isinstance(labels.dtype, pd.CategoricalDtype):
         labels = labels.astype(labels.cat.categories.dtype)
+    elif pa.types.is_dictionary(kind := getattr(labels.dtype, "pyarrow_dtype", pa.null())):
+        labels = labels.astype(pd.ArrowDtype(kind.value_type))
     return labels.infer_objects().to_numpy()
 
 
@@ -319,5 +400,9 @@ def _contributions(predictor: Predictor, block: HostArray) -> HostArray:
 
 
 def _labels(classes: HostArray, predictor: Predictor, block: HostArray) -> HostArray:
-    labels: HostArray = classes[predictor.predictions(block)]
+    labels: HostArray = classes[predictor.decided(predictor.scores(block))]
     return labels
+
+
+def _ends(level: float, predictor: Predictor, block: HostArray) -> HostArray:
+    return np.stack(predictor.bounds(block, predictor.linked(block), level), axis=1)

@@ -1,6 +1,7 @@
 """How the estimators and the transformer check their inputs, and apply a model to them."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,11 @@ from pipeline.data.parsing import frames
 from pipeline.errors import InputError
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Fit
+from pipeline.settings import Data, Fit
 
 # From a predictor and a block of its table, to the answers for those rows.
 Answer = Callable[[Predictor, HostArray], HostArray]
+_OF_DATA = {each.name for each in fields(Data)}
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -35,7 +37,11 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         seed = settings.pop("random_state")
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        return Fit(**settings, seed=seed)
+        return Fit(**{name: settings[name] for name in settings.keys() - _OF_DATA}, seed=seed)
+
+    def _data(self) -> Data:
+        settings = self.get_params()
+        return Data(**{name: settings[name] for name in settings.keys() & _OF_DATA})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,7 +76,7 @@ def partitioned(X: Any) -> Any:
     """Split a Dask collection. Do so once: finding a data frame's lengths computes all of it."""
     if issparse(X):
         return sparse.for_fitting(X)
-    return Partitions.of(X) if is_dask_collection(X) else X
+    return Partitions.of(X) if is_dask_collection(X) else frames.as_pandas(X)
 
 
 def batches(X: Any, y: Any, weights: Any) -> Iterator[tuple[Any, Any, Any]]:
@@ -82,7 +88,9 @@ def batches(X: Any, y: Any, weights: Any) -> Iterator[tuple[Any, Any, Any]]:
 
 def applied(estimator: Any, predictor: Predictor, answer: Answer, X: Any) -> Any:
     """Answer every row of X. Those of a Dask collection are answered lazily."""
-    if _is_as_fitted(estimator, X) and (block := predictor.few_rows.read(X)) is not None:
+    X = frames.as_pandas(X)
+    quick = _is_as_fitted(estimator, X) and not predictor.model.history
+    if quick and (block := predictor.few_rows.read(X)) is not None:
         return answer(predictor, block)
     answered = partial(_answered, predictor, answer)
     if issparse(X):

@@ -1,47 +1,46 @@
 """What an estimator holds after each batch, and how it comes to hold that."""
 
+import operator
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from distributed import get_client
 
 from pipeline.api import pickles, wild_batches
 from pipeline.api.dense_sums import DenseSums
-from pipeline.api.estimator_task import (
-    WEIGHT,
-    EstimatorTask,
-    all_training,
-    unweighted,
-    weight_position,
-    weighted,
-)
+from pipeline.api.description import FitDescription
+from pipeline.api.estimator_task import EstimatorTask, all_training, unweighted, weight_position
 from pipeline.cli import command
 from pipeline.cluster.runner import Runner
+from pipeline.cluster.step_runner import StepRunner
 from pipeline.cluster.workers import Workers
 from pipeline.data.blocks import Blocks
-from pipeline.data.column import Column
-from pipeline.data.judging import row_numbers, wild_targets
-from pipeline.data.splitting import repeats
-from pipeline.data.splitting.sieves import UsableRows
+from pipeline.data.column import FEW, Column
+from pipeline.data.judging import wild_targets
+from pipeline.data.problem import Problem
+from pipeline.data.splitting.split import NothingToTest
 from pipeline.data.table import Table
 from pipeline.errors import InputError
-from pipeline.fitting.trainer import train
+from pipeline.fitting.fit_result import FitResult
+from pipeline.jobs import training_rows
+from pipeline.jobs.plan import FitPlan
 from pipeline.model import groups
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.moments import Moments
 from pipeline.objectives.log_mean import LogMean
 from pipeline.objectives.squared import Squared
-from pipeline.settings import Fit, described
-from pipeline.store.model_groups import Groups
+from pipeline.settings import Data, Fit, Reading, described
+from pipeline.store.model_groups import HISTORY, Groups, forms_for
 from pipeline.store.models import ModelRecord
 from pipeline.store.schema import ESTIMATOR, SETTINGS, Plain, picked, taken
-from pipeline.system import compiler_notice, console, storage
-from pipeline.system.in_process import InProcess, thread_pool
-from pipeline.system.passes import Passes
+from pipeline.system import compiler_notice, console, machine, storage
+from pipeline.system.in_process import InProcess, thread_pool, threads
 from pipeline.system.storage import Place
 from pipeline.terms import choosing
 from pipeline.terms.dense.trained import TrainedDense
@@ -58,12 +57,22 @@ class EstimatorState(ABC):
     columns: Sequence[Column]
     model: Groups | None = field(default=None, kw_only=True)
     doubts: Sequence[str] = field(default=(), kw_only=True)  # about the latest rows
+    description: FitDescription | None = field(default=None, kw_only=True)  # once there is a model
 
     @cached_property
     def predictor(self) -> Predictor:
         self.model = self.model or self._solved()
-        forms = [column.form for column in self.columns[: -self.task.targets]]
-        return Predictor.of(ModelRecord(self.model, forms))
+        if HISTORY not in self.model:
+            forms = [column.form for column in self.task.inputs(self.columns)]
+            return Predictor.of(ModelRecord(self.model, forms))
+        forms = forms_for(self.model, [vars(column.form) for column in self.columns])
+        return Predictor.of(ModelRecord(self.model, forms, [t.name for t in self.task.targets]))
+
+    def solved(self) -> tuple[Groups, FitDescription]:
+        """Give the model and what is known of it, which together make a store."""
+        self.model = self.model or self._solved()
+        assert self.description
+        return self.model, self.description
 
     @property
     def levels(self) -> Mapping[int, Mapping[str, float]]:
@@ -74,27 +83,42 @@ class EstimatorState(ABC):
         """Give the plain values that a pickle holds, from which `restored` makes it again."""
         return {
             "step": described(self.task.step),
-            "targets": self.task.targets,
+            "data": described(self.task.data),
+            "targets": len(self.task.targets),
             "classes": self.task.classes,
             "columns": [taken(ESTIMATOR["column"], column) for column in self.columns],
             "model": self.model and pickles.of_model(self.model),
+            "description": self.description and self.description.as_plain(),
         }
 
     @staticmethod
     def restored(plain: Plain) -> "EstimatorState":
         step = Fit(**picked(SETTINGS["Fit"], plain["step"]))
-        task = EstimatorTask(step, plain["targets"], plain["classes"])
+        reading = Reading(**picked(SETTINGS["Reading"], plain["data"]["reading"]))
+        data = Data(**picked(SETTINGS["Data"], plain["data"]) | {"reading": reading})
         columns = tuple(Column(**picked(ESTIMATOR["column"], each)) for each in plain["columns"])
-        model = plain["model"] and pickles.model(plain["model"])
+        forms = tuple(column.form for column in columns[-plain["targets"] :])
+        task = EstimatorTask(step, data, forms, plain["classes"])
+        known: dict[str, Any] = {
+            "model": plain["model"] and pickles.model(plain["model"]),
+            "description": plain["description"] and FitDescription.restored(plain["description"]),
+        }
         if "rows" in plain:
-            weights = (WEIGHT,) * (plain["rows"].shape[1] - len(columns))
+            weights = (task.weight,) * (plain["rows"].shape[1] - len(columns))
             table = Table(columns + weights, held=plain["rows"])
-            return FirstBatches(task, columns, table, model=model)
-        problem = task.problem(Table(columns))
-        if model and "grids" in model:
+            return FirstBatches(task, columns, table, **known)
+        if "gram" not in plain or "grids" in (known["model"] or ()):
             targets = Moments(**picked(ESTIMATOR["moments"], plain["target_moments"]))
-            return GriddedState(task, columns, targets, model=model)
-        return FittedState(task, columns, DenseSums.restored(plain, problem), model=model)
+            return GriddedState(task, columns, targets, **known)
+        sums = DenseSums.restored(plain, task.problem(Table(columns)))
+        return FittedState(task, columns, sums, **known)
+
+    def after(self, table: Table) -> "EstimatorState":
+        """Give the state after one more batch, which keeps the description of any earlier fit."""
+        later, known = self.including(table), self.description
+        if known and not (later.description or isinstance(self, FirstBatches)):
+            later.description = replace(known, later_rows=known.later_rows + table.rows)
+        return later
 
     @abstractmethod
     def including(self, table: Table) -> "EstimatorState":
@@ -115,43 +139,47 @@ class FittedState(EstimatorState):
     def here(cls, task: EstimatorTask, table: Table) -> EstimatorState:
         """Fit in this process: with grids on a pool of threads, and else on those of BLAS."""
         with thread_pool() if task.step.wanted_grids else nullcontext() as pool:
-            return cls.of(task, table, InProcess(pool))
+            return cls.of(task, table, InProcess(pool), [_this_machine()], "1 process")
 
     @classmethod
     def of(
-        cls, task: EstimatorTask, table: Table, passes: Passes, gpu: bool = False
+        cls,
+        task: EstimatorTask,
+        table: Table,
+        runner: StepRunner,
+        machines: Sequence[Mapping[str, Any]],
+        workers: str,
     ) -> EstimatorState:
-        """Fit a table's rows by the workflows' trainer."""
+        """Fit a table's rows as the command does, on these machines, which `workers` words."""
         if table.rows < 2:
             raise InputError("X has 1 sample. Give it at least two.")
-        problem = task.problem(row_numbers.left_out(table.judged(), task.problem(table).targets))
-        problem, given = replace(problem, copied=repeats.copied_columns(problem)), None
-        if (
-            not task.step.keep_wild
-            and (problem := wild_targets.found(problem, task.step.sums_claims)).wild
-        ):
-            given = problem.without_wild()
-            [table] = given.table.sifted(UsableRows(given.targets))
-            problem = replace(problem, table=table, rows=table.rows)
-        split = all_training(table, task.step.seed)
-        raw = Blocks(problem, problem.features(), split, gpu=gpu, given=given)
-        training, columns = train(passes, [task.step], raw), unweighted(problem.table)
-        trained = compiler_notice.during(next, training) if console.is_watched() else next(training)
-        model = groups.written(trained.model, columns, problem.output_labels)
-        dense, doubts = trained.learners.get("dense"), trained.doubts(from_file=False)
+        begun, problem = time.perf_counter(), task.problem(task.judged(table))
+        if not task.step.keep_wild:
+            problem = wild_targets.found(problem, task.step.sums_claims)
+        run = compiler_notice.during if console.is_watched() else operator.call
+        result: FitResult = run(_fitted, task.step, problem, runner)
+        model, trained, raw = result.model_groups(), result.trained, result.raw
+        step = training_rows.timed(result.dataset(), time.perf_counter() - begun, runner.seconds)
+        step.update(training_rows.described(runner, result, model[""].attrs["inputs"]))
+        step.attrs |= {"peak_memory": None, "workers": workers}
+        known: dict[str, Any] = {
+            "model": model,
+            "doubts": trained.doubts(from_file=False),
+            "description": FitDescription.of(task, problem, step, machines),
+        }
+        task = replace(task, data=replace(task.data, time=raw.problem.time))
+        columns, dense = unweighted(problem.table), None
+        if list(result.model.terms) == ["dense"] and not result.model.history:
+            dense = (trained.refitted if raw.split.refit else trained.learners)["dense"]
         # The sums of a working response hold only at the point from which it steps.
-        if (
-            "grids" in trained.model.terms
-            or not isinstance(dense, TrainedDense)
-            or dense.training.blocks.raw.response
-        ):
-            return GriddedState(
-                task, columns, trained.fit.targets.targets, model=model, doubts=doubts
-            )
-        sums = DenseSums.of(passes, dense, trained.model.objective)
-        return cls(
-            replace(task, step=dense.training.step), columns, sums, model=model, doubts=doubts
-        )
+        if isinstance(dense, TrainedDense) and not dense.training.blocks.raw.response:
+            sums = DenseSums.of(runner, dense, result.model.objective)
+            return cls(replace(task, step=dense.training.step), columns, sums, **known)
+        targets = trained.fit.targets.targets
+        if raw.split.refit:
+            tests = raw.holding(test=True)
+            targets += runner.reduce("survey", tests, _test_targets, operator.add, raw).result()
+        return GriddedState(task, columns, targets, **known)
 
     @classmethod
     def out_of_core(cls, task: EstimatorTask, table: Table, folder: Place) -> EstimatorState:
@@ -162,7 +190,8 @@ class FittedState(EstimatorState):
             return cls.here(task, table)
         with Workers(client, storage.place(command.usual_cache())) as workers:
             workers.check_cache(folder)
-            return cls.of(task, table, Runner(workers.link, "estimator", workers.gpu), workers.gpu)
+            runner = Runner(workers.link, "estimator", workers.gpu)
+            return cls.of(task, table, runner, workers.machines, workers.in_words())
 
     @property
     def levels(self) -> Mapping[int, Mapping[str, float]]:
@@ -232,7 +261,7 @@ class FirstBatches(EstimatorState):
         """Keep a table's rows, or fit them if they are enough."""
         rows, problem = np.asarray(table.held), task.problem(table)
         seen = len(np.unique(rows[problem.weights(rows) > 0, problem.targets[-1]]))
-        enough = _SETTLING_ROWS if seen >= (task.classes or 2) else _MOST_WAITING
+        enough = _SETTLING_ROWS if seen >= (problem.class_count or 2) else _MOST_WAITING
         if table.rows >= enough and seen > 1:
             return FittedState.here(task, table)
         return cls(task, unweighted(table), table)
@@ -240,7 +269,7 @@ class FirstBatches(EstimatorState):
     def including(self, table: Table) -> EstimatorState:
         both = [self.table, table]
         if any(map(weight_position, both)):
-            both = [t if weight_position(t) else weighted(t, np.ones(t.rows)) for t in both]
+            both = [t if weight_position(t) else self.task.weighted(t, 1) for t in both]
         columns = tuple(a + b for a, b in zip(*(each.columns for each in both), strict=True))
         rows = np.concatenate([np.asarray(each.held) for each in both])
         return self.unless_enough(self.task, Table(columns, held=rows))
@@ -249,9 +278,28 @@ class FirstBatches(EstimatorState):
         return super().as_plain() | {"rows": self.table.held}
 
     def _solved(self) -> Groups:
-        model = FittedState.here(self.task, self.table).model
-        assert model is not None
+        model, self.description = FittedState.here(self.task, self.table).solved()
         return model
+
+
+def _fitted(step: Fit, problem: Problem, runner: StepRunner) -> FitResult:
+    """Run the command's plan. Unless a test was asked for, very few rows go without one."""
+    if step.test_fraction is None:
+        with suppress(NothingToTest):
+            if problem.rows > FEW:
+                return FitPlan.of(step, problem, None).run(runner)
+        step = replace(step, test_fraction=0)
+    return FitPlan.of(step, problem, None).run(runner)
+
+
+def _test_targets(raw: Blocks, block: range) -> Moments:
+    rows = raw.table_rows(block, test=True)
+    return Moments.of(raw.targets(rows[raw.problem.weights(rows) > 0]))
+
+
+@cache
+def _this_machine() -> dict[str, Any]:
+    return machine.description(threads(), machine.memory())
 
 
 def _without_values(state: EstimatorState) -> Plain:

@@ -26,7 +26,7 @@ class RecordHolder:
         return Predictor.of(self._record)
 
     def __getstate__(self) -> Plain:
-        state = {name: value for name, value in vars(self).items() if name != "_predictor"}
+        state = {n: value for n, value in vars(self).items() if n not in ("_predictor", "_tree")}
         if record := state.get("_record"):
             state["_record"] = vars(record) | {
                 "version": schema.VERSION,

@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.api import inputs
+from pipeline.api import inputs, target_columns
 from pipeline.api.collections import Partitions
 from pipeline.api.dense_sums import dense_alone
 from pipeline.api.estimator_task import EstimatorTask, all_training
 from pipeline.api.pickles import RecordHolder
 from pipeline.data.blocks import Blocks
+from pipeline.data.parsing import frames
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.fitting.surveying import surveyed
@@ -62,9 +63,11 @@ class RandomFeatures(
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure the inputs and draw the layer. `y` is not used."""
-        task, X = EstimatorTask(self._step(), 1, None), inputs.partitioned(X)
+        step, X = self._step(), inputs.partitioned(X)
         lazy = isinstance(X, Partitions)
         first = inputs.checked(self, X.parts[0].compute() if lazy else X, reset=True)
+        names = frames.header(first).names
+        task = EstimatorTask.of(step, self._data(), names, target_columns.forms(names, (), 1, None))
         # The blocks need a target that varies, and the rows' numbers will do.
         table = task.read(first, np.arange(len(first)), () if lazy else None)
         if lazy:

@@ -13,7 +13,6 @@ from pipeline.data.problem import Problem, noise_columns
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.splitting import time_order
 from pipeline.data.splitting.arranging import arranged
-from pipeline.data.splitting.sieves import UsableRows
 from pipeline.data.splitting.split import SPAN, Split
 from pipeline.data.table import cut
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
@@ -92,7 +91,7 @@ class Blocks:
         """Split a problem for this step, and keep only the rows that the fit uses."""
         problem = replace(problem, wild=()) if step.keep_wild else problem.without_wild()
         problem = time_order.with_time(step, problem, entry)
-        problem = lagged(step, problem).at(step.levels)
+        problem = lagged(step, problem).at(step.levels).in_segments()
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
         moved = split.by or split.unusable_rows or split.copies_of_tests
@@ -102,8 +101,6 @@ class Blocks:
         """Give a row's number in the user's table, counted from 1."""
         if self.given is None:
             return str(row + 1)
-        if (held := self.given.table.held) is not None:  # only wild targets were left out
-            return str(np.flatnonzero(UsableRows(self.given.targets)(held, 0))[row] + 1)
         if (own := self.given.table.row_of(self.problem.table, row)) is not None:
             return str(own + 1)
         assert self.given.test is not None

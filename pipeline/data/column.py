@@ -37,7 +37,7 @@ class Form:
     stated: bool = False  # whether the user gave the kind
     # The levels that its source declares. They hold where the kind is cased, so that NA is a name.
     declared: tuple[str, ...] | None = None
-    # "folder" if it comes from a folder's name, "coordinate" if it labels rows, or "lag"
+    # "folder" if it comes from a folder's name, "coordinate" if it labels rows, "lag" or "weight"
     role: str = ""
     dtype: str = field(default="", compare=False)  # NumPy's name for the type of its source
     # How a date's times are written: "local" with no zone, or "offset" from UTC. "" fits either.

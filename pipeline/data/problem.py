@@ -70,6 +70,18 @@ class Problem:
             classes, *_ = (classes_of(column, task) for column in columns)
         if test and classes:
             classes = classes_of(columns[0] + test.columns[targets[0]], "classification")
+        return cls.of(table, data, targets, classes, test)
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        data: Data,
+        targets: tuple[int, ...],
+        classes: Classes,
+        test: Table | None = None,
+    ) -> "Problem":
+        """Pose the problem whose targets and classes are settled."""
         weight = _beside(table, data.weight, "weight", targets, ("number",))
         groups = _beside(table, data.groups, "groups", targets, ())
         time = _beside(table, data.named_time, "time", targets, ("date", "number"))
@@ -88,6 +100,11 @@ class Problem:
         if levels[1:] and self.targets[1:]:
             raise InputError("Several quantiles are for one target. Fit one target at a time.")
         return replace(self, levels=levels) if levels[1:] else self
+
+    def in_segments(self) -> "Problem":
+        """Give the problem whose tables can be split, even if they are held in memory."""
+        test = self.test and self.test.in_segments()
+        return replace(self, table=self.table.in_segments(), test=test)
 
     @property
     def given(self) -> dict[str, int]:

@@ -2,10 +2,12 @@
 
 import bisect
 import itertools
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +23,16 @@ _SAMPLE_CELLS, SAMPLE_CHUNKS = 2**22, 6
 # From a block and the number of its first row to which of its rows are kept.
 # It is hashable, and travels to the workers.
 Sieve = Callable[[HostArray, int], HostArray]
+
+
+@dataclass(frozen=True)
+class HeldShard(Shard):
+    """This array lies in memory. Its path is only a name that tells it from others."""
+
+    values: HostArray = field(compare=False, repr=False)
+
+    def read(self, span: range) -> HostArray:
+        return self.values[span.start : span.stop]
 
 
 @dataclass(frozen=True)
@@ -170,9 +182,7 @@ class Table:
         return replace(self, segments=tuple(kept))
 
     def sifted(self, *sieves: Sieve) -> list["Table"]:
-        """Give a table of the rows that each sieve keeps, at the cost of one reading."""
-        if self.held is not None:
-            return [replace(self, held=self.held[sieve(self.held, 0)]) for sieve in sieves]
+        """Give a table of the segments' rows that each sieve keeps, at the cost of one reading."""
         spans = [
             replace(segment.part(span), first_row=start + span.start - segment.span.start)
             for segment, start in zip(self.segments, self._starts, strict=False)
@@ -187,6 +197,13 @@ class Table:
         with ThreadPoolExecutor(_SIFTERS) as threads:
             found = zip(*threads.map(kept, spans), strict=True)
         return [replace(self, segments=tuple(s for s in some if s.rows)) for some in found]
+
+    def in_segments(self) -> "Table":
+        """Give rows in memory the form of those in the cache, which can be sifted and joined."""
+        if (held := self.held) is None:
+            return self
+        shard = HeldShard(Path(secrets.token_hex(8)), *held.shape, len(held), (0,), held)
+        return Table(self.columns, (Segment.whole(shard),))
 
     def holding(self, rows: int) -> "Table":
         """Give the table with its first rows in memory, for a task that reads them many times."""

@@ -64,7 +64,7 @@ def intervals(
 
 def notes(found: Intervals | None, test_rows: int) -> Iterator[str]:
     """Warn of a coverage that falls short by more than chance would explain."""
-    if found:
+    if found and test_rows:
         variance = CHECKED_LEVEL * (1 - CHECKED_LEVEL) * (1 / test_rows + 1 / len(found.scores))
         if found.coverage < CHECKED_LEVEL - max(_DOUBTED_SHORTFALL, 3 * variance**0.5):
             yield (

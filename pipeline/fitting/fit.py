@@ -48,8 +48,11 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     fit, model, intervals, explanation = trained.fit, trained.model, None, None
     passes, raw, targets = fit.passes, fit.raw, fit.targets
     placed = passes.begin("test", testing.placed, model, raw.gpu)
-    tested = testing.score(passes, targets, placed, 0 if swept else batch_rows(raw))
-    stored = model
+    stored, tested, evaluation, sample = model, None, None, fit.survey.table_rows[:0]
+    if raw.split.test_rows:
+        tested = testing.score(passes, targets, placed, 0 if swept else batch_rows(raw))
+        evaluation = Evaluation(tested.score, targets.baseline, targets.target_scale)
+        sample = tested.sample
     if raw.split.refit and not swept:
         with timed_as("refit", passes.seconds):
             stored = trained.with_test_rows()
@@ -61,12 +64,11 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     if trained.history:
         reports, shares = {TREND: trained.history.report()} | reports, {TREND: 1.0} | shares
     relevance = _relevance(reports, shares, len(raw.columns))
-    if explained and len(tested.sample) > 1:  # it swaps values between rows
+    if explained and len(sample) > 1:  # it swaps values between rows
         work = sum(report.work for report in reports.values())
-        explanation = explain(fit, model, placed, tested.sample, relevance, work)
+        explanation = explain(fit, model, placed, sample, relevance, work)
     if not (swept or raw.problem.classes or raw.problem.levels):
-        intervals = conformal.intervals(trained, relevance, placed, tested.sample)
-    evaluation = Evaluation(tested.score, targets.baseline, targets.target_scale)
+        intervals = conformal.intervals(trained, relevance, placed, sample)
     stored, learned = replace(stored, intervals=intervals), LearnedRows.of(fit, tested)
     return FitResult(trained, stored, learned, evaluation, reports, explanation)
 

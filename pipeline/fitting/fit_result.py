@@ -33,7 +33,7 @@ class FitResult:
         Model  # as it is stored: with its intervals, and with `refit` not the one that was tested
     )
     learned: LearnedRows
-    evaluation: metrics.Evaluation
+    evaluation: metrics.Evaluation | None  # if it has test rows
     reports: Mapping[str, Report]  # of each kind of term that was trained
     explanation: Explanation | None
     folds: FoldScores | None = None
@@ -65,7 +65,7 @@ class FitResult:
             dataset = dataset.assign(part.data_vars).assign_attrs(part.attrs)
         counts = {n: getattr(split, n) for n in ("train_rows", "test_rows", "unusable_rows")}
         counts["learned_rows"] = self.learned.count
-        if self.model.intervals:
+        if self.model.intervals and self.evaluation:
             dataset["interval_coverage"] = self.model.intervals.coverage
         if problem.time is not None:
             dataset.attrs["time"] = problem.table.names[problem.time]
@@ -92,9 +92,9 @@ class FitResult:
     def figures(self) -> dict[str, float]:
         """Compute the fit's single numbers: its metrics, then those that describe its training."""
         task = metrics.Task.of(self.raw.problem.class_count)
-        figures = metrics.of_fit(task, self.evaluation) | (
-            self.folds.figures() if self.folds else {}
-        )
+        figures = metrics.of_fit(task, self.evaluation) if self.evaluation else {}
+        if self.folds:
+            figures |= self.folds.figures()
         if self.baselines:
             figures |= self.baselines.figures
         if self.on_new_ids:
@@ -122,7 +122,7 @@ class FitResult:
         """Yield a sentence for each thing about this fit that the user should know."""
         problem, present = self.raw.problem, self.trained.fit.targets.targets.varies
         yield from self._split_notes()
-        if self.model.fallback:
+        if self.model.fallback and self.evaluation:
             name = self.raw.columns[self.model.fallback.position].name
             yield (
                 f"The ids in {name!r} carry the target, and most test rows share theirs with "
@@ -165,7 +165,7 @@ class FitResult:
             needed = {target: 0, "weight": problem.weight, "time": problem.time, **problem.given}
             lacking = " or ".join(name for name, column in needed.items() if column is not None)
             yield f"Rows left out, as they have no {lacking}: {split.unusable_rows:,}."
-        if problem.weight is not None:
+        if problem.weight is not None and self.evaluation:
             name, idle = (
                 problem.table.names[problem.weight],
                 split.test_rows - self.evaluation.score.main.rows,
@@ -205,6 +205,8 @@ class FitResult:
         return [name for name in map(name_of, told) if name not in kept]
 
     def _curves(self) -> Iterator[tuple[str, xr.DataArray]]:
+        if not self.evaluation:
+            return
         yield from bands.arrays(self.evaluation.score.tallies, self.raw.problem.outputs).items()
         score = self.evaluation.score.main
         if margins := testing.margins_of(self.trained.fit.targets):

@@ -80,7 +80,7 @@ class _SlotSums:
 
 def scored(passes: Passes, raw: Blocks) -> BaselineErrors | None:
     """Score the recent mean, and the same time one cycle ago, if a regression has a time."""
-    if raw.problem.classes or not (timeline := raw.split.timeline):
+    if raw.problem.classes or not (raw.split.test_rows and (timeline := raw.split.timeline)):
         return None
     cut = timeline.cut(1 - _RECENT_SHARE)
     windows = {"recent_mean_rmse": _Window(cut if np.isfinite(cut) else -np.inf)}

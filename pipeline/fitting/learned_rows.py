@@ -20,9 +20,9 @@ class LearnedRows:
     baseline: HostArray  # each target's weighted mean, or each class's share
 
     @classmethod
-    def of(cls, fit: FitContext, tested: Scored) -> Self:
+    def of(cls, fit: FitContext, tested: Scored | None) -> Self:
         split, survey = fit.raw.split, fit.survey
-        if not split.refit:
+        if not (tested and split.refit):
             return cls(split.train_rows, survey.table_rows, fit.targets.baseline)
         # Both sides must be sampled at one rate, as the test rows may differ from the others.
         pilot = generator(split.seed, "profile").permutation(survey.table_rows)

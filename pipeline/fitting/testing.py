@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.data.blocks import Blocks
-from pipeline.errors import InputError
+from pipeline.data.splitting.split import NothingToTest
 from pipeline.model.model import Model
 from pipeline.numerics.arrays import Array, HostArray, library, namespace, to_host
 from pipeline.numerics.seeds import generator
@@ -42,7 +42,7 @@ def score(passes: Passes, targets: ScaledTargets, model: Handle, sampled: int) -
         "test", tests, _tested, operator.add, raw, targets, model, sampled
     ).result()
     if not total.score.main.rows:
-        raise InputError("Every test row has weight 0. Remove such rows, or test on others.")
+        raise NothingToTest("Every test row has weight 0. Remove such rows, or test on others.")
     sample = total.sample[raw.problem.weights(total.sample) > 0]
     return replace(total, sample=generator(raw.split.seed, "importance order").permutation(sample))
 

@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -58,14 +58,18 @@ class TrainedModel:
         scores = (scores + self.shift) * targets.unit + targets.origin
         return self.fit.passes.call("intervals", self.model.objective.linked, scores)
 
+    @cached_property
+    def refitted(self) -> Mapping[str, Trained]:
+        """The learners of a model with no trend, once they have learned the test rows too."""
+        return {name: self.learners[name].with_test_rows() for name in self.shares}
+
     def with_test_rows(self) -> Model:
         """Make the model that has also learned the test rows, by the same choices."""
         if self.history:
             targets = replace(self.history.with_test_rows(), objective=self.fit.targets.objective)
             return _on_trend(targets, self.learners, self.shares)
-        learners = {name: self.learners[name].with_test_rows() for name in self.shares}
-        model, raw = _assembled(self.fit.targets, learners, self.shares, self.shift), self.fit.raw
-        return levelling.balanced(self.fit.passes, raw, model, with_tests=True)
+        model = _assembled(self.fit.targets, self.refitted, self.shares, self.shift)
+        return levelling.balanced(self.fit.passes, self.fit.raw, model, with_tests=True)
 
     def doubts(self, from_file: bool = True) -> list[str]:
         """List what was amiss in the training rows, which must still be readable."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,6 @@ import xarray as xr
 from pipeline.cluster import memory
 from pipeline.cluster.step_runner import Saving
 from pipeline.cluster.workers import Workers
-from pipeline.data import words
 from pipeline.data.judging import remarks, totals, wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import LoadedSource
@@ -22,14 +20,11 @@ from pipeline.replaying import checkpoint
 from pipeline.replaying.replay_result import ReplayResult
 from pipeline.reporting import summary
 from pipeline.settings import Fit, Sweep
-from pipeline.store import model_groups
+from pipeline.store import model_groups, roots
 from pipeline.sweeping.sweep_result import SweepResult, quotations
 from pipeline.system import console, storage
-from pipeline.system.files import versions
 from pipeline.system.storage import Place
 from pipeline.terms.dense import footprint
-
-_LIBRARIES = ("dask", "distributed", "numba", "numpy", "xarray", "zarr")
 
 
 @dataclass(frozen=True)
@@ -70,18 +65,14 @@ class Job:
 
     def data(self) -> dict[str, Any]:
         """Describe the data, as the store and the summary show it."""
-        problem, origin = self.problem, self.request.source.origin
-        return {
-            "name": origin.name,
-            "rows": problem.rows,
-            "inputs": len(problem.inputs()),
-            "target": ", ".join(problem.target_names),
-            "task": problem.task,
-            "classes": problem.class_count,
-            "synthetic": origin.synthetic,
-            "fingerprint": self.request.source.fingerprint,
-            "credit": origin.entry and origin.entry.credit,
-        }
+        origin = self.request.source.origin
+        return roots.data(
+            self.problem,
+            origin.name,
+            synthetic=origin.synthetic,
+            fingerprint=self.request.source.fingerprint,
+            credit=origin.entry and origin.entry.credit,
+        )
 
     def announce(self) -> None:
         """Say how the table was read, and what each step will do."""
@@ -135,8 +126,6 @@ class Job:
             ) from None
         seconds, dataset = saving.seconds(), result.dataset()
         earlier = {"earlier attempts": saving.earlier_seconds} if saving.earlier_seconds else {}
-        stages = earlier | runner.seconds
-        passes = xr.DataArray(list(stages.values()), {"stage": words.labels(list(stages))})
         for reason in dataset.attrs.get("reasons", ()):
             console.detail(f"{name}: {reason}")
         for note in dataset.attrs["notes"]:
@@ -146,7 +135,7 @@ class Job:
         used = f", and at most {console.size(peak)} {where}" if peak else ""
         console.detail(f"{name}: took {seconds:.1f} s{used}", seconds)
         dataset.attrs |= {"peak_memory": peak, "workers": workers.in_words()}
-        groups = {name: dataset.assign(seconds=seconds, stage_seconds=passes)}
+        groups = {name: training_rows.timed(dataset, seconds, earlier | runner.seconds)}
         if not isinstance(result, SweepResult) and (model := result.model_groups()):
             groups[name].update(training_rows.described(runner, result, model[""].attrs["inputs"]))
             groups = model_groups.with_model(name, groups[name], model)
@@ -167,15 +156,9 @@ class Job:
     def attributes(self) -> dict[str, Any]:
         """Make the attributes of the store's root group."""
         steps = self.request.workflow.steps.items()
-        return self.request.attributes | {
-            "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "data": self.data(),
-            "columns": remarks.described(self.problem),
-            "notes": self._doubts,
-            "seeds": {name: sorted({cell.seed for cell in cells(step)}) for name, step in steps},
-            "versions": versions(*_LIBRARIES),
-            "hardware": self.workers.machines,
-        }
+        seeds = {name: sorted({cell.seed for cell in cells(step)}) for name, step in steps}
+        found = roots.finished(self.problem, self._doubts, seeds, self.workers.machines)
+        return self.request.attributes | {"data": self.data()} | found
 
     @cached_property
     def _doubts(self) -> list[str]:

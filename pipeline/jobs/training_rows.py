@@ -1,10 +1,11 @@
-"""Describe the rows that a step has learned, so that new rows can be compared with them."""
+"""Add to a step's group its times, and the rows that it learned, to compare new rows with."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import xarray as xr
 
-from pipeline.data import profile
+from pipeline.data import profile, words
 from pipeline.data.history.lags import ROLE
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.fitting.fit_result import FitResult
@@ -12,6 +13,11 @@ from pipeline.replaying.replay_result import ReplayResult
 from pipeline.system.passes import Passes
 
 _REPLAY_SAMPLE = 4096  # as many as a fit's pilot
+
+
+def timed(step: xr.Dataset, seconds: float, stages: Mapping[str, float]) -> xr.Dataset:
+    passes = xr.DataArray(list(stages.values()), {"stage": words.labels(list(stages))})
+    return step.assign(seconds=seconds, stage_seconds=passes)
 
 
 def described(passes: Passes, result: FitResult | ReplayResult, read: list[str]) -> xr.Dataset:

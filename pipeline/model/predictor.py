@@ -86,6 +86,7 @@ class Predictor:
 
     def read(self, given: Any, stacklevel: int) -> HostArray:
         """Make a block of a frame or a matrix, and warn of the categories that are new."""
+        given = frames.as_pandas(given)
         if not self.model.history and (block := self.few_rows.read(given)) is not None:
             return block
         table = self.with_lags(frames.table(given, Reading(missing=self.missing), self.expected))

@@ -19,8 +19,7 @@ from pipeline.replaying.live_rows import RowReader
 from pipeline.replaying.replay_result import ReplayResult
 from pipeline.settings import Data, Reading, Replay, Workflow, described
 from pipeline.store import coarse_profiles, leaves, model_groups, schema, zarr_tree
-from pipeline.store.progress import Progress
-from pipeline.system import storage
+from pipeline.store.progress import save_store
 from pipeline.system.files import versions
 from pipeline.system.storage import Place
 
@@ -64,13 +63,7 @@ def save(live: LiveReplay, out: Place, overwrite: bool) -> None:
     groups = model_groups.with_model(STEP, step, model)
     state = checkpoint.dataset(run, problem)
     files = zarr_tree.encoded(groups | {f"{STEP}/{leaves.GROUP}": state})
-    with Progress(out) as progress:
-        zarr_tree.check_replaceable(out)
-        begun = zarr_tree.is_marked(out, schema.FORMAT) or storage.exists(progress.folder)
-        if begun and not overwrite:
-            raise InputError(f"{out} exists. Choose another path, or set overwrite=True.")
-        progress.hold()
-        progress.finish(zarr_tree.completed(_root(live, problem, state), files))
+    save_store(out, zarr_tree.completed(_root(live, problem, state), files), overwrite)
 
 
 def _root(live: LiveReplay, problem: Problem, state: xr.Dataset) -> dict[str, Any]:

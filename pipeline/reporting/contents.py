@@ -84,16 +84,19 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
 def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
     if step.attrs["method"] == "fit":
         after = f", after {step.attrs['tested_after']}" if "tested_after" in step.attrs else ""
+        scored = f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']}{after})"
         what = (
             f"A fit of {' and '.join(step.attrs['made_of'])} on {figures['train_rows']:,} rows, "
-            f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']}{after})"
+            f"{scored if figures['test_rows'] else 'with none left to score it on'}"
         ) + ", which the stored model then learned too" * step.attrs["refit"]
     else:
         scored = f"scored on {figures['scored_rows']:,} rows"
         what = f"A replay by the learner {step.attrs['learner']}, {scored}"
     peak = step.attrs["peak_memory"]
     used = f", and at most {peak / 2**20:,.0f} MiB on a worker" if peak else ""
-    return f"{what}. It took {figures['seconds']:,.1f} s{used}."
+    return (
+        f"{what}. It took {figures['seconds']:,.1f} s{used}." if figures["seconds"] else f"{what}."
+    )
 
 
 def metrics_table(step: xr.Dataset, figures: Mapping[str, Any]) -> TextTable:

@@ -248,7 +248,8 @@ class Fit(Step):
         whole(self, "folds", 2, MAX_FOLDS)
         if self.folds and self.time_budget:
             raise InputError("time_budget cannot plan for folds. Leave out one of them.")
-        between(self, "test_fraction", 0, 1)
+        if self.test_fraction != 0 or self.test_fraction is False:
+            between(self, "test_fraction", 0, 1, "a share from 0 to below 1")
         whole(self, "test_rows", 1)
         if isinstance(self.test_after, date) or type(self.test_after).__name__ == "datetime64":
             object.__setattr__(self, "test_after", str(self.test_after))

@@ -37,7 +37,11 @@ class ModelRecord:
 
 def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
     """Read that step's model, or else the first in the store. Returns the step's name too."""
-    tree = zarr_tree.read(path, "it")
+    return found_in(zarr_tree.read(path, "it"), path, step)
+
+
+def found_in(tree: xr.DataTree, path: Place, step: str | None) -> tuple[str, ModelRecord]:
+    """Do as `read` does, with the store at `path` already open."""
     settings, data, columns = (tree.attrs[part] for part in ("settings", "data", "columns"))
     steps = [name for name in settings["steps"] if MODEL in tree.children[name].children]
     if not steps:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pipeline.errors import InputError, JobError
 from pipeline.store import identity, packing, zarr_tree
+from pipeline.store.schema import FORMAT
 from pipeline.store.zarr_tree import Files
 from pipeline.system import storage
 from pipeline.system.files import release
@@ -114,6 +115,19 @@ class Progress(ExitStack):
             self._lease.check()
             if not self.has_work():
                 self._discard()
+
+
+def save_store(out: Place, files: Files, overwrite: bool) -> None:
+    """Write a store that a program has made. Only with `overwrite` does it replace another."""
+    with Progress(out) as progress:
+        zarr_tree.check_replaceable(out)
+        begun = zarr_tree.is_marked(out, FORMAT) or storage.exists(progress.folder)
+        if not begun or overwrite:
+            progress.hold()
+        # Another program may have finished a store there before this one had the lock.
+        if (begun or zarr_tree.is_marked(out, FORMAT)) and not overwrite:
+            raise InputError(f"{out} exists. Choose another path, or set overwrite=True.")
+        progress.finish(files)
 
 
 class SavedStep:

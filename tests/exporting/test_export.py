@@ -189,5 +189,5 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_lost(stored, capsys, mo
     assert "2 GiB" in refusal(store)
     monkeypatch.delitem(onnx_form._ACTIVATIONS, "tanh")
     assert "kind 'tanh'" in refusal(store)
-    monkeypatch.setattr(export, "find_spec", lambda _: None)
+    monkeypatch.setattr("pipeline.cli.output.find_spec", lambda _: None)
     assert "[onnx]" in refusal(store)

@@ -1,6 +1,7 @@
 """Read NumPy arrays, and pandas, Polars or Arrow tables, as files are read."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -46,9 +47,13 @@ def header(given: Any) -> Header:
 
 
 def as_pandas(given: Any) -> Any:
-    """Turn a table of Arrow, Polars or the like into a data frame. Leave anything else as it is."""
-    tabular = hasattr(given, "__arrow_c_stream__") and len(getattr(given, "shape", ())) == 2
-    if isinstance(given, pd.DataFrame) or not tabular:
+    """Turn a table that has Arrow's interface, or a dictionary of one row, into a data frame.
+
+    Anything else is left as it is.
+    """
+    if isinstance(given, Mapping) and not hasattr(given, "shape"):  # as a sparse matrix has
+        return pd.DataFrame([list(given.values())], columns=list(given), dtype=object)
+    if isinstance(given, pd.DataFrame) or not is_arrow(given) or is_column(given):
         return given
     source = pa.table(given)
     columns = (
@@ -56,6 +61,15 @@ def as_pandas(given: Any) -> Any:
         for column, field in zip(source.columns, source.schema, strict=True)
     )
     return pa.table(list(columns), source.column_names).to_pandas(types_mapper=pd.ArrowDtype)
+
+
+def is_arrow(given: Any) -> bool:
+    return hasattr(given, "__arrow_c_stream__") or hasattr(given, "__arrow_c_array__")
+
+
+def is_column(given: Any) -> bool:
+    """Tell a series or an array of Arrow's interface from a table."""
+    return len(given.shape) == 1 if hasattr(given, "shape") else hasattr(given, "type")
 
 
 def _reader(given: Any) -> TypedReader:

@@ -9,6 +9,7 @@ from pipeline.data.column import Column, Form
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.errors import InputError
 
+WEIGHT_ROLE = "weight"  # of an estimator's sample weights, which its matrices never hold
 _SPARSE_NAME = re.compile(r"feature_\d+")
 
 
@@ -93,7 +94,7 @@ def _may_lack(header: Header, expected: Expected, name: str) -> bool:
 
 
 def _own_names(expected: Expected) -> list[str]:
-    return [form.name for form in expected.forms if form.role not in ("folder", "lag")]
+    return [form.name for form in expected.forms if form.role not in ("folder", "lag", WEIGHT_ROLE)]
 
 
 def _by_order(header: Header, expected: Expected) -> bool:
@@ -114,7 +115,7 @@ def _renumbered(names: Sequence[str], expected: Expected) -> Sequence[str]:
 
 def _orders(forms: Sequence[Form], expected: Expected) -> Iterator[list[str]]:
     """List the columns that a file with no header may have, the likeliest first."""
-    stored = [form for form in forms if form.role != "folder"]
+    stored = [form for form in forms if form.role not in ("folder", WEIGHT_ROLE)]
     inputs = [form for form in stored if form.role != "coordinate" or form.kind != "ignored"]
     for some in (stored, inputs, forms):
         names = [form.name for form in some]

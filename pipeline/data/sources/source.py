@@ -11,9 +11,8 @@ from pipeline.data.cache.cached import EntryContents
 from pipeline.data.cache.ingest import Ingest, IngestedTable, Spread, here
 from pipeline.data.cache.inventory import DOWNLOADS
 from pipeline.data.column import Form
-from pipeline.data.judging import row_numbers, spellings, target_copies
+from pipeline.data.judging.settling import NamedColumns
 from pipeline.data.parsing.matching import Expected
-from pipeline.data.problem import target_positions
 from pipeline.data.sources import catalog, copies, fingerprints, locate, synthetic
 from pipeline.data.sources.catalog import Entry
 from pipeline.data.sources.locate import File
@@ -100,20 +99,9 @@ class Source:
             expected = replace(Expected.like(read.table.columns, "the data", False), forms=forms)
             return self._cached(self.origin, spread, expected).table
 
-        targets = target_positions(read.table.judged(), data)
-        named = [(use, getattr(data, use)) for use in ("weight", "exposure", "offset")]
-        named += [("time", data.named_time)]
-        beside = [read.table.position(name, role) for role, name in named if name is not None]
-        regressed = targets if data.task == "regression" or targets[1:] else ()
-        table = spellings.with_numbers(read.table, [*beside, *regressed], reread)
-        notes, test = list(read.notes), None
-        if earlier:
-            table = spellings.as_before(table, earlier, reread)
-        else:
-            table = spellings.settled(table, targets, reread)
-            table, ignored = target_copies.left_out(table, targets)
-            notes += ignored
-        table = row_numbers.left_out(table.judged(), targets, beside)
+        named = NamedColumns.of(read.table, data)
+        table, ignored = named.spelled(read.table, reread, earlier)
+        table, notes, test = named.judged(table), [*read.notes, *ignored], None
         if self.test:
             expected = Expected.like(table.columns, "the training data", others_allowed=True)
             tested = self._cached(self.test, spread, expected)

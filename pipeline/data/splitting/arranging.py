@@ -15,6 +15,7 @@ from pipeline.data.splitting.lottery import row_keys
 from pipeline.data.splitting.sieves import CopiesOfTests, UsableRows
 from pipeline.data.splitting.split import (
     DEFAULT_FRACTION,
+    NothingToTest,
     Split,
     check_sides,
     counted_tests,
@@ -35,17 +36,20 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
         problem = replace(problem, copied=repeats.copied_columns(problem))
     if problem.test:
         kept, split = _by_test_data(step, problem, problem.test)
+    elif step.test_fraction == 0:
+        kept, split = _untested(step, problem)
     elif by:
         kept, split = _by_groups_or_time(step, problem, by)
     else:
         kept, split = _by_rows(step, problem, entry)
     split = replace(split, unusable_rows=given - kept.rows - split.rows_aside)
-    if problem.copied and not split.by_values:
+    if problem.copied and split.test_rows and not split.by_values:
         kept, split = _without_copies_of_tests(problem, kept, split)
     named = (step.test_rows, step.test_fraction, step.test_after, problem.test)
     listed = not by and entry and entry.split and entry.rows in (0, problem.rows)
     refit = step.refit if step.refit is not None else named == (None,) * 4 and not listed
-    return replace(problem, table=kept, rows=kept.rows, test=None), replace(split, refit=refit)
+    split = replace(split, refit=refit and split.test_rows > 0)
+    return replace(problem, table=kept, rows=kept.rows, test=None), split
 
 
 def _decider(step: Fit, problem: Problem, entry: Entry | None) -> str:
@@ -67,6 +71,16 @@ def _decider(step: Fit, problem: Problem, entry: Entry | None) -> str:
     if given := [name for name in rivals if getattr(step, name) is not None]:
         raise InputError(f"Both {by} and {given[0]} choose the test rows. Keep one of them.")
     return by
+
+
+def _untested(step: Fit, problem: Problem) -> tuple[Table, Split]:
+    """Train on every usable row."""
+    kept, times = _kept(problem.table, usable := _usable(problem)), None
+    if kept.rows < 2:
+        raise InputError("Fewer than 2 rows have a target to train on. Check it, or use more rows.")
+    if problem.time is not None:
+        times = Timeline.of(problem.table, problem.time, usable).until(math.inf)
+    return kept, Split(kept.rows, 0, False, step.seed, "none", timeline=times)
 
 
 def _by_rows(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Table, Split]:
@@ -125,7 +139,7 @@ def _sifted(step: Fit, table: Table, side: UsableRows, by: str) -> tuple[Table, 
 def _joined(step: Fit, training: Table, test: Table, by: str) -> tuple[Table, Split]:
     """Put the test rows below the training rows, unless a side is too small."""
     if by != "random" and (training.rows < 2 or not test.rows):
-        raise InputError(
+        raise NothingToTest(
             f"Splitting by {by} leaves {training.rows:,} rows with a target to train on, and "
             f"{test.rows:,} to test on. Check the target, or choose the test rows another way."
         )

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.data.column import FEW
 from pipeline.data.problem import Problem
 from pipeline.data.splitting.lottery import row_keys
-from pipeline.data.table import Segment, Table, thinned
+from pipeline.data.table import HeldShard, Segment, Table, thinned
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 
@@ -33,12 +33,11 @@ def copied_columns(problem: Problem) -> tuple[int, ...]:
     inputs = tuple(problem.used_as("input"))
     numbers = tuple(i for i in inputs if not table.columns[i].text)
     roles = inputs, numbers, problem.targets, bool(problem.classes)
-    if table.held is not None:
-        found = _has_copies(_sample(table), *roles)
-    else:
-        segments = table.head(problem.rows).segments + (problem.test or Table(())).segments
-        found = _stores_copies(segments, len(table.columns), *roles)
-    return inputs if found else ()
+    segments = table.head(problem.rows).segments + (problem.test or Table(())).segments
+    # Remembering the answer for rows in memory would keep them there.
+    held = any(isinstance(segment.shard, HeldShard) for segment in segments)
+    find = _stores_copies.__wrapped__ if held else _stores_copies
+    return inputs if find(segments, len(table.columns), *roles) else ()
 
 
 @lru_cache(maxsize=1)  # every step of a workflow, and every point of a sweep, asks again
@@ -46,8 +45,8 @@ def _stores_copies(segments: tuple[Segment, ...], width: int, *roles: object) ->
     return _has_copies(_sample(Table((), segments), width), *roles)  # type: ignore[arg-type]
 
 
-def _sample(table: Table, width: int = 0) -> HostArray:
-    size = max(1, _MOST_CELLS // _RUNS // (width or len(table.columns)))
+def _sample(table: Table, width: int) -> HostArray:
+    size = max(1, _MOST_CELLS // _RUNS // width)
     count = -(-table.rows // size)
     runs = np.sort(generator(0, "repeats").choice(count, min(count, _RUNS), replace=False))
     return np.concatenate([table.read(range(table.rows)[r * size :][:size]) for r in runs.tolist()])

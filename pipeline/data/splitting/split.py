@@ -23,7 +23,12 @@ _TESTED = {
     "test_data": "the {:,} of test_data",
     "time": "the {:,} after {}",
     "groups and time": "{:,} in other groups after {}",
+    "none": "none",
 }
+
+
+class NothingToTest(InputError):
+    """The rows, or their groups or weights, are too few to leave both sides of a split some."""
 
 
 @dataclass(frozen=True)
@@ -138,12 +143,12 @@ def row_lottery(step: Fit, rows: int | None, entry: Entry | None) -> RowLottery 
 
 def check_sides(train_rows: int, test_rows: int) -> None:
     if train_rows < 2:
-        raise InputError(
+        raise NothingToTest(
             f"Testing on {test_rows:,} of {train_rows + test_rows:,} rows leaves fewer than 2 to "
             "train on. Lower test_rows or test_fraction, or use more rows."
         )
     if not test_rows:
-        raise InputError(
+        raise NothingToTest(
             f"None of the {train_rows:,} usable rows was drawn for testing. "
             "Raise test_fraction, set test_rows, or use more rows."
         )
