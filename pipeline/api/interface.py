@@ -45,7 +45,8 @@ def run_workflow(
 ) -> dict[str, Any]:
     """Run a workflow as the command does, on your own cluster. Returns what --json prints."""
     places = Places.named(cache_dir or command.usual_cache(), data_dir, offline, catalog)
-    with Workers(client, places.cache) as workers:
+    # A Dask frame is computed by the current client.
+    with client.as_current(), Workers(client, places.cache) as workers:
         return Attempt(workflow, places, workers, storage.place(out), overwrite).run()
 
 

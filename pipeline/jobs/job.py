@@ -72,6 +72,7 @@ class Job:
             synthetic=origin.synthetic,
             fingerprint=self.request.source.fingerprint,
             credit=origin.entry and origin.entry.credit,
+            version=origin.version,
         )
 
     def announce(self) -> None:

@@ -60,6 +60,9 @@ class Request:
         return {name: self.out.with_name(f"{self.out.stem}-{name}.png") for name in plotted}
 
     def _dependencies(self) -> Iterator[tuple[str, Any]]:
+        for name, origin in {"the data": self.source.origin, "test_data": self.source.test}.items():
+            if origin and origin.version is not None:
+                yield f"the version of {name}", origin.version
         if entry := self.source.origin.entry:
             given = {key: value for key in _FROM_CATALOG if (value := getattr(entry, key))}
             yield "catalog", described(given)

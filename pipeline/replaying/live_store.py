@@ -86,6 +86,7 @@ def _root(live: LiveReplay, problem: Problem, state: xr.Dataset) -> dict[str, An
             "synthetic": False,
             "fingerprint": state.attrs["digest"],
             "credit": None,
+            "version": None,
         },
         "columns": [
             vars(column.form) | {"use": uses.get(place, "ignored"), "missing": None}

@@ -75,8 +75,9 @@ def print_table(summary: Mapping[str, Any], with_working_points: bool = True) ->
 
 
 def data_title(data: Mapping[str, Any]) -> str:
-    """Name the data, and say so if it is synthetic."""
-    return f"{data['name']}{' (synthetic data)' * data['synthetic']}"
+    """Name the data with any version, and say so if it is synthetic."""
+    version = "" if data.get("version") is None else f" (version {data['version']})"
+    return f"{data['name']}{version}{' (synthetic data)' * data['synthetic']}"
 
 
 def describe(data: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from numbers import Real
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, TypeAlias
 
 from pipeline.errors import InputError
 from pipeline.settings.checks import columns, one_of, refusal, whole
@@ -15,19 +15,25 @@ from pipeline.settings.steps import Fit
 from pipeline.settings.sweep import Sweep
 from pipeline.system.redaction import shown
 
+Frame: TypeAlias = Any  # a table that has Arrow's interface, or a Dask data frame
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "__arrow_c_stream__") or hasattr(value, "map_partitions")
+
 
 @dataclass(frozen=True)
 class Data:
-    """These settings name a catalog entry, file, folder, glob or URL, and what to learn from it."""
+    """These settings give a frame, or name a catalog entry, a path or a URL, and what to learn."""
 
-    source: str | PathLike[str] | None = None
+    source: str | PathLike[str] | Frame | None = None
     _: KW_ONLY
     target: str | int | Sequence[str | int] | None = None
     task: str = "auto"
     rows: int | None = None
     weight: str | int | None = None
     groups: str | int | None = None
-    test_data: str | PathLike[str] | None = None
+    test_data: str | PathLike[str] | Frame | None = None
     reading: Reading = field(default_factory=Reading)
     positive: str | float | None = None
     time: str | int | None = "auto"
@@ -39,8 +45,8 @@ class Data:
         for name in ("source", "test_data"):
             if isinstance(getattr(self, name), PathLike):
                 object.__setattr__(self, name, fspath(getattr(self, name)))
-            if not isinstance(getattr(self, name), str | None):
-                raise refusal(self, name, "a catalog name or a path")
+            if not (isinstance(given := getattr(self, name), str | None) or is_frame(given)):
+                raise refusal(self, name, "a catalog name, a path or a frame")
         for name in ("target", "series"):
             if not isinstance(getattr(self, name), str | int | None):
                 columns(self, name)

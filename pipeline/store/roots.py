@@ -22,6 +22,7 @@ def data(problem: Problem, name: str, **origin: Any) -> dict[str, Any]:
         "synthetic": False,
         "fingerprint": "",
         "credit": None,
+        "version": None,
     } | origin
 
 

@@ -34,7 +34,10 @@ ROOT: Entries = {
     **_original("format format_version complete created data columns notes"),
     **_original("settings seeds depends_on versions hardware"),
 }
-DATA: Entries = _original("name rows inputs target task classes synthetic fingerprint credit")
+DATA: Entries = {
+    **_original("name rows inputs target task classes synthetic fingerprint credit"),
+    "version": Added(3, None),
+}
 
 # How a column is written in the data, which is how new rows are read.
 FORM: Entries = {

@@ -40,7 +40,7 @@ def test_an_estimator_gives_the_workflows_model(run, tmp_path):
     run(tmp_path / "t.parquet", fit=plain_fit(neurons=30, test_rows=100))
     x, y = frame.drop(columns="price"), frame["price"]
     with pytest.warns(UserWarning, match="identifiers: order"):
-        estimator = ELMRegressor(**PLAIN).fit(x[:300], y[:300])
+        estimator = ELMRegressor(**PLAIN, test_fraction=0).fit(x[:300], y[:300])
     expected = StoredModel(tmp_path / "result0.zarr").predict(x)
     np.testing.assert_allclose(pickle.loads(pickle.dumps(estimator)).predict(x), expected, 1e-5)
 
@@ -76,7 +76,7 @@ def test_dask_inputs_give_the_same_model(tmp_path, monkeypatch):
 def test_partial_fit_is_ridge_regression_on_all_batches(first):
     x, y = reference.table(9000)
     x[8000:] *= 3  # beyond the range of the first rows
-    estimator = ELMRegressor(0, penalty=50, precision="float64")
+    estimator = ELMRegressor(0, penalty=50, precision="float64", test_fraction=0)
     getattr(estimator, first)(x[:5000], y[:5000])
     for rows in np.array_split(np.arange(5000, 9000), 3):
         estimator.partial_fit(x[rows], y[rows])
@@ -89,7 +89,7 @@ def test_partial_fit_waits_for_a_class_that_comes_late():
     order, estimator = np.argsort(y, kind="stable"), ELMClassifier(**PLAIN)
     for rows in np.split(order, [1, 100, 400]):
         estimator.partial_fit(x[rows], y[rows], classes=[0, 1, 2])
-    whole = ELMClassifier(**PLAIN).fit(x[order], y[order])
+    whole = ELMClassifier(**PLAIN, test_fraction=0).fit(x[order], y[order])
     np.testing.assert_array_equal(estimator.predict(x), whole.predict(x))
     with pytest.raises(ValueError, match="not among the classes"):
         estimator.partial_fit(x[:1], [3])

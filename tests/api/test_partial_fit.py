@@ -15,7 +15,12 @@ from tests import reference
 def test_partial_fit_with_a_layer_is_ridge_regression_on_all_batches(first, activation):
     x, y = reference.table(9000)
     x[8000:] = 1000 + 3 * (x[8000:] - 1000)  # beyond the range of the first rows
-    settings = {"activation": activation, "weights": "gaussian", "solver": "exact"}
+    settings = {
+        "activation": activation,
+        "weights": "gaussian",
+        "solver": "exact",
+        "test_fraction": 0,
+    }
     estimator = ELMRegressor(30, penalty=0.5, precision="float64", **settings)
     getattr(estimator, first)(x[:5000], y[:5000])
     layer = estimator._state.predictor.model.terms["dense"].network.design.layer  # which must stay
@@ -28,7 +33,7 @@ def test_partial_fit_with_a_layer_is_ridge_regression_on_all_batches(first, acti
     np.testing.assert_allclose(estimator.predict(x), (h @ beta + intercept)[:, 0], atol=1e-7)
 
 
-@pytest.mark.parametrize(("column", "name"), [(1, "'b'"), (2, "'y0'")])
+@pytest.mark.parametrize(("column", "name"), [(1, "'b'"), (2, "'y'")])
 def test_each_later_batch_with_a_wild_value_is_warned_of(column, name):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=[*"aby"])
     estimator = ELMRegressor(5, weights="gaussian").fit(rows[["a", "b"]], rows["y"])

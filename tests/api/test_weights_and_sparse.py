@@ -32,9 +32,10 @@ def test_sample_weights_are_a_workflows_weight_column(run, tmp_path, kind, class
     run(Data(file, weight="w"), fit=plain_fit(neurons=30, test_rows=100))
     method = "predict_proba" if classes else "predict"
     expected = getattr(StoredModel(tmp_path / "result0.zarr"), method)(x)
-    fitted = pickle.loads(pickle.dumps(kind(**PLAIN).fit(x[:300], y[:300], w[:300])))
+    model = kind(**PLAIN, test_fraction=0)
+    fitted = pickle.loads(pickle.dumps(model.fit(x[:300], y[:300], w[:300])))
     np.testing.assert_allclose(getattr(fitted, method)(x), expected, atol=1e-4)
-    assert abs(getattr(kind(**PLAIN).fit(x[:300], y[:300]), method)(x) - expected).max() > 0.01
+    assert abs(getattr(model.fit(x[:300], y[:300]), method)(x) - expected).max() > 0.01
 
 
 @pytest.mark.parametrize("weighted", [(0, 1, 2), (1,), (2,)])

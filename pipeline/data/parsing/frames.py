@@ -1,7 +1,8 @@
 """Read NumPy arrays, and pandas, Polars or Arrow tables, as files are read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.data.parsing.formats.arrow_types import ordinary
+from pipeline.data.parsing.formats.arrow_types import MIXED, ordinary
 from pipeline.data.parsing.formats.reader import Header
 from pipeline.data.parsing.formats.typed import TypedReader, held
 from pipeline.data.parsing.matching import Expected
@@ -22,7 +23,7 @@ from pipeline.system.redaction import warn
 
 
 def table(given: Any, reading: Reading, expected: Expected | None = None) -> Table:
-    try:
+    with _explained():
         recipe = replace(Recipe.of(_reader(given), reading, expected), long=None)
         warn(*recipe.notes, stacklevel=2)
         while True:
@@ -32,6 +33,12 @@ def table(given: Any, reading: Reading, expected: Expected | None = None) -> Tab
                 return Table(tuple(seen.columns), held=np.ascontiguousarray(np.concatenate(blocks)))
             except UnexpectedValue as unexpected:
                 recipe = recipe.after(unexpected)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         # The options for files do not exist here.
         cause = re.sub(r"\. [A-Z][^.]*--read .*", ". Convert that column first.", str(error))
@@ -40,10 +47,19 @@ def table(given: Any, reading: Reading, expected: Expected | None = None) -> Tab
 
 def header(given: Any) -> Header:
     """Find the names of a table's columns, as `table` will."""
-    try:
+    with _explained():
         return _reader(given).header
-    except InputError as error:
-        raise InputError(f"Cannot read the table: {error}") from None
+
+
+def as_arrow(given: Any) -> pa.Table:
+    """Give the Arrow table whose file would be read as `table` reads this."""
+    with _explained():
+        found, columns = _columns(given)
+    fields = (
+        pa.field(name, column.type, metadata=MIXED if position in found.mixed else None)
+        for position, (name, column) in enumerate(zip(found.names, columns, strict=True))
+    )
+    return pa.table(columns, schema=pa.schema(fields))
 
 
 def as_pandas(given: Any) -> Any:
@@ -73,6 +89,11 @@ def is_column(given: Any) -> bool:
 
 
 def _reader(given: Any) -> TypedReader:
+    found, columns = _columns(given)
+    return TypedReader(found, [0, len(columns[0])], partial(held, columns))
+
+
+def _columns(given: Any) -> tuple[Header, list[pa.Array]]:
     given = as_pandas(given)
     if isinstance(given, np.ndarray) and given.dtype.names and given.ndim == 1:
         given = pd.DataFrame(given)
@@ -86,8 +107,7 @@ def _reader(given: Any) -> TypedReader:
         header = Header.lacking(given.shape[1])
     else:
         raise InputError("it is not rows × columns. Give a DataFrame or a matrix.")
-    columns = [_arrow(column) for _, column in given.items()]
-    return TypedReader(header, [0, len(given)], partial(held, columns))
+    return header, [_arrow(column) for _, column in given.items()]
 
 
 def _arrow(column: pd.Series) -> pa.Array:

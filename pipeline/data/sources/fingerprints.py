@@ -24,7 +24,8 @@ _FEW_BYTES, _MANY_BYTES = 2**16, 2**28
 def known(files: Sequence[File], root: Place) -> list[File]:
     """Give the files with their fingerprints. One record serves a whole folder of them.
 
-    After the digest of a file's bytes come the keys of its folders, which may become columns.
+    After the digest of a file's bytes come the keys of its folders, which may become columns,
+    or else what its table's log says of it.
     """
     records: dict[Place, list[File]] = defaultdict(list)
     for file in files:
@@ -45,7 +46,8 @@ def joint(files: Sequence[File]) -> str:
 
 
 def _with_keys(file: File) -> File:
-    return replace(file, fingerprint=file.fingerprint + _spelled(file.all_keys + file.keys))
+    added = f"+{file.logged.digest}" if file.logged else _spelled(file.all_keys + file.keys)
+    return replace(file, fingerprint=file.fingerprint + added)
 
 
 def _spelled(keys: Sequence[PartitionKey]) -> str:

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from fsspec import AbstractFileSystem
 
 from pipeline.data import words
-from pipeline.data.sources import partitions
+from pipeline.data.sources import delta_log, partitions
 from pipeline.errors import InputError
 from pipeline.system import console
 from pipeline.system.redaction import shown
@@ -33,18 +33,24 @@ _NOTES = (".crc", ".md", ".yaml", ".yml", ".bak", ".tmp", ".ini", ".db")
 _DESCRIPTIONS = (".json", ".xlsx", ".xlsm")
 # Where a log says which files are live, a listing also has replaced and uncommitted ones.
 _LOGS = {
-    "_delta_log": "a Delta Lake table",
+    delta_log.FOLDER: "a Delta Lake table",
     ".hoodie": "a Hudi table",
     "_spark_metadata": "the output of a Spark stream",
 }
 
 
-def found(fs: AbstractFileSystem, path: str, source: str) -> tuple[str, list[str]]:
-    """Return the folder where the search began, and the table's files in no order."""
+def kind_of(fs: AbstractFileSystem, path: str) -> str | None:
+    """Say whether there is a file or a directory at a path, if anything."""
     try:  # unlike `exists`, this does not hide a refusal or a broken connection
-        kind = fs.info(path)["type"]
+        return str(fs.info(path)["type"])
     except (FileNotFoundError, NotADirectoryError):
-        kind = None
+        return None
+
+
+def found(
+    fs: AbstractFileSystem, path: str, kind: str | None, source: str
+) -> tuple[str, list[str]]:
+    """Return the folder where the search began, and the table's files in no order."""
     if kind == "file" or (kind and is_zarr(fs, path)):
         return posixpath.dirname(path), [path]
     if kind:
@@ -111,9 +117,10 @@ def _refuse_logs(fs: AbstractFileSystem, root: str, paths: Sequence[str]) -> Non
     for folder in sorted("" if f == "." else f for f in folders if f.startswith(root)):
         with suppress(PermissionError):  # access may be granted to a partition alone
             if layout := _logged(fs, folder):
+                is_read = layout == _LOGS[delta_log.FOLDER]
                 raise InputError(
                     f"{shown(folder)} is {layout}, whose folder also keeps replaced and deleted "
-                    "rows. Export its current rows as plain Parquet, and give --data that."
+                    f"rows. {'Give --data just that folder.' if is_read else delta_log.EXPORT}"
                 )
 
 

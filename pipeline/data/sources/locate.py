@@ -16,7 +16,8 @@ from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from pipeline.data.sources import listing, partitions
+from pipeline.data.sources import delta_log, listing, partitions
+from pipeline.data.sources.delta_log import LoggedRows
 from pipeline.data.sources.partitions import PartitionKey
 from pipeline.errors import InputError, JobError
 from pipeline.system import retries, storage
@@ -47,6 +48,7 @@ class File:
     settled: bool  # whether any later change will alter the stamp
     fingerprint: str = ""
     keys: tuple[PartitionKey, ...] = ()  # in the names of its folders, below where the search began
+    logged: LoggedRows | None = None  # if it belongs to a Delta Lake table
 
     @classmethod
     def of(cls, fs: AbstractFileSystem, path: str, name: str) -> "File":
@@ -122,7 +124,10 @@ def files(source: str) -> list[File]:
     def listed() -> list[File]:
         url, options = storage.address(source)
         fs, path = url_to_fs(url, **options) if "://" in source else _local(source)
-        root, found = listing.found(fs, path, source)
+        kind = listing.kind_of(fs, path)
+        if kind != "file" and (live := delta_log.live_files(fs, path, source)):
+            return [replace(File.of(fs, n, shown(n)), logged=rows) for n, rows in live.items()]
+        root, found = listing.found(fs, path, kind, source)
         found = sorted(found, key=natural)
         keys = partitions.keys([each.removeprefix(root) for each in found])
         return [

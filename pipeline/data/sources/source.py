@@ -20,11 +20,13 @@ from pipeline.data.sources.places import Places
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.settings import Data, Reading
+from pipeline.settings.workflow import is_frame
 from pipeline.system import storage
 from pipeline.system.redaction import shown
 from pipeline.system.storage import Place
 
 _SYNTHETIC_BYTES_PER_ROW = 80
+_FRAME = "frame:"  # starts the address of one
 _WEB = ("http://", "https://")
 
 
@@ -46,8 +48,13 @@ class Origin:
         return fingerprints.joint(self.files)
 
     @property
+    def version(self) -> int | None:
+        """The version of a Delta Lake table."""
+        return self.files[0].logged.version if self.files and self.files[0].logged else None
+
+    @property
     def is_download(self) -> bool:
-        return self.address.startswith(_WEB) or bool(self.entry and self.entry.url)
+        return self.address.startswith((*_WEB, _FRAME)) or bool(self.entry and self.entry.url)
 
     @property
     def synthetic(self) -> bool:
@@ -132,6 +139,10 @@ class LoadedSource:
 
 
 def located(source: object, reading: Reading, places: Places) -> Origin:
+    if is_frame(source):
+        parts = copies.of_frame(source, places)
+        address = _FRAME + cached.named([file.path for file in parts])[:16]
+        return Origin(copies.FRAME, parts, reading, address=address)
     entries, name = catalog.entries(places.catalog), str(source)
     choices = f"Give --data a file, folder, glob or URL, or one of: {', '.join(entries)}."
     if not source:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from pipeline.data.parsing.formats import (
     arff,
+    delta,
     excel,
     feather,
     jsonl,
@@ -25,6 +26,8 @@ _OTHERS = (".xls", ".xlsb", ".ods", ".orc", ".avro", ".tar", ".tgz", ".npz", ".h
 
 def opened(file: File, reading: Reading, expected: Sequence[str] = ()) -> Reader:
     """Open a file's reader. `expected` are the names that a header would be likely to have."""
+    if file.logged:
+        return delta.opened(file, file.logged)
     if not reading.format and (suffix := listing.suffix(file.path)) in _OTHERS:
         raise InputError(f"{suffix} is not a format that is read. Save it as CSV or Parquet.")
     kind = reading.format or file.format or _by_content(file, reading)

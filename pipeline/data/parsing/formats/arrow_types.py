@@ -11,6 +11,8 @@ from pyarrow import types
 
 from pipeline.data.parsing.formats.reader import Header
 
+# The metadata of a field of text, some of which a frame gave as numbers.
+MIXED = {b"pipeline": b"mixed"}
 _UNNAMED = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
@@ -27,7 +29,8 @@ def header_of(schema: pa.Schema, expected: Sequence[str]) -> tuple[Header, list[
     unnamed = {*filter(_UNNAMED.fullmatch, names), *(index & nameless)} - set(expected)
     fields = sorted(range(len(names)), key=lambda field: names[field] not in index)
     shown = ("" if names[field] in unnamed else names[field] for field in fields)
-    return Header.tidied(shown, typed=True), fields
+    mixed = (place for place, field in enumerate(fields) if schema.field(field).metadata == MIXED)
+    return Header.tidied(shown, typed=True, mixed=frozenset(mixed)), fields
 
 
 def ordinary(column: pa.Array, field: pa.Field | None = None) -> pa.Array:
