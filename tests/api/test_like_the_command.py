@@ -50,9 +50,9 @@ def assert_same(estimator, stored, new):
         expected = expected[:, stored.classes.argsort()]
     assert np.ptp(expected, axis=0).min() > 0.01
     np.testing.assert_allclose(getattr(estimator, method)(new), expected, 1e-5, 1e-5)
-    step = stored._tree["fit"]
-    for name in estimator.metrics_.keys() - {"seconds", "working_points", "positive"}:
-        assert estimator.metrics_[name] == pytest.approx(float(step[name]), 1e-4), name
+    figures = {name: float(a) for name, a in stored._tree["fit"].data_vars.items() if not a.ndim}
+    del figures["seconds"]
+    assert {name: estimator.metrics_[name] for name in figures} == pytest.approx(figures, 1e-4)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tests import shop
 from tests.exporting.test_export import assert_alike, exported
 
 PLAIN = {"neurons": 10, "weights": "gaussian", "solver": "exact"}
-TABLE = shop.orders().drop(columns="order")
+TABLE = shop.orders().drop(columns=["order", "shop"])
 X, Y = TABLE.drop(columns="price"), TABLE["price"]
 
 
