@@ -49,7 +49,7 @@ def test_a_linear_poisson_fit_is_that_of_scikit_learn():
     rng = np.random.default_rng(0)
     x, weight = rng.normal(size=(6000, 3)), rng.uniform(0.5, 2, 6000)
     y = rng.poisson(np.exp(x @ [0.8, -0.4, 0] - 1))
-    ours = ELMRegressor(0, loss="poisson", penalty=1e-6).fit(x, y, weight)
+    ours = ELMRegressor(0, loss="poisson", penalty=1e-6, test_fraction=0).fit(x, y, weight)
     theirs = PoissonRegressor(alpha=0, tol=1e-10).fit(x, y, weight)
     np.testing.assert_allclose(ours.predict(x), theirs.predict(x), 2e-3)
 

@@ -65,7 +65,7 @@ def test_test_rows_that_all_weigh_nothing_are_refused(run, table, tmp_path):
 def test_class_weights_move_only_the_decision(table, grids):
     noise = np.sin(99 * np.random.default_rng(1).random(len(table)))
     x, y = table[["a", "b"]], (table.a + noise > 1.8).to_numpy()
-    settings = {"weights": "gaussian", "solver": "exact", "grids": grids}
+    settings = {"weights": "gaussian", "solver": "exact", "grids": grids, "test_fraction": 0}
     plain = ELMClassifier(10, **settings, probabilities=True).fit(x, y)
     balanced = ELMClassifier(10, **settings, class_weights="balanced").fit(x, y)
     balanced = pickle.loads(pickle.dumps(balanced))

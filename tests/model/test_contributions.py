@@ -94,7 +94,7 @@ def test_any_term_gets_shapley_values_if_its_columns_act_in_pairs():
 @pytest.mark.parametrize("activation", ["tanh", "relu", "cos"])
 def test_the_dense_layer_gives_integrated_gradients(activation):
     x, y = reference.table(200)
-    fitted = ELMRegressor(**LAYER | {"activation": activation}, grids=0).fit(x, y)
+    fitted = ELMRegressor(**LAYER | {"activation": activation}, grids=0, test_fraction=0).fit(x, y)
     dense = fitted._state.predictor.model.terms["dense"]
     start, steps = dense.scaling.statistics[2], np.eye(x.shape[1]) * 1e-5
     for row, found in zip(x[:3], fitted.explain(x[:3]).values, strict=True):

@@ -21,7 +21,7 @@ def table(rows, levels, seed=0):
 @pytest.mark.parametrize("value", ["new", None])
 def test_it_is_the_mean_over_the_training_categories(activation, value):
     x, y = table(600, (3, 2))
-    model = ELMRegressor(60, weights="gaussian", activation=activation).fit(x, y)
+    model = ELMRegressor(60, weights="gaussian", activation=activation, test_fraction=0).fit(x, y)
     shares = x["k"].value_counts(normalize=True)
     naive = sum(share * model.predict(x[:9].assign(k=k)) for k, share in shares.items())
     if value:
@@ -36,7 +36,7 @@ def test_it_is_the_mean_over_the_training_categories(activation, value):
 @pytest.mark.filterwarnings("ignore:New to the model")
 def test_two_columns_are_averaged_together(levels, tolerance):
     x, y = table(900, levels)
-    model = ELMRegressor(60, weights="gaussian").fit(x, y)
+    model = ELMRegressor(60, weights="gaussian", test_fraction=0).fit(x, y)
     pairs = x[["k"]].merge(x[["j"]], "cross").value_counts(normalize=True).reset_index()
     naive = model.predict(pairs.assign(a=0.5, b=1.0)[x.columns]) @ pairs["proportion"]
     got = model.predict(pd.DataFrame({"a": [0.5], "b": [1.0], "k": ["?!"], "j": ["!?"]}))
