@@ -96,7 +96,9 @@ class EstimatorTask:
         targets, held = zip(
             *(target_columns.held(*each, self.classes) for each in given), strict=True
         )
-        table = Table((*inputs.columns, *targets), held=np.column_stack([inputs.held, *held]))
+        table = Table(
+            (*inputs.columns, *targets), held=np.column_stack([np.asarray(inputs.held), *held])
+        )
         return table if weights is None else self.weighted(table, weights)
 
     def inputs(self, columns: Sequence[Column]) -> list[Column]:

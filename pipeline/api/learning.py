@@ -94,11 +94,11 @@ class EstimatorState(ABC):
     @staticmethod
     def restored(plain: Plain) -> "EstimatorState":
         step = Fit(**picked(SETTINGS["Fit"], plain["step"]))
-        reading = Reading(**picked(SETTINGS["Reading"], plain["data"]["reading"]))
-        data = Data(**picked(SETTINGS["Data"], plain["data"]) | {"reading": reading})
+        settings = picked(SETTINGS["Data"], plain["data"])
+        settings["reading"] = Reading(**picked(SETTINGS["Reading"], settings["reading"]))
         columns = tuple(Column(**picked(ESTIMATOR["column"], each)) for each in plain["columns"])
         forms = tuple(column.form for column in columns[-plain["targets"] :])
-        task = EstimatorTask(step, data, forms, plain["classes"])
+        task = EstimatorTask(step, Data(**settings), forms, plain["classes"])
         known: dict[str, Any] = {
             "model": plain["model"] and pickles.model(plain["model"]),
             "description": plain["description"] and FitDescription.restored(plain["description"]),

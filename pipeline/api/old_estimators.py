@@ -24,16 +24,16 @@ from pipeline.terms.dense.algebra import selection
 from pipeline.terms.dense.algebra.network import Network
 
 # The parameters that were added since, with their defaults.
-_BOTH = {
+_BOTH: Plain = {
     **dict.fromkeys(["grids", "refine", "effort", "time_budget", "monotone"]),
     **dict.fromkeys(["test_fraction", "refit", "groups", "series", "offset"]),
     "time": "auto",
 }
-_REGRESSOR = {
+_REGRESSOR: Plain = {
     **dict.fromkeys(["quantile", "tweedie_power", "exposure", "lags"]),
     **{"keep_wild": False, "loss": "auto", "horizon": "auto"},
 }
-_CLASSIFIER = {"threshold": None}
+_CLASSIFIER: Plain = {"threshold": None}
 
 
 def upgraded(attributes: Plain) -> Plain:
@@ -55,7 +55,7 @@ def _with_named_targets(plain: Plain, classes: HostArray | None) -> Plain:
     """Name the targets and the classes, which went by their positions, and describe the fit."""
     count, labels = plain["targets"], target_columns.labels_of(classes)
     inputs = [Column(**picked(ESTIMATOR["column"], each)) for each in plain["columns"][:-count]]
-    step = Fit(**picked(SETTINGS["Fit"], plain["step"]) | {"test_fraction": 0})
+    step = replace(Fit(**picked(SETTINGS["Fit"], plain["step"])), test_fraction=0)
     if labels and isinstance(weights := step.class_weights, dict):
         step = replace(step, class_weights={labels[int(c)]: w for c, w in weights.items()})
     names = [column.name for column in inputs]

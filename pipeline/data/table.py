@@ -202,7 +202,9 @@ class Table:
         """Give rows in memory the form of those in the cache, which can be sifted and joined."""
         if (held := self.held) is None:
             return self
-        shard = HeldShard(Path(secrets.token_hex(8)), *held.shape, len(held), (0,), held)
+        shard = HeldShard(
+            Path(secrets.token_hex(8)), len(held), held.shape[1], len(held), (0,), held
+        )
         return Table(self.columns, (Segment.whole(shard),))
 
     def holding(self, rows: int) -> "Table":
