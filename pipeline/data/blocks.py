@@ -83,6 +83,7 @@ class Blocks:
     gpu: bool = False
     given: Problem | None = None  # as the user posed it, if rows were then left out or moved
     outer: "Blocks | None" = None  # if these are a fold of that one's training rows
+    texts: tuple[int, ...] = ()  # the columns whose words are learned
     # Maps table rows to the y and the weights that their examples get in place of their own.
     response: Callable[[Array], tuple[Array, Array]] | None = None
 
@@ -95,7 +96,11 @@ class Blocks:
         features = problem.features(step.inputs, step.noise_inputs)
         usable, split = arranged(step, problem, entry)
         moved = split.by or split.unusable_rows or split.copies_of_tests
-        return cls(usable, features, split, step.noise_inputs, given=problem if moved else None)
+        given, texts = problem if moved else None, problem.texts(step.inputs)
+        if not step.wanted_grids:  # a layer that is asked for is alone, unless a column needs more
+            columns = problem.table.columns
+            texts = tuple(p for p in texts if columns[p].is_prose or columns[p].stated)
+        return cls(usable, features, split, step.noise_inputs, given=given, texts=texts)
 
     def row_name(self, row: int) -> str:
         """Give a row's number in the user's table, counted from 1."""

@@ -3,18 +3,22 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from pipeline.data import words
 from pipeline.data.parsing import dates, integers
+from pipeline.data.text.letters import are_worded
+from pipeline.data.text.lexicon import Lexicon
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
+from pipeline.system.storage import Place
 
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 1000
 MAX_CATEGORIES = 100_000
+_MOST_LISTED = 2**23  # characters, in all the levels of free text
 # With no more values than this, whole numbers are taken for classes, and nothing for identifiers.
 FEW = 20
 # With more distinct values than this share of its rows, a column is of no use even to grids.
@@ -45,6 +49,7 @@ class Form:
     # Spellings that are categories of their own, though they look like another or like a gap.
     # Among numbers, it lists the spellings of one value until `spellings` has judged them.
     apart: tuple[str, ...] = ()
+    worded: bool = False  # whether it is text whose words and their parts may be learned
 
     def __post_init__(self) -> None:
         for name in ("declared", "apart"):
@@ -67,6 +72,11 @@ class Form:
     def name_words(self) -> list[str]:
         """The words of its name in lower case, as `order` and `id` are those of `orderID`."""
         return re.findall(r"[^\W\d_]+", _WORD_START.sub(" ", self.name).lower()) or [""]
+
+    def has_words(self, texts: Collection[str]) -> bool:
+        """Tell whether it is worded, as was known before or as its different texts show."""
+        is_open = self.text and not (self.stated or self.named_as_id)
+        return self.worded or (is_open and are_worded(texts))
 
     def key(self, word: str) -> str:
         # No tidy word begins with a space.
@@ -111,10 +121,21 @@ class Column(Form):
     fewest: int = 1  # rows that a category needs, before a model or a note may name it
     low: float = math.inf  # its least number
     high: float = -math.inf
+    lexicon: Lexicon | None = field(default=None, compare=False, repr=False)  # if it is worded
 
     @property
     def form(self) -> Form:
         return Form(*(getattr(self, name) for name in _FORM_FIELDS))
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether it is free text, of which only the words can be learned."""
+        return self.worded and self.identifier
+
+    @property
+    def texts(self) -> Lexicon:
+        """The words of its codes."""
+        return self.lexicon or Lexicon.of({self.code(text): text for text in self.levels or ()})
 
     def __add__(self, later: "Column") -> "Column":
         if "empty" not in (self.kind, later.kind) and self.kind != later.kind:
@@ -131,6 +152,7 @@ class Column(Form):
         if self.levels is not None and later.levels is not None:
             levels = Counter(self.levels)
             levels.update(later.levels)
+        worded = self.worded or later.worded
         return replace(
             later if self.kind == "empty" else self,
             levels=levels,
@@ -141,10 +163,18 @@ class Column(Form):
             low=min(self.low, later.low),
             high=max(self.high, later.high),
             declared=declaration([self.declared, later.declared]),
+            worded=worded,
+            lexicon=self.texts + later.texts if worded else None,
         ).bounded()
+
+    def spilled(self, folder: Place, position: int, least: int = 0) -> "Column":
+        """Move the texts that it holds in memory to a folder, if they have so many bytes."""
+        lexicon = self.lexicon and self.lexicon.spilled(folder / f"texts-{position}", least)
+        return replace(self, lexicon=lexicon)
 
     def bounded(self) -> "Column":
         too_many = len(self.levels or ()) > (MAX_CATEGORIES if self.text else MAX_CLASSES)
+        too_many |= self.worded and sum(map(len, self.levels or ())) > _MOST_LISTED
         return replace(self, levels=None) if too_many else self
 
     def categories(self) -> dict[str, int]:
@@ -189,13 +219,15 @@ class Column(Form):
         )
 
     def judged(self, rows: int) -> "Column":
-        """Marked as an identifier if nothing could be learned from it for other rows."""
+        """Marked as an identifier if its whole values could tell nothing of other rows."""
         count = MAX_CATEGORIES if self.levels is None else len(self.levels)
         varied = self.levels is None or count > max(FEW, (rows - self.gaps) / 2)
         named = self.kind == "number" and self.whole and self.named_as_id
         column = self.discreet(rows)
+        if worded := self.has_words(self.levels or ()):
+            column = replace(column, worded=True, lexicon=self.texts)
         all_rare = self.text and self.levels and not column.named()
-        if self.stated or not (all_rare or (varied and (self.text or named))):
+        if (self.stated and not worded) or not (all_rare or (varied and (self.text or named))):
             return column
         needed = count <= MAX_CLASSES or self.repeats(rows)
         return replace(column, identifier=True, levels=self.levels if needed else None)

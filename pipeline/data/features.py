@@ -2,19 +2,23 @@
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from pipeline.data.column import FEWEST_NAMED, Column, Form
+from pipeline.data.column import Column, Form
+from pipeline.data.text import hashing
+from pipeline.data.text.lexicon import Lexicon
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.numerics.moments import Moments
 
 MAX_FEATURES = 20_000
 # The rarer categories of a column have too few rows to learn from, and get no feature.
 MOST_CATEGORIES = 256
+_SUMS = 512  # the features onto which a text's words are projected
 _DAY = 86_400
 PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
 _WAVES = {
@@ -22,7 +26,7 @@ _WAVES = {
     for name, period in PERIODS.items()
     for wave, phase in (("sin", 0.0), ("cos", math.pi / 2))
 }
-# The column's name; "value", "category", "missing" or a wave; and which category.
+# The column's name; "value", "category", "missing", "words" or a wave; and which category or sum.
 Feature = tuple[str, str, str]
 
 
@@ -35,6 +39,7 @@ class Features:
     levels: HostArray
     column: HostArray  # positions in the table
     code: HostArray  # of the category
+    lexicons: Mapping[int, Lexicon] = field(default_factory=dict)  # of the `texts`
 
     @classmethod
     def bound(cls, listed: Sequence[Feature], columns: Sequence[Form]) -> "Features":
@@ -43,16 +48,23 @@ class Features:
                 f"With one for each category there are {len(listed):,} features, and the limit is "
                 f"{MAX_FEATURES:,}. Leave out some columns with --read ignore=NAME,NAME."
             )
-        if not listed:
-            raise InputError(
-                f"No input has a category with {FEWEST_NAMED} rows or more, and rarer text is not "
-                "stored in a model. Add another input, or more rows."
-            )
         places = {column.name: position for position, column in enumerate(columns)}
         positions = [places[source] for source, _, _ in listed]
         codes = [columns[places[source]].code(level) for source, _, level in listed]
-        sources, parts, levels = (np.array(texts, object) for texts in zip(*listed, strict=True))
-        return cls(sources, parts, levels, np.array(positions), np.array(codes))
+        sources, parts, levels = np.array(listed, object).reshape(-1, 3).T.copy()
+        return cls(sources, parts, levels, np.array(positions, int), np.array(codes)).reading(
+            columns
+        )
+
+    def reading(self, columns: Sequence[Form]) -> "Features":
+        """Give the same features for the rows of a table, in whose lexicons their words are."""
+        own = ((position, columns[position]) for position in self.texts)
+        return replace(self, lexicons={p: c.texts for p, c in own if isinstance(c, Column)})
+
+    @cached_property
+    def texts(self) -> list[int]:
+        """The positions of the columns whose words have features."""
+        return list(dict.fromkeys(self.column[self.parts == "words"].tolist()))
 
     def __len__(self) -> int:
         return len(self.column)
@@ -61,7 +73,9 @@ class Features:
         return zip(self.sources, self.parts, self.levels, strict=True)
 
     def __getitem__(self, chosen: HostArray) -> "Features":
-        return Features(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        arrays = self.sources, self.parts, self.levels, self.column, self.code
+        sources, parts, levels, column, code = (each[chosen] for each in arrays)
+        return Features(sources, parts, levels, column, code, self.lexicons)
 
     @property
     def names(self) -> HostArray:
@@ -81,7 +95,11 @@ class Features:
         x = block.take(xp.asarray(self.column), axis=1)
         if (is_category := self.parts == "category").any():
             x = xp.where(xp.asarray(is_category), x == xp.asarray(self.code), x)
-        for part in set(self.parts) - {"value", "category"}:
+        for position in self.texts:
+            own = np.flatnonzero((self.parts == "words") & (self.column == position))
+            sums = hashing.projected(self.lexicons[position], to_host(block[:, position]), _SUMS)
+            x[:, xp.asarray(own)] = xp.asarray(sums[:, self.levels[own].astype(int)])
+        for part in set(self.parts) - {"value", "category", "words"}:
             given = x[:, places := xp.asarray(np.flatnonzero(self.parts == part))]
             if part == "missing":
                 x[:, places] = xp.isnan(given).astype(float)
@@ -115,10 +133,19 @@ class Features:
 
 def name_of(feature: Feature) -> str:
     source, part, level = feature
-    return {"value": source, "category": f"{source}={level}"}.get(part, f"{source}: {part}")
+    names = {"value": source, "category": f"{source}={level}", "words": f"{source}: words {level}"}
+    return names.get(part, f"{source}: {part}")
+
+
+def words(column: Column) -> Iterator[Feature]:
+    """List the sums of a column's words, unless its categories' features say as much."""
+    varied = column.is_prose or column.stated or len(column.levels or ()) > MOST_CATEGORIES
+    return ((column.name, "words", str(i)) for i in range(_SUMS * (column.worded and varied)))
 
 
 def offered(column: Column) -> Iterator[Feature]:
+    if column.is_prose:
+        return
     if column.text:
         counts = column.named()
         common = set(heapq.nlargest(MOST_CATEGORIES, counts, counts.__getitem__))

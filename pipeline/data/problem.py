@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.data import earlier_rows, features, words
 from pipeline.data.classes import Classes, classes_of, described_kind, positive_among
-from pipeline.data.column import MAX_CATEGORIES, Column, Form
+from pipeline.data.column import FEWEST_NAMED, MAX_CATEGORIES, Column, Form
 from pipeline.data.features import Features
 from pipeline.data.history.lags import Lags
 from pipeline.data.judging import target_guesses
@@ -163,7 +163,7 @@ class Problem:
             if position == own:
                 return use
         if column.identifier:
-            return "identifier"
+            return "text" if column.worded else "identifier"
         if column.kind == "ignored" or (column.role == "coordinate" and not column.stated):
             return "ignored"
         return "empty" if column.levels == {} else "input"
@@ -171,7 +171,7 @@ class Problem:
     def inputs(self, chosen: Sequence[str | int] | None = None) -> list[int]:
         """List the positions of the chosen columns, or of all that can serve."""
         if chosen is None:
-            positions = self.used_as("input")
+            positions = self.used_as("input", "text")
         else:
             positions = list(dict.fromkeys(self.table.position(c, "inputs") for c in chosen))
             positions += self.lags.inputs if self.lags else ()
@@ -193,7 +193,7 @@ class Problem:
             )
         for column in (self.table.columns[position] for position in positions):
             lacks_levels = not column.levels if column.text else column.levels == {}
-            if column.kind == "ignored" or lacks_levels:
+            if column.kind == "ignored" or (lacks_levels and not column.is_prose):
                 raise InputError(
                     f"{column.name!r} cannot be an input: it is ignored, empty or an identifier, "
                     f"or has more than {MAX_CATEGORIES:,} categories. Leave it out."
@@ -211,13 +211,28 @@ class Problem:
     def repeating_identifiers(self) -> list[int]:
         """Find the text columns with too many values for a dense layer, but which grids can use."""
         columns, rows = self.table.columns, self.table.rows
-        return [i for i in self.used_as("identifier") if columns[i].repeats(rows)]
+        return [i for i in self.used_as("identifier", "text") if columns[i].repeats(rows)]
 
-    def features(self, chosen: Sequence[str | int] | None = None, noise: int = 0) -> Features:
-        """List the inputs' features, then `noise` more for columns that the reader adds."""
+    def texts(self, chosen: Sequence[str | int] | None = None) -> tuple[int, ...]:
+        """List the positions of the inputs whose words can be learned."""
+        return tuple(p for p in self.inputs(chosen) if self.table.columns[p].worded)
+
+    def features(
+        self, chosen: Sequence[str | int] | None = None, noise: int = 0, project: bool = False
+    ) -> Features:
+        """List the inputs' features, then `noise` more for columns that the reader adds.
+
+        A learner that has no term for text can `project` its words onto some further features.
+        """
         added = noise_columns(noise)
         columns = [*(self.table.columns[position] for position in self.inputs(chosen)), *added]
         listed = [feature for column in columns for feature in features.offered(column)]
+        listed += [feature for column in columns if project for feature in features.words(column)]
+        if not listed and (project or not self.texts(chosen)):
+            raise InputError(
+                f"No input has a category with {FEWEST_NAMED} rows or more, and rarer text is not "
+                "stored in a model. Add another input, or more rows."
+            )
         return Features.bound(listed, [*self.table.columns, *added])
 
     def weights(self, block: Array) -> Array:

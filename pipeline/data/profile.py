@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pipeline.data.column import Column
+from pipeline.data.text import sampling
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.pooling import SEVERAL, quantiles
 from pipeline.numerics.seeds import generator
@@ -86,13 +87,19 @@ def _commonest(column: Column, choosing: HostArray, counted: HostArray) -> dict[
     return {code: names[code] for code, _ in common.most_common(_MOST_LEVELS)}
 
 
+def profiled(column: Column, values: HostArray) -> list[tuple[Column, HostArray]]:
+    """List what has a profile for a column: itself, or else the stand-ins of its free text."""
+    return sampling.stand_ins(column, values) if column.is_prose else [(column, values)]
+
+
 def variables(columns: Sequence[Column], sample: HostArray, names: Iterable[str]) -> xr.Dataset:
     """Profile the named columns for the store, from a sample (rows, columns) of their table."""
     order, wanted = generator(0, "profile").permutation(len(sample)), set(names)
     made = {
-        column.name: Profile.of(column, sample[order, position])
+        own.name: Profile.of(own, values)
         for position, column in enumerate(columns)
         if column.name in wanted
+        for own, values in profiled(column, sample[order, position])
     }
     return laid_out(made)
 

@@ -10,6 +10,7 @@ import xarray as xr
 from pipeline.data import profile
 from pipeline.data.column import Column
 from pipeline.data.profile import Profile
+from pipeline.data.text import sampling
 from pipeline.evaluating import rounding, shifts
 from pipeline.evaluating.new_rows import NewRows
 from pipeline.evaluating.shifts import Shift
@@ -30,7 +31,9 @@ def measured(passes: Passes, record: ModelRecord, rows: NewRows) -> dict[str, di
     if "profile_moments" in record.dataset:
         moments = dict(zip(profiles, record.dataset["profile_moments"].values, strict=True))
     for form, column, values in zip(record.forms, rows.columns, sample.T, strict=False):
-        if before := profiles.get(form.name):
+        if sampling.length_name(form.name) in profiles:
+            found[form.name] = shifts.worst(_of_text(profiles, form.name, column, values))
+        elif before := profiles.get(form.name):
             found[form.name] = shifts.worst(_shifts(before, moments.get(form.name), column, values))
     return {
         name: {"score": shift.score, "flagged": shift.flagged}
@@ -59,6 +62,19 @@ def caveat(model: xr.Dataset, drift: Mapping[str, Any]) -> Iterator[str]:
         yield "Drift is not measured: this model keeps no summary of its rows. Train it again."
     elif "profile_moments" in model:
         yield "This model kept no sample of rows, so drift is judged by ranges, means and shares."
+
+
+def _of_text(
+    profiles: Mapping[str, Profile], name: str, column: Column, codes: HostArray
+) -> Iterator[Shift]:
+    """Compare free text by its words and by its length."""
+    stand_ins = sampling.stand_ins(replace(column, name=name), codes)
+    for (own, values), what in zip(stand_ins, ("words", "lengths in words"), strict=True):
+        gaps, *others = _shifts(profiles[own.name], None, own, values)
+        yield gaps
+        for shift in others:
+            reason = shift.reason.replace("categories", "words")
+            yield replace(shift, reason=f"of its {what}, {reason}")
 
 
 def _shifts(

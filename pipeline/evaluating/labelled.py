@@ -120,7 +120,7 @@ class LabelledRows:
             )
             margins = Margins(classifier, positive, float(prior[positive]))
         long = tuple(position for position, column in enumerate(columns) if column.long)
-        return cls(predictor, rows, wanted, codes, margins, long)
+        return cls(predictor.reading(columns), rows, wanted, codes, margins, long)
 
     def notes(self, trained: Provenance) -> Iterator[str]:
         table = Table(tuple(column.discreet(self.rows.table.rows) for column in self.rows.columns))

@@ -31,6 +31,12 @@ def table(
     return g("Concat", *own, axis=1)
 
 
+def numbered(g: Graph, block: Tensor) -> Tensor:
+    """Add a last column with each row's number, by which a term finds its text in the inputs."""
+    numbers = g("Range", 0, g("Gather", g("Shape", block), 0), 1)
+    return g("Concat", block, g("Unsqueeze", g("Cast", numbers, to=DOUBLE), [1]), axis=1)
+
+
 def _numbers(g: Graph, form: Form, missing: Sequence[str] | None) -> Tensor:
     numbers = form.name
     for mark in words.gap_numbers(missing):

@@ -1,6 +1,7 @@
 """Assemble the whole ONNX model: inputs by column, the sum of the terms, and the outputs."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -14,10 +15,11 @@ from pipeline.exporting import columns
 from pipeline.model.model import Model
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.numerics.onnx_graph import DOUBLE, OPSETS, STRING, Graph, Tensor
+from pipeline.numerics.onnx_graph import DOUBLE, OPSETS, RUNTIME, STRING, Graph, Tensor
 from pipeline.store import schema
 from pipeline.store.model_groups import HISTORY, LEARNER
 from pipeline.store.models import ModelRecord
+from pipeline.terms.term import Term
 
 _OUTPUTS = "prediction", "probabilities"
 _IR_VERSION = 9  # the oldest that has these operators
@@ -51,7 +53,9 @@ def exported(record: ModelRecord, last_layer: bool = False) -> onnx.ModelProto:
         )
     known = (own.levels.get(position, ()) for position in range(len(forms)))
     block = columns.table(g, forms, known, record.missing)
-    outputs = _answers(g, own, _routed(g, own, block, len(forms)), labels)
+    block = columns.numbered(g, block) if own.texts else block
+    outputs = _answers(g, own, _routed(g, own, block, len(forms) + bool(own.texts)), labels)
+    opsets = OPSETS | ({RUNTIME: 1} if own.texts else {})
     if sum(constant.ByteSize() for constant in g.constants) > _MOST_BYTES:
         raise InputError("The weights exceed the 2 GiB of one ONNX file. Fit with fewer neurons.")
     inputs = [
@@ -60,12 +64,13 @@ def exported(record: ModelRecord, last_layer: bool = False) -> onnx.ModelProto:
     ]
     model = helper.make_model(
         helper.make_graph(g.nodes, "model", inputs, outputs, g.constants),
-        opset_imports=[helper.make_opsetid(*pair) for pair in OPSETS.items()],
+        opset_imports=[helper.make_opsetid(*pair) for pair in opsets.items()],
         ir_version=_IR_VERSION,
         producer_name=schema.FORMAT,
     )
     about = {"classes" if classifies else "targets": labels.tolist()}
-    about["kinds"] = {form.name: "category" if form.text else form.kind for form in forms}
+    kinds = ["category" if form.text else form.kind for form in forms]
+    about["kinds"] = {f.name: "text" if p in own.texts else kinds[p] for p, f in enumerate(forms)}
     helper.set_model_props(model, {name: json.dumps(value) for name, value in about.items()})
     return model
 
@@ -95,11 +100,20 @@ def _routed(g: Graph, model: Model, block: Tensor, width: int) -> Tensor:
 
 
 def _scores(g: Graph, model: Model, block: Tensor, width: int) -> Tensor:
-    def summed(g: Graph, rows: Tensor) -> Tensor:
-        parts = [term.onnx(g, rows) for term in model.terms.values()]
-        return g("Add", reduce(partial(g, "Add"), parts), model.intercept.astype(float))
+    parts = [g.in_batches(term.onnx, block, _batch([term])) for term in model.direct]
+    parts += [_averaged(g, model, block, width)] if model.averaging else []
+    return g("Add", reduce(partial(g, "Add"), parts), model.intercept.astype(float))
 
-    size = max(16, _BATCH_VALUES // max(term.row_values for term in model.terms.values()))
+
+def _batch(terms: Sequence[Term]) -> int:
+    return max(16, _BATCH_VALUES // max(term.row_values for term in terms))
+
+
+def _averaged(g: Graph, model: Model, block: Tensor, width: int) -> Tensor:
+    def summed(g: Graph, rows: Tensor) -> Tensor:
+        return reduce(partial(g, "Add"), [term.onnx(g, rows) for term in model.averaging])
+
+    size = _batch(model.averaging)
     if not model.averaged:
         return g.in_batches(summed, block, size)
 

@@ -90,7 +90,7 @@ class Allowance:
         self.seconds[name] = 0.8 * self.seconds[name] + time.perf_counter() - started
         self.done[name] = 0.8 * self.done[name] + piece.work
         self.owed[name] += piece.later + self.refit * piece.again
-        self.spent += piece.work + piece.later
+        self.spent += (piece.work + piece.later) * piece.counts
 
     def _speed(self, name: str) -> float:
         """Measure a learner's operations in a second, or guess them before its first piece."""

@@ -27,12 +27,12 @@ _ON_A_TREND = SharePrior(0.6, 0.18, 0.15)
 
 
 def held_back_shares(
-    targets: ScaledTargets, table_rows: HostArray, *offers: HostArray
+    targets: ScaledTargets, table_rows: HostArray, adds: HostArray, *offers: HostArray
 ) -> HostArray:
     """Find the `shares` of all versions of the terms, from their scores for these rows."""
     starts = targets.starts(table_rows)
     given = targets.objective, np.concatenate(offers), *targets.goals(table_rows), starts
-    return shares(*given, _ON_A_TREND if targets.recency else _USUAL)
+    return shares(*given, _ON_A_TREND if targets.recency else _USUAL, adds)
 
 
 def scores(starts: HostArray, shares: HostArray, *offers: HostArray) -> HostArray:
@@ -47,15 +47,18 @@ def shares(
     weight: HostArray,
     constant: HostArray,
     expected: SharePrior = _USUAL,
+    adds: HostArray | None = None,
 ) -> HostArray:
     """Find the shares s ≥ 0 for which constant + Σ s · (term - constant) has the least loss.
 
     `terms` is terms × rows × outputs, and the result terms × outputs. Each regression target gets
-    its own shares, and all classes have the same. The constant may differ from row to row.
+    its own shares, and all classes have the same. The constant may differ from row to row. `adds`
+    marks the terms that only add to the others, and so have no part in the expected sum.
     """
+    whole = np.ones(len(terms), bool) if adds is None else ~adds
     if isinstance(objective, ClassObjective):
         return np.repeat(
-            _shares(objective, terms, y, weight, constant, expected)[:, None],
+            _shares(objective, terms, y, weight, constant, expected, whole)[:, None],
             objective.width,
             axis=1,
         )
@@ -63,7 +66,7 @@ def shares(
         (terms[:, :, [k]], y[:, [k]], weight, constant[..., [k]]) for k in range(objective.width)
     ]
     return np.column_stack(
-        [_shares(objective.of_output(k), *each, expected) for k, each in enumerate(alone)]
+        [_shares(objective.of_output(k), *each, expected, whole) for k, each in enumerate(alone)]
     )
 
 
@@ -74,11 +77,12 @@ def _shares(
     weight: HostArray,
     constant: HostArray,
     expected: SharePrior,
+    whole: HostArray,
 ) -> HostArray:
     terms, y, equal = (
         terms.astype(float) - constant,
         y.astype(float),
-        np.full(len(terms), expected.total / len(terms)),
+        np.where(whole, 1, whole.sum() - 1 or 0.5) * expected.total / whole.sum(),
     )
     weight = weight / weight.sum(dtype=float)
 
@@ -91,7 +95,12 @@ def _shares(
     is_likelihood = isinstance(objective, ClassObjective) and not objective.is_quadratic
     unit = 1 if is_likelihood else max(noise(best_term), 5e-13 * noise(0 * best_term)) or 1
     prior = (
-        weight @ weight * (np.eye(len(terms)) / expected.doubt**2 + 1 / expected.doubt_of_sum**2)
+        weight
+        @ weight
+        * (
+            np.eye(len(terms)) / expected.doubt**2
+            + np.outer(whole, whole) / expected.doubt_of_sum**2
+        )
     )
 
     def penalised(tried: HostArray) -> tuple[float, HostArray]:

@@ -54,7 +54,7 @@ def intervals(
     promise[(features.column == fit.raw.problem.time) & np.isin(features.parts, _SLOW_PARTS)] = -1
     read = np.flatnonzero(inputs.varies & np.isin(features.column, positions) & (promise >= 0))
     best = read[np.argsort(-promise[read], kind="stable")[:_MOST_FEATURES]]
-    chosen = features[np.sort(best) if len(best) else np.arange(1)]
+    chosen = features[np.sort(best) if len(best) else np.arange(len(features))[:1]]
     others = (position for position in positions if position != fit.raw.problem.time)
     watched = sorted(others, key=lambda position: -relevance[position])[:_MOST_FEATURES]
     given = fit.raw, fit.survey, chosen, watched, fit.held_back.rows, predictions, model, tested

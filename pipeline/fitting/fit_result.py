@@ -52,7 +52,8 @@ class FitResult:
     def dataset(self) -> xr.Dataset:
         """Build the fit's own group in the store."""
         split, problem, reports = self.raw.split, self.raw.problem, self.reports.values()
-        listed = list(dict.fromkeys(self.raw.features.sources))
+        texts = (problem.table.names[position] for position in self.raw.texts)
+        listed = list(dict.fromkeys([*self.raw.features.sources, *texts]))
         dataset = xr.Dataset(
             coords={"output": problem.output_labels, "column": words.labels(listed)}
         )

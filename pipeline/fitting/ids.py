@@ -74,12 +74,14 @@ def carried_share(ids: HostArray, y: HostArray) -> tuple[float, float]:
 
 
 def _may_be_ids(column: Column, rows: int) -> bool:
-    """Ids are named so, or are codes, or outnumber the rows that each of them has."""
+    """Ids are named so, or are codes or names, or outnumber the rows that each of them has."""
     if not (column.levels if column.text else column.kind == "number" and column.whole):
+        return False
+    if column.is_prose and not column.repeats(rows):
         return False
     count = len(column.levels) if column.levels is not None else MAX_CLASSES**2
     coded = column.text and all(any(map(str.isdigit, word)) for word in column.levels or ())
-    return count > FEW and (column.named_as_id or coded or count**2 > rows)
+    return count > FEW and (column.named_as_id or column.worded or coded or count**2 > rows)
 
 
 def _sampled(raw: Blocks, positions: list[int], size: int, block: range) -> list[HostArray]:

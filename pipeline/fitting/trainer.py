@@ -127,7 +127,7 @@ def _with_fallbacks(
 ) -> Iterator[TrainedModel]:
     begun = time.perf_counter()
     found = ids.carrying(passes, raw, raw.problem.inputs(steps[-1].inputs)) if full else None
-    if not found or (raw.features.column == found.position).all():
+    if not found or ((raw.features.column == found.position).all() and not raw.texts):
         yield from _blended(passes, steps, raw, folds, full, begun)
         return
     column = raw.columns[found.position]
@@ -171,7 +171,8 @@ def _blended(
     allowance = Allowance.of(step, raw, share, deadline, surveyed, passes.lanes())
     fit, linking = (replace(fit, targets=history.early), []) if history else links.chosen(fit)
     targets = fit.targets
-    kinds = kinds if (survey.inputs.varies & targets.allowed).any() else {}
+    has_features = (survey.inputs.varies & targets.allowed).any()
+    kinds = {name: kind for name, kind in kinds.items() if has_features or not kind.needs_features}
     started = {name: each for name, kind in kinds.items() if (each := kind.start(fit))}
     while chosen := _next_piece(fit, started, allowance):
         allowance.spend(*chosen)
@@ -258,7 +259,11 @@ def _shares(
         offers = {
             name: own for name, each in learners.items() if (own := each.offers()) is not None
         }
-        given = fit.targets, fit.held_back.rows, *offers.values()
+        offering = map(learners.__getitem__, offers)
+        adds = [
+            v >= each.versions - each.additions for each in offering for v in range(each.versions)
+        ]
+        given = fit.targets, fit.held_back.rows, np.array(adds), *offers.values()
         found = fit.passes.call("blend", blend.held_back_shares, *given).result()
         ends = np.cumsum([learners[name].versions for name in offers])
         parts = dict(zip(offers, np.split(found, ends[:-1]), strict=True))

@@ -95,6 +95,7 @@ def _schema(
     none = np.zeros((0, predictor.model.objective.width))
     empty = _columns(predictor, none, *(none, none) if level else ())
     empty |= dict.fromkeys(explainer.names if explainer else (), pa.array([], pa.float64()))
+    empty |= dict.fromkeys(explainer.word_names if explainer else (), pa.array([], pa.string()))
     kept = list(carried.schema) if carried else []
     if taken := [field.name for field in kept if field.name in empty]:
         raise InputError(f"The output has its own {taken[0]!r}. Leave it out of --keep.")
@@ -111,7 +112,7 @@ def _tables(
     workers: Workers,
     schema: pa.Schema,
 ) -> Iterator[pa.Table]:
-    predictor, table = step.predictor, rows.table
+    predictor, table = step.predictor.reading(rows.columns), rows.table
     workers.expect(step.work(table.rows) * (_EXPLAINING if explainer else 1), table)
     cells = predictor.row_cells + (len(explainer.names) if explainer else 0)
     size = min(table.chunk_rows, max(1, _BLOCK_CELLS // cells))
@@ -119,24 +120,26 @@ def _tables(
     shared = predictor, rows.bare(), workers.gpu, level, bool(explainer)
     with console.progress("predict", table.rows) as advance:
         answers = workers.runner("predict").ordered("rows", _answers, blocks, *shared)
-        for scores, parts, *ends in answers:
+        for scores, parts, named, *ends in answers:
             kept = carried.take(len(scores)).columns if carried else []
             own = _columns(predictor, scores, *ends).values()
-            yield pa.table([*kept, *own, *map(pa.array, parts.T)], schema=schema)
+            yield pa.table([*kept, *own, *map(pa.array, [*parts.T, *named.T])], schema=schema)
             advance(len(scores))
 
 
 def _answers(
     predictor: Predictor, rows: NewRows, gpu: bool, level: float | None, explain: bool, span: range
 ) -> list[HostArray]:
-    """Give a block's scores, any contributions and, with a level, the ends of the intervals."""
+    """Give a block's scores, any contributions and words and, with a level, the ends of the intervals."""
     block = rows.read(span)
     scores = predictor.scores(library(gpu).asarray(block))
-    parts = Explainer(predictor).values(block) if explain else scores[:, :0]
+    parts = [scores[:, :0]] * 2
+    if explain:
+        parts = [Explainer(predictor).values(block), Explainer(predictor).words(block)]
     if not level:
-        return [scores, parts]
+        return [scores, *parts]
     values = predictor.model.objective.linked(scores)
-    return [scores, parts, *predictor.bounds(block, values, level)]
+    return [scores, *parts, *predictor.bounds(block, values, level)]
 
 
 def _columns(predictor: Predictor, scores: HostArray, *ends: HostArray) -> dict[str, pa.Array]:

@@ -138,7 +138,7 @@ def _check(step: Replay, problem: Problem) -> None:
 
 
 def _setup(step: Replay, problem: Problem, entry: Entry | None) -> ReplaySetup:
-    features, rows = problem.features(step.inputs), problem.rows
+    features, rows = problem.features(step.inputs, project=True), problem.rows
     stated = entry.range if entry and step.needs_range and step.warm_up is None else None
     usual = _WARM_UP if step.needs_range and not stated else 0
     warm_up = usual if step.warm_up is None else step.warm_up

@@ -37,17 +37,33 @@ class Explainer:
             and not (plain and position == plain.position)
         ]
 
+    @property
+    def _outputs(self) -> list[str]:
+        several = self.predictor.model.objective.width > 1
+        return [f"_{name}" for name in self.predictor.output_names] if several else [""]
+
     @cached_property
     def names(self) -> list[str]:
         predictor, names = self.predictor, dict[str, None]()
-        several = predictor.model.objective.width > 1
-        for output in [f"_{name}" for name in predictor.output_names] if several else [""]:
+        for output in self._outputs:
             for column in "base", *(predictor.expected.forms[p].name for p in self.positions):
                 name = f"contribution_{column}{output}"
                 while name in names:  # as for a column that is itself called base
                     name += "_"
                 names[name] = None
         return list(names)
+
+    @cached_property
+    def word_names(self) -> list[str]:
+        """For each column whose words it reads, and each score, the name of their listing."""
+        forms, model = self.predictor.expected.forms, self.predictor.model
+        return [f"words_{forms[p].name}{output}" for p in model.texts for output in self._outputs]
+
+    def words(self, block: HostArray) -> HostArray:
+        """Map a block to rows × `word_names`: the words that move a score most, and how far."""
+        if not (len(block) and self.word_names):
+            return np.empty((len(block), len(self.word_names)), object)
+        return self.predictor.model.telling_words(block).reshape(len(block), -1)
 
     def values(self, block: HostArray) -> HostArray:
         """Map a block to rows × `names`."""

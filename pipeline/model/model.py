@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from pipeline.data import unseen
+from pipeline.data.column import Column
 from pipeline.data.history.lagging import History
 from pipeline.data.unseen import KnownCategories
 from pipeline.model.intervals import Intervals
@@ -29,15 +30,12 @@ class Fallback:
     def is_needed(self, block: Array) -> HostArray:
         return ~np.isin(to_host(block[:, self.position]), self.known)
 
-    def on(self, xp: Any) -> "Fallback":
-        return replace(self, model=self.model.on(xp))
-
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """It maps a block, which is rows × the table's columns, to scores that its objective links.
 
-    Before the terms see a row, each of its categories that they do not know is replaced by the
+    Before most terms see a row, each of its categories that they do not know is replaced by the
     known ones in turn, and the scores are averaged.
     """
 
@@ -84,10 +82,26 @@ class Model:
         return {position: np.array([*own.values()]) for position, own in self.levels.items()}
 
     @cached_property
+    def texts(self) -> list[int]:
+        """The columns whose words it reads."""
+        found = (position for term in self.terms.values() for position in term.texts)
+        return sorted({*found, *(p for each in self.fallbacks for p in each.model.texts)})
+
+    @property
+    def averaging(self) -> list[Term]:
+        """The terms that see the known categories in turn, in place of a new one."""
+        return [term for term in self.terms.values() if not term.knows_new_categories]
+
+    @property
+    def direct(self) -> list[Term]:
+        """The other terms, which see each row as it is."""
+        return [term for term in self.terms.values() if term.knows_new_categories]
+
+    @cached_property
     def averaged(self) -> Sequence[KnownCategories]:
         """The columns in which a new category is predicted as the average of the known ones."""
         found: list[KnownCategories] = []
-        for term in self.terms.values():
+        for term in self.averaging:
             levels = term.levels
             found = [*term.averaged(), *(each for each in found if each.position not in levels)]
         return found
@@ -99,9 +113,11 @@ class Model:
 
     def on(self, xp: Any) -> "Model":
         """Move its large arrays to the device of that array library."""
-        fallback, plain = (each and each.on(xp) for each in (self.fallback, self.without_history))
-        terms = {name: term.on(xp) for name, term in self.terms.items()}
-        return replace(self, terms=terms, fallback=fallback, without_history=plain)
+        return self._changed(lambda term: term.on(xp))
+
+    def reading(self, columns: Sequence[Column]) -> "Model":
+        """Give the same model for the rows of a table, in whose lexicons their words are."""
+        return self._changed(lambda term: term.reading(columns)) if self.texts else self
 
     def with_history(self, history: History, other: "Model") -> "Model":
         """Give a model with lags their history, and the `other` model for rows that have none."""
@@ -110,9 +126,12 @@ class Model:
 
     def scores(self, block: Array) -> Array:
         """Give rows × the objective's width."""
-        return self._routed(
-            lambda model, rows: unseen.averaged(model._summed, rows, model.averaged), block
-        )
+
+        def own(model: Model, rows: Array) -> Array:
+            averaged = unseen.averaged(model._summed, rows, model.averaged)
+            return sum((term.scores(rows) for term in model.direct), averaged)
+
+        return self._routed(own, block)
 
     def offsets(self, block: Array) -> Array:
         """Give the part of the scores that is the rows' exposure and offset: rows × 1."""
@@ -126,7 +145,9 @@ class Model:
         """Split the scores into rows × the table's columns and then a base × scores."""
 
         def own(model: Model, rows: HostArray) -> HostArray:
-            return np.asarray(unseen.averaged(model._contributed, rows, model.averaged))
+            contributed = partial(model._contributed, model.averaging, model.intercept)
+            averaged = unseen.averaged(contributed, rows, model.averaged)
+            return np.asarray(averaged + model._contributed(model.direct, 0, rows))
 
         scores = self.scores(block)
         found = np.asarray(self._routed(own, block)).reshape(len(block), -1, scores.shape[1])
@@ -135,6 +156,18 @@ class Model:
         sizes[:, -1] = ~sizes[:, :-1].any(axis=1)
         rounding = (scores - found.sum(axis=1)) / sizes.sum(axis=1)
         return np.asarray(found + sizes * rounding[:, None])
+
+    def telling_words(self, block: HostArray) -> HostArray:
+        """Name the words that move each score most, as rows × `texts` × scores."""
+
+        def own(model: Model, rows: HostArray) -> HostArray:
+            found = np.full((len(rows), len(self.texts), self.objective.width), "", object)
+            for term in model.terms.values():
+                for position, named in term.telling_words(rows).items():
+                    found[:, self.texts.index(position)] = named
+            return found
+
+        return np.asarray(self._routed(own, block))
 
     def bounds(self, block: HostArray, predictions: HostArray, level: float) -> HostArray:
         """Give each interval's ends, as rows × 2 × outputs. The model must have intervals."""
@@ -163,16 +196,26 @@ class Model:
 
     def _summed(self, block: Array) -> Array:
         intercept = namespace(block).asarray(self.intercept)
-        return sum((term.scores(block) for term in self.terms.values()), intercept)
+        start = intercept + namespace(block).zeros((len(block), self.objective.width))
+        return sum((term.scores(block) for term in self.averaging), start)
 
-    def _contributed(self, block: HostArray) -> HostArray:
-        """Sum the terms' contributions, and flatten those of each row."""
+    def _changed(self, change: Callable[[Term], Term]) -> "Model":
+        """Change every term, those of the fallbacks too."""
+        fallback, plain = (
+            each and replace(each, model=each.model._changed(change))
+            for each in (self.fallback, self.without_history)
+        )
+        terms = {name: change(term) for name, term in self.terms.items()}
+        return replace(self, terms=terms, fallback=fallback, without_history=plain)
+
+    def _contributed(self, terms: Sequence[Term], base: Any, block: HostArray) -> HostArray:
+        """Sum some terms' contributions, and flatten those of each row."""
         typical = np.zeros(block.shape[1])
         for term in self.terms.values():
             typical[list(term.typical)] = list(term.typical.values())
         found = np.zeros((len(block), len(typical) + 1, self.objective.width))
-        found[:, -1] = self.intercept
-        for term in self.terms.values():
+        found[:, -1] = base
+        for term in terms:
             found += term.contributions(block, typical)
         return found.reshape(len(block), -1)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.data import unseen, words
+from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.history.lags import ROLE
 from pipeline.data.parsing import frames
@@ -42,9 +43,14 @@ class Predictor:
         used, with_gaps = set(root.attrs["inputs"]), tuple(root.attrs["inputs_with_gaps"])
         optional = targets if HISTORY in record.model else ()
         read = used.union(optional) - {form.name for form in record.forms if form.role == ROLE}
-        forms = tuple(f if f.name in read else replace(f, kind="ignored") for f in record.forms)
-        expected = Expected(forms, "the model", targets, True, with_gaps, optional)
         model = groups.read(record.model, record.forms)
+        forms = tuple(
+            replace(
+                form, kind=form.kind if form.name in read else "ignored", worded=p in model.texts
+            )
+            for p, form in enumerate(record.forms)
+        )
+        expected = Expected(forms, "the model", targets, True, with_gaps, optional)
         return cls(expected, record.missing, model, root["outputs"].values)
 
     @cached_property
@@ -93,13 +99,18 @@ class Predictor:
         warn(*self.unseen(table), *self._lacking_history(table), stacklevel=stacklevel + 1)
         return np.asarray(table.held)
 
+    def reading(self, columns: Sequence[Column]) -> "Predictor":
+        """Give the same predictor for the rows of a table, in whose lexicons their words are."""
+        return replace(self, model=self.model.reading(columns)) if self.model.texts else self
+
     def with_lags(self, table: Table) -> Table:
         """Fill in the lags of new rows, if the model takes any."""
         return self.model.history.filled(table) if self.model.history else table
 
     def unseen(self, table: Table) -> list[str]:
         """Give a note if the table has categories that the model does not tell apart."""
-        levels, ids = dict(self.model.levels), []
+        levels = {p: own for p, own in self.model.levels.items() if p not in self.model.texts}
+        ids = []
         if (fallback := self.model.fallback) and fallback.position in levels:
             ids = unseen.names({fallback.position: levels.pop(fallback.position)}, table)
         new = {"as the average category": unseen.names(levels, table), "without their id": ids}

@@ -1,14 +1,14 @@
 """Serve a replay's whole learner, with its blends and recent labels, as it stood at its end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import xarray as xr
 
 from pipeline.data import unseen
-from pipeline.data.column import Form
+from pipeline.data.column import Column, Form
 from pipeline.data.features import Features
 from pipeline.data.unseen import KnownCategories
 from pipeline.errors import InputError
@@ -75,6 +75,13 @@ class ServedLearner(Term):
     @property
     def levels(self) -> Mapping[int, Mapping[str, float]]:
         return self.features.category_levels
+
+    @property
+    def texts(self) -> Sequence[int]:
+        return self.features.texts
+
+    def reading(self, columns: Sequence[Column]) -> Self:
+        return replace(self, features=self.features.reading(columns))
 
     def scores(self, block: Array) -> Array:
         answers = self.answers(to_host(block))

@@ -13,6 +13,7 @@ from pipeline.numerics.arrays import HostArray
 
 DOUBLE, INT64, STRING = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64, onnx.TensorProto.STRING
 OPSETS = {"": 20, "ai.onnx.ml": 2}
+RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators, which only text needs
 GAP = -1  # no category's code is negative
 # The name of a tensor in the graph. Any other operand is taken for a constant.
 Tensor = str

@@ -57,7 +57,7 @@ class LiveReplay:
         kinds = ("date", "number") if step.duration is None else ("date",)
         if at is not None and (at == place or columns[at].kind not in kinds):
             raise InputError(f"{time!r} cannot be the time. Choose a column of dates.")
-        features = Problem(table, 0, (place,), None, None).features(step.inputs)
+        features = Problem(table, 0, (place,), None, None).features(step.inputs, project=True)
         setup, edge = ReplaySetup(step, features, step.warm_up or 0), np.zeros(len(features))
         # A classifier starts with two outputs, before it knows their classes.
         run = ReplayRun.start(setup, (0, 1) if classify else None, at is not None, edge, edge)
@@ -79,7 +79,14 @@ class LiveReplay:
         if not reader.is_familiar(table):
             known = unseen.known_categories(features, run.state.scaling.offset)
             new = unseen.names(features.category_levels, table)
-        served = features, known, run.learner, run.state, run.clock or Clock(), reader.time
+        served = (
+            features.reading(table.columns),
+            known,
+            run.learner,
+            run.state,
+            run.clock or Clock(),
+            reader.time,
+        )
         answers = ServedLearner(*served).answers(np.asarray(table.held))
         if self.classes is not None:
             answers = np.where(answers.any(axis=1, keepdims=True), answers, np.nan)
@@ -106,7 +113,7 @@ class LiveReplay:
             self.record()
             self._take_features(_with_new_features(reader, table))
         self._take_classes(classes)
-        self._advance(np.asarray(table.held), y)
+        self._advance(table, y)
         self.unrecorded.append((table, y))
         if not is_usual or len(self.unrecorded) >= _UNRECORDED:
             self.record()
@@ -138,8 +145,10 @@ class LiveReplay:
         if self.run.diverged_at:
             raise Diverged(self.run.diverged_at)
 
-    def _advance(self, block: HostArray, y: HostArray) -> None:
-        setup = self.run.setup
+    def _advance(self, table: Table, y: HostArray) -> None:
+        setup, block = self.run.setup, np.asarray(table.held)
+        if setup.features.texts:
+            setup = replace(setup, features=setup.features.reading(table.columns))
         for rows in cut(range(len(y)), max(1, advancing.READ_CELLS // len(setup.features))):
             some = slice(rows.start, rows.stop)
             batch = advancing.RowBatch.of([setup], block[some], y[some], self.reader.time)
@@ -192,7 +201,7 @@ def _with_new_features(reader: RowReader, table: Table) -> RowReader:
     for place in dict.fromkeys(features.column.tolist()):
         own, column = features[features.column == place], reader.columns[place]
         met = replace(table.columns[place], name=column.name)
-        if column.text and met.levels:
+        if column.text and met.levels and ("category" in own.parts or "words" not in own.parts):
             codes = set(own.code[own.parts == "category"].tolist())
             unknown = [word for word in met.categories() if column.code(word) not in codes]
             new += [(column.name, "category", w) for w in unknown[: MOST_CATEGORIES - len(codes)]]

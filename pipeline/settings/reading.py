@@ -13,6 +13,7 @@ KINDS = {
     "numbers": "number",
     "categories": "category",
     "cased": "cased",
+    "text": "text",
     "dates": "date",
     "ignore": "ignored",
 }
@@ -38,6 +39,7 @@ class Reading:
     numbers: _Columns = ()
     categories: _Columns = ()
     cased: _Columns = ()
+    text: _Columns = ()
     dates: _Columns = ()
     ignore: _Columns = ()
     sheet: str | None = None

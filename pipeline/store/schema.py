@@ -47,6 +47,7 @@ FORM: Entries = {
     "dtype": Added(2, ""),
     "clock": Added(3, ""),
     "apart": Added(3, ()),
+    "worded": Added(3, False),
 }
 COLUMN: Entries = FORM | _original("use missing")
 
@@ -66,6 +67,7 @@ SETTINGS: dict[str, Entries] = {
         **_original("missing numbers categories cased dates ignore"),
         "sheet": Added(2, None),
         "tree": Added(2, None),
+        "text": Added(3, ()),
     },
     "Fit": {
         **_STEP,

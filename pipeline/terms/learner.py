@@ -104,6 +104,7 @@ class Piece(NamedTuple):
     later: float = 0.0  # what it adds to `Trained.term`
     again: float = 0.0  # and what it adds if the test rows are learned too
     needed: bool = False  # whatever it costs
+    counts: bool = True  # against the effort's allowance. If not, only its time does
 
     @property
     def rate(self) -> float:
@@ -139,6 +140,8 @@ class Trained(ABC):
 
     # How many versions of the term it offers. The model gets a blend of them.
     versions: int = 1
+    # How many of them, at the end, are no models by themselves, and only add to the other terms.
+    additions: int = 0
 
     @abstractmethod
     def offers(self) -> HostArray | None:
@@ -186,6 +189,7 @@ class Learner(ABC):
     leaves_rows_out: ClassVar[bool] = False
     # Whether its term obeys `FitContext.signs`. A fit that has any gets no other kind.
     keeps_monotone: ClassVar[bool] = False
+    needs_features: ClassVar[bool] = True  # of which a table of nothing but text has none
 
     @classmethod
     @abstractmethod
@@ -269,4 +273,7 @@ def kinds() -> dict[str, type[Learner]]:
 def costs(step: Fit, raw: Blocks) -> dict[str, Cost]:
     """Give the cost of each kind of term that a fit gets, by name."""
     allowed = {n: kind for n, kind in kinds().items() if kind.keeps_monotone or not step.monotone}
-    return {name: cost for name, kind in allowed.items() if (cost := kind.cost(step, raw))}
+    usable = {
+        n: kind for n, kind in allowed.items() if len(raw.features) or not kind.needs_features
+    }
+    return {name: cost for name, kind in usable.items() if (cost := kind.cost(step, raw))}

@@ -43,7 +43,7 @@ class ScaledTargets:
         problem, shares = raw.problem, survey.class_weight / (survey.weight or 1)
         if len(survey.pilot.x) < 2:
             raise InputError("Nearly every training row has weight 0. Remove those rows.")
-        if not survey.inputs.varies.any():
+        if not (survey.inputs.varies.any() or raw.texts):
             raise InputError("Every input is constant on the training rows. Check the columns.")
         if not survey.targets.varies.any():
             raise InputError(

@@ -3,12 +3,12 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
-from pipeline.data.column import Form
+from pipeline.data.column import Column, Form
 from pipeline.data.unseen import KnownCategories
 from pipeline.numerics.arrays import Array, HostArray
 from pipeline.objectives.objective import Objective
@@ -38,6 +38,9 @@ class Term(ABC):
     A block is rows × the table's columns, and a position is that of a column.
     """
 
+    # Whether it sees a new category as it is, where other terms see the known ones in turn.
+    knows_new_categories: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def positions(self) -> Sequence[int]:
@@ -63,6 +66,19 @@ class Term(ABC):
     @property
     def levels(self) -> Mapping[int, Mapping[str, float]]:
         """The categories that it tells apart, by position: the code of each name."""
+        return {}
+
+    @property
+    def texts(self) -> Sequence[int]:
+        """The columns whose words it reads."""
+        return ()
+
+    def reading(self, columns: Sequence[Column]) -> Self:
+        """Give the same term for the rows of a table, in whose lexicons their words are."""
+        return self
+
+    def telling_words(self, block: HostArray) -> Mapping[int, HostArray]:
+        """For each of its `texts`, name the words that move each score most: rows × scores."""
         return {}
 
     def averaged(self) -> Sequence[KnownCategories]:

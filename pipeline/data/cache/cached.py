@@ -15,13 +15,14 @@ from typing import Any
 from pipeline.data.cache.shards import DESCRIPTION, Shard
 from pipeline.data.column import Column
 from pipeline.data.table import Segment, Table
+from pipeline.data.text.lexicon import Lexicon, StoredPage
 from pipeline.errors import InputError
 from pipeline.system import retries, storage
 from pipeline.system.lease import Lease
 from pipeline.system.storage import ZARR_MARK, Place
 
 # Raise it when a file would be read differently, or `Column` or `Shard` gets other fields.
-_VERSION = 11
+_VERSION = 12
 TABLES, LOCKS = "tables", "locks"
 
 
@@ -100,7 +101,9 @@ def piece(
 def _as_json(contents: EntryContents) -> dict[str, Any]:
     shards = [vars(shard) | {"path": shard.path.name} for shard in contents.shards]
     columns = [
-        vars(c) | {"levels": None if c.levels is None else [*c.levels.items()]}
+        vars(c)
+        | {"levels": None if c.levels is None else [*c.levels.items()]}
+        | {"lexicon": c.lexicon and [vars(p) | {"path": p.name} for p in _stored_pages([c])]}
         for c in contents.columns
     ]
     return sealed(vars(contents) | {"shards": shards, "columns": columns})
@@ -130,9 +133,23 @@ def _parsed(entry: Place, file: Place) -> EntryContents | None:
         Shard(**s | {"path": entry / s["path"], "edges": tuple(s["edges"])})
         for s in described["shards"]
     ]
-    columns = [
-        Column(**c | {"levels": None if c["levels"] is None else dict(c["levels"])})
-        for c in described["columns"]
-    ]
+    columns = [_column(entry, each) for each in described["columns"]]
     sizes, contents = storage.sizes(entry), described | {"shards": shards, "columns": columns}
-    return EntryContents(**contents) if all(shard.is_among(sizes) for shard in shards) else None
+    is_whole = all(shard.is_among(sizes) for shard in shards) and all(
+        sizes.get(page.name) == page.size for page in _stored_pages(columns)
+    )
+    return EntryContents(**contents) if is_whole else None
+
+
+def _column(entry: Place, described: dict[str, Any]) -> Column:
+    levels, lexicon = described["levels"], described["lexicon"]
+    if lexicon is not None:
+        pages = (p | {"path": entry / p["path"], "anchors": tuple(p["anchors"])} for p in lexicon)
+        lexicon = Lexicon(tuple(StoredPage(**page) for page in pages))
+    own = {"levels": None if levels is None else dict(levels), "lexicon": lexicon}
+    return Column(**described | own)
+
+
+def _stored_pages(columns: Sequence[Column]) -> list[StoredPage]:
+    pages = (page for column in columns if column.lexicon for page in column.lexicon.pages)
+    return [page for page in pages if isinstance(page, StoredPage)]

@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.data import table, words
 from pipeline.data.cache import cached, shards
 from pipeline.data.cache.cached import EntryContents
-from pipeline.data.column import Form, declaration
+from pipeline.data.column import Column, Form, declaration
 from pipeline.data.parsing import formats
 from pipeline.data.parsing.formats import reader
 from pipeline.data.parsing.formats.reader import CutInQuotes, attempted, explained
@@ -20,6 +20,7 @@ from pipeline.data.parsing.recipe import Recipe, RoundedIntegers, UnexpectedValu
 from pipeline.data.sources import synthetic
 from pipeline.data.sources.locate import File
 from pipeline.data.table import Table
+from pipeline.data.text.lexicon import PAGE_BYTES
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading
 from pipeline.system import console
@@ -191,8 +192,8 @@ class _Pieces:
                 with explained(self.file):  # not around the writing, whose faults are not its own
                     yield from self.recipe.blocks(piece, seen)
 
-            read, first = _counted(blocks(), advance), self.first and not number
-            shard = shards.write(path, read, self.recipe.width, first)
+            read = _counted(_spilling(blocks(), seen.columns, path), advance)
+            shard = shards.write(path, read, self.recipe.width, self.first and not number)
             return EntryContents([shard], seen.columns, empty_rows=seen.empty_rows)
 
         # With the stamp, pieces of a file that changed under an interrupted run are not used.
@@ -230,6 +231,19 @@ def _notes(recipe: Recipe) -> list[str]:
             f"{words.listed(names)}. To use one, add --read numbers=, categories= or dates=NAME."
         )
     return notes
+
+
+def _spilling(
+    blocks: Iterable[HostArray], columns: list[Column], path: Place
+) -> Iterator[HostArray]:
+    """Pass the blocks on, and move the texts that their columns gather to files beside them."""
+    worded = [position for position, column in enumerate(columns) if column.worded]
+    for block in blocks:
+        yield block
+        for position in worded:
+            columns[position] = columns[position].spilled(path, position, PAGE_BYTES)
+    for position in worded:
+        columns[position] = columns[position].spilled(path, position)
 
 
 def _counted(blocks: Iterable[HostArray], advance: Advance | None) -> Iterator[HostArray]:

@@ -51,7 +51,7 @@ class Shard:
         ]
         for number, packed in self._fetched(absent):
             if not _decoded(packed, chunks[number - first]):
-                raise self._damage()
+                raise damage(self.path)
             if remote:
                 nearby.keep(self._name(number), packed)
         return chunks.reshape(-1, self.width)[span.start - first * size :][: len(span)]
@@ -95,16 +95,18 @@ class Shard:
     def _name(self, number: int) -> str:
         return f"{self.path}/{self.edges[number : number + 2]}"
 
-    def _damage(self) -> JobError:
-        entry = self.path.parent
-        if not storage.exists(entry):
-            return JobError(
-                f"The cache entry {entry} is gone, or a worker cannot see it. "
-                "Give --cache-dir a place that every worker has."
-            )
-        storage.remove(self.path / ZARR_MARK)
-        storage.remove(entry / DESCRIPTION)
-        return JobError(f"The cache entry {entry} is damaged. The next run ingests it again.")
+
+def damage(array: Place) -> JobError:
+    """Make the error for an array whose files cannot be read, and have it ingested again."""
+    entry = array.parent
+    if not storage.exists(entry):
+        return JobError(
+            f"The cache entry {entry} is gone, or a worker cannot see it. "
+            "Give --cache-dir a place that every worker has."
+        )
+    storage.remove(array / ZARR_MARK)
+    storage.remove(entry / DESCRIPTION)
+    return JobError(f"The cache entry {entry} is damaged. The next run ingests it again.")
 
 
 def write(path: Place, blocks: Iterable[HostArray], width: int, first: bool = True) -> Shard:

@@ -18,7 +18,8 @@ _HEADINGS = {
     "date": "Dates",
     "category": "Categories",
     "cased": "Categories",
-    "identifier": "Left out as identifiers (--read categories= or numbers= keeps one)",
+    "text": "Free text",
+    "identifier": "Left out as identifiers (--read categories=, numbers= or text= keeps one)",
     "empty": "Left out as empty",
     "ignored": "Ignored",
 }

@@ -77,7 +77,7 @@ class FewRows:
             return None if abs(value) >= LARGEST or float(value) in self._marks else float(value)
         if own in _GAPS or (own is float and math.isnan(value)):
             return math.nan
-        if form.text and own in (str, int):
+        if form.text and not form.worded and own in (str, int):
             return self._code(place, str(value))
         if form.kind == "date" and isinstance(value, datetime):
             clock = "offset" * bool(value.utcoffset()) if value.tzinfo else "local"

@@ -102,7 +102,8 @@ def _judged(form: Form, sample: pa.Array, reading: Reading, commas_likely: bool)
             return _GuessedForm(replace(form, pattern=form.pattern or dates.ISO), {})
     if counts and form.kind == "empty":
         form = replace(form, kind=_by_words(counts, marks))
-        form = replace(form, apart=_twins(counts) if form.kind == "number" else ())
+        apart = _twins(counts) if form.kind == "number" else ()
+        form = replace(form, apart=apart, worded=form.has_words(counts))
     if form.kind != "number":
         return _GuessedForm(form, {})
     return _GuessedForm(replace(form, unit=unit), marks)

@@ -14,6 +14,7 @@ from pipeline.data.column import Column, Form
 from pipeline.data.parsing import dates, guess, integers, matching, numerals, values
 from pipeline.data.parsing.formats.reader import Batch, Header, Reader
 from pipeline.data.parsing.matching import Expected
+from pipeline.data.text.letters import LONGEST_TEXT
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading
@@ -194,7 +195,13 @@ class Recipe:
 
     def _column(self, batch: Batch, column: int) -> pa.Array:
         if (position := self.positions[column]) is not None:
-            return batch.columns[position]
+            form, given = self.forms[column], batch.columns[position]
+            if form.kind != "ignored" and (row := values.overlong(given)) is not None:
+                raise InputError(
+                    f"{batch.place(row)} has more than {LONGEST_TEXT:,} characters in column "
+                    f"{form.name!r}. Shorten that text, or add --read ignore={form.name}"
+                )
+            return given
         sparse = self.reader.header.sparse
         return pa.array(np.zeros(batch.rows)) if sparse else pa.nulls(batch.rows, pa.string())
 
@@ -220,6 +227,7 @@ def _known_forms(header: Header, reading: Reading, sample: Batch) -> tuple[Form,
         if kind == "empty" and typed and not reading.missing and guess.are_codes(given):
             kind = "category"
         form = Form(name, kind, stated=position in stated, role=role, dtype=guess.dtype(given))
+        form = replace(form, kind="category", worded=True) if kind == "text" else form
         if form.text and (levels := values.declared(given)) is not None:
             form = replace(form, kind="cased", declared=levels)
         forms.append(form)

@@ -12,6 +12,8 @@ from pyarrow import types
 from pipeline.data import words
 from pipeline.data.column import MAX_CLASSES, Column, Form, declaration
 from pipeline.data.parsing import clocks, dates, integers, numerals
+from pipeline.data.text.letters import LONGEST_TEXT
+from pipeline.data.text.lexicon import Lexicon
 from pipeline.numerics.arrays import HostArray
 
 # Squares of larger numbers, summed over the rows, would overflow.
@@ -57,6 +59,19 @@ def declared(values: pa.Array) -> tuple[str, ...] | None:
     if types.is_dictionary(values.type) and values.type.value_type in TEXT_TYPES:
         return declaration([values.dictionary.cast(pa.large_string()).drop_null().to_pylist()])
     return None
+
+
+def overlong(values: pa.Array) -> int | None:
+    """Find the first row whose text is longer than a cell may be."""
+    if value_type(values.type) not in TEXT_TYPES or values.nbytes <= LONGEST_TEXT:
+        return None
+    is_coded = types.is_dictionary(values.type)
+    texts = (values.dictionary if is_coded else values).cast(pa.large_string())
+    if (pc.max(pc.binary_length(texts)).as_py() or 0) <= LONGEST_TEXT:
+        return None
+    long = pc.greater(pc.utf8_length(texts), LONGEST_TEXT)
+    row: int = pc.index(long.take(values.indices) if is_coded else long, True).as_py()
+    return None if row < 0 else row
 
 
 def clock(values: pa.Array) -> str:
@@ -175,6 +190,9 @@ def _categories(
             gaps[texts[place] * (missing is None and texts[place] in words.GAPS_OR_NAMES)] += count
     written = vars(replace(form, declared=own))
     column = Column(**written, levels=levels, gaps=gaps.total(), gap_words=dict(gaps))
+    if form.worded:
+        pairs = zip(codes.tolist(), names, strict=True)
+        column = replace(column, lexicon=Lexicon.of({code: word for code, word in pairs if word}))
     return codes[places], column.bounded()
 
 

@@ -30,7 +30,7 @@ _RECURRING = 8
 def copied_columns(problem: Problem) -> tuple[int, ...]:
     """Give the inputs if some rows are copies of others in them and in the target, or else ()."""
     table = problem.table
-    inputs = tuple(problem.used_as("input"))
+    inputs = tuple(problem.used_as("input", "text"))
     numbers = tuple(i for i in inputs if not table.columns[i].text)
     roles = inputs, numbers, problem.targets, bool(problem.classes)
     segments = table.head(problem.rows).segments + (problem.test or Table(())).segments

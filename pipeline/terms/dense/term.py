@@ -50,6 +50,10 @@ class Dense(Term):
     def positions(self) -> Sequence[int]:
         return list(self.scaling.features.column.tolist())
 
+    @property
+    def texts(self) -> Sequence[int]:
+        return self.scaling.features.texts
+
     def scores(self, block: Array) -> Array:
         return self._scores(self.network.outputs(self.scaling(block)))
 

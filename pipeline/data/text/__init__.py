@@ -1,0 +1,1 @@
+"""Free text: how it is recognised, kept beside a table, and hashed."""

@@ -1,0 +1,1 @@
+"""The compiled loops over text, which take arrays and give arrays."""

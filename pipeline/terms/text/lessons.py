@@ -1,0 +1,138 @@
+"""Give the sums over some rows that solving the text term needs, from memory or by passes."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.data.blocks import Blocks
+from pipeline.data.splitting.held_back import HeldBack
+from pipeline.data.text import hashing
+from pipeline.data.text.hashing import HashedTexts
+from pipeline.numerics.arrays import HostArray, add_each, to_host
+from pipeline.system.passes import Passes
+from pipeline.terms.targets import ScaledTargets
+from pipeline.terms.text.design import DesignMatrix, TextDesign
+from pipeline.terms.text.vocabulary import BucketCounts
+
+
+class Lesson(ABC):
+    """A lesson is rows to learn. Each method gives a list of sums over them."""
+
+    @abstractmethod
+    def counts(self, positions: Sequence[int]) -> Sequence[BucketCounts]:
+        """Count the buckets of these columns."""
+
+    @abstractmethod
+    def sloped(self, design: TextDesign, weights: HostArray) -> Sequence[Any]:
+        """Give the weighted loss and its gradient."""
+
+    @abstractmethod
+    def curved(self, design: TextDesign, weights: HostArray) -> Sequence[HostArray]:
+        """Give the diagonal of the loss's Hessian."""
+
+
+class _Goals(NamedTuple):
+    """These are some rows' targets and weights, and their scores before any term has learned."""
+
+    y: HostArray
+    weight: HostArray
+    starts: HostArray
+
+
+@dataclass(frozen=True, eq=False)
+class HeldLesson(Lesson):
+    """These rows are in memory, and keep the features that were last made of them."""
+
+    targets: ScaledTargets
+    rows: HostArray
+    _hashed: dict[int, HashedTexts] = field(default_factory=dict)
+    _matrices: dict[TextDesign, DesignMatrix] = field(default_factory=dict)
+
+    def counts(self, positions: Sequence[int]) -> Sequence[BucketCounts]:
+        return [BucketCounts.of(each) for each in self._texts(positions).values()]
+
+    def sloped(self, design: TextDesign, weights: HostArray) -> Sequence[Any]:
+        (y, weight, _), scores = self.goals, self.scores(design, weights)
+        objective = self.targets.objective
+        gradient = self.matrix(design).summed(-objective.slopes(y, scores, weight).descent)
+        return [float((weight * objective.loss(y, scores)).sum()), gradient]
+
+    def curved(self, design: TextDesign, weights: HostArray) -> Sequence[HostArray]:
+        (y, weight, _), scores = self.goals, self.scores(design, weights)
+        curvature = self.targets.objective.slopes(y, scores, weight).curvature
+        return [self.matrix(design).squared().summed(curvature)]
+
+    def scores(self, design: TextDesign, weights: HostArray) -> HostArray:
+        """Give the rows' learned scores, with their offsets."""
+        return np.asarray(self.goals.starts + self.matrix(design) @ weights)
+
+    def matrix(self, design: TextDesign) -> DesignMatrix:
+        if design not in self._matrices:
+            self._matrices.clear()
+            self._matrices[design] = design.matrix(self.rows, self._texts([*design.vocabularies]))
+        return self._matrices[design]
+
+    @cached_property
+    def goals(self) -> _Goals:
+        return _Goals(*self.targets.goals(self.rows), self.targets.starts(self.rows))
+
+    def _texts(self, positions: Sequence[int]) -> Mapping[int, HashedTexts]:
+        for position in set(positions) - set(self._hashed):
+            lexicon = self.targets.raw.columns[position].texts
+            self._hashed[position] = HashedTexts.of(lexicon, self.rows[:, position])
+        return {position: self._hashed[position] for position in positions}
+
+
+@dataclass(frozen=True)
+class StreamedLesson(Lesson):
+    """These are a table's training rows, less those held back. Each pass hashes them again."""
+
+    passes: Passes
+    targets: ScaledTargets
+    without: HeldBack
+
+    def counts(self, positions: Sequence[int]) -> Sequence[BucketCounts]:
+        return self._summed("count words", HeldLesson.counts, positions)
+
+    def sloped(self, design: TextDesign, weights: HostArray) -> Sequence[Any]:
+        return self._summed("text", HeldLesson.sloped, design, weights)
+
+    def curved(self, design: TextDesign, weights: HostArray) -> Sequence[HostArray]:
+        return self._summed("text", HeldLesson.curved, design, weights)
+
+    def sample(self, size: int) -> HostArray:
+        """Draw about so many of the rows, or all."""
+        raw = self.targets.raw
+        given = _drawn, operator.add, raw, self.targets, self.without, size
+        return np.concatenate(self.passes.reduce("text", raw.holding(test=False), *given).result())
+
+    def _summed(self, name: str, method: Callable[..., Any], *arguments: Any) -> Sequence[Any]:
+        raw = self.targets.raw
+        given = partial(_of_block, method), add_each, raw, self.targets, self.without, arguments
+        found: Sequence[Any] = self.passes.reduce(name, raw.holding(test=False), *given).result()
+        return found
+
+
+def _drawn(
+    raw: Blocks, targets: ScaledTargets, without: HeldBack, size: int, block: range
+) -> list[HostArray]:
+    rows = to_host(targets.sample_without(without, size, "text", block))
+    return [rows[raw.problem.weights(rows) > 0]]
+
+
+def _of_block(
+    method: Callable[..., Any],
+    raw: Blocks,
+    targets: ScaledTargets,
+    without: HeldBack,
+    arguments: Sequence[Any],
+    block: range,
+) -> Any:
+    [rows] = _drawn(raw, targets, without, raw.split.train_rows, block)
+    batches = hashing.batches(rows, [raw.columns[position].texts for position in raw.texts])
+    return reduce(add_each, (method(HeldLesson(targets, some), *arguments) for some in batches))

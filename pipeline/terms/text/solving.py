@@ -1,0 +1,131 @@
+"""Solve for the text term's weights, and choose its penalty and its columns on held-back rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pipeline.numerics.arrays import HostArray
+from pipeline.terms.text import descent
+from pipeline.terms.text.descent import Patience
+from pipeline.terms.text.design import TextDesign
+from pipeline.terms.text.lessons import HeldLesson, Lesson
+from pipeline.terms.text.vocabulary import Vocabulary
+from pipeline.terms.trend.curves import TrendCurve
+
+_MOST_WEIGHTS = 2**22
+# Penalties are counted in rows of average curvature. They are tried from the first downwards.
+_FIRST_PENALTY, _STRIDE, _MOST_TRIED, _UNJUDGED_PENALTY = 16.0, 4.0, 7, 1.0
+# Words must lower the held-back loss by this share, and by so many standard errors.
+_LEAST_GAIN, _ERRORS = 0.002, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class TextSolution:
+    """These are a design's weights, and what they were solved with."""
+
+    design: TextDesign
+    weights: HostArray  # features × scores, in float32
+    penalty: float
+    row: float  # the curvature of an average row
+    curvature: HostArray | None = None  # of the penalised loss, for each weight
+
+    @classmethod
+    def blank(cls, lesson: HeldLesson, curves: Sequence[TrendCurve]) -> Self:
+        objective, (y, weight, starts) = lesson.targets.objective, lesson.goals
+        row = float(objective.slopes(y, starts, weight).curvature.mean())
+        design = TextDesign(
+            _vocabularies(lesson, lesson.targets.raw.texts, objective.width), curves
+        )
+        weights = np.zeros((sum(design.sizes), objective.width), np.float32)
+        return cls(design, weights, _UNJUDGED_PENALTY, max(row, 1e-9))
+
+    def moved(self, design: TextDesign) -> Self:
+        return replace(self, design=design, weights=self.design.moved(self.weights, design))
+
+    def relearned(self, lesson: Lesson, patience: Patience) -> Self:
+        """Go on to these rows, with the buckets that they have."""
+        found = _vocabularies(lesson, [*self.design.vocabularies], self.weights.shape[1])
+        return self.moved(replace(self.design, vocabularies=found)).solved(lesson, patience)
+
+    def solved(self, lesson: Lesson, patience: Patience) -> Self:
+        """Descend from these weights. However much the words are penalised, the curves are not."""
+        design, of_curves = self.design, self.design.sizes[-1]
+        penalties = np.full((len(self.weights), 1), self.penalty * self.row, np.float32)
+        penalties[-of_curves:] = min(self.penalty, 1) * self.row
+
+        def sloped(weights: HostArray) -> tuple[float, HostArray]:
+            (loss, gradient), pull = lesson.sloped(design, weights), penalties * weights
+            return loss + float((pull * weights).sum(dtype=float)) / 2, gradient + pull
+
+        curvature = lesson.curved(design, self.weights)[0] + penalties
+        weights = descent.minimised(sloped, self.weights, curvature, patience)
+        return replace(self, weights=weights, curvature=curvature)
+
+    def scores(self, rows: HeldLesson) -> HostArray:
+        return rows.scores(self.design, self.weights)
+
+
+def _vocabularies(lesson: Lesson, positions: Sequence[int], width: int) -> dict[int, Vocabulary]:
+    """Find the vocabulary of each of these columns that has any."""
+    counts = zip(positions, lesson.counts(positions) if positions else (), strict=True)
+    found = {p: each.vocabulary(_MOST_WEIGHTS // (width * len(positions))) for p, each in counts}
+    return {position: vocabulary for position, vocabulary in found.items() if len(vocabulary)}
+
+
+def chosen(
+    blank: TextSolution, lesson: HeldLesson, judges: HeldLesson, patience: Patience
+) -> tuple[TextSolution, TextSolution, dict[int, float]]:
+    """Solve with the words and without them, and give the fall in the loss for each text column.
+
+    A column whose words add nothing is left out, and has no fall.
+    """
+    worded = _best_penalised(blank, lesson, judges, patience)
+    gains = {
+        p: _gain(judges, _averaged(worded, p, judges), worded) for p in blank.design.vocabularies
+    }
+    if (kept := [p for p, gain in gains.items() if gain]) and len(kept) < len(gains):
+        worded = worded.moved(worded.design.keeping(kept)).solved(lesson, patience)
+    plain = worded.moved(worded.design.keeping([])).solved(lesson, patience)
+    helps = _gain(judges, plain.scores(judges), worded)
+    return worded, plain, {position: gains[position] for position in kept if helps}
+
+
+def _best_penalised(
+    solution: TextSolution, lesson: HeldLesson, judges: HeldLesson, patience: Patience
+) -> TextSolution:
+    """Lower the penalty until the held-back loss rises, and go back to the foot of its parabola."""
+    tried, losses = [], list[float]()
+    for step in range(_MOST_TRIED):
+        solution = replace(solution, penalty=_FIRST_PENALTY / _STRIDE**step)
+        tried.append(solution := solution.solved(lesson, patience))
+        losses.append(float(_losses(judges, solution.scores(judges)).sum()))
+        if (step and losses[-1] > (1 - _LEAST_GAIN) * losses[-2]) or patience.is_over:
+            break
+    if len(losses) < 3 or losses[-1] < losses[-2]:
+        return tried[int(np.argmin(losses))]
+    before, least, after = losses[-3:]
+    foot = (before - after) / (2 * (before - 2 * least + after))
+    return replace(tried[-2], penalty=tried[-2].penalty / _STRIDE**foot).solved(lesson, patience)
+
+
+def _averaged(solution: TextSolution, position: int, judges: HeldLesson) -> HostArray:
+    """Score the rows as if all had the average text in one column."""
+    design = solution.design
+    own = np.repeat([p == position for p in (*design.vocabularies, None)], design.sizes)
+    part = judges.matrix(design) @ (solution.weights * own[:, None])
+    return np.asarray(solution.scores(judges) - part + part.mean(axis=0))
+
+
+def _losses(judges: HeldLesson, scores: HostArray) -> HostArray:
+    return np.asarray(judges.goals.weight * judges.targets.objective.loss(judges.goals.y, scores))
+
+
+def _gain(judges: HeldLesson, scores: HostArray, solution: TextSolution) -> float:
+    """Give the share by which a solution's loss is below that of some scores, if that is clear."""
+    before = _losses(judges, scores)
+    falls = before - _losses(judges, solution.scores(judges))
+    least = max(_LEAST_GAIN * before.mean(), _ERRORS * falls.std() / math.sqrt(len(falls)))
+    return float(falls.mean() / before.mean()) if falls.mean() > least else 0.0
