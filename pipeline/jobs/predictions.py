@@ -130,7 +130,7 @@ def _tables(
 def _answers(
     predictor: Predictor, rows: NewRows, gpu: bool, level: float | None, explain: bool, span: range
 ) -> list[HostArray]:
-    """Give a block's scores, any contributions and words and, with a level, the ends of the intervals."""
+    """Give a block's scores, its contributions, its words, and the ends of any intervals."""
     block = rows.read(span)
     scores = predictor.scores(library(gpu).asarray(block))
     parts = [scores[:, :0]] * 2

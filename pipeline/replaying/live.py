@@ -201,7 +201,8 @@ def _with_new_features(reader: RowReader, table: Table) -> RowReader:
     for place in dict.fromkeys(features.column.tolist()):
         own, column = features[features.column == place], reader.columns[place]
         met = replace(table.columns[place], name=column.name)
-        if column.text and met.levels and ("category" in own.parts or "words" not in own.parts):
+        is_prose = "words" in own.parts and "category" not in own.parts
+        if column.text and met.levels and not is_prose:
             codes = set(own.code[own.parts == "category"].tolist())
             unknown = [word for word in met.categories() if column.code(word) not in codes]
             new += [(column.name, "category", w) for w in unknown[: MOST_CATEGORIES - len(codes)]]

@@ -27,7 +27,11 @@ def of_scaling(dense: xr.Dataset, forms: Sequence[Form], rows: int, extremes: bo
     if not extremes:
         low, high = mean - _REACH * scale, mean + _REACH * scale
     for form in forms:
-        if not (own := sources == form.name).any() or not varies[own].all():
+        if (
+            not (own := sources == form.name).any()
+            or not varies[own].all()
+            or "words" in parts[own]
+        ):
             continue
         gaps = counts[own & (parts == "missing")].sum()
         common = own & (parts == "category") & (counts >= _FEWEST_ROWS)

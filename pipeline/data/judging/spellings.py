@@ -78,7 +78,7 @@ def as_before(table: Table, earlier: Sequence[Form], reread: Reread) -> Table:
 
 def _is_read_otherwise(column: Column, before: Form) -> bool:
     """Tell whether the same cells could have been read as they were before, and were not."""
-    if before.worded and column.text and column.levels is None and not column.worded:
+    if before.worded and column.text and not column.worded:
         return True
     if before.kind == "number":
         return _has_only_numerals(column)

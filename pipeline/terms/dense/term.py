@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 
 from pipeline.data import unseen
-from pipeline.data.column import Form
+from pipeline.data.column import Column, Form
 from pipeline.data.features import Features
+from pipeline.errors import InputError
 from pipeline.hidden.layer import Layer
 from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.objectives.calibration import Calibration
@@ -53,6 +54,12 @@ class Dense(Term):
     @property
     def texts(self) -> Sequence[int]:
         return self.scaling.features.texts
+
+    def reading(self, columns: Sequence[Column]) -> Self:
+        if not self.texts:
+            return self
+        features = self.scaling.features.reading(columns)
+        return replace(self, scaling=replace(self.scaling, features=features))
 
     def scores(self, block: Array) -> Array:
         return self._scores(self.network.outputs(self.scaling(block)))
@@ -134,6 +141,12 @@ class Dense(Term):
     def onnx(self, g: "Graph", block: "Tensor") -> "Tensor":
         from pipeline.terms.dense import onnx_form  # onnx is an extra
 
+        if self.texts:
+            name = self.scaling.features.sources[self.scaling.features.parts == "words"][0]
+            raise InputError(
+                f"A replay's features of the words in {name!r} "
+                "cannot be exported. Export a fit, or leave that column out with --read ignore=."
+            )
         outputs = onnx_form.outputs(g, self.network, self.scaling, block)
         if not self.calibration:
             return outputs

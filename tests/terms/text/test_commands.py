@@ -1,0 +1,118 @@
+"""Text through every command that takes a model."""
+
+import json
+import pickle
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+
+from pipeline import (
+    Data,
+    ELMRegressor,
+    Fit,
+    OnlineRegressor,
+    Replay,
+    StoredModel,
+    Workflow,
+    export,
+    run_workflow,
+)
+from tests.manual import example
+from tests.reviews import CHINESE, reviews, vocabulary
+
+GOOD, BAD = vocabulary()[:2]
+ODD = [
+    "",
+    None,
+    "NA",
+    "...",
+    f"{GOOD.upper()},{BAD}!",
+    f"很好😀 {GOOD}\u0301 ﷺ한",
+    "a",
+    f"{BAD} " * 900,
+]
+
+
+@pytest.fixture(scope="module")
+def store(client, tmp_path_factory):
+    folder, frame = tmp_path_factory.mktemp("text"), reviews()[0]
+    frame.loc[::50, "review"] = None
+    frame.loc[1::20, "review"] += " 很好😀 한"
+    frame["shop"] = np.resize(["north", "south", "east"], len(frame))
+    frame.to_csv(folder / "t.csv", index=False)
+    workflow = Workflow(Data(folder / "t.csv", target="rating"), {"fit": Fit()})
+    run_workflow(workflow, client, folder / "m.zarr", cache_dir=folder / "cache", offline=True)
+    return folder / "m.zarr"
+
+
+def new_rows(rows=300, **more):
+    return reviews(rows, seed=1, **more)[0].assign(shop=np.resize(["north", "south", "east"], rows))
+
+
+def test_predict_explains_by_the_rows_own_words(store, commands):
+    (new := new_rows()).to_parquet("new.parquet")
+    status, out, _ = commands(
+        "predict", store, "--data", "new.parquet", "--out", "p.csv", "--explain", "--json"
+    )
+    assert (status, json.loads(out)["drift"]["review"]["flagged"]) == (0, False)
+    found, model = pd.read_csv("p.csv"), StoredModel(store)
+    np.testing.assert_allclose(
+        found.filter(like="contribution_").sum(axis=1), found.prediction, atol=1e-9
+    )
+    np.testing.assert_allclose(found.prediction, model.predict(new), atol=1e-9)
+    np.testing.assert_allclose(model.predict(new[7:8]), found.prediction[7], atol=1e-6)
+    assert model.explain(new).words_review.tolist() == found.words_review.tolist()
+    for text, named in zip(new.review, found.words_review, strict=True):
+        sums = {word: float(own) for word, own in map(str.split, named.split(", "))}
+        assert set(sums) <= set(text.split())
+        assert GOOD not in text or sums[GOOD] > 1
+        assert BAD not in text or sums[BAD] < -1
+
+
+def test_evaluate_scores_text_and_sees_it_drift(store):
+    model, new = StoredModel(store), new_rows(600)
+    assert model.evaluate(new)["r2"] > 0.7
+    other = model.evaluate(new_rows(600, letters=CHINESE))["drift"]["review"]
+    longer = model.evaluate(new.assign(review=(new.review + " ") * 3))["drift"]["review"]
+    assert other["flagged"]
+    assert "lengths in words" in longer["reason"]
+
+
+@pytest.mark.filterwarnings("ignore:New to the model")
+def test_onnx_gives_the_same_answers(store, tmp_path):
+    assert export.main([str(store), "--out", str(out := tmp_path / "m.onnx")]) == 0
+    onnx.checker.check_model(out, full_check=True)
+    session, new = onnxruntime.InferenceSession(out), new_rows()
+    new.loc[: len(ODD) - 1, "review"], new.loc[::7, "shop"] = ODD, "west"
+    for rows in new, new[:1], new[:0]:
+        found = example("guides/export.md", "answers")(session, rows)["prediction"]
+        np.testing.assert_allclose(found, StoredModel(store).predict(rows), atol=1e-4)
+
+
+def test_an_estimator_learns_text_and_its_pickle_has_none():
+    (frame, _), new = reviews(), reviews(300, seed=1)[0]
+    x = frame.drop(columns="rating")
+    saved = pickle.dumps(ELMRegressor(effort="quick").fit(x, frame.rating))
+    assert pickle.loads(saved).score(new[x.columns], new.rating) > 0.6
+    assert not any(word.encode() in saved for word in vocabulary())
+
+
+def test_a_replay_learns_text_and_goes_on(run, commands, tmp_path):
+    frame, _ = reviews(3000)
+    frame = frame.assign(rating=frame.eval("rating - price - 3 * price * size"))[
+        ["review", "rating"]
+    ]
+    frame[:2000].to_csv("a.csv", index=False), frame[2000:2500].to_csv("b.csv", index=False)
+    run("a.csv", replay=Replay(neurons=10))
+    run("b.csv", replay=Replay(neurons=10, start_from=tmp_path / "result0.zarr"))
+    new, store = frame[2700:], tmp_path / "result1.zarr"
+    online = OnlineRegressor.from_store(store)
+    for row in frame[2500:2510].to_dict("records"):
+        online.learn_one({"review": row["review"]}, row["rating"])
+    singly = [online.predict_one({"review": text}) for text in new.review[:50]]
+    assert np.corrcoef(singly, new.rating[:50])[0, 1] > 0.7
+    assert np.corrcoef(StoredModel(store).predict(new), new.rating)[0, 1] > 0.8
+    assert export.main([str(store), "--out", "m.onnx", "--last-layer"]) == 2
