@@ -83,7 +83,8 @@ def test_evaluate_scores_text_and_sees_it_drift(store):
 
 @pytest.mark.filterwarnings("ignore:New to the model")
 def test_onnx_gives_the_same_answers(store, tmp_path):
-    assert export.main([str(store), "--out", str(out := tmp_path / "m.onnx")]) == 0
+    out = tmp_path / "m.onnx"
+    assert export.main([str(store), "--out", str(out)]) == 0
     onnx.checker.check_model(out, full_check=True)
     session, new = onnxruntime.InferenceSession(out), new_rows()
     new.loc[: len(ODD) - 1, "review"], new.loc[::7, "shop"] = ODD, "west"
