@@ -142,7 +142,8 @@ class EstimatorTask:
     ) -> Table:
         read = self.read(x, encode(y), like, weights)
         shard = shards.write(path, [np.asarray(read.held)], len(read.columns), first=False)
-        return Table(read.columns, (Segment.whole(shard),))
+        columns = (column.spilled(path, place) for place, column in enumerate(read.columns))
+        return Table(tuple(columns), (Segment.whole(shard),))
 
     def data_of(self, table: Table) -> Data:
         """Give the settings of a table that `read` gave, which may lack weights."""

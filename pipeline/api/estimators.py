@@ -55,7 +55,7 @@ class _Elm(inputs.TableEstimator):
         explainer = Explainer(replace(predictor, outputs=outputs))
         if isinstance(values, np.ndarray):
             return explainer.frame(values, X)
-        return values.to_dask_dataframe(explainer.names)
+        return values.to_dask_dataframe(list(explainer.types)).astype(explainer.types)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> StoredModel:
         """Write the store that the command would, and give its model.
@@ -396,7 +396,7 @@ def _codes(classes: HostArray, y: HostArray) -> HostArray:
 
 
 def _contributions(predictor: Predictor, block: HostArray) -> HostArray:
-    return Explainer(predictor).values(block)
+    return Explainer(predictor).cells(block)
 
 
 def _labels(classes: HostArray, predictor: Predictor, block: HostArray) -> HostArray:

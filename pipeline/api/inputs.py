@@ -111,4 +111,4 @@ def _is_as_fitted(estimator: Any, X: Any) -> bool:
 
 
 def _answered(predictor: Predictor, answer: Answer, X: Any) -> HostArray:
-    return answer(predictor, predictor.read(X, stacklevel=5))
+    return answer(*predictor.read(X, stacklevel=5))

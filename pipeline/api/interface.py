@@ -114,18 +114,18 @@ class StoredModel(RecordHolder):
         return self._predictor.labels if self._predictor.model.classifier else None
 
     def predict(self, table: Any) -> HostArray:
-        return _flattened(self._predictor.predictions(self._predictor.read(table, stacklevel=2)))
+        return _flattened(Predictor.predictions(*self._predictor.read(table, stacklevel=2)))
 
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[HostArray, HostArray]:
         """Give the lower and upper ends of intervals that hold this share of the true values."""
-        block = self._predictor.read(table, stacklevel=2)
-        lower, upper = self._predictor.bounds(block, self._predictor.linked(block), level)
+        predictor, block = self._predictor.read(table, stacklevel=2)
+        lower, upper = predictor.bounds(block, predictor.linked(block), level)
         return _flattened(lower), _flattened(upper)
 
     def explain(self, table: Any) -> pd.DataFrame:
         """Give a base and each column's contribution, which sum to the output before the link."""
-        explainer = Explainer(self._predictor)
-        return explainer.frame(explainer.values(self._predictor.read(table, stacklevel=2)), table)
+        predictor, block = self._predictor.read(table, stacklevel=2)
+        return Explainer(predictor).frame(Explainer(predictor).cells(block), table)
 
     def evaluate(self, table: Any, by: str | int | None = None) -> dict[str, Any]:
         """Score the model on a table that has its target, and measure the inputs' drift.
@@ -139,7 +139,7 @@ class StoredModel(RecordHolder):
         """Give each row's probabilities, with a column for each of `classes`."""
         if self.classes is None:
             raise InputError("This model is a regression, and has no probabilities. Use predict.")
-        return self._predictor.linked(self._predictor.read(table, stacklevel=2))
+        return Predictor.linked(*self._predictor.read(table, stacklevel=2))
 
 
 def _flattened(values: HostArray) -> HostArray:

@@ -86,7 +86,7 @@ class EstimatorState(ABC):
             "data": described(self.task.data),
             "targets": len(self.task.targets),
             "classes": self.task.classes,
-            "columns": [taken(ESTIMATOR["column"], column) for column in self.columns],
+            "columns": list(map(pickles.of_column, self.columns)),
             "model": self.model and pickles.of_model(self.model),
             "description": self.description and self.description.as_plain(),
         }
@@ -96,7 +96,7 @@ class EstimatorState(ABC):
         step = Fit(**picked(SETTINGS["Fit"], plain["step"]))
         settings = picked(SETTINGS["Data"], plain["data"])
         settings["reading"] = Reading(**picked(SETTINGS["Reading"], settings["reading"]))
-        columns = tuple(Column(**picked(ESTIMATOR["column"], each)) for each in plain["columns"])
+        columns = tuple(map(pickles.column, plain["columns"]))
         forms = tuple(column.form for column in columns[-plain["targets"] :])
         task = EstimatorTask(step, Data(**settings), forms, plain["classes"])
         known: dict[str, Any] = {
@@ -303,6 +303,7 @@ def _this_machine() -> dict[str, Any]:
 
 
 def _without_values(state: EstimatorState) -> Plain:
-    """Leave out the counts and bounds of the columns' values, which would give those away."""
-    columns = [replace(c, levels=None, low=Column.low, high=Column.high) for c in state.columns]
+    """Leave out the counts, texts and bounds of the columns' values, which would give those away."""
+    blank = {"levels": None, "lexicon": None, "low": Column.low, "high": Column.high}
+    columns = [Column(**vars(column) | blank) for column in state.columns]
     return EstimatorState.as_plain(replace(state, columns=columns))

@@ -8,6 +8,8 @@ from functools import cached_property
 
 import xarray as xr
 
+from pipeline.data.column import Column
+from pipeline.data.text.lexicon import Lexicon
 from pipeline.model.predictor import Predictor
 from pipeline.store import model_groups, schema
 from pipeline.store.migrations import old_pickles
@@ -56,3 +58,14 @@ def of_model(groups: Groups) -> Plain:
 
 def model(plain: Plain) -> Groups:
     return {path: xr.Dataset.from_dict(group) for path, group in plain.items()}
+
+
+def of_column(own: Column) -> schema.Plain:
+    return schema.taken(schema.ESTIMATOR["column"], own) | {
+        "lexicon": own.lexicon and own.lexicon.as_dict()
+    }
+
+
+def column(plain: schema.Plain) -> Column:
+    own = schema.picked(schema.ESTIMATOR["column"], plain)
+    return Column(**own | {"lexicon": Lexicon.of(own["lexicon"]) if own["lexicon"] else None})

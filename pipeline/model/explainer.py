@@ -72,8 +72,18 @@ class Explainer:
         found = self.predictor.model.contributions(block)[:, [-1, *self.positions]]
         return found.swapaxes(1, 2).reshape(len(block), -1)
 
-    def frame(self, values: HostArray, given: Any) -> pd.DataFrame:
-        """Label the values of the `given` rows, with their index if they have one."""
-        return pd.DataFrame(
-            values, given.index if isinstance(given, pd.DataFrame) else None, self.names
-        )
+    def cells(self, block: HostArray) -> HostArray:
+        """Give the `values`, and then any `words`, in one array."""
+        values = self.values(block)
+        return np.hstack([values, self.words(block)]) if self.word_names else values
+
+    @property
+    def types(self) -> dict[str, type]:
+        """The type of each column of `cells`, by its name."""
+        return dict.fromkeys(self.names, float) | dict.fromkeys(self.word_names, str)
+
+    def frame(self, cells: HostArray, given: Any) -> pd.DataFrame:
+        """Label the cells of the `given` rows, with their index if they have one."""
+        index = given.index if isinstance(given, pd.DataFrame) else None
+        frame = pd.DataFrame(cells, index, list(self.types))
+        return frame.astype(self.types) if self.word_names else frame

@@ -90,14 +90,14 @@ class Predictor:
         """The classes or the targets, as they end the names of columns."""
         return [str(o).lower() if isinstance(o, bool) else str(o) for o in self.outputs.tolist()]
 
-    def read(self, given: Any, stacklevel: int) -> HostArray:
-        """Make a block of a frame or a matrix, and warn of the categories that are new."""
+    def read(self, given: Any, stacklevel: int) -> tuple["Predictor", HostArray]:
+        """Make a block of a frame or a matrix, with its predictor, and warn of what is new."""
         given = frames.as_pandas(given)
         if not self.model.history and (block := self.few_rows.read(given)) is not None:
-            return block
+            return self, block
         table = self.with_lags(frames.table(given, Reading(missing=self.missing), self.expected))
         warn(*self.unseen(table), *self._lacking_history(table), stacklevel=stacklevel + 1)
-        return np.asarray(table.held)
+        return self.reading(table.columns), np.asarray(table.held)
 
     def reading(self, columns: Sequence[Column]) -> "Predictor":
         """Give the same predictor for the rows of a table, in whose lexicons their words are."""

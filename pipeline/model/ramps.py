@@ -37,6 +37,7 @@ class Ramps:
         knots = np.array(
             [quantiles(own, levels) if len(own) >= SEVERAL else 0 * levels for own in present]
         )
+        knots = knots.reshape(-1, len(levels))  # there may be no input
         steps = shortest * np.arange(stretches + 1)
         knots = np.maximum.accumulate(knots - steps, axis=1) + steps
         climbed = _climbed(x, knots)
@@ -51,7 +52,7 @@ class Ramps:
             tried[:, own] = rows @ np.linalg.solve(*others)
         best, outputs = ((tried - centred) ** 2).sum(axis=1).argmin(axis=0), np.arange(y.shape[1])
         rises = np.linalg.solve(penalised, cross)[best, :, outputs].T
-        ramps = cls(knots, rises.reshape(len(knots), stretches, -1), y.mean(axis=0) - mean @ rises)
+        ramps = cls(knots, rises.reshape(-1, stretches, y.shape[1]), y.mean(axis=0) - mean @ rises)
         return ramps, y.mean(axis=0) + tried[best, :, outputs].T
 
     def __call__(self, x: HostArray) -> HostArray:

@@ -161,6 +161,7 @@ ESTIMATOR: dict[str, Entries] = {
         "long": Added(2, False),
         "gap_words": Added(3, {}),
         "fewest": Added(3, 1),
+        "lexicon": Added(3, None),
         "low": Added(3, float("inf")),
         "high": Added(3, float("-inf")),
     },

@@ -112,7 +112,7 @@ def test_each_terms_contributions_sum_to_its_scores(classes):
     for settings in {"grids": 0} | calibrated, {"grids": 20}:
         fitted = kind(**layer, **settings).fit(x, table.y)
         predictor, found = fitted._state.predictor, fitted.explain(x)
-        block = predictor.read(x, 1)
+        block = predictor.read(x, 1)[1]
         for term in predictor.model.terms.values():
             parts = term.contributions(block, block[0])
             np.testing.assert_allclose(parts.sum(axis=1), term.scores(block), atol=1e-5)
@@ -136,20 +136,20 @@ def mixed():
 
 def test_dates_runs_and_new_categories_get_their_own_effects(mixed):
     model, x, predictor = mixed
-    found = pd.DataFrame(model.contributions(block := predictor.read(x, 1))[..., 0])
+    found = pd.DataFrame(model.contributions(block := predictor.read(x, 1)[1])[..., 0])
     found.columns = [*x, "base"]
     assert np.corrcoef(found["when"], x["when"].dt.hour < 6)[0, 1] > 0.9
     assert found["shape2"][x.shape2 == 1].mean() > 0.8
     assert not found["shape2"][x.shape2 == 0].any()
     assert found["base"].to_numpy() == pytest.approx(model.scores(block).mean(), abs=0.1)
-    new = model.contributions(block := predictor.read(x[:50].assign(town="elsewhere"), 1))
+    new = model.contributions(block := predictor.read(x[:50].assign(town="elsewhere"), 1)[1])
     np.testing.assert_allclose(new.sum(axis=1), model.scores(block), atol=1e-12)
     assert abs(new[:, list(x).index("town")]).mean() < 0.2 * found["town"].abs().mean()
 
 
 def test_rows_that_a_fallback_answers_are_explained_by_it(mixed):
     model, x, predictor = mixed
-    block, grids = predictor.read(x[:40], 1), model.terms["grids"]
+    block, grids = predictor.read(x[:40], 1)[1], model.terms["grids"]
     other = replace(model, terms={"grids": replace(grids, beta=-grids.beta)})
     both = replace(model, fallback=Fallback(1, block[:5, 1], None, other))
     needed = both.fallback.is_needed(block)[:, None, None]

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,12 @@ class Lexicon:
         if len(parts) > 8:
             self._gathered[:] = [Page(codes, texts)]
         return texts
+
+    def as_dict(self) -> dict[float, str]:
+        """Give all its texts, by their codes."""
+        pages = (page.opened() for page in self.pages)
+        pairs = (zip(page.codes.tolist(), page.texts.to_pylist(), strict=True) for page in pages)
+        return dict(chain.from_iterable(pairs))
 
     def spilled(self, path: Place, least: int = 0) -> "Lexicon":
         """Write the pages in memory to files that begin as `path` does, if they are so long."""

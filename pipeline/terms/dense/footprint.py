@@ -46,7 +46,8 @@ def with_outputs(step: Fit, raw: Blocks) -> Need:
     solver = Solver.named(solved.solver)
     memory = auto.likely_memory(shape) if solved.solver == "auto" else solver.memory
     # The passes take turns, so only the one that holds the most rows of targets counts.
-    held = [BLOCK_COPIES * max(raw.holding(test=False).values())]
+    learned = raw.all_training() if raw.split.refit else raw
+    held = [BLOCK_COPIES * max(learned.holding(test=False).values())]
     if step.calibrates and raw.problem.classes:
         held.append(_CALIBRATION_COPIES * min(rows, calibration_rows(outputs)))
     if step.searches:

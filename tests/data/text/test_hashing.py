@@ -44,7 +44,7 @@ def test_the_buckets_are_the_naive_ones(texts):
 
 
 def test_stored_models_keep_their_buckets():
-    assert hashed(["Hi you"]).buckets[:4].tolist() == [1, 2, 3, 4]
+    assert hashed(["Hi you"]).buckets[:4].tolist() == [1018456, 275635, 534470, 1742861]
 
 
 def test_features_are_tf_idf_of_the_buckets_that_three_rows_have():

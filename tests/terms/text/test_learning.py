@@ -31,7 +31,9 @@ def fit(frame, data=None, **settings):
     """Train on all but the last rows, and predict those."""
     step = Fit(**{"effort": "quick", "test_rows": TESTED} | settings)
     trained = next(train(InProcess(), [step], raw := blocks(frame, step, **data or {})))
-    return trained, trained.model.predictions(raw.problem.table.held[-TESTED:])
+    return trained, trained.model.predictions(
+        raw.problem.table.read(range(raw.problem.rows))[-TESTED:]
+    )
 
 
 def missed(predictions, truth):
@@ -138,12 +140,12 @@ def test_the_solution_is_that_of_ridge_regression_from_memory_and_by_passes(monk
     )
     monkeypatch.setattr(hashing, "_BATCH_BYTES", 5000)
     for lesson in held, streamed:
-        found = start.solved(lesson, Patience(60, 1e-7, np.inf)).weights[:, 0]
+        found = start.solved(lesson, Patience(200, 1e-8, np.inf)).weights[:, 0]
         np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 def test_a_table_too_large_for_one_task_is_learned_as_well(monkeypatch):
     frame, truth = reviews(2000)
-    whole = missed(fit(frame)[1], truth)
+    whole = missed(fit(frame, effort="normal")[1], truth)
     monkeypatch.setattr(learner, "_HELD_ROWS", 500)
-    assert missed(fit(frame)[1], truth) < 1.1 * whole
+    assert missed(fit(frame, effort="normal")[1], truth) < 1.1 * whole
