@@ -303,7 +303,12 @@ def _this_machine() -> dict[str, Any]:
 
 
 def _without_values(state: EstimatorState) -> Plain:
-    """Leave out the counts, texts and bounds of the columns' values, which would give those away."""
-    blank = {"levels": None, "lexicon": None, "low": Column.low, "high": Column.high}
+    """Leave out the columns' counts, texts and bounds, which would give their values away."""
+    blank: dict[str, Any] = {
+        "levels": None,
+        "lexicon": None,
+        "low": Column.low,
+        "high": Column.high,
+    }
     columns = [Column(**vars(column) | blank) for column in state.columns]
     return EstimatorState.as_plain(replace(state, columns=columns))

@@ -68,4 +68,5 @@ def of_column(own: Column) -> schema.Plain:
 
 def column(plain: schema.Plain) -> Column:
     own = schema.picked(schema.ESTIMATOR["column"], plain)
-    return Column(**own | {"lexicon": Lexicon.of(own["lexicon"]) if own["lexicon"] else None})
+    texts = own.pop("lexicon")
+    return Column(**own, lexicon=Lexicon.of(texts) if texts else None)

@@ -134,6 +134,9 @@ class FitResult:
         yield from self.folds.notes() if self.folds else ()
         if names := self._constant_features():
             yield f"Left out, as constant on the training rows: {words.listed(names)}."
+        idle = (self.raw.columns[p] for p in self.raw.texts if p not in self.model.positions)
+        if names := [column.name for column in idle if column.is_prose]:
+            yield f"Left out, as held-back rows show no gain from words: {words.listed(names)}."
         yield from self.trained.doubts()
         yield from (note for report in self.reports.values() for note in report.notes)
         yield from conformal.notes(self.model.intervals, self.raw.split.test_rows)

@@ -73,7 +73,7 @@ class TrainedText(Trained):
 
     def term(self, shares: HostArray) -> Text:
         fit, targets = self.fit, self.targets
-        solutions = self.solutions[: 1 + shares[1:].any()]
+        solutions = self.solutions[: 1 + bool(shares[1:].any())]
         if fit.held_back or targets is not fit.targets:
             solutions = _relearned(fit, targets, HeldBack(0), solutions, _LATER_TIME)
         worded, *others = solutions

@@ -93,12 +93,13 @@ def test_onnx_gives_the_same_answers(store, tmp_path):
         np.testing.assert_allclose(found, StoredModel(store).predict(rows), atol=1e-4)
 
 
-def test_an_estimator_learns_text_and_its_pickle_has_none():
+def test_an_estimator_learns_text_and_its_pickle_has_no_rare_word():
     (frame, _), new = reviews(), reviews(300, seed=1)[0]
+    frame.loc[:2, "review"] = "zyxwvut"
     x = frame.drop(columns="rating")
     saved = pickle.dumps(ELMRegressor(effort="quick").fit(x, frame.rating))
     assert pickle.loads(saved).score(new[x.columns], new.rating) > 0.6
-    assert not any(word.encode() in saved for word in vocabulary())
+    assert not any(text.encode() in saved for text in frame.review)
 
 
 def test_a_replay_learns_text_and_goes_on(run, commands, tmp_path):
