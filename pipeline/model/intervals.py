@@ -27,7 +27,7 @@ from pipeline.terms.term import values
 CHECKED_LEVEL = 0.9
 _STRETCHES, _FEATURE_STRETCHES, _FOLDS = 12, 4, 8
 _STRETCH_ROWS = 100  # with fewer, the penalty would flatten the curve of the prediction
-_LONGEST_STEP, _TINY = 6, 1e-300
+_NEWTON_STEPS, _LONGEST_STEP, _TINY = 2, 6, 1e-300
 # Errors far below this share of the mean one count alike, or the smallest would decide the scale.
 _FLOOR = 0.2
 # The shortest stretch of a prediction, as a share of the mean error. Nearly constant leave-one-out
@@ -73,11 +73,12 @@ class ErrorScale:
             rest, second = Ramps.fitted(x, sizes - first, folds, _FEATURE_STRETCHES)
             return [curve for curve, _ in fits], rest, first + second
 
-        # The logarithms make little of rare large errors. A Newton step on E|error| adds those.
+        # The logarithms make little of rare large errors. Newton steps on E|error| add those.
         *_, logs = scale(np.log(errors / usual + _FLOOR))
-        ratios = errors / usual / np.exp(logs)
-        step = np.minimum(ratios / (ratios.mean(axis=0) + _TINY), _LONGEST_STEP)
-        curves, rest, logs = scale(logs + step)
+        for _ in range(_NEWTON_STEPS):
+            ratios = errors / usual / np.exp(logs)
+            step = np.minimum(ratios / (ratios.mean(axis=0) + _TINY), _LONGEST_STEP)
+            curves, rest, logs = scale(logs + step)
         return cls(features, curves, rest), (targets - predictions) / np.exp(logs)
 
     def __call__(self, block: HostArray, predictions: HostArray) -> HostArray:
