@@ -36,7 +36,7 @@ def _predict(options: argparse.Namespace) -> None:
         print(json.dumps(summary))
     else:
         kind = " of synthetic data" * origin.synthetic
-        console.show(f"Predicted {summary['rows']:,} rows{kind}: {out}")
+        console.show(f"Predicted {summary['rows']:,} rows{kind} by step {step.step!r}: {out}")
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,4 +1,7 @@
-"""SUSY: exact, compressive and default fits on all 18 inputs, and a replay on the 8 measured."""
+"""SUSY: exact, compressive and default fits on all 18 inputs, and a replay on the 8 measured.
+
+The fits give calibrated probabilities, and hold back the same rows. predict takes the best there.
+"""
 
 from dataclasses import replace
 
@@ -19,6 +22,7 @@ def workflow(
         neurons=neurons,
         weights="ternary",
         solver="exact",
+        probabilities=True,
         test_rows=max(1, rows // 10) if rows else None,  # None: the catalog's official split
         precision=precision,
         seed=seed,
@@ -39,4 +43,4 @@ def workflow(
         "replay": replay,
         "auto": auto,
     }
-    return Workflow(data, steps, added_steps=["auto"])
+    return Workflow(data, steps, added_steps=["auto"], added_settings=["probabilities"])

@@ -27,7 +27,7 @@ def against_hpelm(bench: Bench) -> Iterator[Goal]:
     given = bench.split(rows), bench.store
     tuned = bench.measure("hpelm, tuned", partial(elm.tuned, *given))
     default = bench.measure("hpelm, defaults", partial(elm.as_it_comes, *given))
-    for settings, peer, least in ("tuned", tuned, 5), ("at its defaults", default, 12):
+    for settings, peer, least in ("tuned", tuned, 6), ("at its defaults", default, 14):
         yield faster(f"`exact` against hpelm {settings}", exact, peer, 4)
         # Float32 sums in another order move the error by less than this margin.
         yield error(f"`exact` against hpelm {settings}", exact, peer, 1.0001)
@@ -55,6 +55,19 @@ def against_svd(bench: Bench) -> Iterator[Goal]:
         peer = bench.measure(f"svd_compressed, {way}", contender)
         yield faster(f"`compressive` against `svd_compressed` {way}", compressive, peer, 7)
         yield memory(f"`compressive` against `svd_compressed` {way}", compressive, peer, 0.25)
+
+
+def against_own_solvers(bench: Bench) -> Iterator[Goal]:
+    """These fits classify, so that they have an AUC."""
+    data = Data("susy-synthetic", rows=(rows := bench.rows(_ROWS)))
+    compressive, halko, exact = (
+        bench.step(solver, data, replace(_EXACT, solver=solver, test_rows=rows // 10))
+        for solver in ("compressive", "halko", "exact")
+    )
+    yield faster("`compressive` against `exact`", compressive, exact, 3)
+    new, slides = compressive.details["auc"], halko.details["auc"]
+    what, sides = "`compressive` against `halko`: AUC", f"{new:.5f} and {slides:.5f}"
+    yield Goal(what, new - slides, "≥", -0.001, "{:+.5f}", sides)
 
 
 def wide_layer(bench: Bench) -> Iterator[Goal]:
@@ -147,6 +160,7 @@ COMPARISONS: dict[str, Callable[[Bench], Iterator[Goal]]] = {
     "hpelm": against_hpelm,
     "rate": against_product_rate,
     "svd": against_svd,
+    "sketch": against_own_solvers,
     "wide": wide_layer,
     "moa": streams.against_bagging_time,
     "streams": streams.against_ensembles,

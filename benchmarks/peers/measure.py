@@ -28,10 +28,10 @@ class Measurement:
     largest_worker: int = 0
 
 
-def measured(contender: Callable[[], Measurement]) -> Measurement:
+def measured(contender: Callable[[], Measurement], start: str = "spawn") -> Measurement:
     """This process starts no cluster, so Dask never sets the thread limits that peers inherit."""
     memory = largest = 0
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as pool:
         process = psutil.Process(pool.submit(os.getpid).result())
         future, running = pool.submit(contender), True
         while running:

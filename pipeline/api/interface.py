@@ -51,7 +51,7 @@ def run_workflow(
 
 
 class StoredModel(RecordHolder):
-    """This is the model of a step in a result store, or of the first step that has one.
+    """This is the model of a step in a result store, by default the one that `predict` takes.
 
     It takes a frame or one row's dictionary, whose columns it matches by name, or a matrix with
     the training table's columns in order, with or without the target.

@@ -27,7 +27,7 @@ def add_cache(add: Callable[..., Any]) -> None:
 
 def add_model(add: Callable[..., Any]) -> None:
     add("store", metavar="STORE", help="a run's --out")
-    add("--step", metavar="NAME", help="whose model to use (default: the first that has one)")
+    add("--step", metavar="NAME", help="whose model to use (default: the best fit, or the first)")
 
 
 def add_data_and_cluster(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import xarray as xr
 
 from pipeline.data.blocks import Blocks
 from pipeline.fitting import conformal, cross_validation, folding, forecast_baselines, ids, testing
@@ -16,6 +17,7 @@ from pipeline.fitting.trainer import TrainedModel, train
 from pipeline.numerics.arrays import HostArray
 from pipeline.scoring.metrics import Evaluation
 from pipeline.settings import Fit
+from pipeline.store import best_step
 from pipeline.system.passes import Passes, timed_as
 from pipeline.terms.learner import Report
 from pipeline.terms.trend.history import KIND as TREND
@@ -53,6 +55,7 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
         tested = testing.score(passes, targets, placed, 0 if swept else batch_rows(raw))
         evaluation = Evaluation(tested.score, targets.baseline, targets.target_scale)
         sample = tested.sample
+    evidence = None if swept else _evidence(trained)
     if raw.split.refit and not swept:
         with timed_as("refit", passes.seconds):
             stored = trained.with_test_rows()
@@ -70,7 +73,15 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     if not (swept or raw.problem.classes or raw.problem.levels):
         intervals = conformal.intervals(trained, relevance, placed, sample)
     stored, learned = replace(stored, intervals=intervals), LearnedRows.of(fit, tested)
-    return FitResult(trained, stored, learned, evaluation, reports, explanation)
+    return FitResult(trained, stored, learned, evaluation, reports, explanation, evidence)
+
+
+def _evidence(trained: TrainedModel) -> xr.DataArray | None:
+    """Score calibrated probabilities on the held-back rows, by which a store's steps compete."""
+    held, classifier = trained.fit.held_back, trained.model.classifier
+    if held and classifier and classifier.is_calibrated and (loss := trained.held_back_loss()):
+        return best_step.evidence(loss, held.rows.result())
+    return None
 
 
 def _relevance(

@@ -19,6 +19,7 @@ from pipeline.fitting.trainer import TrainedModel
 from pipeline.model import groups, residuals
 from pipeline.model.model import Model
 from pipeline.scoring import bands, metrics, two_classes
+from pipeline.store import best_step
 from pipeline.store.model_groups import Groups
 from pipeline.terms import learner
 from pipeline.terms.learner import Report
@@ -36,6 +37,7 @@ class FitResult:
     evaluation: metrics.Evaluation | None  # if it has test rows
     reports: Mapping[str, Report]  # of each kind of term that was trained
     explanation: Explanation | None
+    held_back_loss: xr.DataArray | None  # as `best_step` lays it out
     folds: FoldScores | None = None
     on_new_ids: metrics.Evaluation | None = None  # of the model's fallback
     without_lags: metrics.Evaluation | None = None  # of its model for rows with no history
@@ -66,6 +68,8 @@ class FitResult:
             dataset = dataset.assign(part.data_vars).assign_attrs(part.attrs)
         counts = {n: getattr(split, n) for n in ("train_rows", "test_rows", "unusable_rows")}
         counts["learned_rows"] = self.learned.count
+        if self.held_back_loss is not None:
+            dataset[best_step.LOSS] = self.held_back_loss
         if self.model.intervals and self.evaluation:
             dataset["interval_coverage"] = self.model.intervals.coverage
         if problem.time is not None:

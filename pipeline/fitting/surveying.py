@@ -31,22 +31,25 @@ class _Gathered:
 
 
 def surveyed(
-    passes: Passes, raw: Blocks, withheld: bool, judges: bool
+    passes: Passes, raw: Blocks, withheld: bool, judges: bool, compared: bool = False
 ) -> tuple[Survey, HeldBackRows | None]:
     """Survey the rows, and hold some back if anything needs that and there are enough.
 
     `withheld` says that some learner must do without them. If very few groups leave too few rows on
     either side, such a learner gets the latest rows instead, or else random ones. `judges` says
-    that intervals or a threshold need such rows anyway.
+    that intervals or a threshold need such rows anyway. A fit that may be `compared` with others
+    judges on the rows that would be withheld.
     """
     rows, width = raw.split.train_rows, len(raw.columns) + len(raw.features) + raw.problem.outputs
-    most = min(_MOST_WITHHELD if withheld else _MOST_LEFT_OUT, max(256, _MOST_VALUES // width))
-    if HeldBack.like_the_test(raw).together:
+    together = HeldBack.like_the_test(raw).together
+    many = withheld or (compared and not together)
+    most = min(_MOST_WITHHELD if many else _MOST_LEFT_OUT, max(256, _MOST_VALUES // width))
+    if together:
         enough = min(1.2 * FEWEST_ROWS / rows, _MOST_OF_HISTORY) if raw.split.timeline else 0
         share = min(max(TOGETHER_SHARE, enough), most / rows)
         alike = HeldBack.like_the_test(raw, share)
         rules = [alike, *[HeldBack(share, timeline=alike.timeline), HeldBack(share)] * withheld]
-    elif withheld:
+    elif many:
         share = min(_WITHHELD_SHARE, most / rows)
         rules = [HeldBack.like_the_test(raw, share), HeldBack(share)]
     else:

@@ -58,6 +58,11 @@ class TrainedModel:
         scores = (scores + self.shift) * targets.unit + targets.origin
         return self.fit.passes.call("intervals", self.model.objective.linked, scores)
 
+    def held_back_loss(self) -> float | None:
+        """Give the mean loss of the same predictions."""
+        scores = _held_back(self.fit, self.learners, self.shares, self.offers)
+        return None if scores is None else math.exp(self.fit.log_loss(scores + self.shift))
+
     @cached_property
     def refitted(self) -> Mapping[str, Trained]:
         """The learners of a model with no trend, once they have learned the test rows too."""
@@ -163,7 +168,8 @@ def _blended(
     kinds = {name: learner.kinds()[name] for name in learner.costs(step, raw)}
     withheld = step.grows or not all(kind.leaves_rows_out for kind in kinds.values())
     judges = step.chooses_threshold or (full and not raw.problem.classes)
-    survey, held_back = surveying.surveyed(passes, raw, withheld, judges)
+    compared = full and step.calibrates and not judges
+    survey, held_back = surveying.surveyed(passes, raw, withheld, judges, compared)
     targets = ScaledTargets.surveyed(raw, survey, step)
     fit = FitContext(passes, steps, targets, survey, held_back, deadline, folds)
     history = TrendFits.of(fit)

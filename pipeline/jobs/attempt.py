@@ -51,7 +51,8 @@ class Attempt:
                 steps = {name: group.to_dataset() for name, group in tree.children.items()}
                 for name in (name for name in self.workflow.steps if name not in steps):
                     console.say(f"{name}: not in this store, which is older than that step")
-                return self._summary(request.as_it_was(steps), tree.attrs["data"], steps)
+                then = request.as_it_was(tree.attrs["settings"]["steps"])
+                return self._summary(then, tree.attrs["data"], steps)
             try:
                 return self._work(self._planned(request, resumed), progress, resumed)
             except (JobError, InputError, KeyboardInterrupt) as error:
@@ -93,7 +94,7 @@ class Attempt:
             return None
         tree = zarr_tree.read(self.out, "--out")
         stored = {str(name): value for name, value in tree.attrs.items()}
-        asked = request if self.overwrite else request.as_it_was(tree.children)
+        asked = request if self.overwrite else request.as_it_was(stored["settings"]["steps"])
         found = identity.differences_from_store(stored, asked.attributes)
         if found and not self.overwrite:
             raise identity.refusal(f"{self.out} holds a finished run", found)

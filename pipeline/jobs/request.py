@@ -1,6 +1,6 @@
 """What a run was asked for, known before any row is ingested."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.data.sources.places import Places
 from pipeline.data.sources.source import Source
 from pipeline.replaying.checkpoint import Checkpoint
-from pipeline.settings import Replay, Step, Sweep, Workflow, described
+from pipeline.settings import Fit, Replay, Step, Sweep, Workflow, described
 from pipeline.store.signature import signature
 from pipeline.system import storage
 from pipeline.system.storage import Place
@@ -44,14 +44,18 @@ class Request:
             "depends_on": dict(self._dependencies()),
         }
 
-    def as_it_was(self, stored_steps: Container[str]) -> "Request":
-        """Leave out the workflow's `added_steps` that are not among a finished store's steps."""
-        later = {name for name in self.workflow.added_steps if name not in stored_steps}
-        steps = {name: step for name, step in self.workflow.steps.items() if name not in later}
-        if not (later and steps):
+    def as_it_was(self, stored_steps: Mapping[str, Mapping[str, Any]]) -> "Request":
+        """Leave out what the workflow has added since a store with these steps was finished."""
+        workflow = self.workflow
+        steps = {
+            name: _without(workflow.added_settings, step, stored_steps.get(name, {}))
+            for name, step in workflow.steps.items()
+            if name in stored_steps or name not in workflow.added_steps
+        }
+        if not (steps and (workflow.added_steps or workflow.added_settings)):
             return self
         stored = {name: learner for name, learner in self.stored.items() if name in steps}
-        return replace(self, workflow=Workflow(self.workflow.data, steps), stored=stored)
+        return replace(self, workflow=Workflow(workflow.data, steps), stored=stored)
 
     def figures(self) -> dict[str, Place]:
         """Name each sweep's figure. It lies beside the store, as Zarr allows no other files."""
@@ -73,6 +77,16 @@ class Request:
             guests = [c.learner for c in cells(step) if isinstance(c, Replay) and not c.is_ours]
             if distinct := list({id(guest): guest for guest in guests}.values()):
                 yield f"the learner of {name}", signature(distinct)
+
+
+def _without(
+    added: Sequence[str], step: Fit | Replay | Sweep, stored: Mapping[str, Any]
+) -> Fit | Replay | Sweep:
+    """Give a fit the default of each `added` setting, if that is what the stored one had."""
+    if not isinstance(step, Fit):
+        return step
+    usual = {name: getattr(Fit, name) for name in added}
+    return replace(step, **{n: v for n, v in usual.items() if stored.get(n, v) == v})
 
 
 def cells(step: Step | Sweep) -> list[Step]:

@@ -12,7 +12,7 @@ from matplotlib.dates import ConciseDateFormatter
 from numpy.typing import ArrayLike
 
 from pipeline.scoring.metrics import positive_share
-from pipeline.scoring.two_classes import positive_label, positive_last
+from pipeline.scoring.two_classes import positive_label, positive_last, positive_of
 
 MOST_BARS = 20
 _MOST_CLASSES = 30
@@ -36,6 +36,9 @@ def of_step(step: xr.Dataset) -> Iterator[Chart]:
         positive = positive_label(step)
         yield Chart("ROC", f"For the class {positive}. The dashes are chance.", partial(_roc, step))
         yield Chart("Precision and recall", "The dashes are chance.", partial(_precision, step))
+    if "positive_histogram" in step:
+        caption = "Each class's rows, by the probability that the model gave them."
+        yield Chart("Scores of each class", caption, partial(_histograms, step))
     if "sample_target" in step:
         for target in step["output"].values[:_MOST_TARGETS]:
             caption = "Each point is the mean of a few test rows that lie close together here."
@@ -107,6 +110,18 @@ def _precision(step: xr.Dataset, axes: Axes) -> None:
         axes.plot(step["positive_recall"], step["positive_precision"], "o", label="the decision")
         axes.legend(fontsize="small")
     axes.set(xlabel="recall", ylabel="precision", ylim=(0, 1.02))
+
+
+def _histograms(step: xr.Dataset, axes: Axes) -> None:
+    edges, positive = np.linspace(0, 1, step.sizes["probability_bin"] + 1), positive_of(step)
+    sides = ("negative", 1 - positive, "C0"), ("positive", positive, "C3")
+    for side, output, colour in sides:
+        shares, label = step[f"{side}_histogram"], f"class {short(step['output'].values[output])}"
+        axes.stairs(shares, edges, fill=True, color=colour, alpha=0.15)
+        axes.stairs(shares, edges, color=colour, lw=1.2, label=label)
+    axes.legend(fontsize="small", loc="upper center", ncols=2)
+    axes.set(xlabel=f"probability of class {short(positive_label(step))}", xlim=(0, 1))
+    axes.set(ylabel="share of the class", yscale="log", ymargin=0.2)
 
 
 def _residuals(step: xr.Dataset, axes: Axes) -> None:

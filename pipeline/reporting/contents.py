@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 
 import xarray as xr
 
-from pipeline.reporting import band_charts, charts, column_charts, figure, summary
+from pipeline.reporting import band_charts, charts, column_charts, comparison, figure, summary
 from pipeline.reporting.charts import Chart
 from pipeline.reporting.text_table import TextTable
 from pipeline.scoring import metrics, two_classes
+from pipeline.store import models
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class RunReport:
     def of(cls, tree: xr.DataTree) -> "RunReport":
         root, settings = tree.attrs, tree.attrs["settings"]["steps"]
         steps = {name: tree.children[name].to_dataset() for name in settings}
+        with_models = models.with_models(tree)
         keys = ("name", "kind", "use", "missing")
         columns = [[column[key] for key in keys] for column in root["columns"] if column["name"]]
         return cls(
@@ -57,7 +59,8 @@ class RunReport:
             overview=[
                 summary.describe(root["data"]),
                 Notes(root["notes"]),
-                Gallery(list(_frontier_of_fits(steps))),
+                *comparison.tables(with_models),
+                Gallery([*comparison.charts(with_models), *_frontier_of_fits(steps)]),
             ],
             steps={name: list(_section(step, settings[name])) for name, step in steps.items()},
             provenance=_provenance(root),

@@ -19,7 +19,7 @@ from pipeline.scoring.scores import ClassScore, Ranking, defined
 
 FALSE_POSITIVE_RATES = (0.001, 0.01, 0.1)
 POINT_FIGURES = ("threshold", "efficiency", "precision", "false_rows")
-_CURVE_POINTS = 1001
+_CURVE_POINTS, _HISTOGRAM_BINS = 1001, 40
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Margins:
         logits = self.objective.logits(scores)
         return logits[:, self.positive] - logits[:, 1 - self.positive]
 
-    def probability(self, margin: float) -> float:
-        """Give the positive class's probability for a row with this margin."""
+    def probabilities(self, margins: HostArray) -> HostArray:
+        """Give the positive class's probability for rows with these margins."""
         if self.objective.is_calibrated:
-            return float(scipy.special.expit(margin))
-        score = margin + self.prior
-        return float(self.objective.linked(np.array([[1 - score, score]]))[0, 1])
+            return np.asarray(scipy.special.expit(margins))
+        scores = margins + self.prior
+        return np.asarray(self.objective.linked(np.column_stack([1 - scores, scores]))[:, 1])
 
     def decided(self, score: ClassScore) -> dict[str, HostArray]:
         """Give the sum and the divisor of precision and of recall, if the decision was moved."""
@@ -91,6 +91,18 @@ def arrays(score: ClassScore, margins: Margins) -> Iterator[tuple[str, xr.DataAr
         yield f"{prefix}precision_curve", xr.DataArray(precisions, {"recall": rates})
         for name, values in zip(POINT_FIGURES, zip(*points, strict=True), strict=True):
             yield f"{prefix}working_{name}", xr.DataArray(list(values), along)
+    passed = roc[0][np.searchsorted(roc[1], rates)]
+    yield "false_positive_curve", xr.DataArray(passed, {"recall": rates})
+    yield from _histograms(score.ranking, margins)
+
+
+def _histograms(ranking: Ranking, margins: Margins) -> Iterator[tuple[str, xr.DataArray]]:
+    """Yield each class's share of rows, or of weight, in even bins of the probability."""
+    probabilities = margins.probabilities(ranking.margins.astype(float))
+    for side, counts in zip(("negative", "positive"), ranking.counts.T, strict=True):
+        found, edges = np.histogram(probabilities, _HISTOGRAM_BINS, (0, 1), weights=counts)
+        centres = {"probability_bin": (edges[:-1] + edges[1:]) / 2}
+        yield f"{side}_histogram", xr.DataArray(found / found.sum(), centres)
 
 
 def working_points(step: xr.Dataset) -> dict[str, list[dict[str, Any]]]:
@@ -117,4 +129,5 @@ def _point(ranking: Ranking, rows: Ranking, margins: Margins, rate: float) -> tu
     false, true = ranking.above(cut)
     precision = true / (false + true) if false + true else math.nan
     efficiency = true / ranking.counts[:, 1].sum()
-    return margins.probability(cut), efficiency, precision, float(rows.above(cut)[0])
+    threshold = float(margins.probabilities(np.array([cut]))[0])
+    return threshold, efficiency, precision, float(rows.above(cut)[0])

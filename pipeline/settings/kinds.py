@@ -62,6 +62,7 @@ SOLVERS = {
     "exact": SolverEntry("exact", keeps_gram=True),
     "preconditioned": SolverEntry("preconditioned"),
     "compressive": SolverEntry("compressive"),
+    "halko": SolverEntry("halko"),
     "pruned": SolverEntry("pruned", needs_rank=True),
     "pinv": SolverEntry("pinv", penalised=False),
     "op": SolverEntry("op", penalised=False),

@@ -18,6 +18,8 @@ MAX_NEURONS = 1_000_000
 MAX_GRIDS = 10_000
 MAX_FOLDS = 100
 MAX_LEVELS = 99
+# Iterating stops within this share of the least error, where nobody asked for the exact model.
+ROUGH_EXCESS = 5e-4
 _PLAIN: dict[str, Any] = {
     "weights": "gaussian",
     "scaling": "standard",
@@ -88,7 +90,7 @@ class Fit(Step):
     solver: str = "auto"
     time_budget: float | None = None
     convergence: float | None = None
-    sketch: str = DefaultText("gaussian")
+    sketch: str = DefaultText("auto")
     rank: int | str = DefaultInt(200)
     tolerance: float = DefaultFloat(0.01)
     oversampling: int = DefaultInt(10)
@@ -207,7 +209,7 @@ class Fit(Step):
 
     @property
     def allowed_excess(self) -> float:
-        return self.convergence or (5e-4 if self.solver == "auto" else 1e-5)
+        return self.convergence or (ROUGH_EXCESS if self.solver == "auto" else 1e-5)
 
     @property
     def activations(self) -> list[str]:
@@ -293,7 +295,7 @@ class Fit(Step):
         one_of(self, "solver", *SOLVERS)
         solver = SOLVERS[self.solver]
         between(self, "convergence", 0, 1)
-        one_of(self, "sketch", "gaussian", "fjlt", "srht", "sparse")
+        one_of(self, "sketch", "auto", "gaussian", "fjlt", "srht", "sparse")
         whole(self, "rank", 1, word="auto")
         if solver.needs_rank and self.rank == "auto":
             raise InputError(

@@ -76,14 +76,16 @@ class Data:
 class Workflow:
     """Steps run in the order given, and each becomes a group of the result store.
 
-    `added_steps` names steps that earlier editions of the workflow lacked. A store that such an
-    edition finished still counts as finished.
+    `added_steps` names steps that earlier editions of the workflow lacked, and `added_settings`
+    those settings of a fit that they left out. A store that such an edition finished still counts
+    as finished.
     """
 
     data: Data
     steps: Mapping[str, Fit | Replay | Sweep]
     _: KW_ONLY
     added_steps: Sequence[str] = ()
+    added_settings: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.data, Data):
@@ -98,9 +100,10 @@ class Workflow:
                 )
             if not isinstance(step, Fit | Replay | Sweep):
                 raise InputError(f"Step {name!r} is {step!r}. Make it a Fit, a Replay or a Sweep.")
-        added = self.added_steps
-        if not isinstance(added, list | tuple) or any(n not in [*self.steps] for n in added):
-            raise refusal(self, "added_steps", "a list of names that are among the steps")
+        for kind, known in ("steps", [*self.steps]), ("settings", [f.name for f in fields(Fit)]):
+            added = getattr(self, f"added_{kind}")
+            if not isinstance(added, list | tuple) or any(name not in known for name in added):
+                raise refusal(self, f"added_{kind}", f"a list of names that are among the {kind}")
         named = self.data.exposure is not None or any(map(_names_loss, self.steps.values()))
         if self.data.task == "auto" and named:
             object.__setattr__(self, "data", replace(self.data, task="regression"))

@@ -7,7 +7,7 @@ import xarray as xr
 
 from pipeline.data.column import Form
 from pipeline.errors import InputError
-from pipeline.store import leaves, model_groups, schema, zarr_tree
+from pipeline.store import best_step, leaves, model_groups, schema, zarr_tree
 from pipeline.store.model_groups import LEARNER, MODEL, Groups
 from pipeline.system.storage import Place
 
@@ -36,21 +36,21 @@ class ModelRecord:
 
 
 def read(path: Place, step: str | None) -> tuple[str, ModelRecord]:
-    """Read that step's model, or else the first in the store. Returns the step's name too."""
+    """Read that step's model, or else the store's best or first. Returns the step's name too."""
     return found_in(zarr_tree.read(path, "it"), path, step)
 
 
 def found_in(tree: xr.DataTree, path: Place, step: str | None) -> tuple[str, ModelRecord]:
     """Do as `read` does, with the store at `path` already open."""
     settings, data, columns = (tree.attrs[part] for part in ("settings", "data", "columns"))
-    steps = [name for name in settings["steps"] if MODEL in tree.children[name].children]
+    steps = with_models(tree)
     if not steps:
         raise InputError(f"{path} has no model: sweeps and users' learners keep none. Run a fit.")
     if step not in (None, *steps):
         raise InputError(
             f"{path} has no model in a step {step!r}. Choose from: {', '.join(steps)}."
         )
-    group = tree.children[name := step or steps[0]]
+    group = tree.children[name := step or best_step.chosen(steps)]
     model, state = model_groups.of_step(group), group.children.get(leaves.GROUP)
     if state is not None and state.attrs.get("predicts", True):
         model = with_learner(model, _learner(group, settings["steps"][name]))
@@ -69,6 +69,12 @@ def found_in(tree: xr.DataTree, path: Place, step: str | None) -> tuple[str, Mod
             group.attrs.get("split") == "test_data" and group.attrs["refit"],
         ),
     )
+
+
+def with_models(tree: xr.DataTree) -> dict[str, xr.Dataset]:
+    """Give the groups of a store's steps that have a model, in the workflow's order."""
+    steps = {name: tree.children[name] for name in tree.attrs["settings"]["steps"]}
+    return {name: step.to_dataset() for name, step in steps.items() if MODEL in step.children}
 
 
 def training_rows(step: xr.Dataset) -> xr.Dataset:

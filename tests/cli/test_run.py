@@ -11,6 +11,7 @@ import psutil
 import pytest
 import xarray as xr
 
+from pipeline.store import best_step, models
 from pipeline.system import console
 from tests import reference
 
@@ -45,6 +46,9 @@ def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
     assert (tree.attrs["format_version"], tree.attrs["complete"]) == (3, True)
     assert tree.attrs["settings"]["steps"]["compressive"]["rank"] == 20
     assert float(tree["compressive/auc"]) == summary["steps"]["compressive"]["auc"]
+    losses = {name: own.get("held_back_log_loss") for name, own in summary["steps"].items()}
+    assert best_step.rivals(models.with_models(tree)) == {n: v for n, v in losses.items() if v}
+    assert [name for name, loss in losses.items() if not loss] == ["replay"]
     assert dict(tree["replay/model/dense/weights"].sizes) == {"feature": 8, "neuron": 600}
 
 

@@ -19,7 +19,7 @@ from tests.faults.processes import living, running, saved, until
 
 @pytest.fixture(scope="module")
 def calm(tmp_path_factory):
-    settings = "neurons=600", "rank=20", "--save-every", "0", "--workers", "2"
+    settings = "neurons=600", "rank=100", "--save-every", "0", "--workers", "2"
     job = Job.on_files(tmp_path_factory.mktemp("job"), 150_000, *settings)
     return job, job.run()
 
@@ -39,15 +39,15 @@ def test_sigkill_at_seeded_moments_changes_no_bit(job, calm):
 
 @pytest.mark.slow
 def test_after_sigkill_only_unsaved_rows_are_read_again(job, calm):
-    first = job.run(lambda _: saved(job.progress, "compressive", "sketch") > 0)
+    first = job.run(lambda _: saved(job.progress, "compressive", "project") > 0)
     second = job.run()
     assert (first.seen, agree(calm[1], second)) == (None, True)
     assert "exact: kept" in second.log
     assert "ingest" not in second.log
     counts = re.findall(
-        r"compressive: sketch: ([\d,]+) (?:of \S+ rows were saved|rows in)", second.log
+        r"compressive: project: ([\d,]+) (?:of \S+ rows were saved|rows in)", second.log
     )
-    assert "sketch: 135,000 rows in" not in second.log
+    assert "project: 135,000 rows in" not in second.log
     assert sum(int(count.replace(",", "")) for count in counts) == 135_000
 
 

@@ -36,11 +36,9 @@ def test_exact_is_ridge_regression(run, csv, classes, precision, tolerance):
 
 @pytest.mark.parametrize("classes", [None, 3])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-7), ("float32", 2e-3)])
-def test_compressive_is_halko_with_the_same_omega(run, csv, classes, precision, tolerance):
+def test_the_slides_solver_is_halkos_with_the_same_omega(run, csv, classes, precision, tolerance):
     x, y = reference.table(ROWS, classes=classes)
-    step = plain_fit(
-        solver="compressive", rank=15, oversampling=5, precision=precision, seed=3, **SMALL
-    )
+    step = plain_fit(solver="halko", rank=15, oversampling=5, precision=precision, seed=3, **SMALL)
     fit = run(csv(x, y), fit=step)["fit"]
     h, goal = reference.hidden(fit, x), targets(y, classes)
     omega = generator(3, "sketch").standard_normal((20, 44)).T
@@ -53,7 +51,7 @@ def test_compressive_is_halko_with_the_same_omega(run, csv, classes, precision, 
     assert fit.attrs["leave_one_out"].startswith("approximate")
 
 
-@pytest.mark.parametrize("solver", ["exact", "compressive"])  # at full rank, both are exact
+@pytest.mark.parametrize("solver", ["exact", "compressive", "halko"])  # at full rank, all are exact
 @pytest.mark.parametrize("classes", [None, 3])
 def test_the_penalty_minimises_the_error_of_refitting_without_each_row(run, csv, solver, classes):
     x, y = reference.table(90, classes=classes)

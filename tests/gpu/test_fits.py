@@ -9,7 +9,9 @@ import pytest
 from pipeline import Data, Fit, StoredModel, Sweep, predict
 from pipeline.errors import InputError, JobError
 from pipeline.numerics.arrays import namespace, to_host
+from pipeline.terms.dense import machine_rates
 from pipeline.terms.dense.algebra import blas
+from pipeline.terms.dense.algebra.costs import Shape
 from tests import reference, shop
 from tests.gpu import card
 
@@ -19,6 +21,7 @@ SOLVERS = {
     "exact": replace(SMALL, weights="ternary", neurons=150, noise_inputs=15),
     **{solver: replace(SMALL, neurons=15, solver=solver) for solver in ("pinv", "op", "trop")},
     **{kind: replace(SKETCHED, sketch=kind) for kind in ("gaussian", "fjlt", "srht", "sparse")},
+    "halko": replace(SKETCHED, solver="halko"),
     "preconditioned": replace(SMALL, solver="preconditioned", penalty=0.1, convergence=1e-10),
     "pruned": replace(SMALL, solver="pruned", rank=12, weights="pairs", scaling="robust"),
 }
@@ -54,6 +57,22 @@ def test_every_solver_and_sketch_stores_what_the_cpu_does(run, csv, gpus, fits):
         assert_same(found[name], expected[name], 1e-5)
     assert {machine["device"] for machine in found.attrs["hardware"]} == {"cuda"}
     assert all(machine["gpu"] for machine in found.attrs["hardware"])
+
+
+@pytest.mark.slow
+def test_passes_within_a_range_store_what_the_cpu_does(run, csv, gpus, monkeypatch):
+    monkeypatch.setattr(Shape, "favours_iterating", lambda *_: True)
+    monkeypatch.setattr(Shape, "passes_worth", lambda *_: 40)
+    data, step = csv(*reference.table(6000)), replace(SKETCHED, convergence=1e-10)
+    found = run(data, on=gpus, fit=step)["fit"]
+    assert found.attrs["leave_one_out"].startswith("generalised")
+    assert_same(found, run(data, fit=step)["fit"], 1e-5)
+
+
+@pytest.mark.slow
+def test_a_worker_measures_its_rates(gpus):
+    rates = gpus.submit(machine_rates.measured, Shape(64, 3, 1, 20), True).result()
+    assert all(0 < rate < np.inf for rate in vars(rates).values())
 
 
 @pytest.mark.slow

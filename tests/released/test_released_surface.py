@@ -28,6 +28,8 @@ def test_a_name_keeps_its_arguments_and_defaults(release, name, callables):
         then = [[key, free, "None" if key in SIZES else usual] for key, free, usual in then]
     if name in ("Data", "workflows/fit.py"):  # CHANGELOG.md has this change of default
         then = [[key, free, "'auto'" if key == "time" else usual] for key, free, usual in then]
+    if name in ("Fit", "workflows/fit.py"):  # and this one
+        then = [[key, free, "'auto'" if key == "sketch" else usual] for key, free, usual in then]
     by_position = [parameter for parameter in then if parameter[1]]
     assert now[: len(by_position)] == by_position
     defaults = {key: default for key, _, default in now}

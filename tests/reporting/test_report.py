@@ -59,6 +59,7 @@ def test_two_classes_with_every_kind_of_step(report):
         "Importance",
         *(
             "ROC",
+            "Scores of each class",
             "Precision and recall",
             "Confusion matrix",
             "Calibration",

@@ -116,7 +116,9 @@ def test_reading_fills_in_what_an_older_store_lacks(old):
 )
 def test_up_to_version_2_a_size_that_equals_its_default_was_left_out(old, version, asked, finished):
     stored = zarr_tree.read(old, "it").attrs | {"format_version": version}
-    stored["settings"]["steps"]["fit"] = described(Fit())
+    stored["settings"]["steps"]["fit"] = described(
+        Fit(sketch="gaussian" if version < 3 else "auto")
+    )
     request = json.loads(json.dumps(stored))
     request["settings"]["steps"]["fit"] = described(Fit(neurons=asked))
     assert (identity.differences_from_store(stored, request) == []) == finished
@@ -133,7 +135,7 @@ def test_up_to_version_2_a_size_that_equals_its_default_was_left_out(old, versio
 def test_no_fit_up_to_version_2_learned_its_test_rows(old, split, refit, finished):
     tree = zarr_tree.read(old, "it")
     assert tree["fit"].attrs["refit"] is False
-    (stored := tree.attrs)["settings"]["steps"]["fit"] = described(Fit(**split))
+    (stored := tree.attrs)["settings"]["steps"]["fit"] = described(Fit(**split, sketch="gaussian"))
     request = json.loads(json.dumps(stored))
     request["settings"]["steps"]["fit"] = described(Fit(**split, refit=refit))
     assert (identity.differences_from_store(stored, request) == []) == finished
@@ -159,6 +161,16 @@ def test_a_store_is_finished_without_a_step_that_its_workflow_declares_as_added(
         again(replace(now, steps=now.steps | {"fit": replace(then.steps["fit"], neurons=9)}))
     with pytest.raises(InputError, match="added_steps"):
         replace(now, added_steps=["other"])
+
+
+def test_a_store_is_finished_without_a_setting_that_its_workflow_declares_as_added(again):
+    then = workflow()
+    steps = then.steps | {"fit": replace(then.steps["fit"], oversampling=3, neurons=9)}
+    now = Workflow(then.data, steps, added_settings=["oversampling", "neurons"])
+    with pytest.raises(InputError, match=r"this one: fit\.neurons was 8, and is 9\. "):
+        again(now)
+    with pytest.raises(InputError, match="added_settings"):
+        replace(now, added_settings=["other"])
 
 
 def test_heads_in_another_order_are_refused(old, run, monkeypatch):

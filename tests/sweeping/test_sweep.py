@@ -36,8 +36,8 @@ def test_each_cell_is_the_fit_that_it_names(run, csv):
         ({"weights": "binary", "plasticity": 0.3}, "neurons"),
         ({"weights": "orthogonal", "plasticity": "off"}, "neurons"),
         ({"activation": "rbf"}, "neurons"),
-        *(({"solver": "compressive", "sketch": s}, "rank") for s in ("gaussian", "fjlt", "srht")),
-        ({"solver": "compressive", "power_iterations": 1}, "rank"),
+        *(({"solver": "halko", "sketch": s}, "rank") for s in ("gaussian", "fjlt", "srht")),
+        ({"solver": "halko", "power_iterations": 1}, "rank"),
     ],
 )
 def test_sizes_that_nest_share_a_summary_and_get_the_same_results(run, csv, settings, size):
@@ -57,7 +57,8 @@ def test_sizes_that_nest_share_a_summary_and_get_the_same_results(run, csv, sett
         (plain_fit(weights="auto"), "neurons"),
         (plain_fit(solver="auto"), "neurons"),
         (plain_fit(solver="compressive"), "neurons"),
-        (plain_fit(solver="compressive", sketch="sparse"), "rank"),
+        (plain_fit(solver="compressive"), "rank"),
+        (plain_fit(solver="halko", sketch="sparse"), "rank"),
     ],
 )
 def test_sizes_that_do_not_nest_stay_apart(fit, size):

@@ -14,7 +14,7 @@ def workflow(
     seed: int = 0,
 ) -> Workflow:
     compressive = {
-        f"k = {rank}": {"solver": "compressive", "sketch": sketch, "rank": rank} for rank in ranks
+        f"k = {rank}": {"solver": "halko", "sketch": sketch, "rank": rank} for rank in ranks
     }
     sweep = Sweep(
         Fit(weights="ternary", solver="exact", precision=precision, seed=seed),

@@ -1,6 +1,7 @@
 """Bring a store of any format version up to the current one, in memory, as it is read."""
 
 import copy
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ import xarray as xr
 
 from pipeline.store import coarse_profiles, leaves, model_groups, schema
 from pipeline.store.migrations import flat_models, learners
+
+_RENAMED_SOLVER = '"halko"', '"compressive"'
 
 
 def upgraded(tree: xr.DataTree) -> xr.DataTree:
@@ -30,6 +33,10 @@ def as_understood_by(root: Mapping[str, Any], workflow: Mapping[str, Any]) -> di
             settings["time"] = None
         if kind == "Fit" and settings["solver"] == "auto":
             settings.update(sizes_left_out(settings))
+        if kind == "Fit" and settings["sketch"] == "auto":
+            settings["sketch"] = "gaussian"
+        for key in {"solver", "grid"} & settings.keys():  # that solver had the other's name
+            settings[key] = json.loads(json.dumps(settings[key]).replace(*_RENAMED_SOLVER))
         # No fit learned its test rows. The fit workflow asks for that beside its own split.
         if kind == "Fit" and (not settings.get("refit") or settings["test_fraction"] == 0.2):
             settings["refit"] = None

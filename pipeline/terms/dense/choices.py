@@ -7,7 +7,7 @@ from pipeline.data.blocks import Blocks, Examples
 from pipeline.data.splitting.folds import Folds
 from pipeline.settings import Fit
 from pipeline.terms.dense import search, wild_inputs
-from pipeline.terms.dense.algebra.costs import Shape
+from pipeline.terms.dense.algebra.costs import Rates, Shape
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.wild_inputs import WildInputs
 from pipeline.terms.learner import FitContext
@@ -27,10 +27,11 @@ class Choices:
     layer_errors: Mapping[str, float] = field(default_factory=dict)
     wild: WildInputs = field(default_factory=WildInputs)
     folds: Folds | None = None  # if the solver is to keep their summaries apart
+    rates: Rates = field(default_factory=Rates)
 
     @property
     def shape(self) -> Shape:
-        return shape_of(self.step, self.blocks.raw)
+        return replace(shape_of(self.step, self.blocks.raw), rates=self.rates)
 
     @property
     def loo_rows(self) -> int:

@@ -26,7 +26,9 @@ from pipeline.terms.dense import (
 from pipeline.terms.dense.algebra import sketches
 from pipeline.terms.dense.choices import Choices, settle, shape_of
 from pipeline.terms.dense.growing import Ladder, Rung
+from pipeline.terms.dense.machine_rates import with_rates
 from pipeline.terms.dense.scaled import ScaledBlocks
+from pipeline.terms.dense.solvers import auto
 from pipeline.terms.dense.solvers.solver import Solver
 from pipeline.terms.dense.solvers.train import train
 from pipeline.terms.dense.trained import TrainedDense
@@ -74,17 +76,15 @@ class DenseLearner(Learner):
 
     @classmethod
     def warm_up(cls, steps: Sequence[Fit], gpu: bool) -> None:
-        parts = {(name, s.sketch, s.settled().precision) for s in steps for name in s.activations}
-        for activation, sketch, precision in parts:
-            tile = np.zeros((2, 4), precision)
+        parts = {(name, s.settled().precision) for s in steps for name in s.activations}
+        for activation, precision in parts:
             if gpu:
-                kernels.compiled(fused.kernel(activation), tile.dtype).compile()
+                kernels.compiled(fused.kernel(activation), np.dtype(precision)).compile()
             else:
                 panels.warm_up(activation, precision)
                 columnwise.warm_up()
-            if isinstance(omega := sketches.draw(sketch, 4, 2, 0), sketches.StructuredOmega):
-                omega.apply(tile)
-                omega.dense()
+        for precision in {s.settled().precision for s in steps if auto.may_sketch(s)}:
+            sketches.warm_up(precision)
 
     @classmethod
     def start(cls, fit: FitContext) -> Self:
@@ -156,7 +156,8 @@ class DenseLearner(Learner):
         self, choices: Choices, smaller: Sequence[Fit], alone: bool
     ) -> Iterator[TrainedDense]:
         fit, passes = self.fit, self.fit.passes
-        choices = Solver.named(choices.step.solver).settle(choices)
+        solver = Solver.named(choices.step.solver)
+        choices = solver.settle(with_rates(passes, choices) if solver.weighs_costs else choices)
         choices = replace(choices, step=choices.step.settled())
         if alone and fold_terms.may_subtract(fit, choices):
             choices = replace(choices, folds=fit.folds)

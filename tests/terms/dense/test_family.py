@@ -13,7 +13,7 @@ from tests.steps import plain_fit
 
 ROWS, TRAIN = 10_000, 9000  # three blocks
 PRECISE = {"neurons": 40, "precision": "float64", "test_rows": ROWS - TRAIN}
-SOLVERS = ["exact", "pinv", "op", "trop", "compressive", "pruned"]
+SOLVERS = ["exact", "pinv", "op", "trop", "compressive", "halko", "pruned"]
 
 
 def kept_hidden(fit, x):
@@ -78,9 +78,7 @@ def test_a_pruned_model_is_the_refit_on_the_neurons_that_it_kept(run, csv, solve
 @pytest.mark.parametrize("iterations", [0, 2])
 def test_every_sketch_is_halko_and_meets_his_error_bound(run, csv, sketch, iterations):
     x, y = reference.table(ROWS)
-    step = plain_fit(
-        solver="compressive", sketch=sketch, rank=12, power_iterations=iterations, **PRECISE
-    )
+    step = plain_fit(solver="halko", sketch=sketch, rank=12, power_iterations=iterations, **PRECISE)
     fit = run(csv(x, y), fit=step)["fit"]
     h, omega = reference.hidden(fit, x[:TRAIN]), sketches.draw(sketch, 44, 22, 0)
     omega = omega if sketch == "gaussian" else omega.dense()
@@ -99,9 +97,7 @@ def test_every_sketch_is_halko_and_meets_his_error_bound(run, csv, sketch, itera
 @pytest.mark.parametrize("tolerance", [0.3, 0.02])
 def test_an_automatic_rank_meets_its_tolerance_and_says_what_it_missed(run, csv, tolerance):
     x, y = reference.table(ROWS, inputs=6)
-    step = plain_fit(
-        solver="compressive", rank="auto", tolerance=tolerance, **PRECISE | {"neurons": 600}
-    )
+    step = plain_fit(solver="halko", rank="auto", tolerance=tolerance, **PRECISE | {"neurons": 600})
     fit = run(csv(x, y), fit=step)["fit"]
     h, rank = reference.hidden(fit, x[:TRAIN]), int(fit["rank"])
     h -= h.mean(axis=0)
@@ -219,7 +215,7 @@ class TestAwkwardTables:
         self.check(fit, x, y[:, None], 30)
         assert np.isinf(fit["loo_error"]).all() == (solver == "pinv")
         assert any("allows rank" in note for note in fit.attrs["notes"]) == (
-            solver == "compressive"
+            solver in ("compressive", "halko")
         )
 
     def test_constant_and_duplicate_columns(self, run, csv, solver):
@@ -299,8 +295,8 @@ def test_what_cannot_be_done_is_refused(run, csv, data, settings, message):
 
 @pytest.mark.parametrize("rows", [60, 100, 211, 215, 260])
 def test_float32_does_not_mistake_interpolation_for_a_good_model(run, csv, rows):
-    base = plain_fit(neurons=400, solver="compressive", test_rows=200)
-    grid = {"precision": ["float32", "float64"]}
+    base = plain_fit(neurons=400, test_rows=200)
+    grid = {"precision": ["float32", "float64"], "solver": ["compressive", "halko"]}
     tree = run(csv(*reference.table(rows + 200)), sweep=Sweep(base, grid, repetitions=4))
     np.testing.assert_allclose(*tree["sweep/rmse"], rtol=0.05)
 

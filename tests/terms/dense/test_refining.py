@@ -99,6 +99,8 @@ def test_weights_and_several_targets_on_a_cluster(run, csv):
     [
         (Shape(rows=10**5, features=18, outputs=1, width=3000), {}, False),
         (Shape(rows=10**5, features=18, outputs=1, width=6000), {}, True),
+        (Shape(rows=120_000, features=18, outputs=1, width=4018), {}, True),
+        (Shape(rows=80_000, features=54, outputs=7, width=4054), {}, True),
         (Shape(rows=10**4, features=18, outputs=1, width=6000), {}, False),
         (Shape(rows=10**7, features=18, outputs=1, width=6000), {}, False),
         (Shape(rows=10**5, features=18, outputs=100, width=6000), {}, False),

@@ -4,6 +4,7 @@ import scipy.linalg
 
 from pipeline import Fit
 from pipeline.hidden.draw import piloted_layer
+from pipeline.store import packing
 from pipeline.terms.dense.algebra import hadamard, sketches
 from pipeline.terms.dense.algebra.compressive import Compressive
 from pipeline.terms.dense.algebra.design import Design, Rows
@@ -33,6 +34,12 @@ def test_both_ways_to_apply_a_sketch_are_its_definition(kind, width, columns):
         np.testing.assert_allclose(
             omega.apply(laid_out), laid_out[:, :width] @ expected, atol=1e-10
         )
+
+
+@pytest.mark.parametrize("kind", STRUCTURED)
+def test_saved_progress_can_hold_a_sketch(kind):
+    omega = sketches.draw(kind, 40, 10, seed=1)
+    np.testing.assert_array_equal(packing.unpacked(packing.packed(omega)).dense(), omega.dense())
 
 
 def test_each_sketch_has_its_structure():

@@ -1,4 +1,4 @@
-"""The compressive solver makes Halko's randomised SVD of H in one pass, at 4·N·M·k operations.
+"""Make Halko's randomised SVD of H in one pass, at 4·N·M·k operations or, by a sparse Ω, half.
 
 It needs the QR factor of Y = [1 | HΩ], with Qᵀ applied to A = [H | y | 1]. The column of ones comes
 first, so the other columns of Q span the sketch of the exactly centred H, and their rows of QᵀH are

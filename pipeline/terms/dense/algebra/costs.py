@@ -1,27 +1,35 @@
 """Estimate what solving costs, in float32 operations at the rate of a large matrix product.
 
-The constants were measured on CPUs. Choices made from them depend on the problem alone, never on
-the cluster or its load, so a run can be repeated.
+The constants were measured on CPUs. A large problem's solver is chosen by the `Rates` of the worker
+at hand. Every other choice depends on the problem alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pipeline.terms.dense.algebra.preconditioned import SPREAD
 
-_READ = 1500  # for a cell of the table: inflating, choosing rows, scaling
 _ACTIVATION = 30  # for a cell of H
 _GRAM = 1.2  # for each of N·M² operations
 _THINNEST = 10  # a product with fewer columns takes as long as one with so many
-_EIGEN = 14  # for each of M³
 _DRAW = 8e6  # for a neuron, with its plasticity
 _SKETCH_FACTORS = 20  # for each of M·k²
 _PRECONDITION = 200  # for each of M·k, which is read from memory
 _ROUND_TRIP = 1e10  # of a pass, however few its rows
-EXPECTED_PASSES = 3
+EXPECTED_PASSES, _PASSES_IN_A_RANGE = 3, 2
 # Iterating must promise to take less than this share of the exact solver's time.
 _WORTH = 0.75
 # Rows of the pilot, and of a tile; and how many copies of their targets are held.
 _PILOT_ROWS, _PILOT_COPIES = 4096, 4
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Rates say what a machine's other work costs, beside its Gram products."""
+
+    read: float = 1500  # for a cell of the table: inflating, choosing rows, scaling
+    thin: float = 1  # for each operation that is counted in a pass with few directions
+    eigen: float = 14  # for each of M³
+    wait: float = 0  # for the scheduler, in each such pass
 
 
 @dataclass(frozen=True)
@@ -33,17 +41,24 @@ class Shape:
     outputs: int
     width: int  # of H
     weighted: bool = False
+    rank: int = 0  # of the range within which it is solved, if there is one
+    rates: Rates = field(default_factory=Rates)
+
+    @property
+    def unknowns(self) -> int:
+        """There are so many coefficients to find for each output."""
+        return self.rank or self.width
 
     def sample_rows(self) -> int:
         """Size the preconditioner's sample. More rows would cost more than the passes saved."""
-        return min(self.rows, max(16 * self.width, min(self.rows // 16, 256 * self.width)))
+        return self._sample(16 * self.unknowns, 256 * self.unknowns)
 
     def has_sample(self) -> bool:
         """Say whether the preconditioner would take only a small part of the rows."""
         return 2 * self.sample_rows() <= self.rows
 
     def reading(self, rows: int) -> float:
-        return rows * _READ * (self.features + self.outputs)
+        return rows * self.rates.read * (self.features + self.outputs)
 
     def multiplying(self, rows: int, columns: float) -> float:
         """Count the cost of making so many rows of H, and multiplying them by so many columns."""
@@ -51,24 +66,25 @@ class Shape:
 
     def gram(self, rows: int) -> float:
         """Count the cost of the Gram matrix of so many rows, whose pass still reads all rows."""
-        return self.reading(self.rows) + self.multiplying(rows, _GRAM * self.width / 2)
+        square = _GRAM * self.unknowns / 2 * self._compression()
+        return self.reading(self.rows) + self.multiplying(rows, self.rank + square)
 
     def serial(self) -> float:
         """Count the cost of drawing the layer and decomposing, which one task does alone."""
-        return _DRAW * self.width + _EIGEN * float(self.width) ** 3
+        return _DRAW * self.width + self.rates.eigen * float(self.width) ** 3
 
     def iteration(self) -> float:
         columns = max(_THINNEST, len(SPREAD) * self.outputs)
-        return self.reading(self.rows) + self.multiplying(self.rows, 2 * columns)
+        return self._thin_pass(2 * columns)
 
     def refining(self, rank: int) -> float:
         """Count the cost of a pass that refines a sketch, with a direction more than outputs."""
-        passing = self.reading(self.rows) + self.multiplying(self.rows, 3 * (self.outputs + 1))
+        passing = self._thin_pass(3 * (self.outputs + 1))
         return passing + _ROUND_TRIP + _PRECONDITION * self.width * rank
 
     def sketched_rows(self, rank: int) -> int:
-        """Size the sample for a sketch that only preconditions."""
-        return min(self.rows, max(16 * rank, _PILOT_ROWS, self.rows // 16))
+        """Size the sample for a sketch that only finds a range, or preconditions."""
+        return self._sample(max(16 * rank, _PILOT_ROWS), 64 * rank)
 
     def sketching(self, rank: int) -> float:
         """Count the cost of such a sketch, with the work that one task does alone."""
@@ -78,7 +94,8 @@ class Shape:
 
     def exact(self, loo_rows: int) -> float:
         """Count the exact solver's cost, without the serial part that every solver has."""
-        left_out = self.multiplying(min(self.rows, loo_rows), self.width + 100 * (self.outputs + 1))
+        columns = self.unknowns + 100 * (self.outputs + 1) * self._compression()
+        left_out = self.multiplying(min(self.rows, loo_rows), columns)
         return self.gram(self.rows) + self.reading(self.rows) + left_out
 
     def preconditioned(self, passes: int = EXPECTED_PASSES) -> float:
@@ -90,7 +107,25 @@ class Shape:
 
     def favours_iterating(self, loo_rows: int) -> bool:
         possible = self.has_sample() and not self.weighted
-        return possible and self.preconditioned() < _WORTH * self.exact(loo_rows)
+        passes = _PASSES_IN_A_RANGE if self.rank else EXPECTED_PASSES
+        return possible and self.preconditioned(passes) < _WORTH * self.exact(loo_rows)
+
+    def passes_worth(self, loo_rows: int) -> int:
+        """Count the passes that cost as much as solving exactly.
+
+        Giving up after so many bounds the loss at a factor of two.
+        """
+        return int(self.exact(loo_rows) / self.iteration())
+
+    def _thin_pass(self, columns: int) -> float:
+        multiplying = self.rates.thin * self.multiplying(self.rows, columns)
+        return self.reading(self.rows) + multiplying + self.rates.wait
+
+    def _sample(self, least: int, most: int) -> int:
+        return min(self.rows, max(least, min(self.rows // 16, most)))
+
+    def _compression(self) -> float:
+        return self.rank / self.width if self.rank else 1
 
 
 @dataclass(frozen=True)

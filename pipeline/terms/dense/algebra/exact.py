@@ -39,8 +39,11 @@ class Exact:
         return gram[:-1, :-1] - namespace(gram).outer(gram[-1, :-1], gram[-1, :-1] / gram[-1, -1])
 
     def finish(self, gram: Array) -> Spectrum:
-        xp, width = namespace(gram), self.design.layer.width
-        rows, centred = float(gram[-1, -1]), self.centred(gram)
+        return self.decomposed(gram, self.design.layer.width)
+
+    def decomposed(self, gram: Array, width: int) -> Spectrum:
+        """Decompose a Gram matrix whose first `width` columns are the regressors."""
+        xp, rows, centred = namespace(gram), float(gram[-1, -1]), self.centred(gram)
         mean = gram[-1, :-1] / rows
         eigenvalues, basis = xp.linalg.eigh(centred[:width, :width])
         eigenvalues, basis = eigenvalues[::-1], xp.ascontiguousarray(basis[:, ::-1])

@@ -5,6 +5,7 @@ Except for the sparse one, a narrower Ω is the first columns of a wider one wit
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import scipy
@@ -30,7 +31,20 @@ class StructuredOmega:
     places: HostArray
     signs: HostArray
     mixed: bool
-    picks: "scipy.sparse.csr_array"
+    # P's values, indices and pointers, and its shape. Saved progress can hold only plain arrays.
+    compressed: tuple[HostArray, HostArray, HostArray]
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(
+        cls, places: HostArray, signs: HostArray, mixed: bool, picks: "scipy.sparse.csr_array"
+    ) -> Self:
+        rows, columns = map(int, picks.shape)
+        return cls(places, signs, mixed, (picks.data, picks.indices, picks.indptr), (rows, columns))
+
+    @property
+    def picks(self) -> "scipy.sparse.csr_array":
+        return scipy.sparse.csr_array(self.compressed, self.shape)
 
     def dense(self) -> HostArray:
         columns = np.ascontiguousarray(self.picks.toarray().T)
@@ -65,13 +79,17 @@ class StructuredOmega:
 def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | StructuredOmega:
     if columns >= width:
         return np.eye(width)  # nothing to compress, and a structured Ω could be singular
+    if kind == "auto":  # where a sparse Ω is quicker, it is also large enough to be as accurate
+        sparse = draw("sparse", width, columns, seed)
+        quicker = isinstance(sparse, StructuredOmega) and sparse.beats_dense
+        return sparse if quicker else draw("gaussian", width, columns, seed)
     rng = generator(seed, "sketch")
     if kind == "gaussian":
         return rng.standard_normal((columns, width)).T
     if kind == "sparse":
         # Each neuron goes to a few columns, with random signs.
         picks = _sparse_rows(width, columns, min(_SPARSE_SIGNS, columns), rng).sign()
-        return StructuredOmega(np.arange(width), np.ones(width), False, picks.T.tocsr())
+        return StructuredOmega.of(np.arange(width), np.ones(width), False, picks.T.tocsr())
     size = 2 ** (width - 1).bit_length()
     # Padding at the end would make columns j and j + size/2 nearly equal. Random places do not.
     places, signs = rng.permutation(size)[:width], rng.choice([-1.0, 1.0], width)
@@ -79,7 +97,15 @@ def draw(kind: str, width: int, columns: int, seed: int) -> HostArray | Structur
         picks = scipy.sparse.eye_array(size, format="csr")[rng.permutation(size)[:columns]]
     else:
         picks = _sparse_rows(columns, size, min(size, math.ceil(math.log(size) ** 2)), rng)
-    return StructuredOmega(places, signs, True, picks)
+    return StructuredOmega.of(places, signs, True, picks)
+
+
+def warm_up(precision: str) -> None:
+    """Compile the loops of the structured sketches, or load them from Numba's cache."""
+    omega = draw("srht", 4, 2, 0)
+    assert isinstance(omega, StructuredOmega)
+    omega.apply(np.zeros((2, 4), precision))
+    omega.dense()
 
 
 def _sparse_rows(

@@ -6,17 +6,19 @@ Both decompose a matrix of width × width. Where that is too slow or too large, 
 from dataclasses import replace
 
 from pipeline.settings import Fit, is_given
-from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Footprint, Shape
+from pipeline.terms.dense.algebra.costs import EXPECTED_PASSES, Footprint, Rates, Shape
 from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.solvers import exact, preconditioned
+from pipeline.terms.dense.solvers.solver import Solver
 
 # From this width on, the matrices may be too slow; and from this one on, they are too large.
-_SLOW_WIDTH, _LARGE_WIDTH = 4096, 8192
+_SLOW_WIDTH, _LARGE_WIDTH = 4000, 8192
 _RANK = 1000
 # With fewer rows for each column, the exact leave-one-out error is worth its time.
 _ROWS_FOR_A_COLUMN = 4
-# Refining must afford the fewest passes. It takes no more than the most, or keeps more directions.
-_FEWEST_PASSES, _MOST_PASSES, _MOST_DIRECTIONS = 60, 200, 1200
+# Refining must afford the fewest passes, with which benchmarks/compression.py finds it as accurate.
+# A layer that is too large gets more. None takes more than the most, or keeps more directions.
+_FEWEST_PASSES, _PASSES_IF_LARGE, _MOST_PASSES, _MOST_DIRECTIONS = 30, 60, 200, 1200
 
 
 def likely_memory(shape: Shape) -> Footprint:
@@ -29,6 +31,13 @@ def may_compress(step: Fit, width: int) -> bool:
     return width >= _SLOW_WIDTH and step.loo_rows != "all"
 
 
+def may_sketch(step: Fit) -> bool:
+    """Say whether a fit with any solver may take a sketch."""
+    if step.solver == "auto":
+        return may_compress(step, step.neurons)
+    return "sketch" in Solver.named(step.solver).reads
+
+
 def compressed(step: Fit, shape: Shape) -> Fit | None:
     """Give the settings that refine a sketch, if a fit with solver="auto" is to do that."""
     if not may_compress(step, shape.width):
@@ -38,9 +47,11 @@ def compressed(step: Fit, shape: Shape) -> Fit | None:
     afforded = int(spare / shape.refining(rank))
     most = min(_MOST_PASSES, max(2, _MOST_DIRECTIONS // (shape.outputs + 1)))
     suited = shape.rows >= _ROWS_FOR_A_COLUMN * shape.width and not shape.weighted
-    if shape.width < _LARGE_WIDTH and not (suited and min(afforded, most) >= _FEWEST_PASSES):
+    if shape.width >= _LARGE_WIDTH:
+        afforded = max(afforded, _PASSES_IF_LARGE)
+    elif not (suited and min(afforded, most) >= _FEWEST_PASSES):
         return None
-    refine = step.refine if is_given(step.refine) else min(most, max(afforded, _FEWEST_PASSES))
+    refine = step.refine if is_given(step.refine) else min(most, afforded)
     excess = step.allowed_excess
     return replace(step, solver="compressive", rank=rank, refine=refine, convergence=excess)
 
@@ -48,7 +59,9 @@ def compressed(step: Fit, shape: Shape) -> Fit | None:
 def _settle(choices: Choices) -> Choices:
     shape, cost = choices.shape, choices.shape.exact(choices.loo_rows)
     size = f"for {shape.rows:,} rows and {shape.width:,} hidden columns"
-    if sketched := compressed(choices.step, shape):
+    # A CPU's memory was planned by the usual rates, and may have no room for the Gram matrix.
+    planned = shape if choices.blocks.raw.gpu else replace(shape, rates=Rates())
+    if sketched := compressed(choices.step, planned) or compressed(choices.step, shape):
         fault = "slow" if shape.width < _LARGE_WIDTH else "large"
         return replace(choices, step=sketched).because(
             f"Chose the compressive solver: {size}, the Gram matrix is too {fault}. Up to "
@@ -66,8 +79,7 @@ def _settle(choices: Choices) -> Choices:
         why = f"{size}, {EXPECTED_PASSES} passes should cost {share:.0%} of the exact solver"
     else:
         solver, why = "exact", f"{size}, iterating would cost {share:.0%} of it"
-    # Giving up once iterating has cost as much as the way out bounds the loss at a factor of two.
-    passes = min(choices.passes, int(cost / shape.iteration()))
+    passes = min(choices.passes, shape.passes_worth(choices.loo_rows))
     step = replace(choices.step, solver=solver, convergence=choices.step.allowed_excess)
     return replace(choices, step=step, passes=passes).because(f"Chose the {solver} solver: {why}.")
 
@@ -84,4 +96,11 @@ def _work(shape: Shape, loo_rows: int) -> float:
 
 
 # Each size in a sweep makes its own choice, so nothing nests.
-SOLVER = replace(exact.SOLVER, passes=_passes, work=_work, settle=_settle, nests_by=lambda _: None)
+SOLVER = replace(
+    exact.SOLVER,
+    passes=_passes,
+    work=_work,
+    weighs_costs=True,
+    settle=_settle,
+    nests_by=lambda _: None,
+)

@@ -3,7 +3,7 @@
 If it does not converge, the exact solver takes over.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from pipeline.numerics.arrays import Array
@@ -22,21 +22,36 @@ from pipeline.terms.dense.threads import decomposing
 
 
 def _solve(problem: LeastSquares) -> Solved:
+    def exactly() -> Solved:
+        return exact.SOLVER.solve(replace(problem, choices=problem.choices.solved_by("exact")))
+
+    return converged(problem, problem.choices.shape.sample_rows(), exactly)
+
+
+def converged(
+    problem: LeastSquares, rows: int, otherwise: Callable[[], Solved], within: Handle | None = None
+) -> Solved:
+    """Iterate from a sample of so many rows, or solve `otherwise` if that does not converge.
+
+    `within` is a `Projected`, if the coefficients are to stay in its range.
+    """
     passes, choices = problem.passes, problem.choices
-    state, excesses, refined = _iterate(problem)
+    state, excesses, refined = _iterate(problem, rows, within)
     if excesses[-1] <= choices.step.allowed_excess:
         yield iterated(problem, passes.call("solve", Iteration.solution, state), excesses, refined)
         return
     del state  # so that the workers can free its matrices
-    for tried, ended in exact.SOLVER.solve(replace(problem, choices=choices.solved_by("exact"))):
+    for tried, ended in otherwise():
         yield tried, replace(ended, excesses=excesses, abandoned=choices.step.solver)
 
 
-def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
+def _iterate(
+    problem: LeastSquares, rows: int, within: Handle | None
+) -> tuple[Handle, list[float], bool]:
     """Give the last iteration, each pass's excess error, and whether the sample took float64."""
     passes, choices = problem.passes, problem.choices
     step, blocks, shape = choices.step, choices.blocks, choices.shape
-    sampler, gram = sample_gram(problem, shape.sample_rows())
+    sampler, gram = sample_gram(problem, rows, within)
     state = passes.call("decompose", decomposing, shape.width, _start, step, blocks, sampler, gram)
     excesses, refined = [], False
     del gram
@@ -44,7 +59,7 @@ def _iterate(problem: LeastSquares) -> tuple[Handle, list[float], bool]:
         product = multiplied(problem, "iterate", state, ScaledBlocks.training)
         state = passes.call("iterate", Iteration.after, state, product)
         excess, stuck, limited = passes.call("iterate", _progress, state).result()
-        if limited and not refined and choices.free_precision:
+        if limited and choices.free_precision and not (refined or within):
             state, refined = _in_float64(problem, state), True
             excess, stuck, _ = passes.call("iterate", _progress, state).result()
         excesses.append(excess)

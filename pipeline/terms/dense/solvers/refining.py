@@ -1,7 +1,6 @@
 """These passes follow a sketch if `refine` is set, and lead its model towards the exact one."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -15,23 +14,20 @@ from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.refinement import Refinement, with_probe
 from pipeline.terms.dense.algebra.ridge import Spectrum
 from pipeline.terms.dense.algebra.selection import Solution
-from pipeline.terms.dense.choices import Choices
 from pipeline.terms.dense.scaled import ScaledBlocks
 from pipeline.terms.dense.solvers.solver import LeastSquares, Solved, Training
-from pipeline.terms.dense.solvers.summarise import Read, iterated, multiplied, weight_notes
+from pipeline.terms.dense.solvers.summarise import iterated, multiplied, weight_notes
 
 _NOTABLE_EXCESS = 0.001
-# So many passes make up for a sketch that has seen only a sample of the rows.
-_MANY_PASSES = 10
 
 
 def solve(problem: LeastSquares, sketch: Handle) -> Solved:
-    """Refine the Spectrum of a sketch of the `sketched_rows`."""
+    """Refine the Spectrum of a sketch, whose rows were `probed`."""
     passes, choices = problem.passes, problem.choices
     step, blocks, excesses = choices.step, choices.blocks, []
     state = passes.call("refine", _start, step, blocks, problem.design, sketch)
     for _ in range(step.refine):
-        product = multiplied(problem, "refine", state, _probed)
+        product = multiplied(problem, "refine", state, probed)
         state = passes.call("refine", Refinement.after, state, product)
         excess, stuck = passes.call("refine", _progress, state).result()
         excesses.append(excess)
@@ -40,15 +36,7 @@ def solve(problem: LeastSquares, sketch: Handle) -> Solved:
     yield iterated(problem, passes.call("solve", _solution, step, state), excesses)
 
 
-def sketched_rows(choices: Choices) -> Read:
-    """Give the function that reads a block's rows for the sketch."""
-    step, shape = choices.step, choices.shape
-    if step.refine < _MANY_PASSES or step.rank == "auto":
-        return _probed if step.refine else ScaledBlocks.training
-    return partial(_probed, share=shape.sketched_rows(int(step.rank)) / shape.rows)
-
-
-def _probed(blocks: ScaledBlocks, block: range, share: float = 1) -> Rows:
+def probed(blocks: ScaledBlocks, block: range, share: float = 1) -> Rows:
     """Read a block's training rows, or a random share of them, with the same probe every time."""
     rng = generator(blocks.raw.split.seed, "probe", block.start)
     rows = with_probe(blocks.training(block), rng)

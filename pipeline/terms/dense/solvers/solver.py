@@ -74,6 +74,8 @@ class Solver:
     nests_by: Callable[[Fit], str | None] = lambda _: None
     # Whether it can give the Gram matrix of each fold, from which the folds' models follow.
     subtracts: bool = False
+    # Whether it chooses its way by the costs, which a worker then measures.
+    weighs_costs: bool = False
     # Once the size of the problem is known, it may hand the fit to another solver.
     settle: Callable[[Choices], Choices] = lambda choices: choices
     notes: Callable[[Training], Iterable[str]] = lambda _: ()

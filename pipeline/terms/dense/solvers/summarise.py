@@ -62,10 +62,13 @@ def all_rows(
     return problem.passes.reduce(name, training, summary, merge, blocks, summariser, tf32)
 
 
-def sample_gram(problem: LeastSquares, rows: int) -> tuple[Handle, Handle]:
-    """Give the exact summariser, and its Gram matrix of so many of the training rows."""
+def sample_gram(
+    problem: LeastSquares, rows: int, exact: Handle | None = None
+) -> tuple[Handle, Handle]:
+    """Give an `Exact`, by default the whole layer's, and its Gram matrix of so many rows."""
     passes, blocks = problem.passes, problem.choices.blocks
-    exact, training = passes.begin("layer", Exact, problem.design), blocks.raw.holding(test=False)
+    exact = exact or passes.begin("layer", Exact, problem.design)
+    training = blocks.raw.holding(test=False)
     return exact, passes.reduce("sample", training, _sampled, Exact.merge, blocks, exact, rows)
 
 
