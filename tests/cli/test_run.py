@@ -138,7 +138,7 @@ def test_a_dry_run_prints_the_plan_and_stores_nothing(command, csv):
 
 
 def test_a_dry_run_foretells_the_passes_and_the_cache(command, csv):
-    arguments = "--data", csv(*reference.table(999)), "--set", "solver=compressive", "--json"
+    arguments = "--data", csv(*reference.table(999)), "--set", "solver=halko", "--json"
     told = json.loads(command("fit.py", *arguments, "--dry-run")[1])
     assert told["cache_bytes"] == pytest.approx(next(Path().rglob("c.0.0")).stat().st_size, abs=16)
     passes = re.findall(
