@@ -15,6 +15,7 @@ import pandas as pd
 import xarray as xr
 from distributed import Client
 
+from benchmarks.gpu import coverage
 from pipeline import Data, Workflow, evaluate, run_workflow
 from pipeline.cluster.launch import Cluster
 from pipeline.data.sources import synthetic
@@ -42,6 +43,7 @@ class Finding:
     figures: Mapping[str, object] = field(default_factory=dict)
     faults: Sequence[str] = ()
     missed_goals: Sequence[str] = ()
+    obstacle: str = ""  # why it could not run
 
 
 class Rig(ExitStack):
@@ -53,7 +55,9 @@ class Rig(ExitStack):
 
     @cached_property
     def gpu(self) -> Client:
-        return self.enter_context(Cluster("cuda", workers=1, dashboard="0").connected())
+        client: Client = self.enter_context(Cluster("cuda", workers=1, dashboard="0").connected())
+        client.run(coverage.watch)
+        return client
 
     @cached_property
     def cpu(self) -> Client:

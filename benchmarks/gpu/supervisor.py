@@ -16,16 +16,18 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.gpu import table
 from benchmarks.gpu.rig import Check, Finding, Rig, Size
 
 _LONGEST_SHARE = 1 / 4  # of the whole time, for any check but the last
 _PARTING_SECONDS = 10
 _MESSAGE_LENGTH = 300
+_TOO_LATE = Finding(obstacle="no time was left")
 
 
 def run(checks: Mapping[str, Check], size: Size, out: Path, seconds: float) -> bool:
     """Print and write each result as it comes, and tell whether all have passed."""
-    end, verdicts = time.monotonic() + seconds, Counter[str]()
+    end, verdicts, records = time.monotonic() + seconds, Counter[str](), {}
     out.mkdir(parents=True, exist_ok=True)
     (log := out / "log.txt").write_text("")
     with (out / "results.jsonl").open("w") as results, tempfile.TemporaryDirectory() as folder:
@@ -34,26 +36,27 @@ def run(checks: Mapping[str, Check], size: Size, out: Path, seconds: float) -> b
             for place, (name, check) in enumerate(checks.items(), 1):
                 started = time.monotonic()
                 limit = min(end - started, seconds * (_LONGEST_SHARE if place < len(checks) else 1))
-                finding = child.asked(name, check, limit) if limit > 0 else Finding()
-                verdict, taken = _verdict(finding, limit > 0), time.monotonic() - started
+                finding = child.asked(name, check, limit) if limit > 0 else _TOO_LATE
+                verdict, taken = _verdict(finding), time.monotonic() - started
                 record = {"check": name, "verdict": verdict, "seconds": taken, **asdict(finding)}
                 print(json.dumps(record), file=results, flush=True)
                 print(f"{verdict:8}{taken:5.1f} s  {name}: {_in_words(finding)}", flush=True)
-                verdicts[verdict] += 1
+                verdicts[verdict], records[name] = verdicts[verdict] + 1, record
+                (out / "table.md").write_text(table.markdown(records, size))
         finally:
             child.stop(_PARTING_SECONDS)
     print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()), f"(see {out})")
     return set(verdicts) == {"passed"}
 
 
-def _verdict(finding: Finding, has_run: bool) -> str:
-    if not has_run:
+def _verdict(finding: Finding) -> str:
+    if finding.obstacle:
         return "NOT RUN"
     return "FAILED" if finding.faults else "MISSED" if finding.missed_goals else "passed"
 
 
 def _in_words(finding: Finding) -> str:
-    parts = *finding.faults, *finding.missed_goals, _listed(finding.figures)
+    parts = finding.obstacle, *finding.faults, *finding.missed_goals, _listed(finding.figures)
     return "; ".join(filter(None, parts))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline.data.features import MOST_CATEGORIES, Features
 from pipeline.data.table import Table
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace, to_host
 from pipeline.numerics.seeds import generator
 
 # Where several columns together have more combinations than this, so many are sampled.
@@ -33,13 +33,13 @@ class KnownCategories:
     shares: HostArray
     knows_gaps: bool
 
-    def lacks(self, block: Array) -> HostArray:
+    def lacks(self, block: Array) -> Array:
         """Whether each row has a value that no training row had."""
-        values = to_host(block[:, self.position])
-        if len(values) <= _FEW_ROWS:
+        xp, values = namespace(block), block[:, self.position]
+        if xp is np and len(values) <= _FEW_ROWS:
             known, gaps = self._code_set, self.knows_gaps
             return np.array([not (v in known or (gaps and v != v)) for v in values.tolist()], bool)
-        return np.asarray(~(np.isin(values, self.codes) | (np.isnan(values) & self.knows_gaps)))
+        return ~(xp.isin(values, kept_on(xp, self.codes)) | (xp.isnan(values) & self.knows_gaps))
 
     @cached_property
     def _code_set(self) -> frozenset[float]:
@@ -86,8 +86,9 @@ def averaged(
 ) -> Array:
     """Compute `outputs(block)`, with each unseen category averaged over the known ones."""
     xp, result = namespace(block), outputs(block)
-    if not (lacking := np.array([column.lacks(block) for column in columns]).T).any():
+    if not columns or not (marks := xp.concatenate([c.lacks(block) for c in columns])).any():
         return result
+    lacking = to_host(marks).reshape(len(columns), -1).T
     affected = np.flatnonzero(lacking.any(axis=1))
     patterns, which = np.unique(lacking[affected], axis=0, return_inverse=True)
     for number, pattern in enumerate(patterns):

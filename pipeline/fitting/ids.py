@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import FEW, MAX_CLASSES, Column
-from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.numerics.arrays import HostArray, namespace, to_host
 from pipeline.numerics.seeds import generator
 from pipeline.system.passes import Passes
 
@@ -105,8 +105,9 @@ def _strongest(raw: Blocks, positions: list[int], parts: list[HostArray]) -> int
 
 
 def _counted(raw: Blocks, position: int, block: range) -> _Counts:
-    ids = to_host(raw.table_rows(block, test=False)[:, position])
-    return np.unique(ids[~np.isnan(ids)], return_counts=True)
+    xp = namespace(ids := raw.table_rows(block, test=False)[:, position])
+    values, counts = xp.unique(ids[~xp.isnan(ids)], return_counts=True)
+    return to_host(values), to_host(counts)
 
 
 def _merged(left: _Counts, right: _Counts) -> _Counts:

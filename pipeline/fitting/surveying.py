@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.data.blocks import Blocks, Survey
 from pipeline.data.splitting.held_back import FEWEST_ROWS, TOGETHER_SHARE, HeldBack
-from pipeline.numerics.arrays import HostArray, namespace, to_host
+from pipeline.numerics.arrays import HostArray, to_host
 from pipeline.system.passes import Passes
 from pipeline.terms.learner import HeldBackRows
 
@@ -65,7 +65,7 @@ def surveyed(
 
 def _gathered(raw: Blocks, rule: HeldBack, block: range) -> _Gathered:
     rows = raw.table_rows(block, test=False)
-    held, judging = map(namespace(rows).asarray, rule.of(raw, block, rows))
+    held, judging = rule.of(raw, block, rows)
     weighing = raw.problem.weights(rows) > 0
     judges = to_host(rows[judging & weighing])
     return _Gathered(raw.survey(block, rows), [judges], int((weighing & ~held).sum()))

@@ -12,7 +12,7 @@ from pipeline.data.column import Column
 from pipeline.data.history.lagging import History
 from pipeline.data.unseen import KnownCategories
 from pipeline.model.intervals import Intervals
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
 from pipeline.objectives.objective import ClassObjective, Objective
 from pipeline.terms.offset import Offset
 from pipeline.terms.term import FurtherRows, Term
@@ -27,8 +27,9 @@ class Fallback:
     names: Sequence[str] | None  # of the same ids, if they are text
     model: "Model"
 
-    def is_needed(self, block: Array) -> HostArray:
-        return ~np.isin(to_host(block[:, self.position]), self.known)
+    def is_needed(self, block: Array) -> Array:
+        xp = namespace(block)
+        return ~xp.isin(block[:, self.position], kept_on(xp, self.known))
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,10 +227,11 @@ class Model:
                 break
         else:
             return answer(self, block, *beside)
-        xp, sides = namespace(block), (np.flatnonzero(~needed), np.flatnonzero(needed))
+        xp = namespace(block)
+        sides = xp.flatnonzero(~needed), xp.flatnonzero(needed)
         parts = [
-            model._routed(answer, *(each[xp.asarray(side)] for each in (block, *beside)))
+            model._routed(answer, *(each[side] for each in (block, *beside)))
             for model, side in zip((self, fallback.model), sides, strict=True)
             if len(side)
         ]
-        return xp.concatenate(parts)[xp.asarray(np.concatenate(sides).argsort())]
+        return xp.concatenate(parts)[xp.concatenate(sides).argsort()]

@@ -28,6 +28,7 @@ def neighbourhoods(rows: HostArray, rng: np.random.Generator) -> HostArray:
             along = centred @ (centred.transpose(0, 2, 1) @ along)
         order = along[:, :, 0].argsort(axis=1, kind="stable")
         members = np.take_along_axis(members, order, axis=1).reshape(2 * len(members), -1)
+        members.sort()  # or rounding, which swaps some within a half, would change its random start
     return members
 
 

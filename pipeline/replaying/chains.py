@@ -12,6 +12,7 @@ import numpy as np
 from pipeline.cluster.step_runner import StepRunner
 from pipeline.data.problem import Problem
 from pipeline.data.table import cut
+from pipeline.replaying import placing
 from pipeline.replaying.advancing import advance
 from pipeline.replaying.replay_result import ReplayResult, ReplayRun, ReplaySetup
 from pipeline.settings import Replay
@@ -33,11 +34,14 @@ def replay(
     runner: StepRunner, setup: ReplaySetup, problem: Problem, earlier: ReplayRun | None
 ) -> ReplayResult:
     """Replay the table's new rows with one learner, afresh or from an `earlier` run."""
-    partitions = _partitions([[setup]], problem, runner.gpu)
-    if runner.gpu and setup.step.duration is not None:
-        console.say("With a delay in time the learner runs on the CPU, even beside a GPU.")
+    # They are the CPU's in any case, so that a second attempt finds those that were saved.
+    partitions, gpu = _partitions([[setup]], problem, False), False
+    if runner.gpu:
+        gpu = runner.call("trial", placing.is_faster_on_gpu, problem, setup, earlier).result()
+        where = "the GPU, which measured faster" if gpu else "the CPU beside the GPU"
+        console.say(f"The replay runs on {where}.")
     keep = _answers if setup.step.predictions else None
-    shared = problem, runner.gpu, False
+    shared = problem, gpu, False
     (([run], *kept),) = runner.chains(
         "prequential", partitions, [[earlier or setup]], advance, *shared, keep=keep
     )
@@ -73,9 +77,9 @@ def compile_loops(steps: Sequence[Replay], classes: int | None, gpu: bool) -> No
     for step in steps:
         learner, y = StreamLearner(step, classes), np.arange(2.0)
         RowHashes.of(np.eye(2), y)
-        start = learner.start(np.zeros(2), np.ones(2)), np.eye(2)
-        lessons = device.advance([(learner, *start)], y) if gpu else []
-        answers = lessons[0].close() if gpu else learner.advance(*start, y)
+        state, x = learner.start(np.zeros(2), np.ones(2)), np.eye(2)
+        lessons = device.advance([(learner, state.copy(), x)], y) if gpu else []
+        answers = learner.advance(state, x, y)
         (tally := ScoreTally.empty(step, classes, 0)).including(y, answers, step.fading)
         tallies.including([tally] * len(lessons), lessons, y)
 

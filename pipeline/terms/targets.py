@@ -128,7 +128,8 @@ class ScaledTargets:
         """Draw a block's part of a sample of `size` training rows, less those held back."""
         raw = self.raw
         rows, sample = raw.table_rows(block, test=False), raw.split.sample(block, size, purpose)
-        return rows[namespace(rows).asarray(sample[~held_back.of(raw, block, rows)[0][sample]])]
+        places = namespace(rows).asarray(sample)
+        return rows[places[~held_back.of(raw, block, rows)[0][places]]]
 
     def weighted(self, y: Array, sample_weight: Array) -> Array:
         """Scale the sample weights of rows with these targets."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks.gpu import agreement, supervisor
+from benchmarks.gpu import agreement, boosting, supervisor
 from benchmarks.gpu.__main__ import checks
 from benchmarks.gpu.rig import SMALL
 from pipeline.settings.kinds import SOLVERS
@@ -34,6 +35,18 @@ def test_every_check_passes_at_the_small_size(tmp_path):
     assert {f"same-{solver}" for solver in SOLVERS} < set(found)
     assert set(found["susy"]["figures"]) == {"rows", "exact", "compressive", "replay", "auto"}
     assert found["tests"]["figures"]["pytest"].startswith("1 passed")
+    assert list(found).index("kernels") < list(found).index("susy")
+    table = (tmp_path / "table.md").read_text()
+    assert re.search(r"^\| `auto` \| [\d.]+ \| AUC 0\.\d{4} \|$", table, re.MULTILINE)
+    assert re.search(r"^\| XGBoost .* \| [\d.]+ \| AUC 0\.\d{4} \|$", table, re.MULTILINE)
+
+
+def test_a_run_without_xgboost_says_so_and_does_not_pass(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(boosting, "find_spec", lambda _: None)
+    monkeypatch.setattr(supervisor._Child, "asked", lambda _, name, check, seconds: check(None))
+    assert not supervisor.run({"xgboost": boosting.of_xgboost}, SMALL, tmp_path, 400)
+    assert re.search("NOT RUN .* XGBoost is not installed", capsys.readouterr().out)
+    assert "Not measured: XGBoost is not installed" in (tmp_path / "table.md").read_text()
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
-"""Grids on GPU workers: the bins and both kernels against plain formulas, and then whole fits."""
+"""Grids on GPU workers: the bins and the kernels against plain formulas, and then whole fits."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,11 @@ import pytest
 
 from pipeline import Data, Fit, StoredModel, predict
 from pipeline.numerics import kernels
-from pipeline.numerics.arrays import library, to_host
+from pipeline.numerics.arrays import library, namespace, to_host
 from pipeline.terms.grids import sizes
-from pipeline.terms.grids.algebra import bins, launches, steps
+from pipeline.terms.grids.algebra import bins, screening, steps
+from pipeline.terms.grids.algebra.damping import Damping
+from pipeline.terms.grids.algebra.device_rows import DeviceRows
 from tests.gpu import card
 from tests.terms.grids import naive
 from tests.terms.grids.naive import Grid, cells_of
@@ -19,6 +20,7 @@ from tests.terms.grids.test_steps import INPUTS, OBJECTIVES, random_rows
 
 # In float32 the search for the dense layer magnifies rounding, which would hide a fault in grids.
 SEARCHED = Fit(neurons=30, grids=16, precision="float64")
+NO_WINNERS = np.zeros((0, 12, 5))
 
 
 def on_a_gpu(client, function, *arguments):
@@ -32,12 +34,24 @@ def on_a_gpu(client, function, *arguments):
     return result
 
 
-def sums_by(cells):
-    return lambda binned, values: launches.cell_sums(binned, cells.arrays(), values)
+def sums_by(grids, kept):
+    """Give the function that sums values in the `kept` slots of all these grids, in one launch."""
+    plan = naive.plan_of(grids)
+    firsts = np.cumsum([0, *plan.steps["slots"]]).tolist()
+    places = np.concatenate(
+        [first + np.asarray(own) for first, own in zip(firsts, kept, strict=False)]
+    )
+
+    def sums(binned, values):
+        rows = DeviceRows(binned, values, values, Damping(1, 1, 1, plan.signs))
+        found = rows.sums(rows.uploaded(plan.grids, plan.steps), firsts[-1])
+        return found[namespace(values).asarray(places)]
+
+    return sums
 
 
 def random_cells(rows=700):
-    """Give cells, bins and the 0/1 matrix. Some grids are hashed, and one has no cell."""
+    """Give grids, their cells, bins and the 0/1 matrix. Some are hashed, and one has no cell."""
     rng, grids, kept, columns = np.random.default_rng(0), [], [], []
     binned = rng.integers(0, [[4], [30], [1000], [70_000]], (4, rows)).astype(np.uint32)
     for number in range(12):
@@ -52,22 +66,23 @@ def random_cells(rows=700):
             part = (slope * binned[source].astype(int) + offset) % 2**32 * part_count // 2**32
             slots += np.where(binned[source], part, part_count) * stride
         slots = slots % 2**32 >> 16 * hashed
-        grids.append(Grid(cuts.astype(np.uint32), 16 * hashed, 2**16))
+        grids.append(Grid(cuts.astype(np.uint32), 16 * hashed, 2**16 if hashed else 6**count))
         kept.append(np.flatnonzero(np.bincount(slots) * (rng.random(slots.max() + 1) < 0.8)))
         kept[-1] = kept[-1][: 0 if number == 5 else None]
         columns.append(slots[:, None] == kept[-1])
-    return cells_of(grids, kept), binned, np.hstack(columns).astype(float)
+    return grids, kept, binned, np.hstack(columns).astype(float)
 
 
 def assert_products_are_right(client, width):
-    (cells, binned, h), rng = random_cells(), np.random.default_rng(1)
+    (grids, kept, binned, h), rng = random_cells(), np.random.default_rng(1)
+    cells = cells_of(grids, kept)
     beta = rng.standard_normal((len(cells), width), np.float32)
     outputs = on_a_gpu(client, cells.outputs, binned, beta)
     np.testing.assert_allclose(outputs, h @ beta, atol=1e-5)
     np.testing.assert_array_equal(outputs, cells.outputs(binned, beta))
     scales = np.geomspace(1e-20, 1e20, width)
     values = (rng.standard_normal((len(h), width)) * scales).astype(np.float32)
-    sums = on_a_gpu(client, sums_by(cells), binned, values)
+    sums = on_a_gpu(client, sums_by(grids, kept), binned, values)
     np.testing.assert_allclose(sums / scales, h.T @ values / scales, 1e-7, 1e-10)
 
 
@@ -77,10 +92,10 @@ def test_the_kernels_multiply_by_the_matrix_of_cells(gpus, width):
 
 
 def test_sums_have_the_same_bits_in_any_order_of_the_rows(gpus):
-    (cells, binned, h), rng = random_cells(), np.random.default_rng(1)
+    (*cells, binned, h), rng = random_cells(), np.random.default_rng(1)
     values, order = rng.standard_normal((len(h), 2), np.float32), rng.permutation(len(h))
-    shuffled = on_a_gpu(gpus, sums_by(cells), binned[:, order], values[order])
-    np.testing.assert_array_equal(shuffled, on_a_gpu(gpus, sums_by(cells), binned, values))
+    shuffled = on_a_gpu(gpus, sums_by(*cells), binned[:, order], values[order])
+    np.testing.assert_array_equal(shuffled, on_a_gpu(gpus, sums_by(*cells), binned, values))
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
@@ -88,25 +103,25 @@ def test_sums_neither_overflow_nor_hide_a_value_that_is_not_a_number(gpus):
     grid = Grid(np.array([[0, 0, 0, 1, 1]], np.uint32), 0, 2)
     values = np.tile(np.float32([1, -1, 0, 1]), (512, 1))
     values[7, 3] = np.nan
-    sums = on_a_gpu(gpus, sums_by(cells_of([grid], [[0]])), np.ones((1, 512), np.uint16), values)
+    sums = on_a_gpu(gpus, sums_by([grid], [[0]]), np.ones((1, 512), np.uint16), values)
     np.testing.assert_array_equal(sums, [[512, -512, 0, np.nan]])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("right", "wrong"),
+    ("part", "right", "wrong"),
     [
-        ("(bin ? part : cut.parts)", "part"),
-        ("low = middle + 1", "low = middle + 2"),
-        ("totals[k] += beta", "totals[k] = beta"),
-        ("grid + 1 : 0", "grid + 1 : grid"),
+        ("cuts", "return bin ?", "return 1 ?"),
+        ("cells", "low = middle + 1", "low = middle + 2"),
+        ("cells", "totals[k] += beta", "totals[k] = beta"),
+        ("steps", " + (before + lower < before)", ""),
     ],
     ids=["gaps", "search", "outputs", "sums"],
 )
-def test_a_deliberately_broken_kernel_is_caught(simulated, right, wrong):
-    source = Path(kernels.__file__).with_name("cells.cu").read_text()
-    assert source.count(right) == 1
-    sources = {"cells": source.replace(right, wrong)}
+def test_a_deliberately_broken_kernel_is_caught(simulated, part, right, wrong):
+    sources = {name: kernels.text(name) for name in ("cuts", "cells", "steps")}
+    assert sources[part].count(right) == 1
+    sources[part] = sources[part].replace(right, wrong)
     broken = card.patched(simulated, "pipeline.numerics.kernels", "text", sources.get)
     with broken, pytest.raises(AssertionError, match="Not equal"):
         assert_products_are_right(simulated, 3)
@@ -128,7 +143,8 @@ def test_every_kind_of_input_gets_the_bins_that_the_cpu_gives(gpus):
 
 
 def test_the_cells_go_up_once_for_all_blocks(simulated):
-    cells, binned, _ = random_cells()
+    grids, kept, binned, _ = random_cells()
+    cells = cells_of(grids, kept)
     beta = np.ones((len(cells), 1), np.float32)
 
     def uploaded(blocks):
@@ -158,6 +174,40 @@ def test_a_sweep_gives_the_sums_that_the_cpu_gives(gpus, objective, shards):
     np.testing.assert_allclose(on_a_gpu(gpus, swept, *arrays), swept(*arrays), atol=1e-4)
 
 
+def screened(objective, search, *arrays):
+    plan, sums = screening.screen(steps.BinnedRows(*arrays), objective, search, NO_WINNERS, 8, 0)
+    cuts = plan.cells(sums.keys).cuts.ravel()
+    return np.r_[cuts, plan.steps["penalty"], sums.values[:, : 2 * objective.width + 2].ravel()]
+
+
+@pytest.mark.parametrize(
+    ("objective", "copies", "sign", "pilot_rows"),
+    [(OBJECTIVES[1], 1, 0, 3000), (OBJECTIVES[2], 1, 1, 1000), (OBJECTIVES[3], 12, 0, 2500)],
+    ids=["all rows", "monotone", "many inputs"],
+)
+def test_a_screening_chooses_the_cpus_grids(gpus, objective, copies, sign, pilot_rows):
+    rng = np.random.default_rng(0)
+    rows = random_rows(objective, rng, 3000)
+    binned = naive.random_bins(INPUTS * copies, 3000, rng)
+    rows.scores[:, 0] -= 3 * ((binned[0] > 17) & (binned[2] < 3))
+    inputs = screening.described(INPUTS * copies, {})
+    inputs[0, -1] = sign
+    given = objective, screening.Search(inputs, pilot_rows, 3000, 24, 0.3)
+    arrays = vars(replace(rows, bins=binned)).values()
+    found = on_a_gpu(gpus, screened, *given, *arrays)
+    np.testing.assert_allclose(found, screened(*given, *arrays), 1e-9, 2e-2)
+
+
+def test_more_candidates_take_hardly_more_launches(simulated):
+    arrays, launches = vars(random_rows(OBJECTIVES[0], np.random.default_rng(0))).values(), []
+    for candidates in 8, 48:
+        search = screening.Search(screening.described(INPUTS, {}), 200, 200, candidates, 0.3)
+        before = card.counter(simulated, "launches")
+        on_a_gpu(simulated, screened, OBJECTIVES[0], search, *arrays)
+        launches.append(card.counter(simulated, "launches") - before)
+    assert launches[1] - launches[0] < 8 * 40 / 4
+
+
 def stepped_table(classes, rows=900):
     """Make synthetic rows with thresholds, a category, gaps and weights."""
     rng = np.random.default_rng(0)
@@ -177,6 +227,7 @@ def test_a_whole_fit_and_its_predictions_agree_with_the_cpu(
     run, tmp_path, gpus, monkeypatch, classes
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sizes, "_HOST_ROWS", 0)
     (frame := stepped_table(classes)).to_csv("t.csv", index=False)
     data = Data("t.csv", target="y", weight="weight" if classes == 3 else None)
     step = replace(SEARCHED, class_weights="balanced") if classes == 3 else SEARCHED

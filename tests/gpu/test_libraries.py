@@ -9,15 +9,11 @@ from importlib.resources import files
 
 import pytest
 
+from benchmarks.gpu.coverage import KERNELS
 from pipeline.hidden import fused
 from pipeline.numerics import gpu, kernels
-from pipeline.settings.kinds import NEURONS
-from pipeline.stream.cuda import job_layout, tallies
-from pipeline.terms.grids.algebra import launches
+from pipeline.stream.cuda import job_layout
 from tests.gpu import card
-
-KERNELS = {name: fused.kernel(name) for name in NEURONS} | job_layout.KERNELS | launches.KERNELS
-KERNELS["spans"] = tallies.KERNEL
 
 
 def real(name):

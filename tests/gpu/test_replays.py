@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from pipeline import Data, Replay, Sweep
 from pipeline.errors import JobError
 from pipeline.numerics import kernels
+from pipeline.replaying import placing
 from tests import reference
 from tests.gpu import card
 
@@ -23,6 +25,37 @@ REPLAYS = {
     "squared": replace(POSTER, activation="sigmoid", loss="squared", update="decay", rate=0.01),
     "poster_late": replace(POSTER, activation="incremental_relu", delay=40, max_neurons=60),
 }
+
+
+@pytest.fixture
+def gpus(gpus):
+    with always_on_the_device(gpus):
+        yield gpus
+
+
+def always_on_the_device(client):
+    return card.patched(client, "pipeline.replaying.placing", "is_faster_on_gpu", lambda *_: True)
+
+
+@pytest.mark.parametrize(("rows", "slowed", "chosen"), [(200, 0, 0), (400, 1, 0), (400, 0, 1)])
+def test_a_long_replay_goes_to_the_device_only_if_that_is_faster(monkeypatch, rows, slowed, chosen):
+    def advance(problem, gpu, *_):
+        return [SimpleNamespace(seconds=1 + (gpu == slowed))]
+
+    monkeypatch.setattr(placing, "advance", advance)
+    setup, problem = SimpleNamespace(step=AUTO, first_row=0), SimpleNamespace(rows=1000 * rows)
+    assert placing.is_faster_on_gpu(problem, setup, None) == chosen
+
+
+def test_a_trial_leaves_no_trace_in_the_replay(run, csv, simulated):
+    data, module, launches = stream(csv, 3, 300), "pipeline.replaying.placing", []
+    for fewest in 301, 300:
+        with card.patched(simulated, module, "_FEWEST_ROWS", fewest):
+            before = card.counter(simulated, "launches")
+            found = run(data, on=simulated, replay=POSTER)["replay"]
+            launches.append(card.counter(simulated, "launches") - before)
+    assert launches[1] > launches[0]
+    assert_same(found["state"], run(data, replay=POSTER)["replay/state"])
 
 
 def stream(csv, classes, rows=1400):
@@ -173,7 +206,8 @@ def test_a_worker_takes_all_its_configurations_in_one_launch(run, csv, simulated
 @pytest.mark.slow
 def test_thread_order_and_memory_sizes_change_no_bit(run, csv, simulated):
     data, steps = stream(csv, 3), {"auto": AUTO, "poster": replace(POSTER, delay=4)}
-    usual = run(data, on=simulated, **steps)
+    with always_on_the_device(simulated):
+        usual = run(data, on=simulated, **steps)
     changes = {
         "backwards": card.setting(simulated, "backwards", True),
         "shared_bytes": card.setting(simulated, "shared_bytes", 2048),
@@ -181,7 +215,7 @@ def test_thread_order_and_memory_sizes_change_no_bit(run, csv, simulated):
         "memory": card.patched(simulated, "pipeline.stream.cuda.device", "_MEMORY_SHARE", 1e-9),
     }
     for name, change in changes.items():
-        with change:
+        with change, always_on_the_device(simulated):
             found = run(data, on=simulated, **steps)
         for key in steps:
             wanted = usual[key]["probability"]
@@ -206,7 +240,7 @@ def test_a_deliberately_broken_kernel_is_caught(run, csv, simulated, part, right
 
     def compare_in_both_orders():
         for backwards in (False, True):
-            with card.setting(simulated, "backwards", backwards):
+            with card.setting(simulated, "backwards", backwards), always_on_the_device(simulated):
                 assert_same(run(data, on=simulated, replay=AUTO), run(data, replay=AUTO))
 
     broken = card.patched(simulated, "pipeline.numerics.kernels", "text", sources.get)

@@ -44,3 +44,12 @@ def test_a_number_between_two_is_in_their_middle_half_and_tells_neither(size):
     found = pooling.between(low, high)
     assert (abs((found - low) / (high - low) - 0.5) <= 0.25).all()
     assert (pooling.between(low, high + 1e-9 * (high - low)) == found).all()
+
+
+def test_rounding_leaves_the_neighbourhoods_as_they_are():
+    rows = np.random.default_rng(0).normal(size=(2048, 5))
+    exact, rounded = (
+        pooling.neighbourhoods(each, np.random.default_rng(1))
+        for each in (rows, rows * (1 + 3e-8 * np.arange(5)))
+    )
+    np.testing.assert_array_equal(rounded, exact)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.data.splitting.lottery import GroupLottery, hashed
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, HostArray
+from pipeline.numerics.arrays import Array, HostArray, to_host
 
 _MOST_BUCKETS, _MOST_COUNTS = 2**14, 2**20
 
@@ -61,7 +61,7 @@ class GroupBuckets:
         return min(_MOST_BUCKETS, _MOST_COUNTS // self.classes)
 
     def of(self, rows: Array) -> HostArray:
-        return (self.lottery.lots(rows) * len(self)).astype(int)
+        return to_host(self.lottery.lots(rows) * len(self)).astype(int)
 
     def counts(self, rows: Array, labels: HostArray) -> HostArray:
         """Count the rows, as buckets × classes."""

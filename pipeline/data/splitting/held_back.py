@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.data.blocks import Blocks
 from pipeline.data.splitting.lottery import GroupLottery
 from pipeline.data.splitting.timeline import Timeline
-from pipeline.numerics.arrays import Array, HostArray, to_host
+from pipeline.numerics.arrays import Array, namespace
 from pipeline.numerics.seeds import generator
 
 # Where rows are held back together, in groups or in time, they are at most this share.
@@ -45,19 +45,21 @@ class HeldBack:
         """Whether rows belong together, so that leaving out one at a time would prove nothing."""
         return bool(self.groups or self.timeline)
 
-    def of(self, raw: Blocks, block: range, rows: Array) -> tuple[HostArray, HostArray]:
+    def of(self, raw: Blocks, block: range, rows: Array) -> tuple[Array, Array]:
         """Mark the block's training rows that are held back, and those of them that judge."""
         lots = generator(raw.split.seed, "held back", 1 + block.start).random(len(rows))
-        marks, share = [], 1.0
+        xp, marks, share = namespace(rows), [], 1.0
         if self.groups:
             marks.append(self.groups.is_test(rows))
             share *= TOGETHER_SHARE
         if self.timeline:
             cut = self.timeline.cut(1 - self.share)
-            marks.append(to_host(rows[:, self.timeline.column]) > cut)
+            marks.append(rows[:, self.timeline.column] > cut)
             share *= self.timeline.share_after(cut)
         if marks:
-            return np.any(marks, axis=0), np.all(marks, axis=0) & (lots * share < self.share)
+            drawn = xp.asarray(lots * share < self.share)
+            return marks[0] | marks[-1], marks[0] & marks[-1] & drawn
         if self.latest:
             lots = 1 - (block.start + 1 + np.arange(len(rows))) / raw.split.train_rows
-        return lots < self.share, lots < self.share
+        held = xp.asarray(lots < self.share)
+        return held, held

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.data.column import Column
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.numerics.seeds import generator
 
 # The shortest table that can be split has one row to test and two to train.
@@ -87,25 +87,27 @@ class GroupLottery:
         lots = np.sort(cls((0,), seed).lots(values[:, None]))
         return cls((position,), seed, float(np.clip(fraction, lots[0], lots[-2])))
 
-    def is_test(self, block: Array) -> HostArray:
+    def is_test(self, block: Array) -> Array:
         return self.lots(block) <= self.highest_tested
 
-    def lots(self, block: Array) -> HostArray:
+    def lots(self, block: Array) -> Array:
         """Give each row its group's lot, in [0, 1)."""
-        return np.asarray(hashed(row_keys(block, self.columns), self.seed, "groups"))
+        return hashed(row_keys(block, self.columns), self.seed, "groups")
 
 
-def row_keys(block: Array, columns: Sequence[int]) -> HostArray:
+def row_keys(block: Array, columns: Sequence[int]) -> Array:
     """Give each row a uint64 that depends only on its values in these columns. Gaps are equal."""
-    values = to_host(block.take(namespace(block).asarray(columns, int), axis=1)) + 0.0
-    values[np.isnan(values)] = np.inf
+    xp = namespace(block)
+    values = block.take(xp.asarray(columns, int), axis=1) + 0.0
+    values[xp.isnan(values)] = np.inf
     bits = values.view(np.uint64)
     if len(columns) == 1:
         return bits[:, 0]
     # A round number has only high bits, and a product would push those out.
     bits ^= bits >> np.uint64(32)
     bits ^= bits >> np.uint64(16)
-    return bits @ (generator(0, "rows").integers(2**64, size=len(columns), dtype=np.uint64) | 1)
+    factors = generator(0, "rows").integers(2**64, size=len(columns), dtype=np.uint64) | 1
+    return bits @ xp.asarray(factors)
 
 
 def hashed(bits: Any, seed: int, purpose: str) -> Any:

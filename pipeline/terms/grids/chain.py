@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.numerics.arrays import Array, HostArray
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.objectives.objective import Objective
 from pipeline.system.in_process import InProcess
 from pipeline.system.passes import Handle, Ready, tree
@@ -20,7 +20,7 @@ from pipeline.terms.grids.algebra import screening, steps
 from pipeline.terms.grids.algebra.proposals import MOST_CUTS, RECENT_WINNERS
 from pipeline.terms.grids.algebra.screening import Search
 from pipeline.terms.grids.algebra.steps import BinnedRows, CellTable, Plan
-from pipeline.terms.grids.rows import Shards
+from pipeline.terms.grids.rows import Shards, loaded
 
 
 @dataclass(frozen=True)
@@ -147,12 +147,14 @@ def _in_one_task(
     *arguments: Any,
 ) -> Chain:
     shards = Shards(InProcess(), objective, [Ready(rows)], [learned])
-    return method(ChainPasses(shards, judges), *arguments)
+    chain = method(ChainPasses(shards, judges), *arguments)
+    # The chain goes back to the runner, which may have no GPU.
+    return replace(chain, scores=[own and Ready(to_host(own.result())) for own in chain.scores])
 
 
 def _current(rows: BinnedRows, learned: int | None, scores: Array | None) -> BinnedRows:
-    rows = rows.head(len(rows) if learned is None else learned)
-    return rows if scores is None else replace(rows, scores=scores)
+    rows = loaded(rows).head(len(rows) if learned is None else learned)
+    return rows if scores is None else replace(rows, scores=namespace(rows.y).asarray(scores))
 
 
 def _screened(
@@ -197,8 +199,9 @@ def _applied(
     new: Sequence[Round],
     old: Sequence[Round],
 ) -> Array:
-    rows = _current(rows, learned, scores)
-    return rows.scores + _change(rows.bins, new, old)[: len(rows)]
+    now = _current(rows, learned, scores)
+    scores = now.scores + _change(now.bins, new, old)[: len(now)]
+    return scores if on_gpu(rows.y) else to_host(scores)
 
 
 def _change(bins: Array, new: Sequence[Round], old: Sequence[Round]) -> Array:

@@ -83,7 +83,7 @@ class GridLearner(Learner):
                 cure = "Add rows, or leave out monotone" if fit.signs else "Set grids=0"
                 raise InputError(f"Too few training rows differ to choose grids on. {cure}.")
             return None
-        shards = Shards.read(passes, fit.targets, inputs, held.rule, sizes.shards)
+        shards = Shards.read(passes, fit.targets, inputs, held.rule, sizes)
         judges = passes.call("bin", rows.binned, fit.targets, inputs, held.rows).result()
         return cls(fit, sizes, inputs, ChainPasses(shards, judges))
 
@@ -128,7 +128,7 @@ class GridLearner(Learner):
         yield from self._next_generation(left)
 
     def trained(self, alone: bool) -> Iterator[TrainedGrids]:
-        trained = TrainedGrids(self.fit, self.inputs, self.runs, self._kept, self.gains)
+        trained = TrainedGrids(self.fit, self.sizes, self.inputs, self.runs, self._kept, self.gains)
         return itertools.repeat(trained, len(self.fit.steps))
 
     @property

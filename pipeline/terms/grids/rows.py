@@ -10,13 +10,21 @@ import numpy as np
 from pipeline.data.blocks import Blocks
 from pipeline.data.features import PERIODS
 from pipeline.data.splitting.held_back import HeldBack
-from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
+from pipeline.numerics import gpu
+from pipeline.numerics.arrays import Array, HostArray, library, namespace, on_gpu, to_host
 from pipeline.objectives.objective import Objective
 from pipeline.system.passes import Handle, Passes
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins
 from pipeline.terms.grids.algebra.steps import BinnedRows
+from pipeline.terms.grids.sizes import GridSizes
 from pipeline.terms.targets import ScaledTargets
+
+_SPARE_MEMORY = 1 / 3  # of a GPU's, which is left for the work on its shards
+
+
+class ParkedRows(BinnedRows):
+    """These rows wait on the host, as their GPU has no room to keep them between passes."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Shards:
     """These are a table's binned rows, and how many of each shard's first rows are to be learned.
 
     A shard has blocks from all over the table, so that the shards of a sorted table are alike. Its
-    held-back rows come last, and rows of weight 0 are left out. A lone one stays off the GPU.
+    held-back rows come last, and rows of weight 0 are left out.
     """
 
     passes: Passes
@@ -39,12 +47,10 @@ class Shards:
         targets: ScaledTargets,
         inputs: Sequence[Binning],
         held_back: HeldBack,
-        count: int,
+        sizes: GridSizes,
     ) -> Self:
-        blocks = list(targets.raw.holding(test=False))
-        calls = [
-            (targets, inputs, held_back, blocks[first::count], count) for first in range(count)
-        ]
+        blocks, count = list(targets.raw.holding(test=False)), sizes.shards
+        calls = [(targets, inputs, held_back, sizes, blocks[i::count]) for i in range(count)]
         both = passes.spread("bin", _read, calls)
         learned = passes.map("bin", operator.itemgetter(1), both)
         rows = [passes.begin("bin", operator.itemgetter(0), each) for each in both]
@@ -73,6 +79,11 @@ class Shards:
                 counted[place] = replace(own, codes=own.codes[: len(kept)], shares=kept)
                 shares[place] = shares[place][: 1 + len(kept)]
         return counted, shares
+
+
+def loaded(shard: BinnedRows) -> BinnedRows:
+    """Give a shard on the device that works on it."""
+    return shard.on(library(True)) if isinstance(shard, ParkedRows) else shard
 
 
 def binned(targets: ScaledTargets, inputs: Sequence[Binning], rows: Array) -> BinnedRows:
@@ -116,18 +127,18 @@ def _read(
     targets: ScaledTargets,
     inputs: Sequence[Binning],
     held_back: HeldBack,
+    sizes: GridSizes,
     blocks: Sequence[range],
-    shards: int,
 ) -> tuple[BinnedRows, int]:
     raw, learned, held = targets.raw, [], []
     for block in raw.ahead(blocks):
         rows = raw.table_rows(block, test=False)
-        xp, marks = namespace(rows), held_back.of(raw, block, rows)[0]
-        every, weighing = binned(targets, inputs, rows), to_host(raw.problem.weights(rows)) > 0
-        learned.append(every.taken(xp.asarray(np.flatnonzero(weighing & ~marks))))
-        held.append(every.taken(xp.asarray(np.flatnonzero(weighing & marks))))
+        xp, weighing = namespace(rows), raw.problem.weights(rows) > 0
+        every, marks = binned(targets, inputs, rows), held_back.of(raw, block, rows)[0]
+        learned.append(every.taken(xp.flatnonzero(weighing & ~marks)))
+        held.append(every.taken(xp.flatnonzero(weighing & marks)))
     shard = BinnedRows.joined(learned + held)
-    return shard.on_host() if shards == 1 else shard, sum(map(len, learned))
+    return shard.on(np) if sizes.is_tiny else _kept(shard), sum(map(len, learned))
 
 
 def _added(
@@ -136,11 +147,21 @@ def _added(
     raw = targets.raw
     tests = (raw.table_rows(block, test=True) for block in raw.ahead(blocks))
     weighing = (binned(targets, inputs, rows[raw.problem.weights(rows) > 0]) for rows in tests)
-    return BinnedRows.joined([shard, *(r if on_gpu(shard.y) else r.on_host() for r in weighing)])
+    shard = loaded(shard)
+    return _kept(BinnedRows.joined([shard, *(each.on(namespace(shard.y)) for each in weighing)]))
+
+
+def _kept(shard: BinnedRows) -> BinnedRows:
+    if on_gpu(shard.y) and gpu.free_bytes() < _SPARE_MEMORY * gpu.total_bytes():
+        return ParkedRows(**vars(shard.on(np)))
+    return shard
 
 
 def _bin_counts(sizes: Sequence[int], shard: BinnedRows) -> list[HostArray]:
-    return [np.bincount(to_host(shard.bins[i]), minlength=1 + n) for i, n in enumerate(sizes)]
+    bins = loaded(shard).bins
+    return [
+        to_host(namespace(bins).bincount(bins[i], minlength=1 + n)) for i, n in enumerate(sizes)
+    ]
 
 
 def _sampled(raw: Blocks, size: int, block: range) -> list[HostArray]:

@@ -10,7 +10,7 @@ from pipeline.settings import Fit
 FEWEST_ROWS = 150
 # Bounds on the values of a float64 sample, of a shard's derivatives and bins, and of β.
 _SAMPLE_VALUES, _SHARD_VALUES, _COEFFICIENTS = 2**22, 2**22, 2**23
-_LONE_ROWS = 2**16
+_LONE_ROWS, _HOST_ROWS = 2**16, 2**12
 # In looks at a row: a step with its derivatives, and adding a finished step to the scores.
 _STEP, _APPLYING = 4, 1
 _UNCACHED = 2.7  # the derivatives of several outputs, on a large shard, outgrow the caches
@@ -52,6 +52,11 @@ class GridSizes:
             self.blocks,
             2 ** int(math.log2(max(2, (self.rows / 2**15) ** 0.5, values / _SHARD_VALUES))),
         )
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether a launch would take longer than the rows do, so that they stay off a GPU."""
+        return self.rows <= _HOST_ROWS
 
     @property
     def chains(self) -> int:

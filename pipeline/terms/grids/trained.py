@@ -15,6 +15,7 @@ from pipeline.terms.grids.algebra.grid import Cells
 from pipeline.terms.grids.chain import ChainPasses, Round
 from pipeline.terms.grids.growth import Generation
 from pipeline.terms.grids.rows import Shards
+from pipeline.terms.grids.sizes import GridSizes
 from pipeline.terms.grids.term import Grids
 from pipeline.terms.learner import FitContext, Report, Trained
 from pipeline.terms.targets import ScaledTargets
@@ -28,6 +29,7 @@ class TrainedGrids(Trained):
     """This holds the generations of chains whose average is the term."""
 
     fit: FitContext
+    sizes: GridSizes
     inputs: Sequence[Binning]
     runs: ChainPasses
     generations: Sequence[Generation]
@@ -41,8 +43,7 @@ class TrainedGrids(Trained):
         return replace(self, runs=replace(self.runs, shards=shards))
 
     def moved_to(self, targets: ScaledTargets) -> Self:
-        old = self.runs.shards
-        shards = Shards.read(old.passes, targets, self.inputs, HeldBack(0), len(old.rows))
+        shards = Shards.read(self.fit.passes, targets, self.inputs, HeldBack(0), self.sizes)
         return replace(self, runs=replace(self.runs, shards=shards))
 
     def term(self, shares: HostArray) -> Grids:

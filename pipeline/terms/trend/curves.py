@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy
 
-from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +31,19 @@ class TrendCurve:
     def positions(self) -> list[int]:
         return [self.position] if self.by is None else [self.position, self.by]
 
-    def values(self, block: HostArray) -> HostArray:
-        values = np.where(np.isfinite(x := block[:, self.position]), x, self.fill)
+    def values(self, block: Array) -> Array:
+        xp = namespace(block)
+        values = xp.where(xp.isfinite(x := block[:, self.position]), x, self.fill)
         return values % self.period if self.period else values
 
-    def categories(self, block: HostArray) -> tuple[HostArray, HostArray]:
+    def categories(self, block: Array) -> tuple[Array, Array]:
         """Give each row's place among the codes, and whether its category is there."""
+        xp = namespace(block)
         if self.by is None:
-            return np.zeros(len(block), int), np.ones(len(block), bool)
-        places = self.codes[:-1].searchsorted(block[:, self.by])
-        return places, self.codes[places] == block[:, self.by]
+            return xp.zeros(len(block), int), xp.ones(len(block), bool)
+        codes = kept_on(xp, self.codes)
+        places = xp.searchsorted(codes[:-1], block[:, self.by])
+        return places, codes[places] == block[:, self.by]
 
     def hats(self, block: HostArray) -> scipy.sparse.csr_array:
         """Give the matrix, rows × `size`, that maps the heights to the rows' scores."""
@@ -51,21 +54,19 @@ class TrendCurve:
             (weights.ravel(), places.ravel(), starts), (len(block), self.size)
         )
 
-    def scores(self, block: HostArray) -> HostArray:
+    def scores(self, block: Array) -> Array:
         below, above, share, known = self._between(block)
-        heights = self.heights.reshape(self.size, -1)
-        return np.asarray(
-            heights[below] * (known - share)[:, None] + heights[above] * share[:, None]
-        )
+        heights = kept_on(namespace(block), self.heights).reshape(self.size, -1)
+        return heights[below] * (known - share)[:, None] + heights[above] * share[:, None]
 
-    def _between(self, block: HostArray) -> tuple[HostArray, HostArray, HostArray, HostArray]:
+    def _between(self, block: Array) -> tuple[Array, Array, Array, Array]:
         """Find the heights on either side of each row, the second one's share, and their sum."""
-        count, (category, known) = len(self.knots), self.categories(block)
-        place = np.interp(self.values(block), self.knots, np.arange(count))
+        xp, count, (category, known) = namespace(block), len(self.knots), self.categories(block)
+        place = xp.interp(self.values(block), kept_on(xp, self.knots), xp.arange(count))
         below, first = place.astype(int), category * count
         return (
             first + below,
-            first + np.minimum(below + 1, count - 1),
+            first + xp.minimum(below + 1, count - 1),
             (place - below) * known,
             known,
         )

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pipeline.data.column import Column, Form
-from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.numerics.arrays import Array, HostArray
 from pipeline.terms.term import Term, values
 from pipeline.terms.trend.curves import TrendCurve
 from pipeline.terms.trend.levels import FUTURE
@@ -44,8 +44,7 @@ class Trend(Term):
         return [position for curve in self.curves for position in curve.positions]
 
     def scores(self, block: Array) -> Array:
-        rows = to_host(block)
-        return namespace(block).asarray(sum(curve.scores(rows) for curve in self.curves))
+        return sum(curve.scores(block) for curve in self.curves)
 
     def variables(self, forms: Sequence[Form]) -> xr.Dataset:
         curves = self.curves

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from pipeline.objectives.logistic import Logistic
 from pipeline.objectives.softmax import Softmax
 from pipeline.objectives.squared import Squared
-from pipeline.terms.grids.algebra import proposals, screening, steps
+from pipeline.terms.grids.algebra import climbing, proposals, screening, steps, trying
+from pipeline.terms.grids.algebra.damping import Damping
 from pipeline.terms.grids.algebra.grid import MOST_SLOTS
 from pipeline.terms.grids.algebra.steps import BinnedRows, CellTable, Workspace
 from tests.terms.grids import naive
@@ -95,12 +96,18 @@ def test_a_cell_is_left_out_by_the_noise_and_not_by_the_signal():
     assert plan.coefficients(sums, Squared(1), 0.5).keys.tolist() == [0, 1]
 
 
+def bench_of(rows, objective, penalties):
+    space, spare = Workspace.of(len(rows), objective.width, 256), np.empty((3, 256), "f4")
+    damping = Damping(np.float32(1), np.float32(2), 1, np.zeros(len(rows.bins), int))
+    given = rows.bins, rows.derivatives(objective), rows.scores, damping
+    return trying.Bench(*given, np.float32([penalties, penalties]), space, spare)
+
+
 def promised(rows, objective, grid, penalties):
-    space = Workspace.of(len(rows), objective.width, 256)
-    steps.sum_by_slot(rows.bins, rows.derivatives(objective), grid.cuts, grid.shift, space)
-    found = screening.promise(grid.size, penalties, space, np.empty((3, 256), "f4"))
-    assert not space.sums.any()
-    return found
+    bench, plan = bench_of(rows, objective, penalties), naive.plan_of([grid])
+    trying.score(bench, plan.grids, plan.steps)
+    assert not bench.space.sums.any()
+    return plan.steps["gain"][0] * len(rows), list(penalties).index(plan.steps["penalty"][0])
 
 
 @pytest.mark.parametrize("width", [1, 2, 5])
@@ -130,11 +137,10 @@ def test_a_grid_with_a_cell_for_each_row_promises_nothing():
 def test_a_threshold_is_moved_to_its_bin(first):
     bins, cuts = np.arange(1, 1001, dtype=np.uint16)[None], np.zeros((1, 5), np.uint32)
     y = (first <= bins.T).astype("f4")
-    derivatives = BinnedRows(bins, y, np.ones(1000, "f4"), 0 * y).derivatives(Squared(1))
+    bench = bench_of(BinnedRows(bins, y, np.ones(1000, "f4"), 0 * y), Squared(1), [1e-3])
     proposals.cut_before(cuts[0], 1000, {2: 3, 377: 450, 1000: 999}[first])
-    grid, space = naive.numbered(cuts, [naive.number(1000)], 16), Workspace.of(1000, 1, 16)
-    steps.sum_by_slot(bins, derivatives, grid.cuts, 0, space)
-    screening.sharpen(bins, derivatives, grid.cuts[0], 1000, 2, np.float32(1e-3), space)
+    plan = naive.plan_of([grid := naive.numbered(cuts, [naive.number(1000)], 16)])
+    climbing.sharpen(grid.cuts[0], trying.bin_gains(bench, plan.grids, plan.steps, 0, 1000))
     np.testing.assert_array_equal(naive.slots(grid, bins), y[:, 0])
 
 

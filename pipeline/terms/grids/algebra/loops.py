@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.compiling import jit
@@ -26,6 +26,11 @@ def compiled(function: _Function) -> _Function:
     """Compile a loop that frees the GIL, and may add in any order."""
     flags = {"reassoc", "contract", "nsz", "arcp"}
     return jit(nogil=True, fastmath=flags, error_model="numpy")(function)
+
+
+def portable(function: _Function) -> _Function:
+    """Compile a function where compiled code calls it, and leave it as it is for Python."""
+    return cast(_Function, register_jitable(function))
 
 
 def _inlined(function: _Function) -> _Function:

@@ -5,21 +5,22 @@ h, Σg², and a 1 that counts the row. Sums over a cell have the same layout. Th
 anew every few steps, and in between they follow its quadratic approximation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.objectives.objective import Objective
-from pipeline.terms.grids.algebra import launches, loops, monotone
+from pipeline.terms.grids.algebra import loops, monotone
+from pipeline.terms.grids.algebra.damping import FEWEST_ROWS, Damping
+from pipeline.terms.grids.algebra.device_rows import DeviceRows
 from pipeline.terms.grids.algebra.grid import MOST_SLOTS, PARTS, Cells
 from pipeline.terms.grids.algebra.loops import compiled
 from pipeline.terms.grids.algebra.proposals import length
 
 STEPS_AT_ONCE = 6
-FEWEST_ROWS = 2  # a cell of one row would store that row's bins and its error
 # What a step needs beside its grid's cuts. The gain is the fall in the loss that it promised.
 STEP = np.dtype([("shift", "i8"), ("slots", "i8"), ("penalty", "f4"), ("gain", "f4")])
 _f32 = np.float32
@@ -57,15 +58,17 @@ class BinnedRows:
             bins.take(places, axis=1), *(each.take(places, axis=0) for each in others)
         )
 
-    def on_host(self) -> Self:
-        return type(self)(*map(to_host, vars(self).values()))
+    def on(self, xp: Any) -> "BinnedRows":
+        """Move them to the device of that array library."""
+        return BinnedRows(*map(to_host if xp is np else xp.asarray, vars(self).values()))
 
     def derivatives(self, objective: Objective) -> Array:
         xp, slopes = namespace(self.y), objective.slopes(self.y, self.scores, self.weight)
         if xp is np:
             return _packed(*(np.ascontiguousarray(each, _f32) for each in slopes))
         squares = (slopes.descent**2).sum(axis=1, keepdims=True)
-        return xp.concatenate([*slopes, squares, xp.ones(squares.shape, _f32)], axis=1)
+        packed = xp.concatenate([*slopes, squares, xp.ones(squares.shape, _f32)], axis=1)
+        return xp.ascontiguousarray(packed, _f32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,15 +182,6 @@ class Workspace(NamedTuple):
         return CellTable(self.keys[:count].copy(), self.values[:count].copy())
 
 
-class Damping(NamedTuple):
-    """This says how much of a cell's Newton step is taken."""
-
-    rate: np.float32
-    limit: np.float32
-    shards: int  # each has its share of the penalty, and sees too little to leave out a cell
-    signs: HostArray
-
-
 def step_limit(objective: Objective) -> np.float32:
     """Far from the optimum, a Newton step overshoots unless the loss is quadratic."""
     return _f32(1e30 if objective.is_quadratic else 2)
@@ -201,51 +195,32 @@ def swept(
     Each shard follows steps of its own, so that it need not wait for the others. The sums of all
     give an average of those. A cell's coefficient `before`, which the scores hold, is replaced.
     """
-    rows, parts = replace(rows, scores=rows.scores.copy()), []
+    rows = replace(rows, scores=rows.scores.copy())
     damping = Damping(_f32(plan.rate), step_limit(objective), shards, plan.signs)
+    sweep = _sweep_on_device if on_gpu(rows.y) else _sweep_on_host
+    return CellTable.joined(list(sweep(rows, objective, plan, before, damping)))
+
+
+def _sweep_on_host(
+    rows: BinnedRows, objective: Objective, plan: Plan, before: CellTable, damping: Damping
+) -> Iterator[CellTable]:
     space = Workspace.of(len(rows), objective.width, int(plan.steps["slots"].max()))
     for first in range(0, len(plan), STEPS_AT_ONCE):
-        last, derivatives = min(len(plan), first + STEPS_AT_ONCE), rows.derivatives(objective)
-        if on_gpu(rows.y):
-            parts += [
-                _on_device(rows, derivatives, plan, place, before, damping)
-                for place in range(first, last)
-            ]
-            continue
+        last = min(len(plan), first + STEPS_AT_ONCE)
         given = plan.grids, plan.steps, first, last, before.keys, before.values
-        _sweep(rows.bins, derivatives, rows.scores, *given, damping, space)
-        parts.append(space.emptied())
-    return CellTable.joined(parts)
+        _sweep(rows.bins, rows.derivatives(objective), rows.scores, *given, damping, space)
+        yield space.emptied()
 
 
-def _on_device(
-    rows: BinnedRows,
-    derivatives: Array,
-    plan: Plan,
-    place: int,
-    before: CellTable,
-    damping: Damping,
-) -> CellTable:
-    """Do what `take_step` does, by the kernels that multiply by a grid's matrix of 0s and 1s."""
-    xp, width, step = namespace(rows.y), rows.scores.shape[1], plan.steps[place : place + 1]
-    alone = replace(plan, grids=plan.grids[place : place + 1], steps=step)
-    cells, bins = alone.cells(np.arange(step["slots"][0])), rows.bins[:, : len(rows)]
-    old = before.of_grid(place, len(cells))
-    sums = to_host(launches.cell_sums(bins, cells.arrays(), derivatives))
-    curvature = sums[:, width : 2 * width]
-    sums[:, :width] += curvature * old
-    newton = sums[:, :width] / (curvature + step["penalty"] / damping.shards)
-    kept = sums[:, -1] * damping.shards > FEWEST_ROWS - 0.5
-    new = damping.rate * newton.clip(-damping.limit, damping.limit) * kept[:, None]
-    new = new.astype(_f32)
-    ordered = monotone.pairs(plan.grids[place], len(cells), plan.signs)
-    monotone.put_in_order(new, curvature[:, 0] + step["penalty"] / damping.shards, ordered)
-    change = cells.outputs(bins, xp.asarray(new - old))
-    rows.scores[:] += change
-    derivatives[:, :width] -= derivatives[:, width : 2 * width] * change
-    derivatives[:, 2 * width] = (derivatives[:, :width] ** 2).sum(axis=1)
-    sums[:, -1] = sums[:, -1].round()
-    return CellTable((place * MOST_SLOTS + np.flatnonzero(kept)).astype(np.int32), sums[kept])
+def _sweep_on_device(
+    rows: BinnedRows, objective: Objective, plan: Plan, before: CellTable, damping: Damping
+) -> Iterator[CellTable]:
+    for first in range(0, len(plan), STEPS_AT_ONCE):
+        moving = DeviceRows(rows.bins, rows.derivatives(objective), rows.scores, damping)
+        for place in range(len(plan))[first : first + STEPS_AT_ONCE]:
+            old = before.of_grid(place, plan.steps[place]["slots"]) if len(before.keys) else None
+            moving.take_step(plan.grids, plan.steps, place, old)
+        yield CellTable(*moving.cell_sums())
 
 
 @compiled

@@ -57,7 +57,7 @@ cuda = Group(
     runtime=Group(
         getDeviceCount=lambda: 2,
         getDeviceProperties=lambda _: {"name": b"simulated GPU"},
-        memGetInfo=lambda: (card.memory, card.memory),
+        memGetInfo=lambda: (card.memory - card.taken, card.memory),
         runtimeGetVersion=lambda: 0,
     ),
 )

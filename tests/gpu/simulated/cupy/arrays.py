@@ -1,6 +1,7 @@
 """NumPy's arithmetic, in an array type that refuses to mix with NumPy's."""
 
 import operator
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,6 +65,8 @@ class ndarray:
 
     def get(self):
         card.downloaded += self.nbytes
+        name = sys._getframe(2).f_code.co_qualname  # of the function that called `to_host`
+        card.longest[name] = max([card.longest.get(name, 0), *self.shape])
         return self.host.copy()
 
     @property

@@ -2,14 +2,14 @@
 
 FUNCTIONS = {
     **dict.fromkeys(
-        """arcsinh ascontiguousarray clip diag einsum exp expm1 eye full isnan log log1p
-        maximum minimum ones outer searchsorted sin sqrt triu where zeros linalg.cholesky
-        linalg.eigh linalg.eigvalsh linalg.inv linalg.pinv""".split(),  # noqa: SIM905
+        """arcsinh ascontiguousarray clip diag einsum exp expm1 eye flatnonzero full interp
+        isfinite isin isnan log log1p maximum minimum ones outer searchsorted sin sqrt triu where
+        zeros linalg.cholesky linalg.eigh linalg.eigvalsh linalg.inv linalg.pinv""".split(),  # noqa: SIM905
         (),
     ),
     "arange": ("dtype",),
     "bincount": ("minlength",),
-    "unique": ("return_inverse",),
+    "unique": ("return_counts", "return_inverse"),
     "concatenate": ("axis",),
     "roll": ("axis",),
     "sort": ("axis",),

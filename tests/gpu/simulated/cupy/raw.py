@@ -12,7 +12,15 @@ import numpy as np
 from . import card
 from .arrays import ndarray
 
-_FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-fno-strict-aliasing"]
+_FLAGS = [
+    "-std=c++17",
+    "-O1",
+    "-fno-math-errno",
+    "-shared",
+    "-fPIC",
+    "-U_FORTIFY_SOURCE",
+    "-fno-strict-aliasing",
+]
 
 
 class _Launch(ctypes.Structure):

@@ -18,7 +18,7 @@
 #define __shared__ thread_local
 
 struct Index { unsigned x, y; };
-static Index threadIdx, blockIdx, blockDim;
+static Index threadIdx, blockIdx, blockDim, gridDim;
 constexpr int SHARED_WORDS = 1 << 15;
 thread_local long long shared_words[SHARED_WORDS];
 
@@ -109,14 +109,18 @@ template <class... T> const char* launch(void (*function)(T...), const Launch& g
     const long long* word = given.words;
     const std::tuple<T...> arguments{taken<T>(*word++)...};
     kernel = [&] { std::apply(function, arguments); };
-    if (int(blockDim.x) != given.threads) threads.reset(new Thread[blockDim.x = given.threads]);
+    if (int(blockDim.x) != given.threads) {  // else they wait for the next block, as they were left
+        threads.reset(new Thread[blockDim.x = given.threads]);
+        for (int i = 0; i < given.threads; i++) create(i);
+    }
     backwards = given.backwards;
+    gridDim = {unsigned(given.columns), unsigned(given.rows)};
     block = {0, given.threads, 0};
     for (int i = 0; i < 32; i++) warps[i] = {32 * i, 32, 0};
-    for (int i = 0; i < given.threads; i++) create(i);
+    for (int i = 0; i < given.threads; i++) threads[i].turn = false;
     for (blockIdx.y = 0; int(blockIdx.y) < given.rows; blockIdx.y++)
         for (blockIdx.x = 0; int(blockIdx.x) < given.columns; blockIdx.x++)
-            if (const char* fault = run_block(given.shared_bytes)) return fault;
+            if (const char* fault = run_block(given.shared_bytes)) return blockDim.x = 0, fault;
     return nullptr;
 }
 
@@ -125,9 +129,11 @@ template <class... T> const char* launch(void (*function)(T...), const Launch& g
 static void __syncthreads() { simulator::wait(simulator::block); }
 static void __syncwarp() { simulator::wait(simulator::warps[threadIdx.x / 32]); }
 static double __longlong_as_double(long long bits) { return simulator::taken<double>(bits); }
+static long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 
-// No thread gives way between its barriers, so any addition is atomic here.
-static void atomicAdd(unsigned long long* total, unsigned long long value) { *total += value; }
+// No thread gives way between its barriers, so any change is atomic here.
+template <class T> T atomicAdd(T* total, T value) { return (*total += value) - value; }
+template <class T> void atomicMax(T* most, T value) { *most = value > *most ? value : *most; }
 
 // Offers take two places in turn, so that none is replaced before it is read.
 template <class T> T __shfl_xor_sync(unsigned, T value, int gap) {
