@@ -58,6 +58,7 @@ class PassGraph:
     ) -> None:
         self._prefix, self._gpu, self._tasks = f"{step}-{name}", gpu, _Tasks()
         self.token, self.saved = uuid.uuid4().hex, saved or {}
+        self._inputs: dict[int, _Key] = {}  # by the id of a value, which its task keeps alive
         self.places: dict[Any, str] = {}
         self.marks: dict[Span, TaskRef] = {}  # the results that are worth saving
         self.used: set[Span] = set()  # of those that were saved
@@ -105,7 +106,7 @@ class PassGraph:
             if isinstance(value, RemoteValue):
                 references.append(TaskRef(value.future.key))
             else:
-                key = self._key("-input")
+                key = self._inputs.setdefault(id(value), self._key("-input"))
                 self._tasks[key] = DataNode(key, value)
                 references.append(TaskRef(key))
         return references

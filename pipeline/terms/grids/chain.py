@@ -133,7 +133,8 @@ class ChainPasses:
             sums = tree(parts, operator.itemgetter(0), partial(passes.begin, "steps", operator.add))
         given = self.shards.objective, self.judges.bins, old, sums
         new, change = passes.call("steps", _finished, *given).result()
-        scores = passes.spread("steps", _applied, [(*each, [new], [old]) for each in shards])
+        swap = [new], [old]  # the same lists for all shards, so that they travel once
+        scores = passes.spread("steps", _applied, [(*each, *swap) for each in shards])
         rounds = *chain.rounds[:place], new, *chain.rounds[place + 1 :]
         return Chain(rounds, scores, chain.held_back + change)
 
