@@ -9,6 +9,8 @@ import pytest
 from pipeline import Data, Fit
 from pipeline.data import blocks
 from pipeline.data.table import Table
+from pipeline.fitting import allowance
+from pipeline.terms.dense import growing
 from pipeline.terms.grids import sizes
 from tests.gpu import card
 
@@ -48,11 +50,17 @@ def no_rows_on_the_host(client):
 
 
 @pytest.mark.slow
-def test_the_default_fit_stays_on_the_device_and_agrees_with_the_cpu(run, simulated, long_blocks):
+def test_the_default_fit_stays_on_the_device_and_agrees_with_the_cpu(
+    run, simulated, long_blocks, monkeypatch
+):
+    # The stand-in is slow, so the same kinds of work are done for fewer grids and neurons.
+    monkeypatch.setitem(allowance._EFFORTS, "normal", (0.25, 0, 0))
+    monkeypatch.setattr(growing, "_SIZES", (32,))
     step = Fit(test_fraction=0.4, refit=True)
     with no_rows_on_the_host(simulated):
         found = run(DATA, on=simulated, fit=step)["fit"]
     expected = run(DATA, fit=step)["fit"]
+    assert {"screen", "steps", "glance"} <= set(found["stage"].values)
     np.testing.assert_array_equal(found["model/grids/cuts"], expected["model/grids/cuts"])
     for metric in "auc", "log_loss":
         assert float(found[metric]) == pytest.approx(float(expected[metric]), rel=1e-3)

@@ -30,7 +30,7 @@ def compiled(function: _Function) -> _Function:
 
 def portable(function: _Function) -> _Function:
     """Compile a function where compiled code calls it, and leave it as it is for Python."""
-    return cast(_Function, register_jitable(function))
+    return register_jitable(function)
 
 
 def _inlined(function: _Function) -> _Function:
