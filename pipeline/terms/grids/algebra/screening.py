@@ -89,7 +89,9 @@ def screen(
         benched, choose = partial(Bench, space=space, spare=spare), climbing.choose_compiled
         batch = Candidates.of(1, bits)
     for start in range(0, count, steps.STEPS_AT_ONCE):
-        bench = benched(pilot.bins, pilot.derivatives(objective), pilot.scores, damping, penalties)
+        bench: Any = benched(
+            pilot.bins, pilot.derivatives(objective), pilot.scores, damping, penalties
+        )
         if not start and len(pool) > MANY_INPUTS:
             pool = np.r_[pool, np.resize(_favourites(bench, search.inputs, bits), len(pool))]
         stop = min(count, start + steps.STEPS_AT_ONCE)
