@@ -9,7 +9,7 @@ from pipeline.stream.cuda import job_layout, tallies
 from pipeline.terms.grids.algebra import device_rows, launches
 
 KERNELS = {name: fused.kernel(name) for name in NEURONS} | job_layout.KERNELS | device_rows.KERNELS
-KERNELS |= {"spans": tallies.KERNEL, "cell_outputs": launches.KERNEL}
+KERNELS |= launches.KERNELS | {"spans": tallies.KERNEL}
 _launched: set[Kernel] = set()
 
 

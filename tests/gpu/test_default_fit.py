@@ -16,7 +16,8 @@ from tests.gpu import card
 
 # Two blocks, each of which has more than `LONG` training rows and test rows. No sample has.
 ROWS, LONG = 2**16, 10_000
-HISTOGRAMS = {"DeviceRows.cell_sums", "Ranking.of"}  # of bounded size, which may be above that
+# These sum rows by cell or by score. Their sizes are bounded, but may be above `LONG`.
+HISTOGRAMS = {"DeviceRows.cell_sums", "_cell_weights", "Ranking.of"}
 DATA = Data("susy-synthetic", rows=ROWS)
 
 

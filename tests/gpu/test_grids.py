@@ -10,7 +10,7 @@ from pipeline import Data, Fit, StoredModel, predict
 from pipeline.numerics import kernels
 from pipeline.numerics.arrays import library, namespace, to_host
 from pipeline.terms.grids import sizes
-from pipeline.terms.grids.algebra import bins, screening, steps
+from pipeline.terms.grids.algebra import bins, launches, screening, steps
 from pipeline.terms.grids.algebra.damping import Damping
 from pipeline.terms.grids.algebra.device_rows import DeviceRows
 from tests.gpu import card
@@ -34,7 +34,12 @@ def on_a_gpu(client, function, *arguments):
     return result
 
 
-def sums_by(grids, kept):
+def cell_sums_by(grids, kept):
+    arrays = cells_of(grids, kept).arrays()
+    return lambda binned, values: launches.cell_sums(binned, arrays, values)
+
+
+def slot_sums_by(grids, kept):
     """Give the function that sums values in the `kept` slots of all these grids, in one launch."""
     plan = naive.plan_of(grids)
     firsts = np.cumsum([0, *plan.steps["slots"]]).tolist()
@@ -48,6 +53,9 @@ def sums_by(grids, kept):
         return found[namespace(values).asarray(places)]
 
     return sums
+
+
+SUMS = cell_sums_by, slot_sums_by
 
 
 def random_cells(rows=700):
@@ -82,8 +90,9 @@ def assert_products_are_right(client, width):
     np.testing.assert_array_equal(outputs, cells.outputs(binned, beta))
     scales = np.geomspace(1e-20, 1e20, width)
     values = (rng.standard_normal((len(h), width)) * scales).astype(np.float32)
-    sums = on_a_gpu(client, sums_by(grids, kept), binned, values)
-    np.testing.assert_allclose(sums / scales, h.T @ values / scales, 1e-7, 1e-10)
+    for sums_by in SUMS:
+        sums = on_a_gpu(client, sums_by(grids, kept), binned, values)
+        np.testing.assert_allclose(sums / scales, h.T @ values / scales, 1e-7, 1e-10)
 
 
 @pytest.mark.parametrize("width", [1, 3, 11])
@@ -91,7 +100,8 @@ def test_the_kernels_multiply_by_the_matrix_of_cells(gpus, width):
     assert_products_are_right(gpus, width)
 
 
-def test_sums_have_the_same_bits_in_any_order_of_the_rows(gpus):
+@pytest.mark.parametrize("sums_by", SUMS)
+def test_sums_have_the_same_bits_in_any_order_of_the_rows(gpus, sums_by):
     (*cells, binned, h), rng = random_cells(), np.random.default_rng(1)
     values, order = rng.standard_normal((len(h), 2), np.float32), rng.permutation(len(h))
     shuffled = on_a_gpu(gpus, sums_by(*cells), binned[:, order], values[order])
@@ -99,7 +109,8 @@ def test_sums_have_the_same_bits_in_any_order_of_the_rows(gpus):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-def test_sums_neither_overflow_nor_hide_a_value_that_is_not_a_number(gpus):
+@pytest.mark.parametrize("sums_by", SUMS)
+def test_sums_neither_overflow_nor_hide_a_value_that_is_not_a_number(gpus, sums_by):
     grid = Grid(np.array([[0, 0, 0, 1, 1]], np.uint32), 0, 2)
     values = np.tile(np.float32([1, -1, 0, 1]), (512, 1))
     values[7, 3] = np.nan
@@ -114,9 +125,10 @@ def test_sums_neither_overflow_nor_hide_a_value_that_is_not_a_number(gpus):
         ("cuts", "return bin ?", "return 1 ?"),
         ("cells", "low = middle + 1", "low = middle + 2"),
         ("cells", "totals[k] += beta", "totals[k] = beta"),
+        ("cells", "grid + 1 : 0", "grid + 1 : grid"),
         ("steps", " + (before + lower < before)", ""),
     ],
-    ids=["gaps", "search", "outputs", "sums"],
+    ids=["gaps", "search", "outputs", "sums", "carry"],
 )
 def test_a_deliberately_broken_kernel_is_caught(simulated, part, right, wrong):
     sources = {name: kernels.text(name) for name in ("cuts", "cells", "steps")}
@@ -199,13 +211,13 @@ def test_a_screening_chooses_the_cpus_grids(gpus, objective, copies, sign, pilot
 
 
 def test_more_candidates_take_hardly_more_launches(simulated):
-    arrays, launches = vars(random_rows(OBJECTIVES[0], np.random.default_rng(0))).values(), []
+    arrays, counts = vars(random_rows(OBJECTIVES[0], np.random.default_rng(0))).values(), []
     for candidates in 8, 48:
         search = screening.Search(screening.described(INPUTS, {}), 200, 200, candidates, 0.3)
         before = card.counter(simulated, "launches")
         on_a_gpu(simulated, screened, OBJECTIVES[0], search, *arrays)
-        launches.append(card.counter(simulated, "launches") - before)
-    assert launches[1] - launches[0] < 8 * 40 / 4
+        counts.append(card.counter(simulated, "launches") - before)
+    assert counts[1] - counts[0] < 8 * 40 / 4
 
 
 def stepped_table(classes, rows=900):
