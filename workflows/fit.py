@@ -57,11 +57,12 @@ def workflow(
     tweedie_power: float = Fit.tweedie_power,
     exposure: str | int | None = None,
     offset: str | int | None = None,
+    start_from: str | None = None,
 ) -> Workflow:
     settings = dict(locals())
     of_data = ("task", "rows", "weight", "groups", "test_data", "positive", "time", "series")
     data = Data(**{key: settings.pop(key) for key in (*of_data, "exposure", "offset")})
-    splits = test_fraction, test_rows, test_data, test_after
+    splits = test_fraction, test_rows, test_data, test_after, start_from
     if not settings.pop("catalog_split") and all(split is None for split in splits):
         settings |= {"test_fraction": 0.2, "refit": refit is not False}
     return Workflow(data, {"fit": Fit(**settings)})

@@ -31,7 +31,7 @@ class Case:
         y = x.pop(x.columns[-1])
         for name in x.select_dtypes(exclude="number"):
             x[name] = x[name].fillna("missing").astype("category")
-        return cls(x, y, 0) if pd.api.types.is_numeric_dtype(y) else cls._of_classes(x, y)
+        return cls(x, y, 0) if pd.api.types.is_numeric_dtype(y) else cls.of_classes(x, y)
 
     @classmethod
     def of_catalog(cls, data: Data, places: Places, shuffled: bool = True) -> Self:
@@ -40,10 +40,10 @@ class Case:
         problem = Problem.posed(source.loaded().table, source.with_defaults(data))
         x = pd.DataFrame(problem.table.read(range(problem.rows)), columns=problem.table.names)
         x = x.sample(frac=1, random_state=0) if shuffled else x
-        return cls._of_classes(x, x.pop(problem.target_names[0]))
+        return cls.of_classes(x, x.pop(problem.target_names[0]))
 
     @classmethod
-    def _of_classes(cls, x: pd.DataFrame, y: pd.Series) -> Self:
+    def of_classes(cls, x: pd.DataFrame, y: pd.Series) -> Self:
         codes, classes = pd.factorize(y, sort=True)
         return cls(x, pd.Series(codes), len(classes))
 

@@ -27,14 +27,13 @@ from pipeline.data.problem import Problem
 from pipeline.data.splitting.split import NothingToTest
 from pipeline.data.table import Table
 from pipeline.errors import InputError
+from pipeline.fitting import going_on
 from pipeline.fitting.fit_result import FitResult
 from pipeline.jobs import training_rows
 from pipeline.jobs.plan import FitPlan
 from pipeline.model import groups
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.moments import Moments
-from pipeline.objectives.log_mean import LogMean
-from pipeline.objectives.squared import Squared
 from pipeline.settings import Data, Fit, Reading, described
 from pipeline.store.model_groups import HISTORY, Groups, forms_for
 from pipeline.store.models import ModelRecord
@@ -42,7 +41,6 @@ from pipeline.store.schema import ESTIMATOR, SETTINGS, Plain, picked, taken
 from pipeline.system import compiler_notice, console, machine, storage
 from pipeline.system.in_process import InProcess, thread_pool, threads
 from pipeline.system.storage import Place
-from pipeline.terms import choosing
 from pipeline.terms.dense.trained import TrainedDense
 
 # Batches wait until there are enough rows to choose a layer on, and longer for a class to appear.
@@ -232,17 +230,11 @@ class GriddedState(EstimatorState):
         _, kept, notes = wild_batches.screened(raw, self.targets, sound, self.task.step)
         if not len(rows := np.asarray(table.held)[kept]):
             return replace(self, doubts=notes)
-        y = raw.targets(rows)
-        if isinstance(model.objective, LogMean) and ("grids" not in model.terms or (y < 0).any()):
-            raise InputError(
-                "fit chose the log link, which goes on only with grids and with targets of 0 or "
-                "more. Set loss='squared', or call fit on all rows."
-            )
-        targets = self.targets + Moments.of(y)
-        model = model.continued(rows, y, problem.weights(rows), len(rows) / targets.rows)
-        if isinstance(model.objective, Squared) and model.objective.floor is not None:
-            floored = Squared(problem.outputs, choosing.floor(self.task.step, targets.low))
-            model = replace(model, objective=floored)
+        further = self.task.problem(replace(table, held=rows))
+        raw = going_on.blocks(model, further, all_training(further.table))
+        with thread_pool() as pool:
+            model = going_on.continued(InProcess(pool), model, raw, self.targets)
+        targets = self.targets + Moments.of(raw.targets(rows))
         written = groups.written(model, self.columns, problem.output_labels)
         return GriddedState(self.task, self.columns, targets, model=written, doubts=notes)
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from pipeline.data import words
 from pipeline.data.blocks import Blocks
+from pipeline.data.judging import wild_targets
 from pipeline.numerics import extremes
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.moments import Moments
 from pipeline.settings import Fit
 
 _RANGES = 10  # beyond the earlier values, a value is worth a warning
-_SENTINEL_RANGES = 3
 
 
 def screened(
@@ -35,7 +35,9 @@ def screened(
         beyond, column = ranges[:, place], table.columns[position]
         wild, outcome = beyond > _RANGES, "It is learned as it is. Check the data."
         if (target := place - len(raw.features)) >= 0 and not step.keep_wild:
-            aside = _wild_targets(values[:, place], beyond, extremes.reach(targets)[target])
+            aside = wild_targets.among_later(
+                values[:, place], beyond, extremes.reach(targets)[target]
+            )
             if aside.any():
                 wild, kept = aside, kept & ~aside
                 outcome = "Such rows are set aside. If they are true, set keep_wild=True."
@@ -52,10 +54,3 @@ def screened(
             values[wild, place] = np.nan
     both = np.vstack([sound, values[kept]])
     return np.stack([np.fmin.reduce(both), np.fmax.reduce(both)]), kept, notes
-
-
-def _wild_targets(y: HostArray, beyond: HostArray, reach: float) -> HostArray:
-    """Mark sentinels, and values beyond reach unless they are so many as to be a new level."""
-    codes = list(filter(extremes.is_surely_sentinel, np.unique(y[beyond > _SENTINEL_RANGES])))
-    far = (beyond > reach) & ~(coded := np.isin(y, codes))
-    return np.asarray(coded | (far & (far.sum() <= max(1, extremes.most_wild(len(y))))))

@@ -51,9 +51,13 @@ class Profile:
         marks = np.append(marks, np.nan)
         levels = np.array([names.get(mark, "") for mark in marks.tolist()], object)
         empty = cls(marks, levels, *np.zeros((2, len(marks)), int))
-        if column.text:
-            return empty.counting(empty.pooled(values), 0)
-        return empty.counting(values, ROUNDING * abs(marks))
+        return empty.counted(values, column.text)
+
+    def counted(self, values: HostArray, text: bool) -> "Profile":
+        """Count the values of training rows in place of its own."""
+        if text:
+            return self.counting(self.pooled(values), 0)
+        return self.counting(values, ROUNDING * abs(self.marks))
 
     def pooled(self, codes: HostArray) -> HostArray:
         """Replace each code of a category that has no mark with the mark of its pool, if any."""
@@ -101,6 +105,21 @@ def variables(columns: Sequence[Column], sample: HostArray, names: Iterable[str]
         if column.name in wanted
         for own, values in profiled(column, sample[order, position])
     }
+    return laid_out(made)
+
+
+def continued(
+    step: xr.Dataset, columns: Sequence[Column], sample: HostArray, share: float
+) -> xr.Dataset:
+    """Count further rows into a step's profiles. They are this share of the rows before them."""
+    if "profile_moments" in step or not (made := stored(step)):  # as an older store's are coarse
+        return step[[name for name in step if str(name).startswith("profile_")]].drop_attrs()
+    rng, places = generator(len(sample), "profile"), {c.name: i for i, c in enumerate(columns)}
+    for name, old in made.items():
+        count = int(share * (old.present + old.gaps) + rng.random())
+        values = rng.permutation(sample[:, places[name]])[:count]
+        new = old.counted(values, columns[places[name]].text)
+        made[name] = replace(old, below=old.below + new.below, at=old.at + new.at)
     return laid_out(made)
 
 

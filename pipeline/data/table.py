@@ -181,6 +181,12 @@ class Table:
         )
         return replace(self, segments=tuple(kept))
 
+    def after(self, rows: int) -> "Table":
+        """Leave out the first rows of a table that has not been sifted."""
+        later = self.segments_of(range(rows, self.rows))
+        kept = (segment.part(segment.span[max(0, rows - start) :]) for start, segment in later)
+        return replace(self, segments=tuple(kept))
+
     def sifted(self, *sieves: Sieve) -> list["Table"]:
         """Give a table of the segments' rows that each sieve keeps, at the cost of one reading."""
         spans = [

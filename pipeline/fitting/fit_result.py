@@ -127,7 +127,7 @@ class FitResult:
         """Yield a sentence for each thing about this fit that the user should know."""
         problem, present = self.raw.problem, self.trained.fit.targets.targets.varies
         yield from self._split_notes()
-        if self.model.fallback and self.evaluation:
+        if self.model.fallback and self.on_new_ids:
             name = self.raw.columns[self.model.fallback.position].name
             yield (
                 f"The ids in {name!r} carry the target, and most test rows share theirs with "

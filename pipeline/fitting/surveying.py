@@ -63,6 +63,13 @@ def surveyed(
     return found.survey, None
 
 
+def alone(passes: Passes, raw: Blocks) -> Survey:
+    """Survey the rows, and hold none back."""
+    given = raw.holding(test=False), _gathered, operator.add, raw, HeldBack(0)
+    found: _Gathered = passes.reduce("survey", *given).result()
+    return found.survey
+
+
 def _gathered(raw: Blocks, rule: HeldBack, block: range) -> _Gathered:
     rows = raw.table_rows(block, test=False)
     held, judging = rule.of(raw, block, rows)

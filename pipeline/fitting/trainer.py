@@ -22,6 +22,7 @@ from pipeline.errors import InputError
 from pipeline.fitting import blend, folding, ids, levelling, links, surveying
 from pipeline.fitting.allowance import Allowance
 from pipeline.fitting.decision import Cuts, Decision
+from pipeline.model.evidence import Evidence
 from pipeline.model.model import Fallback, Model
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Fit
@@ -72,9 +73,14 @@ class TrainedModel:
         """Make the model that has also learned the test rows, by the same choices."""
         if self.history:
             targets = replace(self.history.with_test_rows(), objective=self.fit.targets.objective)
-            return _on_trend(targets, self.learners, self.shares)
-        model = _assembled(self.fit.targets, self.refitted, self.shares, self.shift)
-        return levelling.balanced(self.fit.passes, self.fit.raw, model, with_tests=True)
+            model = _on_trend(targets, self.learners, self.shares)
+        else:
+            targets = self.fit.targets
+            model = _assembled(targets, self.refitted, self.shares, self.shift)
+            model = levelling.balanced(self.fit.passes, targets.raw, model, with_tests=True)
+        assert self.model.evidence
+        rows = self.fit.raw.all_training().split.train_rows / self.fit.raw.split.train_rows
+        return replace(model, evidence=self.model.evidence.times(rows, targets.recency))
 
     def doubts(self, from_file: bool = True) -> list[str]:
         """List what was amiss in the training rows, which must still be readable."""
@@ -188,6 +194,7 @@ def _blended(
         for name, each in started.items()
         if name not in going
     ]
+    evidence = _evidence(fit, history.late if history else targets, list(started.values()))
     asked = [name for name, each in going.items() if each.is_asked_for and withheld]
     outcomes = [each.trained(len(going) == 1 and not history) for each in going.values()]
     for _, *outcome in zip(steps, *outcomes, strict=True):
@@ -202,8 +209,21 @@ def _blended(
             if targets.objective.centres and held_back:
                 shift = fit.best_shift(_held_back(fit, learners, shares, offers))
             model = levelling.balanced(passes, raw, _assembled(targets, learners, shares, shift))
+        model = replace(model, evidence=evidence)
         why = reasons + blended * (len(shares) + bool(history) > 1)
         yield TrainedModel(model, fit, learners, shares, offers, why, shift, history)
+
+
+def _evidence(fit: FitContext, targets: ScaledTargets, learners: Sequence[Learner]) -> Evidence:
+    """Sum up the training rows, and how the best of the learners does on those held back."""
+    if fit.held_back:
+        rows, scores = fit.held_back.rows.result(), Rivals(fit, learners).scores
+        left = math.exp(fit.log_loss(scores) - fit.log_loss(fit.starts))
+    else:
+        rows, scores, left = (own := fit.survey.table_rows), fit.targets.starts(own), 1.0
+    y, weight = fit.targets.goals(rows)
+    curvature = targets.objective.slopes(y, scores, weight / weight.sum()).curvature.sum(axis=0)
+    return Evidence.of(targets).judged(curvature, left)
 
 
 def _next_piece(

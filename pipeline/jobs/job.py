@@ -14,7 +14,9 @@ from pipeline.data.judging import remarks, totals, wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.sources.source import LoadedSource
 from pipeline.errors import JobError
+from pipeline.fitting.fit_result import FitResult
 from pipeline.jobs import plan, training_rows
+from pipeline.jobs.continued_plan import ContinuedPlan
 from pipeline.jobs.request import Request, cells
 from pipeline.replaying import checkpoint
 from pipeline.replaying.replay_result import ReplayResult
@@ -44,6 +46,12 @@ class Job:
         Ingest is work too, so a step that would fit in memory with no table is refused before it.
         """
         source, stored, steps = request.source, request.stored, request.workflow.steps
+        if start := request.start:
+            [(name, step)], expected = steps.items(), start.expected(request.workflow.data)
+            assert isinstance(step, Fit)
+            loaded = source.loaded_as(expected, workers.spread)
+            going_on = ContinuedPlan.of(step, start, source, loaded)
+            return cls(request, workers, loaded, going_on.problem, {name: going_on})
         for name, step in steps.items():
             if fits := [cell for cell in cells(step) if isinstance(cell, Fit)]:
                 workers.check_memory(name, max(footprint.of_fit(fit, 0) for fit in fits))
@@ -139,6 +147,9 @@ class Job:
         groups = {name: training_rows.timed(dataset, seconds, earlier | runner.seconds)}
         if not isinstance(result, SweepResult) and (model := result.model_groups()):
             groups[name].update(training_rows.described(runner, result, model[""].attrs["inputs"]))
+            if isinstance(result, FitResult):
+                given = self.problem, result.raw, model, self.request.start
+                groups[name].update(training_rows.marked(*given))
             groups = model_groups.with_model(name, groups[name], model)
         if isinstance(step := self.request.workflow.steps[name], Sweep):
             groups[name].update(quotations(step, self.request.source.origin.name))
@@ -159,6 +170,7 @@ class Job:
         steps = self.request.workflow.steps.items()
         seeds = {name: sorted({cell.seed for cell in cells(step)}) for name, step in steps}
         found = roots.finished(self.problem, self._doubts, seeds, self.workers.machines)
+        found |= {"columns": start.root["columns"]} if (start := self.request.start) else {}
         return self.request.attributes | {"data": self.data()} | found
 
     @cached_property

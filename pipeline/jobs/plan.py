@@ -12,6 +12,7 @@ from pipeline.data.sources.catalog import Entry
 from pipeline.errors import InputError
 from pipeline.fitting import allowance, fit, forecasting
 from pipeline.fitting.fit_result import FitResult
+from pipeline.jobs.continued_plan import ContinuedPlan
 from pipeline.jobs.replay_plan import ReplayPlan, ReplaySweepPlan
 from pipeline.numerics import warm_up
 from pipeline.replaying.checkpoint import Checkpoint
@@ -142,7 +143,7 @@ class SweepPlan:
         return [FitPlan(point, Blocks.of(point, self.problem, self.entry)) for point in points]
 
 
-Plan = FitPlan | SweepPlan | ReplayPlan | ReplaySweepPlan
+Plan = FitPlan | ContinuedPlan | SweepPlan | ReplayPlan | ReplaySweepPlan
 
 
 def plan(

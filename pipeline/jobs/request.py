@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.data.sources.places import Places
 from pipeline.data.sources.source import Source
+from pipeline.jobs.stored_fit import StoredFit
 from pipeline.replaying.checkpoint import Checkpoint
 from pipeline.settings import Fit, Replay, Step, Sweep, Workflow, described
 from pipeline.store.signature import signature
@@ -24,15 +25,18 @@ class Request:
     source: Source
     stored: Mapping[str, Checkpoint]  # by the step that goes on from it
     out: Place
+    start: StoredFit | None = None  # of a fit that goes on, which is then the only step
 
     @classmethod
     def of(cls, workflow: Workflow, places: Places, out: Place) -> "Request":
+        if start := StoredFit.of(workflow):
+            workflow = start.completed(workflow)
         stored = {
             name: Checkpoint.open(storage.place(str(step.start_from)), name)
             for name, step in workflow.steps.items()
             if isinstance(step, Replay) and step.start_from
         }
-        return cls(workflow, Source.of(workflow.data, places), stored, out)
+        return cls(workflow, Source.of(workflow.data, places), stored, out, start)
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
@@ -70,6 +74,8 @@ class Request:
         if entry := self.source.origin.entry:
             given = {key: value for key in _FROM_CATALOG if (value := getattr(entry, key))}
             yield "catalog", described(given)
+        if self.start and self.start.path != self.out:  # else the run itself replaces it
+            yield "the stored fit", self.start.root["checksum"][:16]
         for name, learner in self.stored.items():
             if learner.path != self.out:  # else the run itself replaces it
                 yield f"the stored learner of {name}", learner.state.attrs["digest"][:16]

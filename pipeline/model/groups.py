@@ -1,13 +1,15 @@
 """Write a model as the groups of a store, and read it back. docs/store.md gives their layout."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
 from pipeline.data.column import Column, Form
 from pipeline.errors import InputError
-from pipeline.model import histories
+from pipeline.model import evidence, histories
+from pipeline.model.evidence import Evidence
 from pipeline.model.intervals import Intervals
 from pipeline.model.model import Fallback, Model
 from pipeline.numerics.arrays import HostArray
@@ -30,6 +32,8 @@ def written(model: Model, columns: Sequence[Column], outputs: HostArray) -> Grou
     if model.intervals:
         groups["intervals"] = model.intervals.variables(columns)
         read += model.intervals.positions
+    if model.evidence:
+        groups[evidence.GROUP] = model.evidence.variables(columns)
     if fallback := model.fallback:
         own = written(fallback.model, columns, outputs)
         known = fallback.known if fallback.names is None else np.array(fallback.names, object)
@@ -75,6 +79,8 @@ def read(groups: Groups, forms: Sequence[Form]) -> Model:
     terms = {name: term.named(name).stored(groups[name], forms) for name in root.attrs["terms"]}
     intervals = Intervals.stored(groups["intervals"], forms) if "intervals" in groups else None
     model = Model(terms, chosen, arrays["intercept"], intervals, fallback)
+    if evidence.GROUP in groups:
+        model = replace(model, evidence=Evidence.stored(groups[evidence.GROUP], forms))
     if HISTORY not in groups:
         return model
     history, other = histories.stored(groups[HISTORY], names), read(below(_PLAIN, groups), forms)

@@ -7,7 +7,7 @@ rows cannot show, a later time or a value that is new, is added as an independen
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -20,7 +20,9 @@ from pipeline.model.aging import Aging
 from pipeline.model.novelty import Novelty
 from pipeline.model.ramps import Ramps
 from pipeline.numerics.arrays import HostArray
+from pipeline.numerics.moments import Moments
 from pipeline.terms import feature_lists
+from pipeline.terms.recency import reached
 from pipeline.terms.term import values
 
 # The level whose coverage a fit measures on its test rows.
@@ -35,6 +37,8 @@ _FLOOR = 0.2
 _SHORTEST = 0.1
 # The user is told if the luck of the scores could move the coverage by more than this.
 _TOLD_LUCK = 0.05
+# For normal errors, the logarithm of the reach must change by so many times the missing coverage.
+_WIDENING = 3
 
 
 @dataclass(frozen=True)
@@ -153,6 +157,36 @@ class Intervals:
             reach = np.hypot(reach, deviations * self.novelty.deviations(block, codes)[:, None])
         centres = np.clip(predictions, *self.limits)[:, None]
         return np.asarray(np.clip(centres + reach * [[-1], [1]], *self.limits))
+
+    def continued(
+        self,
+        block: HostArray,
+        predictions: HostArray,
+        y: HostArray,
+        codes: Mapping[int, HostArray],
+        targets: Moments,
+    ) -> "Intervals":
+        """Check the intervals on further rows that the model had not learned, and adapt them.
+
+        They widen or narrow toward their level, by these rows' share beside those of the scores.
+        A limit gives way if the further `targets` pass it.
+        """
+        floor, ceiling = self.limits
+        floor = np.where(targets.low >= floor, floor, np.where(targets.low < 0, -np.inf, 0))
+        ceiling = np.where(targets.high <= ceiling, ceiling, np.where(targets.high > 0, np.inf, 0))
+        found = replace(self, limits=np.stack([floor, ceiling]), coverage=math.nan)
+        if (aging := self.aging) and aging.position is not None:
+            last = reached(block[:, aging.position], aging.last)
+            found = replace(found, aging=replace(aging, last=last))
+        if not len(block):
+            return found
+        ends = self.bounds(block, predictions, CHECKED_LEVEL, codes)
+        held = ((ends[:, 0] <= y) & (y <= ends[:, 1])).mean(axis=0)
+        share = len(block) / (len(block) + len(self.scores))
+        factor = np.exp(share * _WIDENING * (CHECKED_LEVEL - held)).clip(max=2)
+        if aging := found.aging:
+            found = replace(found, aging=replace(aging, wander=aging.wander * factor))
+        return replace(found, scores=self.scores * factor, coverage=float(held.mean()))
 
     def quantile(self, level: float) -> HostArray:
         """Find the scores of rank ⌈(n + 1) · level⌉ among the n, as 2 × outputs."""

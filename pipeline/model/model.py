@@ -11,11 +11,12 @@ from pipeline.data import unseen
 from pipeline.data.column import Column
 from pipeline.data.history.lagging import History
 from pipeline.data.unseen import KnownCategories
+from pipeline.model.evidence import Evidence
 from pipeline.model.intervals import Intervals
 from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
 from pipeline.objectives.objective import ClassObjective, Objective
 from pipeline.terms.offset import Offset
-from pipeline.terms.term import FurtherRows, Term
+from pipeline.terms.term import Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class Model:
     fallback: Fallback | None = None  # for new ids, where ids carry the target
     history: History | None = None  # from which the columns of lags are filled in
     without_history: Fallback | None = None
+    evidence: Evidence | None = None  # against which further rows are weighed
 
     @property
     def fallbacks(self) -> list[Fallback]:
@@ -179,21 +181,6 @@ class Model:
             return intervals.bounds(rows, predictions, level, model.codes)
 
         return np.asarray(self._routed(own, block, predictions))
-
-    def continued(self, block: HostArray, y: HostArray, weight: HostArray, share: float) -> "Model":
-        """Let each term in turn learn further rows, which are this share of all rows so far."""
-        model, own = self, np.ones(len(block), bool)
-        if fallback := self.fallback:
-            other, own = (
-                fallback.model.continued(block, y, weight, share),
-                ~fallback.is_needed(block),
-            )
-            model = replace(model, fallback=replace(fallback, model=other))
-        for name, term in self.terms.items() if own.any() else ():
-            rows = block[own], y[own], weight[own], model.scores(block[own])
-            learned = term.continued(FurtherRows(*rows, self.objective, share))
-            model = replace(model, terms={**model.terms, name: learned})
-        return model
 
     def _summed(self, block: Array) -> Array:
         intercept = namespace(block).asarray(self.intercept)

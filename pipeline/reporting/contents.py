@@ -85,11 +85,17 @@ def _fit_or_replay(step: xr.Dataset) -> Iterator[Part]:
 
 
 def _introduction(step: xr.Dataset, figures: Mapping[str, Any]) -> str:
-    if step.attrs["method"] == "fit":
+    if step.attrs.get("split") == "new rows":
+        what = (
+            f"A fit of {' and '.join(step.attrs['made_of'])} on {figures['earlier_rows']:,} "
+            f"earlier rows, scored on {figures['test_rows']:,} new ones, which it then learned"
+        )
+    elif step.attrs["method"] == "fit":
         after = f", after {step.attrs['tested_after']}" if "tested_after" in step.attrs else ""
         scored = f"scored on {figures['test_rows']:,} others (split: {step.attrs['split']}{after})"
+        trained = figures.get("earlier_rows", 0) + figures["train_rows"]
         what = (
-            f"A fit of {' and '.join(step.attrs['made_of'])} on {figures['train_rows']:,} rows, "
+            f"A fit of {' and '.join(step.attrs['made_of'])} on {trained:,} rows, "
             f"{scored if figures['test_rows'] else 'with none left to score it on'}"
         ) + ", which the stored model then learned too" * step.attrs["refit"]
     else:

@@ -7,6 +7,7 @@ survive the trip into the store's JSON.
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
+from os import PathLike, fspath
 
 from pipeline.errors import InputError
 from pipeline.settings.defaults import Default
@@ -58,3 +59,11 @@ def columns(settings: object, name: str) -> None:
 
 def _is_left_out(settings: object, name: str) -> bool:
     return getattr(settings, name) is None and getattr(type(settings), name) is None
+
+
+def store_path(settings: object, name: str) -> None:
+    """Check a setting that may name a store, and make it text."""
+    if isinstance(path := getattr(settings, name), PathLike):
+        object.__setattr__(settings, name, path := fspath(path))
+    if not isinstance(path, str | None) or path == "":
+        raise refusal(settings, name, "the path of a result store")

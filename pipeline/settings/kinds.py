@@ -41,6 +41,7 @@ class TermEntry:
 TERMS = {
     "offset": TermEntry("offset"),
     "trend": TermEntry("trend.term"),
+    "later_categories": TermEntry("later_categories"),
     "text": TermEntry("text.term", "text.learner"),
     "grids": TermEntry("grids.term", "grids.learner"),
     "dense": TermEntry("dense.term", "dense.learner"),

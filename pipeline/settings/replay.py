@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from os import PathLike, fspath
+from os import PathLike
 from typing import ClassVar
 
 from pipeline.errors import InputError
 from pipeline.settings import durations
-from pipeline.settings.checks import between, one_of, refusal, whole
+from pipeline.settings.checks import between, one_of, refusal, store_path, whole
 from pipeline.settings.kinds import NEURONS
 from pipeline.settings.steps import Step
 
@@ -110,10 +110,7 @@ class Replay(Step):
             expected = "auto, poster, or an object with predict_one and learn_one"
             if not self.is_ours or learner not in ("auto", "poster"):
                 raise refusal(self, "learner", expected)
-        if isinstance(self.start_from, PathLike):
-            object.__setattr__(self, "start_from", fspath(self.start_from))
-        if not isinstance(self.start_from, str | None) or self.start_from == "":
-            raise refusal(self, "start_from", "the path of a result store")
+        store_path(self, "start_from")
         if self.start_from and not self.is_ours:
             raise InputError(
                 "A store holds no code, so a learner of your own cannot continue from one. "

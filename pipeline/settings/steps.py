@@ -5,10 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date
 from numbers import Integral
+from os import PathLike
 from typing import Any, ClassVar
 
 from pipeline.errors import InputError
-from pipeline.settings.checks import between, columns, is_between, one_of, refusal, whole
+from pipeline.settings.checks import (
+    between,
+    columns,
+    is_between,
+    one_of,
+    refusal,
+    store_path,
+    whole,
+)
 from pipeline.settings.defaults import Default, DefaultFloat, DefaultInt, DefaultText, is_given
 from pipeline.settings.distances import checked_distance, checked_lags
 from pipeline.settings.kinds import NEURONS, OBJECTIVES, SOLVERS
@@ -117,6 +126,7 @@ class Fit(Step):
     horizon: str | int = "auto"
     quantile: float | Sequence[float] = DefaultFloat(0.5)
     tweedie_power: float = DefaultFloat(1.5)
+    start_from: str | PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -138,6 +148,7 @@ class Fit(Step):
             raise InputError("tf32 rounds float32 products. Leave out tf32, or precision.")
         self._check_split()
         self._check_lags()
+        self._check_start()
 
     @property
     def searches(self) -> bool:
@@ -262,6 +273,13 @@ class Fit(Step):
         ways = ("test_fraction", "test_rows", "test_after")
         if len(given := [name for name in ways if getattr(self, name) is not None]) > 1:
             raise InputError(f"Both {given[0]} and {given[1]} are set. Keep one of them.")
+
+    def _check_start(self) -> None:
+        store_path(self, "start_from")
+        if self.start_from and self.folds:
+            raise InputError(
+                "folds compares fits from the beginning, and start_from goes on. Keep one of them."
+            )
 
     def _check_lags(self) -> None:
         if self.lags is not None and not (isinstance(self.lags, str) and self.lags == "auto"):

@@ -54,10 +54,10 @@ class Sweep:
                 f"Two axes of this sweep both set {twice[0]} (repetitions set seed). Keep one."
             )
         for cell in self.cells():  # building each checks it
-            if isinstance(cell, Replay) and (cell.predictions or cell.start_from):
+            if cell.start_from or (isinstance(cell, Replay) and cell.predictions):
                 raise InputError(
                     "A sweep keeps no predictions and no learners, so it takes neither predictions "
-                    "nor start_from. Run that point as a Replay."
+                    "nor start_from. Run that point as a step of its own."
                 )
 
     def __str__(self) -> str:

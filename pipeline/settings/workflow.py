@@ -100,6 +100,11 @@ class Workflow:
                 )
             if not isinstance(step, Fit | Replay | Sweep):
                 raise InputError(f"Step {name!r} is {step!r}. Make it a Fit, a Replay or a Sweep.")
+            if isinstance(step, Fit) and step.start_from and len(self.steps) > 1:
+                raise InputError(
+                    f"Step {name!r} has start_from, so it reads the data as its stored fit did. "
+                    "Run it in a workflow of its own."
+                )
         for kind, known in ("steps", [*self.steps]), ("settings", [f.name for f in fields(Fit)]):
             added = getattr(self, f"added_{kind}")
             if not isinstance(added, list | tuple) or any(name not in known for name in added):

@@ -88,6 +88,7 @@ SETTINGS: dict[str, Entries] = {
         "horizon": Added(3, "auto"),
         "quantile": Added(3, 0.5),
         "tweedie_power": Added(3, 1.5),
+        "start_from": Added(3, None),
     },
     # A stored learner goes on as it began, so a new setting's default must be its `lacking`.
     "Replay": {

@@ -39,7 +39,7 @@ def objective(step: Fit, raw: Blocks, survey: Survey) -> Objective:
         "tweedie_power": step.tweedie_power,
     }
     chosen = kind(step, raw.problem).stored(raw.problem.outputs, arrays)
-    _check_rows(raw, chosen)
+    check_rows(raw, chosen)
     return chosen
 
 
@@ -53,7 +53,8 @@ def domain(chosen: Objective, targets: tuple[int, ...], exposure: int | None) ->
     return Domain(targets, exposure, chosen.refuses, takes)
 
 
-def _check_rows(raw: Blocks, chosen: Objective) -> None:
+def check_rows(raw: Blocks, chosen: Objective) -> None:
+    """Refuse the first row for which the objective is not defined."""
     problem = raw.problem
     allowed = domain(chosen, problem.targets, problem.exposure)
     for start, rows in problem.table.chunks() if allowed.may_be_left(raw.columns) else ():

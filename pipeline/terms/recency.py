@@ -3,7 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from pipeline.numerics import pooling
 from pipeline.numerics.arrays import Array, HostArray, namespace
+
+_STRAY = 4  # a row that lies so many times as far ahead as the usual one has a wrong time
 
 
 @dataclass(frozen=True)
@@ -24,3 +29,13 @@ class Recency:
         xp, times = namespace(rows), rows[:, self.position]
         ages = xp.where(xp.isnan(times), 0, (self.end - times) / self.span)
         return self.latest * 0.5 ** (self.fading * xp.clip(ages, 0, 1))
+
+
+def reached(times: HostArray, before: float) -> float:
+    """Give about the last of further times, or `before` if that is later. Strays do not count."""
+    if not len(times := times[np.isfinite(times)]):
+        return before
+    middle, last = pooling.quantiles(times, np.array([0.5, 1])).tolist()
+    later = times[times > before]
+    middle = float(np.median(later)) if len(later) >= pooling.SEVERAL else middle
+    return max(min(float(last), before + _STRAY * (middle - before)), before)

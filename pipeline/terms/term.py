@@ -3,7 +3,7 @@
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -11,25 +11,14 @@ import xarray as xr
 from pipeline.data.column import Column, Form
 from pipeline.data.unseen import KnownCategories
 from pipeline.numerics.arrays import Array, HostArray
-from pipeline.objectives.objective import Objective
 from pipeline.settings.kinds import TERMS, listed
+from pipeline.terms.further_rows import FurtherRows
 
 if TYPE_CHECKING:  # onnx is an extra
     from pipeline.numerics.onnx_graph import Graph, Tensor
 
 # Costs are counted in operations at the rate of a matrix product. One core does so many a second.
 SECOND = 1e11
-
-
-class FurtherRows(NamedTuple):
-    """These are rows that a finished model is to learn, whose earlier rows are gone."""
-
-    block: HostArray
-    y: HostArray
-    weight: HostArray  # above 0
-    scores: HostArray  # by the whole model
-    objective: Objective
-    share: float  # of all the rows so far
 
 
 class Term(ABC):
@@ -112,13 +101,26 @@ class Term(ABC):
                 before = after
         return found
 
-    def continued(self, batch: FurtherRows) -> Self:
-        """Learn a batch of further rows with the features that it has, or else stay as it is."""
+    def continued(self, rows: FurtherRows) -> Self:
+        """Learn further rows with the features that it has, or else stay as it is.
+
+        Unless it is an offset, the model's level has moved already, by the rows' share of all.
+        """
         return self
 
     def on(self, xp: Any) -> Self:
         """Move its large arrays to the device of that array library."""
         return self
+
+    @property
+    def summary(self) -> str:
+        """It in a few words, for the report of a fit that has gone on."""
+        return ""
+
+    @property
+    def figures(self) -> Mapping[str, float]:
+        """Those of its learner's single numbers that further rows can change."""
+        return {}
 
     @property
     def row_work(self) -> float:

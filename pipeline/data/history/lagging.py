@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -32,17 +33,22 @@ class History:
     values: HostArray  # points × targets. NaN where a row had none
 
     @classmethod
-    def after(cls, problem: Problem) -> "History":
-        """Keep what the rows that follow a lagged problem's will need."""
+    def after(cls, problem: Problem, earlier: "History | None" = None) -> "History":
+        """Keep what the rows that follow a lagged problem's, and any earlier ones, will need."""
         lags = problem.lags
         assert lags
-        return cls(lags, *lags.tail(_known(lags.source, _tables(problem))))
+        return cls(lags, *lags.tail(_known(lags.source, _tables(problem), earlier)))
 
     def filled(self, table: Table) -> Table:
         """Fill in the lags of new rows, from this history and from their own targets."""
-        known = _known(self.lags.source, [table], self)
+        return self.continued(table, None)[0]
+
+    def continued(self, table: Table, test: Table | None) -> tuple[Table, Table | None]:
+        """Fill in the lags of further rows, and of any test rows that go with them."""
+        known = _known(self.lags.source, tables := [table, *filter(None, [test])], self)
         digest = hashlib.sha256(self.points.tobytes() + self.values.tobytes()).hexdigest()
-        return _with_lags(self.lags, known, table, digest)
+        filled = partial(_with_lags, self.lags, known, history=[digest, *map(_identity, tables)])
+        return filled(table), test and filled(test)
 
 
 def lagged(step: Fit, problem: Problem) -> Problem:

@@ -15,25 +15,30 @@ from pipeline.data.table import Table
 from pipeline.numerics import extremes
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.extremes import OPEN, Bounds, outside
+from pipeline.numerics.moments import Moments
 
 _NAMED_ROWS = 20
+_SENTINEL_RANGES = 3
 
 
-def found(problem: Problem, heavy_tail: bool = False) -> Problem:
+def found(problem: Problem, heavy_tail: bool = False, earlier: Moments | None = None) -> Problem:
     """Give the problem with a record of each regressed target that has wild values.
 
     With a `heavy_tail`, an exposure or an offset, only sentinels and absurd values are wild.
+    The `earlier` targets of a model that goes on judge rows that are too few to judge themselves.
     """
     if problem.classes:
         return problem
     tables = [problem.table.head(problem.rows), *filter(None, [problem.test])]
     sample = np.concatenate([_weighing(problem, table.sample()) for table in tables])
     records = []
-    for target in problem.targets:
+    for output, target in enumerate(problem.targets):
         rows = _with_ends(problem, tables, sample, target)
         y = rows[:, target]
         inputs = rows[:, problem.used_as("input", "exposure", "offset")]
         bounds, doubtful = extremes.target_bounds(y, inputs, heavy_tail or bool(problem.given))
+        if earlier:
+            bounds = _later_bounds(y, earlier[np.array([output])], bounds)
         if outside(y, bounds).any():
             note = (
                 f"{_named(tables, target, bounds)} Such wild values and sentinels are set aside: "
@@ -47,6 +52,25 @@ def found(problem: Problem, heavy_tail: bool = False) -> Problem:
             )
             records.append(WildTargets(target, *OPEN, note))
     return replace(problem, wild=tuple(records))
+
+
+def among_later(y: HostArray, beyond: HostArray, reach: float) -> HostArray:
+    """Mark sentinels, and values beyond reach unless they are so many as to be a new level.
+
+    `beyond` says by how many of the earlier targets' ranges each value passes them.
+    """
+    codes = list(filter(extremes.is_surely_sentinel, np.unique(y[beyond > _SENTINEL_RANGES])))
+    far = (beyond > reach) & ~(coded := np.isin(y, codes))
+    return np.asarray(coded | (far & (far.sum() <= max(1, extremes.most_wild(len(y))))))
+
+
+def _later_bounds(y: HostArray, earlier: Moments, own: Bounds) -> Bounds:
+    """Widen the rows' `own` bounds to the earlier range, and narrow them to what that rules out."""
+    low, high = float(earlier.low[0]), float(earlier.high[0])
+    beyond = np.maximum(y - high, low - y) / (high - low or np.inf)
+    wild = y[among_later(y, beyond, extremes.reach(earlier)[0])]
+    least, most = min(own[0], np.nextafter(low, -np.inf)), max(own[1], np.nextafter(high, np.inf))
+    return float(wild[wild < low].max(initial=least)), float(wild[wild > high].min(initial=most))
 
 
 def sentinel_notes(problem: Problem, from_file: bool = True) -> Iterator[str]:

@@ -116,6 +116,21 @@ class Source:
             notes += [f"test_data: {note}" for note in tested.notes if note not in notes]
         return LoadedSource(table, notes, test)
 
+    def loaded_as(self, expected: Expected, spread: Spread = here) -> "LoadedSource":
+        """Ingest the data with the columns of a stored fit, in their order."""
+        read, *tested = (self._cached(o, spread, expected) for o in (self.origin, self.test) if o)
+        for each in (read, *tested):
+            if not each.table.rows:
+                raise InputError("The data has no rows below its header. Give --data new rows.")
+            if each.table.names != [form.name for form in expected.forms]:
+                raise InputError(
+                    f"Generated rows lack the columns of {expected.owner}. Give --data a file."
+                )
+        notes = [f"test_data: {n}" for each in tested for n in each.notes if n not in read.notes]
+        columns = tuple(column.discreet(read.table.rows) for column in read.table.columns)
+        table = replace(read.table, columns=columns)
+        return LoadedSource(table, [*read.notes, *notes], tested[0].table if tested else None)
+
     def _cached(self, origin: Origin, spread: Spread, expected: Expected | None) -> IngestedTable:
         read, root = ingested(origin, self.cache, spread, expected), self.cache
         parts = [f"{cached.TABLES}/{name}" for name in read.entries]

@@ -29,6 +29,9 @@ from pipeline.settings import Fit
 
 def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem, Split]:
     """Give the problem with only the rows that this step uses, and their split."""
+    named = (step.test_rows, step.test_fraction, step.test_after, problem.test)
+    if step.start_from and named == (None,) * 4 and step.refit is not False:
+        return _all_tested(step, problem)
     by = _decider(step, problem, entry)
     given = problem.rows + (problem.test.rows if problem.test else 0)
     problem = replace(problem, table=problem.table.head(problem.rows))
@@ -45,11 +48,21 @@ def arranged(step: Fit, problem: Problem, entry: Entry | None) -> tuple[Problem,
     split = replace(split, unusable_rows=given - kept.rows - split.rows_aside)
     if problem.copied and split.test_rows and not split.by_values:
         kept, split = _without_copies_of_tests(problem, kept, split)
-    named = (step.test_rows, step.test_fraction, step.test_after, problem.test)
     listed = not by and entry and entry.split and entry.rows in (0, problem.rows)
     refit = step.refit if step.refit is not None else named == (None,) * 4 and not listed
     split = replace(split, refit=refit and split.test_rows > 0)
     return replace(problem, table=kept, rows=kept.rows, test=None), split
+
+
+def _all_tested(step: Fit, problem: Problem) -> tuple[Problem, Split]:
+    """A model that goes on has learned none of the rows, so all can test it before it does."""
+    if not (kept := _kept(problem.table, _usable(problem))).rows:
+        raise InputError(
+            "No new row has a sound target, and any weight, time or exposure that the model needs. "
+            "Give labelled rows."
+        )
+    split = Split(kept.rows, kept.rows, False, step.seed, "new rows", problem.rows - kept.rows)
+    return replace(problem, table=kept, rows=kept.rows), replace(split, refit=True)
 
 
 def _decider(step: Fit, problem: Problem, entry: Entry | None) -> str:

@@ -21,6 +21,7 @@ _TESTED = {
     "last rows": "the last {:,}",
     "groups": "{:,} in other groups",
     "test_data": "the {:,} of test_data",
+    "new rows": "all {:,} new rows",
     "time": "the {:,} after {}",
     "groups and time": "{:,} in other groups after {}",
     "none": "none",
@@ -80,7 +81,10 @@ class Split:
     def __str__(self) -> str:
         tested = _TESTED[self.kind].format(self.test_rows, self.after)
         then = ", which it then learns" * self.refit
-        return f"{self.train_rows:,} training rows, tested on {tested}{then}"
+        return (
+            f"{self.train_rows:,} training rows, " * bool(self.train_rows)
+            + f"tested on {tested}{then}"
+        )
 
     @property
     def train_rows(self) -> int:

@@ -11,11 +11,13 @@ from pipeline.terms.term import SECOND
 _VALUE = 1000  # operations, to prepare an input or an output
 _SHARE_OF_FIT = 0.05
 # Any fit may spend the first, which is a few tenths of a second. One out of time has the second.
-_FREE, _LEAST = 2e10, 1e9
+FREE, _LEAST = 2e10, 1e9
 _SHARE_OF_TIME_LEFT = 0.25
 
 
-def predictions(fit: FitContext, model: Model, rows: HostArray, training_work: float) -> int:
+def predictions(
+    fit: FitContext, model: Model, rows: HostArray, training_work: float, free: float = FREE
+) -> int:
     """Count the rows like these that may be predicted, after so many operations of training."""
     row = model.row_work + _VALUE * (rows.shape[1] + model.objective.outputs)
     in_time = max(_LEAST, fit.seconds(_SHARE_OF_TIME_LEFT) * SECOND)
@@ -24,4 +26,4 @@ def predictions(fit: FitContext, model: Model, rows: HostArray, training_work: f
         copies = (np.where(known.lacks(rows), len(known.codes), 1) * copies).clip(
             1, MOST_COMBINATIONS
         )
-    return int(min(max(_FREE, _SHARE_OF_FIT * training_work), in_time) / (row * copies.mean()))
+    return int(min(max(free, _SHARE_OF_FIT * training_work), in_time) / (row * copies.mean()))

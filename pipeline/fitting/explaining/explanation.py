@@ -73,15 +73,17 @@ def explain(
     sample: HostArray,
     relevance: HostArray,
     training_work: float,
+    free: float = effort.FREE,
 ) -> Explanation | None:
     """Explain a model on a sample of test rows. With many columns, the least relevant are skipped.
 
     `placed` is the model on its device, and `relevance` has a guess for each column of the table.
+    It may take `free` operations however little the training did.
     """
     passes, groups = fit.passes, _groups(model, relevance)
     if not groups:
         return None
-    predictions = effort.predictions(fit, model, sample, training_work)
+    predictions = effort.predictions(fit, model, sample, training_work, free)
     shuffling = int(_SHUFFLING_SHARE * predictions)
     count = min(len(sample), max(_FEWEST_ROWS, shuffling // (len(groups) + 1)))
     measured = groups[: max(_CURVES, shuffling // count)]

@@ -16,11 +16,12 @@ from pipeline.numerics.arrays import Array, HostArray, namespace
 from pipeline.objectives.calibration import Calibration
 from pipeline.objectives.objective import scores_of
 from pipeline.terms import feature_lists
-from pipeline.terms.dense import gradients
+from pipeline.terms.dense import continuing, gradients
 from pipeline.terms.dense.algebra.design import Design
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.algebra.warp import Warp
 from pipeline.terms.dense.input_scaling import InputScaling
+from pipeline.terms.further_rows import FurtherRows
 from pipeline.terms.term import Term, values
 
 if TYPE_CHECKING:
@@ -162,8 +163,23 @@ class Dense(Term):
     def averaged(self) -> Sequence[unseen.KnownCategories]:
         return unseen.known_categories(self.scaling.features, self.scaling.statistics[2])
 
+    def continued(self, rows: FurtherRows) -> Self:
+        """Move the output weights. The layer and the scaling stay."""
+        network, scaling = self.network, replace(self.scaling, precision="float64")
+        beta, intercept = network.beta * self.scale, network.intercept * self.scale + self.offset
+        network = replace(network, beta=beta, intercept=intercept)
+        changes = continuing.learned(rows, scaling, network, bool(self.calibration))
+        beta, intercept = beta + changes[0] * rows.unit, intercept + changes[1] * rows.unit
+        network = replace(network, beta=beta, intercept=intercept)
+        return replace(self, network=network, scale=np.ones(1), offset=np.zeros(1))
+
     def on(self, xp: Any) -> Self:
         return replace(self, network=self.network.on(xp))
+
+    @property
+    def summary(self) -> str:
+        layer = self.network.design.layer
+        return f"{len(layer.bias):,} {layer.activation} neurons"
 
     @property
     def row_work(self) -> float:

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,9 +14,10 @@ from pipeline.data.splitting.held_back import HeldBack
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, library, namespace, on_gpu, to_host
 from pipeline.objectives.objective import Objective
-from pipeline.system.passes import Handle, Passes
+from pipeline.system.passes import Handle, Passes, tree
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins
+from pipeline.terms.grids.algebra.grid import Cells
 from pipeline.terms.grids.algebra.steps import BinnedRows
 from pipeline.terms.grids.sizes import GridSizes
 from pipeline.terms.targets import ScaledTargets
@@ -65,6 +67,12 @@ class Shards:
         added = replace(self.with_held_back_rows(), rows=self.passes.spread("bin", _added, calls))
         outer = targets.raw.outer
         return added.with_test_rows(replace(targets, raw=outer), inputs) if outer else added
+
+    def weights(self, cells: Cells) -> HostArray:
+        """Sum the weights of these rows in each cell."""
+        parts = self.passes.spread("steps", _cell_weights, [(rows, cells) for rows in self.rows])
+        add = partial(self.passes.begin, "steps", operator.add)
+        return np.asarray(tree(parts, operator.itemgetter(0), add).result())
 
     def counted(self, inputs: Sequence[Binning]) -> tuple[list[Binning], list[HostArray]]:
         """Find each bin's share of these rows, and drop the last categories if no row has them."""
@@ -155,6 +163,10 @@ def _kept(shard: BinnedRows) -> BinnedRows:
     if on_gpu(shard.y) and gpu.free_bytes() < _SPARE_MEMORY * gpu.total_bytes():
         return ParkedRows(**vars(shard.on(np)))
     return shard
+
+
+def _cell_weights(shard: BinnedRows, cells: Cells) -> HostArray:
+    return to_host(cells.sums(shard.bins, shard.weight[:, None]))[:, 0]
 
 
 def _bin_counts(sizes: Sequence[int], shard: BinnedRows) -> list[HostArray]:

@@ -12,12 +12,14 @@ from pipeline.data.column import Column, Form
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.unseen import KnownCategories
 from pipeline.numerics.arrays import Array, HostArray, kept_on, namespace
-from pipeline.terms.grids import shapley
-from pipeline.terms.grids.algebra import bins, continuing, lookup
+from pipeline.numerics.seeds import generator
+from pipeline.terms.further_rows import FurtherRows
+from pipeline.terms.grids import continuing, shapley
+from pipeline.terms.grids.algebra import bins, lookup
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins, OneHotBins
+from pipeline.terms.grids.algebra.continuing import blurred
 from pipeline.terms.grids.algebra.grid import Cells
-from pipeline.terms.grids.algebra.steps import BinnedRows
-from pipeline.terms.term import FurtherRows, Term, values
+from pipeline.terms.term import Term, values
 
 if TYPE_CHECKING:
     from pipeline.numerics.onnx_graph import Graph, Tensor
@@ -41,6 +43,9 @@ class Grids(Term):
     scale: HostArray  # of each column of beta, which keeps it within float32's range
     intercept: HostArray
     shares: Sequence[HostArray]  # for each input: of the training rows, in each bin from 0
+    # For each cell, the rough root of its rows' weight. An earlier release kept none.
+    root_weights: HostArray | None = None
+    signs: HostArray | None = None  # of each input's effect, if any is monotone
 
     @classmethod
     def tidied(
@@ -49,16 +54,22 @@ class Grids(Term):
         shares: Sequence[HostArray],
         columns: Sequence[Column],
         cells: Cells,
+        signs: Mapping[int, int],
         *arrays: HostArray,
     ) -> Self:
-        """Make it without the inputs that no grid cuts. `arrays` are β, scale and intercept."""
+        """Make it without the inputs that no grid cuts. `signs` are by position.
+
+        `arrays` are β, scale, intercept and the weight of each cell's rows.
+        """
         used, numbers = np.unique(cells.cuts[:, 0], return_inverse=True)
         cuts = np.column_stack([numbers, cells.cuts[:, 1:]]).astype(np.uint32)
         inputs, shares = [inputs[i] for i in used], [shares[i] for i in used]
-        beta, scale, intercept = arrays
+        beta, scale, intercept, weights = arrays
+        own = np.array([signs.get(bins.positions(each)[0], 0) for each in inputs])
+        kept = blurred(weights, generator(0, "cells")), own if own.any() else None
         levels = (each for each in inputs if isinstance(each, CategoryBins))
         names = {each.position: columns[each.position].names_of(each.codes) for each in levels}
-        return cls(inputs, names, replace(cells, cuts=cuts), beta, scale, intercept, shares)
+        return cls(inputs, names, replace(cells, cuts=cuts), beta, scale, intercept, shares, *kept)
 
     @property
     def positions(self) -> Sequence[int]:
@@ -118,6 +129,10 @@ class Grids(Term):
             "scale": ("score", self.scale),
             "intercept": ("score", self.intercept),
         }
+        if self.root_weights is not None:
+            arrays["root_weight"] = "cell", self.root_weights
+        if self.signs is not None:
+            arrays["sign"] = "input", self.signs
         if levels := self._categorical:
             names = [name for each in levels for name in self.names[each.position]]
             arrays["levels"] = "level", np.array(names, object)
@@ -136,7 +151,8 @@ class Grids(Term):
             )
         else:
             shares = list(map(_guessed_shares, inputs))
-        return cls(inputs, names, cells, v["beta"], v["scale"], v["intercept"], shares)
+        kept = v.get("root_weight"), v.get("sign")
+        return cls(inputs, names, cells, v["beta"], v["scale"], v["intercept"], shares, *kept)
 
     def onnx(self, g: "Graph", block: "Tensor") -> "Tensor":
         from pipeline.terms.grids import onnx_form  # onnx is an extra
@@ -163,18 +179,33 @@ class Grids(Term):
     def joined_columns(self) -> Sequence[tuple[int, ...]]:
         return [each.positions for each in self.inputs if isinstance(each, OneHotBins)]
 
-    def continued(self, batch: FurtherRows) -> Self:
-        """Take every grid's step on the batch, and move each cell by the batch's share of that."""
-        y, scores = batch.y, batch.scores
-        if batch.objective.is_quadratic:  # float32 would lose the residual beside a large mean
-            y, scores = y - scores, 0 * scores
-        arrays = y / self.scale, batch.weight / batch.weight.mean(), scores / self.scale
-        rows = BinnedRows(bins.binned(self.inputs, batch.block), *(a.astype("f4") for a in arrays))
-        change = batch.share * continuing.changes(self.cells, rows, batch.objective)
-        return replace(self, beta=self.beta + change.astype(np.float32))
+    def continued(self, rows: FurtherRows) -> Self:
+        """Move the cells, and add those that several of these rows share. The grids stay."""
+        earlier = None if self.root_weights is None else rows.faded * self.root_weights**2.0
+        to_learned = (self.scale / rows.unit).astype(np.float32)
+        given = self.inputs, self.cells, self.beta * to_learned, earlier
+        found, shift = continuing.learned(rows, *given)
+        found = replace(found, beta=found.beta / to_learned)
+        if self.signs is not None:
+            found = found.in_order(self.cells, self.signs)
+        return replace(
+            self,
+            cells=self.cells.having(found.keys),
+            beta=found.beta,
+            intercept=self.intercept + shift * rows.unit,
+            root_weights=blurred(found.earlier, generator(int(64 * rows.earlier), "cells")),
+        )
 
     def on(self, xp: Any) -> Self:
         return replace(self, beta=kept_on(xp, self.beta))
+
+    @property
+    def summary(self) -> str:
+        return f"{self.cells.grids:,} grids with {len(self.cells):,} cells"
+
+    @property
+    def figures(self) -> Mapping[str, float]:
+        return {"kept_grids": self.cells.grids, "kept_cells": len(self.cells)}
 
     @property
     def row_work(self) -> float:

@@ -63,21 +63,20 @@ class TrainedGrids(Trained):
         cells, beta = self.fit.passes.call("steps", _blended, weighted).result()
         targets = self.fit.targets
         unit = targets.unit * np.ones(beta.shape[1])
-        arrays = beta, unit, shares[0] * targets.start * unit
+        arrays = beta, unit, shares[0] * targets.start * unit, runs.shards.weights(cells)
         inputs, counted = runs.shards.counted(self.inputs)
-        return Grids.tidied(inputs, counted, self.fit.raw.columns, cells, *arrays)
+        return Grids.tidied(inputs, counted, self.fit.raw.columns, cells, self.fit.signs, *arrays)
 
     def report(self, term: Term | None, share: float, brief: bool) -> Report:
         if not isinstance(term, Grids):
             return Report("", reasons=["Chose no grids: on the held-back rows they added nothing."])
-        cells, columns = term.cells, self.fit.raw.columns
-        summary = f"{cells.grids:,} grids with {len(cells):,} cells"
+        cells, columns, summary = term.cells, self.fit.raw.columns, term.summary
         solved = ", and solved for them together" * any(g.solved for g in self.generations)
         names = [columns[p].name for p in term.levels if columns[p].identifier]
         note = f"The grids do use {words.listed(names)}, as many rows share each value."
         return Report(
             summary,
-            {"kept_grids": cells.grids, "kept_cells": len(cells)},
+            term.figures,
             chosen={"grids": cells.grids},
             reasons=[f"Chose {summary}{solved}."],
             notes=[note] * bool(names),

@@ -103,7 +103,7 @@ class TrendFits:
         relevance = dict.fromkeys(term.positions, 0.0)
         for curve in term.curves:
             relevance[curve.positions[-1]] += float(curve.heights.std(axis=(0, 1)).mean())
-        return Report(f"a trend of {len(term.curves)} curves", reasons=reasons, relevance=relevance)
+        return Report(term.summary, reasons=reasons, relevance=relevance)
 
 
 def _links(fit: FitContext) -> list[ScaledTargets]:

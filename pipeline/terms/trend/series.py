@@ -15,6 +15,7 @@ _JUDGED_SERIES, _FEWEST_PERIODS, _FEWEST_REPEATS = 128, 4, 10
 _FIXED = 4  # the variance of a category's usual level, in mean squares of the residuals
 # Levels that move must lower the forecasts' squared error by this share, against fixed ones.
 _LEAST_GAIN = 0.01
+_DOUBT = 0.1  # the variance of a stored height, in mean squares of the level's changes
 
 
 def template(rows: HostArray, time: int, scale: TimeScale, by: int, codes: HostArray) -> TrendCurve:
@@ -29,23 +30,23 @@ def heights(
     curve: TrendCurve, scale: TimeScale, rows: HostArray, residual: HostArray, weight: HostArray
 ) -> HostArray:
     """Smooth and forecast each category's mean residuals. They are 0 if that does not pay."""
-    total, count = (
-        np.zeros((len(curve.codes), len(curve.knots))),
-        len(curve.knots) - len(levels.FUTURE),
-    )
     cells = _PeriodMeans.of(curve, scale, rows, residual, weight)
-    if count < _FEWEST_PERIODS or not cells:
-        return total
-    moving = levels.priors(-scale.ages(curve.knots), 1 / count, cells.jitter, cells.spread)
-    priors = np.concatenate([0 * moving[:1], moving]) + _FIXED * cells.size
-    errors = cells.errors(priors[:, :count, :count])
-    if (logs := levels.mean_log(errors)).min() > logs[0] - _LEAST_GAIN:
-        return total
-    shares = levels.weights(errors, np.r_[1, levels.odds(hides_seasons=False)])
-    for prior, share in zip(priors, shares, strict=True):
-        solved = np.linalg.solve(prior[:count, :count] + cells.noises, cells.means[:, :, None])
-        total += share * solved[:, :, 0] @ prior[:count]
-    return total
+    if len(curve.knots) - len(levels.FUTURE) < _FEWEST_PERIODS or not cells:
+        return np.zeros((len(curve.codes), len(curve.knots)))
+    return cells.heights(-scale.ages(curve.knots), _LEAST_GAIN)
+
+
+def forecast(past: HostArray, times: HostArray, noise: float) -> HostArray:
+    """Forecast levels, categories × periods, at the `times` that follow those of their periods.
+
+    `noise` is the variance of a row about its level.
+    """
+    means = past - (usual := past.mean(axis=1, keepdims=True))
+    if past.shape[1] < _FEWEST_PERIODS or not (size := float(np.mean(means**2))):
+        return past[:, -1:].repeat(len(times) - past.shape[1], axis=1)
+    doubts = np.full(past.shape, _DOUBT * np.mean(np.diff(past) ** 2))
+    cells = _PeriodMeans(means, np.ones(past.shape), doubts, size, noise)
+    return np.asarray(usual + cells.heights(times, -np.inf)[:, past.shape[1] :])
 
 
 def forecasts(covariances: HostArray, means: HostArray) -> HostArray:
@@ -110,6 +111,20 @@ class _PeriodMeans:
     def spread(self) -> float:
         usual = np.average(self.means, 1, 1 / self.doubts, keepdims=True)
         return self._variance(self.means - usual, self.doubts)
+
+    def heights(self, times: HostArray, least_gain: float) -> HostArray:
+        """Average the priors' levels at these times, or give 0 if fixed levels forecast as well."""
+        total, count = np.zeros((len(self.means), len(times))), self.means.shape[1]
+        moving = levels.priors(times, 1 / count, self.jitter, self.spread)
+        priors = np.concatenate([0 * moving[:1], moving]) + _FIXED * self.size
+        errors = self.errors(priors[:, :count, :count])
+        if (logs := levels.mean_log(errors)).min() > logs[0] - least_gain:
+            return total
+        shares = levels.weights(errors, np.r_[1, levels.odds(hides_seasons=False)])
+        for prior, share in zip(priors, shares, strict=True):
+            solved = np.linalg.solve(prior[:count, :count] + self.noises, self.means[:, :, None])
+            total += share * solved[:, :, 0] @ prior[:count]
+        return total
 
     def errors(self, priors: HostArray) -> HostArray:
         """Give the squared error of each prior's forecasts for some categories: cuts × priors."""

@@ -1,7 +1,7 @@
 """The trend of a model, and its variables in the store (see docs/store.md)."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -9,7 +9,9 @@ import xarray as xr
 
 from pipeline.data.column import Column, Form
 from pipeline.numerics.arrays import Array, HostArray
+from pipeline.terms.further_rows import FurtherRows
 from pipeline.terms.term import Term, values
+from pipeline.terms.trend import continuing
 from pipeline.terms.trend.curves import TrendCurve
 from pipeline.terms.trend.levels import FUTURE
 
@@ -87,6 +89,20 @@ class Trend(Term):
         level, *others = self.curves
         middle = level.knots[(len(level.knots) - len(FUTURE)) // 2]
         return {curve.position: curve.fill for curve in others} | {level.position: float(middle)}
+
+    def continued(self, rows: FurtherRows) -> Self:
+        """Carry each level on. The cycles and the inputs' effects stay."""
+        block, curves = rows.sample, list(self.curves)
+        for place, curve in enumerate(self.curves):
+            if continuing.is_level(curve, self.curves[0].position):
+                curves[place] = continuing.continued(curve, rows, block)
+                moves = curves[place].scores(block.rows) - curve.scores(block.rows)
+                block = replace(block, scores=block.scores + moves / rows.unit)
+        return replace(self, curves=curves)
+
+    @property
+    def summary(self) -> str:
+        return f"a trend of {len(self.curves)} curves"
 
     @property
     def row_work(self) -> float:

@@ -1,7 +1,7 @@
 """A model keeps some cells of many grids. Each cell is a neuron."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -65,6 +65,24 @@ class Cells:
             return launches.cell_outputs(bins, self.arrays(), beta)
         outputs = loops.cell_outputs(bins, self.arrays(), self.size, loops.padded(beta))
         return outputs[:, : beta.shape[1]]
+
+    def sums(self, bins: Array, values: Array) -> Array:
+        """Compute Hᵀ values as cells × columns."""
+        if on_gpu(bins):
+            return launches.cell_sums(bins, self.arrays(), values)
+        sums = loops.cell_sums(bins, self.arrays(), self.size, loops.padded(values))
+        return sums[:, : values.shape[1]]
+
+    @property
+    def keys(self) -> HostArray:
+        """For each cell, its grid's place × MOST_SLOTS + its slot."""
+        firsts = MOST_SLOTS * np.arange(self.grids, dtype=np.int32)
+        return np.asarray(firsts.repeat(np.diff(self.first_cell)) + self.slots)
+
+    def having(self, keys: HostArray) -> "Cells":
+        """Give the same grids with the cells that have these rising keys."""
+        first_cell = keys.searchsorted(MOST_SLOTS * np.arange(self.grids + 1, dtype=np.int32))
+        return replace(self, slots=keys.astype(np.uint16), first_cell=first_cell)
 
     def arrays(self) -> tuple[HostArray, ...]:
         return self.cuts, self.first_cut, self.shifts, self.slots, self.first_cell

@@ -194,6 +194,52 @@ def cell_outputs(
     return outputs
 
 
+@compiled
+def cell_sums(
+    bins: HostArray, grids: tuple[HostArray, ...], size: int, values: HostArray
+) -> HostArray:
+    """Sum, for each cell, the `values` (rows × columns) of its rows."""
+    cuts, first_cut, shifts, kept, first_cell = grids
+    sums = np.empty((len(kept), values.shape[1]), _f32)
+    table, slots = np.zeros((size, values.shape[1]), _f32), np.empty(len(values), _u32)
+    for g in range(len(shifts)):
+        for c in range(first_cell[g], first_cell[g + 1]):
+            for k in range(values.shape[1]):
+                table[kept[c], k] = 0
+        find_slots(bins, cuts[first_cut[g] : first_cut[g + 1]], shifts[g], slots)
+        if values.shape[1] == 1:
+            for i in range(len(slots)):
+                table[slots[i], 0] += values[i, 0]
+        else:
+            add_by_slot(slots, values, table)
+        for c in range(first_cell[g], first_cell[g + 1]):
+            for k in range(values.shape[1]):
+                sums[c, k] = table[kept[c], k]
+    return sums
+
+
+@compiled
+def slot_counts(
+    bins: HostArray, grids: tuple[HostArray, ...], size: int, first: int, last: int
+) -> tuple[HostArray, HostArray]:
+    """Give the keys of the slots that have rows, in a run of the grids, and their counts."""
+    cuts, first_cut, shifts, _, _ = grids
+    table, slots = np.zeros(size, _f32), np.empty(bins.shape[1], _u32)
+    room, found = (last - first) * min(size, len(slots)) + 1, 0
+    keys, counts = np.empty(room, np.int32), np.empty((room, 1), _f32)
+    for g in range(first, last):
+        find_slots(bins, cuts[first_cut[g] : first_cut[g + 1]], shifts[g], slots)
+        highest = _u32(0)
+        for slot in slots:
+            table[slot] += 1
+            highest = max(highest, slot)
+        for slot in range(highest + 1):
+            keys[found], counts[found, 0] = (g << 16) + slot, table[slot]
+            found += table[slot] > 0
+            table[slot] = 0
+    return keys[:found].copy(), counts[:found].copy()
+
+
 def padded(values: HostArray) -> HostArray:
     """Give a float32 table the width that these loops need, with columns of zeros."""
     width = values.shape[1]

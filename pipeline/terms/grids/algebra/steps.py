@@ -84,11 +84,15 @@ class CellTable:
     def __mul__(self, factors: HostArray | float) -> Self:
         return replace(self, values=(self.values * factors).astype(_f32))
 
+    def within(self, place: int) -> Self:
+        """Give the part that is of one grid."""
+        own = slice(*self.keys.searchsorted(MOST_SLOTS * np.arange(place, place + 2, dtype="i4")))
+        return type(self)(self.keys[own], self.values[own])
+
     def of_grid(self, place: int, slots: int) -> HostArray:
         """Give the values of all slots of one grid."""
-        own = slice(*self.keys.searchsorted([place * MOST_SLOTS, (place + 1) * MOST_SLOTS]))
-        values = np.zeros((slots, self.values.shape[1]), _f32)
-        values[self.keys[own] % MOST_SLOTS] = self.values[own]
+        own, values = self.within(place), np.zeros((slots, self.values.shape[1]), _f32)
+        values[own.keys % MOST_SLOTS] = own.values
         return values
 
     @classmethod
@@ -130,9 +134,8 @@ class Plan:
     def cells(self, keys: HostArray) -> Cells:
         used = self.grids[:, :, PARTS] > 0
         first_cut = np.concatenate([[0], used.sum(axis=1).cumsum()])
-        first_cell = keys.searchsorted(MOST_SLOTS * np.arange(len(self) + 1, dtype=np.int32))
         shifts = self.steps["shift"].copy()
-        return Cells(self.grids[used], first_cut, shifts, keys.astype(np.uint16), first_cell)
+        return Cells(self.grids[used], first_cut, shifts, keys[:0], 0 * first_cut).having(keys)
 
     def outputs(self, bins: Array, beta: CellTable) -> Array:
         return self.cells(beta.keys).outputs(bins, namespace(bins).asarray(beta.values))

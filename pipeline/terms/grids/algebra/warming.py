@@ -17,4 +17,6 @@ def warm_up(gpu: bool) -> None:
         beta = plan.coefficients(sums + sums, objective, 0)
         steps.swept(placed, objective, plan, beta, 1)
         plan.outputs(placed.bins, beta)
+        (cells := plan.cells(beta.keys)).sums(placed.bins, placed.y)
+    loops.slot_counts(rows.bins, cells.arrays(), cells.size, 0, 1)
     loops.count_below(np.zeros(1), np.zeros(2))
