@@ -20,7 +20,7 @@ from pipeline.api import inputs, old_estimators, target_columns
 from pipeline.api.collections import Partitions
 from pipeline.api.estimator_task import Encode, EstimatorTask
 from pipeline.api.interface import StoredModel
-from pipeline.api.learning import EstimatorState, FirstBatches, FittedState
+from pipeline.api.learning import EstimatorState, FirstBatches, FittedState, GriddedState
 from pipeline.data import unseen, words
 from pipeline.data.column import MAX_CLASSES
 from pipeline.data.parsing import frames
@@ -87,28 +87,21 @@ class _Elm(inputs.TableEstimator):
         return np.asarray(rises / (rises.sum() or 1))
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, weights: Any) -> Self:
-        step = self._state.task.step if self.__sklearn_is_fitted__() else self._step()
-        if step.loss not in ("auto", "squared"):
-            raise InputError(f"partial_fit cannot use loss={step.loss}. Call fit on all rows.")
-        if self.monotone:
-            raise InputError("partial_fit cannot keep a model monotone. Call fit on all rows.")
-        for name in "exposure", "offset", "lags":
-            if getattr(self, name, None) is not None:
-                raise InputError(f"partial_fit cannot use {name}. Call fit on all rows.")
         if not self.__sklearn_is_fitted__():
-            if not SOLVERS[step.solver].keeps_gram:
-                raise InputError(
-                    f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
-                )
-            step = replace(step, solver="exact", grids=0, time_budget=None, test_fraction=0)
-            return self._start(X, y, classes, weights, step, wait=True)
+            if not (step := self._step()).wanted_grids:
+                if not SOLVERS[step.solver].keeps_gram:
+                    raise InputError(
+                        f"partial_fit cannot use the {step.solver} solver. Set solver='exact'."
+                    )
+                step = replace(step, solver="exact", grids=0, time_budget=None)
+            return self._start(X, y, classes, weights, replace(step, test_fraction=0), wait=True)
         state = self._state
         for rows, targets, own in inputs.batches(inputs.partitioned(X), y, weights):
             rows, targets = self._checked(rows, targets, reset=False)
             table = state.task.read(rows, self._encoder()(targets), state.columns, own)
-            if new := unseen.names(state.levels, table):
+            were_fixed, state = bool(state.levels), state.after(table)
+            if were_fixed and (new := unseen.names(state.levels, table)):
                 _warn(f"New since the first batches, so not told apart: {words.listed(new)}")
-            state = state.after(table)
             _warn(*state.doubts)
         self._state = state
         return self
@@ -307,7 +300,8 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         return self._start(X, y, None, sample_weight, self._step(), wait=False)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        if Fit(threshold=self.threshold).chooses_threshold:
+        keeps_threshold = isinstance(getattr(self, "_state", None), GriddedState)
+        if Fit(threshold=self.threshold).chooses_threshold and not keeps_threshold:
             raise InputError(
                 "partial_fit keeps no rows on which to choose a threshold. Give threshold a "
                 "probability, or call fit on all rows."

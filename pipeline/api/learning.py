@@ -22,6 +22,7 @@ from pipeline.cluster.step_runner import StepRunner
 from pipeline.cluster.workers import Workers
 from pipeline.data.blocks import Blocks
 from pipeline.data.column import FEW, Column
+from pipeline.data.history.lagging import History
 from pipeline.data.judging import wild_targets
 from pipeline.data.problem import Problem
 from pipeline.data.splitting.split import NothingToTest
@@ -172,7 +173,8 @@ class FittedState(EstimatorState):
         # The sums of a working response hold only at the point from which it steps.
         if isinstance(dense, TrainedDense) and not dense.training.blocks.raw.response:
             sums = DenseSums.of(runner, dense, result.model.objective)
-            return cls(replace(task, step=dense.training.step), columns, sums, **known)
+            if sums.gram is not None or task.step.solver != "auto":
+                return cls(replace(task, step=dense.training.step), columns, sums, **known)
         targets = trained.fit.targets.targets
         if raw.split.refit:
             tests = raw.holding(test=True)
@@ -215,7 +217,7 @@ class FittedState(EstimatorState):
 
 @dataclass
 class GriddedState(EstimatorState):
-    """This is a fitted model with grids, whose cells move toward each further batch."""
+    """This is any other fitted model, which goes on as it would with `start_from`."""
 
     targets: Moments  # of all rows so far
 
@@ -230,12 +232,16 @@ class GriddedState(EstimatorState):
         _, kept, notes = wild_batches.screened(raw, self.targets, sound, self.task.step)
         if not len(rows := np.asarray(table.held)[kept]):
             return replace(self, doubts=notes)
-        further = self.task.problem(replace(table, held=rows))
+        further, columns = self.task.problem(replace(table, held=rows)), list(self.columns)
+        if history := model.history:
+            further = _with_lags(further, history)
+            columns += [replace(c, gaps=1) for c in unweighted(further.table)[len(columns) :]]
         raw = going_on.blocks(model, further, all_training(further.table))
         with thread_pool() as pool:
             model = going_on.continued(InProcess(pool), model, raw, self.targets)
+        model = replace(model, history=history and History.after(further, history))
         targets = self.targets + Moments.of(raw.targets(rows))
-        written = groups.written(model, self.columns, problem.output_labels)
+        written = groups.written(model, columns, problem.output_labels)
         return GriddedState(self.task, self.columns, targets, model=written, doubts=notes)
 
     def as_plain(self) -> Plain:
@@ -282,6 +288,15 @@ def _fitted(step: Fit, problem: Problem, runner: StepRunner) -> FitResult:
                 return FitPlan.of(step, problem, None).run(runner)
         step = replace(step, test_fraction=0)
     return FitPlan.of(step, problem, None).run(runner)
+
+
+def _with_lags(problem: Problem, history: History) -> Problem:
+    """Put a batch's lags where the model reads them, which is before any weights."""
+    own, held = unweighted(problem.table), np.asarray(problem.table.held)
+    table = history.filled(Table(own, held=held[:, : len(own)]))
+    columns = *table.columns, *problem.table.columns[len(own) :]
+    table = Table(columns, held=np.hstack([np.asarray(table.held), held[:, len(own) :]]))
+    return replace(problem, table=table, weight=weight_position(table), lags=history.lags)
 
 
 def _test_targets(raw: Blocks, block: range) -> Moments:

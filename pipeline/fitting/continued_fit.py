@@ -14,7 +14,7 @@ from pipeline.data import words
 from pipeline.data.blocks import Blocks
 from pipeline.fitting import going_on, surveying, testing
 from pipeline.fitting.decision import Decision
-from pipeline.fitting.explaining.explanation import explain
+from pipeline.fitting.explaining.explanation import Explanation, explain
 from pipeline.fitting.explaining.probe import batch_rows
 from pipeline.fitting.fit_result import FitResult
 from pipeline.fitting.learned_rows import LearnedRows
@@ -32,6 +32,7 @@ from pipeline.terms.learner import FitContext, Report
 from pipeline.terms.term import SECOND
 
 _EXPLAINING = 0.03 * SECOND  # operations, that an explanation may take however few the rows
+LOOKS = 20  # going on costs about as much as predicting each row so many times
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,7 @@ def fitted(
     evidence = model.evidence or Evidence.guessed(earlier.targets)
     targets = going_on.scaled_targets(model, raw, evidence)
     fit = FitContext(passes, [step], targets, survey, None, math.inf, None)
-    placed = passes.begin("test", testing.placed, model, raw.gpu)
-    tested, explanation = testing.score(passes, targets, placed, batch_rows(raw)), None
-    if len(tested.sample) > 1:
-        before = earlier.step.get("importance", xr.DataArray([], {"column": []})).to_series()
-        relevance = np.nan_to_num([before.get(column.name, 0.0) for column in raw.columns])
-        work = split.rows * model.row_work * 20
-        explanation = explain(fit, model, placed, tested.sample, relevance, work, _EXPLAINING)
+    evaluation, explanation = _tested(fit, model, earlier) if split.test_rows else (None, None)
     trained = TrainedModel(model, fit, {}, {}, {}, [], np.zeros(1), None, None, _decision(fit))
     assert stored.evidence
     count = earlier.rows + learning.split.train_rows
@@ -116,13 +111,27 @@ def fitted(
         trained,
         stored,
         LearnedRows(count, survey.table_rows, stored.evidence.baseline),
-        Evaluation(tested.score, targets.baseline, targets.target_scale),
+        evaluation,
         _reports(stored, earlier.step),
         explanation,
         earlier=earlier,
         remarks=remarks,
         with_gaps=with_gaps,
     )
+
+
+def _tested(
+    fit: FitContext, model: Model, earlier: EarlierFit
+) -> tuple[Evaluation, Explanation | None]:
+    passes, raw, targets, explanation = fit.passes, fit.raw, fit.targets, None
+    placed = passes.begin("test", testing.placed, model, raw.gpu)
+    tested = testing.score(passes, targets, placed, batch_rows(raw))
+    if len(tested.sample) > 1:
+        known = earlier.step["importance"].to_series() if "importance" in earlier.step else {}
+        relevance = np.nan_to_num([known.get(column.name, 0.0) for column in raw.columns])
+        work = LOOKS * raw.split.rows * model.row_work
+        explanation = explain(fit, model, placed, tested.sample, relevance, work, _EXPLAINING)
+    return Evaluation(tested.score, targets.baseline, targets.target_scale), explanation
 
 
 def _decision(fit: FitContext) -> Decision | None:

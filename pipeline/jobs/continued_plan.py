@@ -28,7 +28,6 @@ from pipeline.settings import Fit
 from pipeline.terms import learner
 from pipeline.terms.further_rows import NAME
 
-_LOOKS = 25  # going on costs about as much as predicting each row so many times
 _BYTES = 64  # while it learns, for each value of a shard of rows and of the stored model
 _SHARD_VALUES = 2**22
 
@@ -83,7 +82,7 @@ class ContinuedPlan:
         return Need(_BYTES * (rows // 4 + stored), "fit a smaller model")
 
     def work(self) -> float:
-        return _LOOKS * self.problem.rows * _row_work(self.start.predictor.model)
+        return continued_fit.LOOKS * self.problem.rows * _row_work(self.start.predictor.model)
 
     def passes(self) -> list[str]:
         learning, split = ["survey", f"{NAME} (a few times)"], self.blocks.split

@@ -117,8 +117,9 @@ def test_a_column_goes_by_its_position_among_the_inputs():
     np.testing.assert_allclose(model.predict(x * [1, 2]), 2 * model.predict(x))
     with pytest.raises(InputError, match="exposure names 2, which is not a column"):
         ELMRegressor(exposure=2).fit(x, y)
-    with pytest.raises(InputError, match="partial_fit cannot use exposure"):
-        model.partial_fit(x, y)
+    before = model.predict(x).sum()
+    assert model.partial_fit(x, 2 * y).predict(x).sum() == pytest.approx(1.5 * before, rel=0.05)
+    np.testing.assert_allclose(model.predict(x * [1, 2]), 2 * model.predict(x))
 
 
 def test_a_table_in_memory_goes_without_the_copies_of_its_test_rows():

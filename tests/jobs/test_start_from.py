@@ -10,7 +10,17 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from pipeline import Data, Fit, InputError, Replay, StoredModel, Sweep, Workflow, report
+from pipeline import (
+    Data,
+    ELMRegressor,
+    Fit,
+    InputError,
+    Replay,
+    StoredModel,
+    Sweep,
+    Workflow,
+    report,
+)
 from pipeline.cluster.workers import Workers
 from pipeline.data.sources.places import Places
 from pipeline.exporting import document
@@ -282,3 +292,14 @@ def test_a_store_of_an_earlier_format_goes_on(fit, version, tmp_path):
     y = y if np.mean(before.predict(rows) == y) > 0.5 else 1 - y
     after = StoredModel(fit(rows.assign(**{names[3]: y}), old))
     assert np.mean(after.predict(rows) == y) > np.mean(before.predict(rows) == y) + 0.1
+
+
+@pytest.mark.slow
+def test_partial_fit_and_an_estimators_store_go_on_as_the_command_does(fit, second, tmp_path):
+    x, expected = ["a", "b", "town"], StoredModel(second).predict(NEW)
+    model = ELMRegressor(**SMALL).fit(FIRST[x], FIRST.y)
+    model.save(saved := tmp_path / "saved.zarr")
+    np.testing.assert_allclose(StoredModel(fit(NIGHT, saved)).predict(NEW), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        model.partial_fit(NIGHT[x], NIGHT.y).predict(NEW[x]), expected, atol=1e-4
+    )
