@@ -48,7 +48,7 @@ class LearnedTables:
 
     def leading(self, table: Table, positions: Sequence[int], store: str) -> int:
         """Count the learned rows that a table starts with, and refuse any that lie after others."""
-        known, spans, changed = self._found(table, positions), [], []
+        known, spans, changed = self._found(table, positions), [], list[tuple[int, int]]()
         for rows, first, last in self.marks.tolist():
             if last in known:
                 stop = known[last] + min(rows, _RUN)

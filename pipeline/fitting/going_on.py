@@ -28,6 +28,7 @@ from pipeline.terms.further_rows import FurtherBlock, FurtherRows
 from pipeline.terms.later_categories import LaterCategories
 from pipeline.terms.recency import reached
 from pipeline.terms.targets import ScaledTargets
+from pipeline.terms.term import Term
 
 _DOUBTED_ROWS = 20  # that join the first further rows, to guess what a model has not kept
 
@@ -101,8 +102,11 @@ def _with_fallbacks(
     """Each of them learns all rows, as it did in the fit."""
 
     def going_on(fallback: Fallback | None) -> Fallback | None:
-        other = fallback and _with_fallbacks(passes, fallback.model, raw, survey, earlier)
-        return fallback and other and replace(fallback, model=other)
+        if not fallback:
+            return None
+        return replace(
+            fallback, model=_with_fallbacks(passes, fallback.model, raw, survey, earlier)
+        )
 
     own = _learned(passes, model, raw, survey, earlier)
     fallback, plain = going_on(model.fallback), going_on(model.without_history)
@@ -129,7 +133,7 @@ def _learned(passes: Passes, whole: Model, raw: Blocks, survey: Survey, earlier:
     later = model.terms.get(later_categories.KIND, LaterCategories())
     assert isinstance(later, LaterCategories)
     later = later.admitting(_known(whole), rows)
-    terms = {later_categories.KIND: later} if later.columns else {}
+    terms: dict[str, Term] = {later_categories.KIND: later} if later.columns else {}
     terms |= {name: term for name, term in model.terms.items() if name not in terms}
     offsets = [name for name in terms if not TERMS[name].learner]
     for name in (*offsets, None, *reversed([name for name in terms if name not in offsets])):
@@ -150,10 +154,9 @@ def _learned(passes: Passes, whole: Model, raw: Blocks, survey: Survey, earlier:
         floor = np.where(survey.targets.low < 0, -np.inf, objective.floor)
         model = replace(model, objective=replace(objective, floor=floor))
     if intervals := model.intervals:
-        own = ~np.any(
-            [each.is_needed(before.rows) for each in whole.fallbacks] or [[False]], axis=0
-        )
-        some = before[np.broadcast_to(own, len(before.y))]
+        some = before
+        for fallback in whole.fallbacks:
+            some = some[~fallback.is_needed(some.rows)]
         predictions = objective.linked(some.scores * targets.unit + targets.origin)
         seen = some.rows, predictions, raw.targets(some.rows), whole.codes
         model = replace(model, intervals=intervals.continued(*seen, survey.targets))

@@ -59,8 +59,8 @@ class ContinuedPlan:
                 "Give --data new rows, or the same file with rows added at its end."
             )
         if not step.keep_wild:
-            known = predictor.model.evidence
-            problem = wild_targets.found(problem, step.sums_claims, known and known.targets)
+            known = evidence.targets if (evidence := predictor.model.evidence) else None
+            problem = wild_targets.found(problem, step.sums_claims, known)
         table = table.after(learned)
         usable = replace(problem, table=table, rows=table.rows).without_wild()
         if history := predictor.model.history:

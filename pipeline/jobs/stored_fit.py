@@ -109,7 +109,7 @@ class StoredFit:
         uses = {column["use"]: column["name"] for column in self.root["columns"]}
         given = self.root["settings"]["data"]
         several = len(self.record.targets) > 1
-        own = {use: uses.get(use) for use in _BESIDE} | {
+        own: dict[str, Any] = {use: uses.get(use) for use in _BESIDE} | {
             "target": self.step["output"].values.tolist() if several else self.record.targets[0],
             "time": self.step.attrs.get("time"),
             "series": self._named(given["series"], "series") or None,

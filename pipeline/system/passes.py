@@ -1,9 +1,11 @@
 """A fit runs as passes over blocks of rows, on a cluster or inside a single task."""
 
+import operator
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 _T = TypeVar("_T")
@@ -78,6 +80,12 @@ def tree(
         return leaf(blocks)
     half = len(blocks) // 2
     return merge(tree(blocks[:half], leaf, merge, most), tree(blocks[half:], leaf, merge, most))
+
+
+def added(passes: Passes, name: str, parts: Sequence[Handle]) -> Handle:
+    """Add up values where they lie, in a tree."""
+    total: Handle = tree(parts, operator.itemgetter(0), partial(passes.begin, name, operator.add))
+    return total
 
 
 def fold(

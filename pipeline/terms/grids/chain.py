@@ -7,7 +7,6 @@ of all those grids, and their sums give the cells' coefficients.
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ import numpy as np
 from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.objectives.objective import Objective
 from pipeline.system.in_process import InProcess
-from pipeline.system.passes import Handle, Ready, tree
+from pipeline.system.passes import Handle, Ready, added
 from pipeline.terms.grids.algebra import screening, steps
 from pipeline.terms.grids.algebra.proposals import MOST_CUTS, RECENT_WINNERS
 from pipeline.terms.grids.algebra.screening import Search
@@ -130,7 +129,7 @@ class ChainPasses:
         passes, shards = self.shards.passes, self._shards(chain)
         if not sums:
             parts = passes.spread("steps", _swept, [(*each, old, len(shards)) for each in shards])
-            sums = tree(parts, operator.itemgetter(0), partial(passes.begin, "steps", operator.add))
+            sums = added(passes, "steps", parts)
         given = self.shards.objective, self.judges.bins, old, sums
         new, change = passes.call("steps", _finished, *given).result()
         swap = [new], [old]  # the same lists for all shards, so that they travel once

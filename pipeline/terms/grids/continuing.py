@@ -1,15 +1,13 @@
 """Run the passes by which finished grids learn further rows."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.system.passes import Handle, tree
+from pipeline.system.passes import Handle, added
 from pipeline.terms.further_rows import NAME, FurtherRows, FurtherSource
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.bins import Binning
@@ -40,11 +38,18 @@ def learned(
 
     def summed(function: Callable[..., Any], *shared: Any) -> Handle:
         parts = passes.spread(NAME, function, [(shard, *shared) for shard in shards])
-        return tree(parts, operator.itemgetter(0), partial(passes.begin, NAME, operator.add))
+        return added(passes, NAME, parts)
 
     count, weight, *descent = summed(_totals).result()
     totals = Totals(rows.earlier, float(weight), int(count))
-    given = cells, beta, earlier, summed(SlopedRows.counts, cells), totals, sizes.most_cells
+    given: Sequence[Any] = (
+        cells,
+        beta,
+        earlier,
+        summed(SlopedRows.counts, cells),
+        totals,
+        sizes.most_cells,
+    )
     every = passes.begin(NAME, CellWeights.of, *given)
     touched = passes.begin(NAME, _touched, every, cells)
     sums = summed(_sums, touched)
@@ -66,7 +71,7 @@ def _read(source: FurtherSource, inputs: Sequence[Binning], blocks: Sequence[ran
 
 
 def _totals(rows: SlopedRows) -> HostArray:
-    return np.r_[len(rows.weight), rows.weight.sum(dtype=float), rows.descent.sum(0, float)]
+    return np.append([len(rows.weight), rows.weight.sum(dtype=float)], rows.descent.sum(0, float))
 
 
 def _touched(every: CellWeights, cells: Cells) -> Cells:

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from pipeline.data.splitting.held_back import HeldBack
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, library, namespace, on_gpu, to_host
 from pipeline.objectives.objective import Objective
-from pipeline.system.passes import Handle, Passes, tree
+from pipeline.system.passes import Handle, Passes, added
 from pipeline.terms.grids.algebra import bins
 from pipeline.terms.grids.algebra.bins import Binning, CategoryBins, NumberBins
 from pipeline.terms.grids.algebra.grid import Cells
@@ -64,15 +63,14 @@ class Shards:
     def with_test_rows(self, targets: ScaledTargets, inputs: Sequence[Binning]) -> Self:
         blocks, count = list(targets.raw.holding(test=True)), len(self.rows)
         calls = [(targets, inputs, rows, blocks[i::count]) for i, rows in enumerate(self.rows)]
-        added = replace(self.with_held_back_rows(), rows=self.passes.spread("bin", _added, calls))
+        more = replace(self.with_held_back_rows(), rows=self.passes.spread("bin", _added, calls))
         outer = targets.raw.outer
-        return added.with_test_rows(replace(targets, raw=outer), inputs) if outer else added
+        return more.with_test_rows(replace(targets, raw=outer), inputs) if outer else more
 
     def weights(self, cells: Cells) -> HostArray:
         """Sum the weights of these rows in each cell."""
         parts = self.passes.spread("steps", _cell_weights, [(rows, cells) for rows in self.rows])
-        add = partial(self.passes.begin, "steps", operator.add)
-        return np.asarray(tree(parts, operator.itemgetter(0), add).result())
+        return np.asarray(added(self.passes, "steps", parts).result())
 
     def counted(self, inputs: Sequence[Binning]) -> tuple[list[Binning], list[HostArray]]:
         """Find each bin's share of these rows, and drop the last categories if no row has them."""

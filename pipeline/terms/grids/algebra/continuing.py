@@ -205,7 +205,7 @@ def blurred(weights: HostArray, rng: np.random.Generator) -> HostArray:
     """
     roots = np.sqrt(np.maximum(weights, 0), dtype=float).astype(np.uint32)
     below = roots.astype(float)
-    return roots + (rng.random(len(roots)) * (2 * below + 1) < weights - below**2)
+    return np.asarray(roots + (rng.random(len(roots)) * (2 * below + 1) < weights - below**2))
 
 
 def _apart(earlier: HostArray, counts: HostArray, totals: Totals) -> float:

@@ -230,9 +230,9 @@ def slot_counts(
     for g in range(first, last):
         find_slots(bins, cuts[first_cut[g] : first_cut[g + 1]], shifts[g], slots)
         highest = _u32(0)
-        for slot in slots:
-            table[slot] += 1
-            highest = max(highest, slot)
+        for own in slots:
+            table[own] += 1
+            highest = max(highest, own)
         for slot in range(highest + 1):
             keys[found], counts[found, 0] = (g << 16) + slot, table[slot]
             found += table[slot] > 0
