@@ -34,7 +34,7 @@ _DOUBTED_ROWS = 20  # that join the first further rows, to guess what a model ha
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _ScoringSource:
     """This reads a table's training rows, and scores them by a model."""
 
     targets: ScaledTargets
@@ -125,7 +125,7 @@ def _learned(passes: Passes, whole: Model, raw: Blocks, survey: Survey, earlier:
     targets = scaled_targets(model, raw, evidence)
     usual = np.ones(model.objective.width) if evidence.curvature is None else evidence.curvature
     given = raw.columns, targets.unit, evidence.weight, faded, usual, evidence.noise
-    rows = FurtherRows(passes, _Reader(targets, model), raw.holding(test=False), *given)
+    rows = FurtherRows(passes, _ScoringSource(targets, model), raw.holding(test=False), *given)
     before = rows.sample
     if evidence.curvature is None:
         evidence = evidence.judged(*_guessed(before, targets.start))
@@ -145,7 +145,7 @@ def _learned(passes: Passes, whole: Model, raw: Blocks, survey: Survey, earlier:
             model = replace(model, terms={**model.terms, name: term})
         else:
             continue
-        rows = replace(rows, source=_Reader(targets, model))
+        rows = replace(rows, source=_ScoringSource(targets, model))
     weight = float(before.weight.sum())
     curvature = before.objective.slopes(before.y, before.scores, before.weight).curvature.sum(0)
     means = survey.class_weight / survey.weight
