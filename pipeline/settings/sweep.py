@@ -57,7 +57,7 @@ class Sweep:
             if cell.start_from or (isinstance(cell, Replay) and cell.predictions):
                 raise InputError(
                     "A sweep keeps no predictions and no learners, so it takes neither predictions "
-                    "nor start_from. Run that point as a step of its own."
+                    f"nor start_from. Run that point as a {type(cell).__name__}."
                 )
 
     def __str__(self) -> str:
