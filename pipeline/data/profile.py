@@ -114,12 +114,13 @@ def continued(
     """Count further rows into a step's profiles. They are this share of the rows before them."""
     if "profile_moments" in step or not (made := stored(step)):  # as an older store's are coarse
         return step[[name for name in step if str(name).startswith("profile_")]].drop_attrs()
-    rng, places = generator(len(sample), "profile"), {c.name: i for i, c in enumerate(columns)}
-    for name, old in made.items():
-        count = int(share * (old.present + old.gaps) + rng.random())
-        values = rng.permutation(sample[:, places[name]])[:count]
-        new = old.counted(values, columns[places[name]].text)
-        made[name] = replace(old, below=old.below + new.below, at=old.at + new.at)
+    rng = generator(len(sample), "profile")
+    for column, own in zip(columns, rng.permutation(sample).T, strict=True):
+        for each, values in profiled(column, own):
+            if old := made.get(each.name):
+                count = int(share * (old.present + old.gaps) + rng.random())
+                new = old.counted(values[:count], each.text)
+                made[each.name] = replace(old, below=old.below + new.below, at=old.at + new.at)
     return laid_out(made)
 
 

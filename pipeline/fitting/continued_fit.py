@@ -91,7 +91,7 @@ def fitted(
     with_gaps: Collection[str],
 ) -> ContinuedResult:
     """Go on with the rows of `raw`, which has the columns of the earlier model."""
-    split, model = raw.split, earlier.model
+    split, model = raw.split, earlier.model.reading(raw.columns)
     learning = raw.all_training() if split.refit else raw
     survey = surveying.alone(passes, learning)
     with timed_as("continue", passes.seconds):

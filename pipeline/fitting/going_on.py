@@ -80,7 +80,7 @@ def continued(
             "The model's fit chose the log link, and these rows have a target below 0. Correct "
             "them, or fit all rows again with loss=squared."
         )
-    return _with_fallbacks(passes, model, raw, survey, earlier)
+    return _with_fallbacks(passes, model.reading(raw.columns), raw, survey, earlier)
 
 
 def scaled_targets(model: Model, raw: Blocks, evidence: Evidence) -> ScaledTargets:

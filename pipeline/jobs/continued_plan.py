@@ -45,7 +45,7 @@ class ContinuedPlan:
     @classmethod
     def of(cls, step: Fit, start: StoredFit, source: Source, loaded: LoadedSource) -> Self:
         data, predictor = replace(source.data, positive=None), start.predictor
-        problem = Problem.posed(loaded.table, data, [start.classes], loaded.test)
+        problem = Problem.posed(_as_judged(loaded, start), data, [start.classes], loaded.test)
         problem = _with_stored_classes(problem, start).at(step.levels)
         table, test = problem.table.head(problem.rows), problem.test
         marked = training_rows.marked_columns(problem, start.record.model)
@@ -106,6 +106,16 @@ class ContinuedPlan:
         assert raw.given
         after = History.after(raw.given, history)
         return replace(result, model=replace(result.model, history=after))
+
+
+def _as_judged(loaded: LoadedSource, start: StoredFit) -> Table:
+    """Mark the columns that the first fit took for free text, and add any test rows' words."""
+    prose = {column["name"] for column in start.root["columns"] if column["use"] == "text"}
+    columns = [replace(c, identifier=c.worded and c.name in prose) for c in loaded.table.columns]
+    for place, tested in enumerate(loaded.test.columns if loaded.test else ()):
+        if tested.worded:
+            columns[place] = replace(columns[place], lexicon=columns[place].texts + tested.texts)
+    return replace(loaded.table, columns=tuple(columns))
 
 
 def _with_stored_classes(problem: Problem, start: StoredFit) -> Problem:

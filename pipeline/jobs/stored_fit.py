@@ -102,7 +102,9 @@ class StoredFit:
         named = [getattr(data, use) for use in (*_BESIDE, "time")]
         needed = {*self.record.targets, *named, *(data.series or ())}  # type: ignore[misc]
         pairs = zip(self.record.forms, self.predictor.expected.forms, strict=True)
-        forms = tuple(own if own.name in needed else read for own, read in pairs)
+        forms = tuple(
+            replace(read, kind=own.kind) if own.name in needed else read for own, read in pairs
+        )
         return replace(self.predictor.expected, forms=forms, optional=(), owner=str(self))
 
     def _data(self, data: Data) -> Data:
