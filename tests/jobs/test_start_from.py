@@ -28,6 +28,7 @@ from pipeline.jobs.attempt import Attempt
 from pipeline.store import models
 from pipeline.terms.grids.sizes import GridSizes
 from tests.manual import example
+from tests.reviews import reviews
 
 pytestmark = pytest.mark.filterwarnings("ignore:New to the model")
 SMALL = {"neurons": 20, "weights": "gaussian", "grids": 40}
@@ -303,3 +304,13 @@ def test_partial_fit_and_an_estimators_store_go_on_as_the_command_does(fit, seco
     np.testing.assert_allclose(
         model.partial_fit(NIGHT[x], NIGHT.y).predict(NEW[x]), expected, atol=1e-4
     )
+
+
+@pytest.mark.slow
+def test_the_words_of_new_rows_are_read(fit):
+    rows = reviews(900)[0].rename(columns={"rating": "y"})
+    start, night, new = fit(rows[:500], effort="quick"), rows[500:700], rows[700:]
+    model, before = StoredModel(fit(night, start)), StoredModel(start)
+    assert fit.figures["rmse"] == pytest.approx(rmse(before.predict(night), night.y), rel=1e-5)
+    assert rmse(model.predict(new), new.y) < 1.02 * rmse(before.predict(new), new.y)
+    assert not model.evaluate(new)["drift"]["review"]["flagged"]
