@@ -31,13 +31,17 @@ def test_batches_lower_the_error_under_each_loss_in_any_unit(loss):
 
 
 def test_quantiles_keep_their_levels():
+    def pinball(found):
+        misses = TARGETS[:, None] - found
+        return np.mean(misses * ([0.1, 0.9] - 1.0 * (misses < 0)))
+
     x, y, _ = table(3000, 0)
     model = ELMRegressor(**SMALL, loss="quantile", quantile=[0.1, 0.9]).fit(x[:600], y[:600])
-    before = np.ptp(model.predict(NEW), axis=1).mean()
+    before = pinball(model.predict(NEW))
     for first in range(600, 3000, 600):
         found = model.partial_fit(x[first:][:600], y[first:][:600]).predict(NEW)
     assert (TARGETS[:, None] < found).mean(axis=0) == pytest.approx([0.1, 0.9], abs=0.05)
-    assert np.ptp(found, axis=1).mean() < before
+    assert pinball(found) < before
 
 
 def test_first_batches_get_grids_and_go_on_with_three_classes():

@@ -1,7 +1,8 @@
 """Find how a finished layer's output weights should change for further rows.
 
 A store has no Gram matrix, so that of the further rows stands for the earlier rows' too. The change
-is then their share of the ridge regression on their residuals.
+is then their share of a regression on their residuals. As those rows may all lie in one corner,
+such as one season, it is also held to 0 on random points that spread as the earlier rows did.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ from pipeline.terms.dense.input_scaling import InputScaling
 from pipeline.terms.further_rows import FurtherBlock, FurtherRows
 
 _MOST_COLUMNS = 512  # of H. A wider layer changes others each time
-_RIDGE = 0.01  # of a column's sum of squares, if there are as many rows as columns
+_POINTS, _POINTS_WEIGHT = 1024, 0.1  # beside that of the further rows, if those are many
 
 
 def learned(
@@ -26,15 +27,17 @@ def learned(
     A `calibrated` network's outputs are no scores, and go on to learn the classes' indicators.
     """
     width = len(network.beta)
-    columns = np.sort(generator(int(rows.earlier), "columns").permutation(width)[:_MOST_COLUMNS])
-    given = scaling, network.design.only(columns), rows.curvature, network if calibrated else None
-    gram, count = rows.summed(_gram, *given), len(columns)
-    weight, centred = gram[-1, -1], Exact.centred(gram)
-    squares, crowding = np.trace(centred[:count, :count]) / count, count / sum(rows.blocks.values())
-    ridge = _RIDGE * crowding**2 * squares + 1e-9 * np.trace(gram[:count, :count]) / count + 1e-30
-    solved = np.linalg.solve(
-        centred[:count, :count] + ridge * np.eye(count), centred[:count, count:]
-    )
+    rng = generator(int(rows.earlier), "further rows")
+    columns = np.sort(rng.permutation(width)[:_MOST_COLUMNS])
+    design, count = network.design.only(columns), len(columns)
+    gram = rows.summed(_gram, scaling, design, rows.curvature, network if calibrated else None)
+    weight, centred, (mean, scale) = gram[-1, -1], Exact.centred(gram), scaling.statistics[2:4]
+    points = scaling.scaled(mean + scale * rng.standard_normal((_POINTS, len(mean))))
+    spread = Exact.centred(Exact(design).summarise(Rows(points, points[:, :0]))) / _POINTS
+    spread += (1e-6 * np.trace(spread) / count + 1e-30) * np.eye(count)
+    doubt = _POINTS_WEIGHT + count / sum(rows.blocks.values())
+    system = centred[:count, :count] + doubt * weight * spread
+    solved = np.linalg.solve(system, centred[:count, count:])
     change, share = np.zeros(network.beta.shape), weight / (weight + rows.earlier)
     change[columns] = share * solved
     return change, -gram[-1, :count] / weight @ change[columns]
