@@ -114,6 +114,7 @@ def fitted(
         evaluation,
         _reports(stored, earlier.step),
         explanation,
+        held_back_loss=None,
         earlier=earlier,
         remarks=remarks,
         with_gaps=with_gaps,

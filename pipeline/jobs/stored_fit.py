@@ -13,7 +13,7 @@ from pipeline.data.parsing.matching import Expected
 from pipeline.errors import InputError
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.moments import Moments
-from pipeline.settings import Data, Fit, Workflow, described
+from pipeline.settings import Data, Fit, Workflow, described, is_given
 from pipeline.store import models, schema, zarr_tree
 from pipeline.store.models import ModelRecord
 from pipeline.system import storage
@@ -90,7 +90,7 @@ class StoredFit:
         asked, usual = described(step), described(Fit())
         own = schema.picked(schema.SETTINGS["Fit"], self.settings)
         for key in own.keys() - {*_FREE, *_UNUSED}:
-            if asked[key] not in (usual[key], own[key]):
+            if is_given(getattr(step, key)) and asked[key] not in (usual[key], own[key]):
                 raise self._conflict(key, own[key], asked[key])
         kept = {key: value for key, value in own.items() if value != usual[key]}
         kept |= {key: getattr(step, key) for key in _FREE} | {"effort": None, "time_budget": None}
