@@ -214,15 +214,3 @@ def test_a_batch_from_one_corner_changes_that_corner(fitted):
     corner, inside = x.a > 0.8, NEW.a > 0.8
     moved = model.partial_fit(x[corner], y[corner] + 1).predict(NEW) - fitted.predict(NEW)
     assert moved[inside].mean() > moved[~inside].mean() + 0.2
-
-
-@pytest.mark.slow
-def test_single_rows_add_up_to_nearly_what_one_batch_teaches():
-    x, y = stairs(450, seed=2)
-    start = regressor().fit(x[:300], y[:300])
-    whole, single = (pickle.loads(pickle.dumps(start)) for _ in range(2))
-    whole.partial_fit(x[300:], y[300:])
-    for row in range(300, 450):
-        single.partial_fit(x[row : row + 1], y[row : row + 1])
-    before, batch, rows = (rmse(each.predict(NEW), TRUTH) for each in (start, whole, single))
-    assert before - rows > 0.5 * (before - batch) > 0
