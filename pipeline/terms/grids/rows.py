@@ -164,6 +164,7 @@ def _kept(shard: BinnedRows) -> BinnedRows:
 
 
 def _cell_weights(shard: BinnedRows, cells: Cells) -> HostArray:
+    shard = loaded(shard)
     return to_host(cells.sums(shard.bins, shard.weight[:, None]))[:, 0]
 
 

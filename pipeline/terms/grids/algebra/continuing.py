@@ -13,8 +13,9 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.terms.grids.algebra import loops, monotone
+from pipeline.terms.grids.algebra.damping import FEWEST_ROWS
 from pipeline.terms.grids.algebra.grid import INPUT, MOST_SLOTS, PARTS, STRIDE, Cells
-from pipeline.terms.grids.algebra.steps import FEWEST_ROWS, CellTable
+from pipeline.terms.grids.algebra.steps import CellTable
 
 # For each grid, P is a penalty in rows, times the ratio of noise to signal, and a share of the
 # cell's earlier curvature: the cells of other grids move its rows too.
