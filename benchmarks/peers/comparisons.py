@@ -49,7 +49,7 @@ def against_product_rate(bench: Bench) -> Iterator[Goal]:
 
 def against_svd(bench: Bench) -> Iterator[Goal]:
     rows = bench.rows(_ROWS)
-    compressive = bench.fit("compressive, rank 200", rows, _COMPRESSIVE)
+    compressive = bench.fit("compressive, rank 200", rows, _COMPRESSIVE, workers=None)
     for way, recompute in ("holding H", False), ("making H twice", True):
         contender = partial(svd.compressed, bench.split(rows), bench.store, 200, recompute)
         peer = bench.measure(f"svd_compressed, {way}", contender)
@@ -61,7 +61,7 @@ def against_own_solvers(bench: Bench) -> Iterator[Goal]:
     """These fits classify, so that they have an AUC."""
     data = Data("susy-synthetic", rows=(rows := bench.rows(_ROWS)))
     compressive, halko, exact = (
-        bench.step(solver, data, replace(_EXACT, solver=solver, test_rows=rows // 10))
+        bench.step(solver, data, replace(_EXACT, solver=solver, test_rows=rows // 10), None)
         for solver in ("compressive", "halko", "exact")
     )
     yield faster("`compressive` against `exact`", compressive, exact, 3)

@@ -61,7 +61,7 @@ class DenseLearner(Learner):
         kind = "" if step.searches else f"{step.settled().activation} "
         size = f"{step.neurons:,} {kind}neurons"
         loo_rows = shape.rows if step.loo_rows == "all" else int(step.loo_rows)
-        work = shape.serial() + solver.work(shape, loo_rows)
+        work = shape.serial() + solver.work(step, shape, loo_rows)
         work += search.least_cost(shape) * step.searches
         work += shape.multiplying(raw.split.test_rows, 10)
         limit = f"within {step.time_budget:g} s" if step.time_budget else f"at {step.effort} effort"

@@ -90,7 +90,7 @@ def _passes(step: Fit) -> list[str]:
     return [f"either {', or '.join([*ways, *sketching])}"]
 
 
-def _work(shape: Shape, loo_rows: int) -> float:
+def _work(_step: Fit, shape: Shape, loo_rows: int) -> float:
     every_row = loo_rows >= shape.rows
     return shape.exact(loo_rows) if every_row else shape.cheapest(loo_rows) - shape.serial()
 

@@ -13,6 +13,7 @@ from pipeline.settings import Fit
 from pipeline.settings.steps import ROUGH_EXCESS
 from pipeline.system.passes import Handle
 from pipeline.terms.dense.algebra import selection
+from pipeline.terms.dense.algebra.costs import Shape
 from pipeline.terms.dense.algebra.design import Rows
 from pipeline.terms.dense.algebra.press import Candidate
 from pipeline.terms.dense.algebra.projected import Projected
@@ -85,6 +86,13 @@ def _passes(step: Fit) -> list[str]:
     return [*sketching.pass_names(step), *rest]
 
 
+def _work(step: Fit, shape: Shape, loo_rows: int) -> float:
+    if step.refine or step.rank == "auto":  # whose passes are not known ahead
+        return shape.exact(loo_rows)
+    within = replace(shape, rank=min(int(step.rank), shape.width))
+    return shape.sketching(within.rank) + within.cheapest(loo_rows) - within.serial()
+
+
 def _validation(training: Training) -> str:
     if training.loo_rows:
         return press_in_words(training, kind="approximate")
@@ -101,6 +109,7 @@ SOLVER = Solver(
     solve=_solve,
     passes=_passes,
     validation=_validation,
+    work=_work,
     memory=halko.SOLVER.memory,
     memory_cure=halko.SOLVER.memory_cure,
     reads=(*sketching.SETTINGS, "refine"),

@@ -113,7 +113,7 @@ SOLVER = Solver(
     solve=_solve,
     passes=lambda _: ["sample", "iterate (a few times)"],
     validation=lambda _: "generalised cross-validation on all training rows",
-    work=lambda shape, _: shape.preconditioned(2 * EXPECTED_PASSES),  # it converges further
+    work=lambda _, shape, __: shape.preconditioned(2 * EXPECTED_PASSES),  # it converges further
     memory=Footprint(solutions=40, output_squares=16),
     settle=_settle,
     notes=_notes,

@@ -65,7 +65,7 @@ class Solver:
     # How its leave-one-out error was found, in words for the store.
     validation: Callable[[Training], str]
     # Its likely operations beside the serial ones, given the rows for the leave-one-out error.
-    work: Callable[[Shape, int], float] = Shape.exact
+    work: Callable[[Fit, Shape, int], float] = lambda _, shape, loo_rows: shape.exact(loo_rows)
     memory: Footprint = field(default_factory=Footprint)
     memory_cure: str = "use solver=compressive"
     # Which of rank, sketch, tolerance, oversampling, power_iterations and refine it uses.
