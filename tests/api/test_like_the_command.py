@@ -1,5 +1,6 @@
 """An estimator and the command give the same model and scores for the same rows and settings."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +109,18 @@ def test_a_weighted_classification(commanded, settings):
     stored = commanded(x.assign(w=x.hours // 3, y=y), effort="quick", weight="w", **settings)
     estimator = ELMClassifier(effort="quick", **settings).fit(x, y, x.hours // 3)
     assert_same(estimator, stored, x[:40])
+
+
+@pytest.mark.slow
+def test_a_dask_frame_gives_the_same_forecast(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIPELINE_CACHE_DIR", str(tmp_path))
+    settings = {"time": "day", "lags": "1d", "groups": "shop", "neurons": 9, "weights": "gaussian"}
+    for table in sales(200), sales(200, seed=1):  # the second must not find the first's lags
+        lazy, x = dd.from_pandas(table, 3), table.drop(columns="sold")
+        found = ELMRegressor(**settings).fit(lazy.drop(columns="sold"), lazy.sold).predict(x)
+        np.testing.assert_allclose(
+            found, ELMRegressor(**settings).fit(x, table.sold).predict(x), 1e-4
+        )
 
 
 def test_a_column_goes_by_its_position_among_the_inputs():

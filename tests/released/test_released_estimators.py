@@ -99,6 +99,25 @@ def test_an_estimator_goes_on_with_partial_fit(name, model, rows, expected):
     check(model, rows("new")[0], expected["continued"], 1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        ("c894cb9", "classifier-pandas-waiting"),
+        ("c894cb9", "targets-numpy-fitted"),
+        ("477e804", "classifier-pandas-balanced"),
+        ("477e804", "regressor-numpy-gridded"),
+    ],
+)
+def test_an_estimator_becomes_a_store(name, model, rows, tmp_path):
+    (x, _), stored = rows("new"), model.save(tmp_path / "m.zarr")
+    assert stored.predict(x).ravel().tolist() == pytest.approx(model.predict(x).ravel().tolist())
+    later, y = rows("later")
+    labelled = later.assign(target=y) if "pandas" in name else np.c_[later, y]
+    assert stored.evaluate(labelled)["drift"]
+    assert "inputs: " in repr(stored)
+
+
 @pytest.mark.parametrize(("release", "name"), cases(GRIDDED))
 def test_an_estimator_with_grids_goes_on_with_them(name, model, rows):
     def error():
