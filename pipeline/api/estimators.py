@@ -212,6 +212,7 @@ class ELMRegressor(RegressorMixin, _Elm):  # type: ignore[misc]
         exposure: str | int | None = None,
         lags: str | int | Sequence[str | int] | None = None,
         horizon: str | int = "auto",
+        text: str | int | Sequence[str | int] | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -283,6 +284,7 @@ class ELMClassifier(ClassifierMixin, _Elm):  # type: ignore[misc]
         groups: str | int | None = None,
         series: str | int | Sequence[str | int] | None = None,
         offset: str | int | None = None,
+        text: str | int | Sequence[str | int] | None = None,
     ) -> None:
         self._keep(locals())
 

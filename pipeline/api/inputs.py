@@ -19,7 +19,7 @@ from pipeline.data.parsing import frames
 from pipeline.errors import InputError
 from pipeline.model.predictor import Predictor
 from pipeline.numerics.arrays import HostArray
-from pipeline.settings import Data, Fit
+from pipeline.settings import Data, Fit, Reading
 
 # From a predictor and a block of its table, to the answers for those rows.
 Answer = Callable[[Predictor, HostArray], HostArray]
@@ -37,11 +37,14 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         seed = settings.pop("random_state")
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        return Fit(**{name: settings[name] for name in settings.keys() - _OF_DATA}, seed=seed)
+        return Fit(
+            **{name: settings[name] for name in settings.keys() - _OF_DATA - {"text"}}, seed=seed
+        )
 
     def _data(self) -> Data:
         settings = self.get_params()
-        return Data(**{name: settings[name] for name in settings.keys() & _OF_DATA})
+        named = {name: settings[name] for name in settings.keys() & _OF_DATA}
+        return Data(**named, reading=Reading(text=settings.get("text")))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -26,7 +26,7 @@ from pipeline.terms.dense.algebra.network import Network
 # The parameters that were added since, with their defaults.
 _BOTH: Plain = {
     **dict.fromkeys(["grids", "refine", "effort", "time_budget", "monotone"]),
-    **dict.fromkeys(["test_fraction", "refit", "groups", "series", "offset"]),
+    **dict.fromkeys(["test_fraction", "refit", "groups", "series", "offset", "text"]),
     "time": "auto",
 }
 _REGRESSOR: Plain = {

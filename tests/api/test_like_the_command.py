@@ -1,5 +1,7 @@
 """An estimator and the command give the same model and scores for the same rows and settings."""
 
+import pickle
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -33,11 +35,11 @@ def sales(rows=500, seed=0):
 
 @pytest.fixture
 def commanded(tmp_path, capsys):
-    def commanded(table, **settings):
+    def commanded(table, *flags, **settings):
         table.to_parquet(file := tmp_path / "t.parquet")
         places = ["--out", tmp_path / "m.zarr", "--cache-dir", tmp_path / "cache", "--offline"]
         given = [f"{name}={value}" for name, value in settings.items()]
-        status = run.main(list(map(str, ["fit", "--data", file, *places, "--set", *given])))
+        status = run.main(list(map(str, ["fit", "--data", file, *places, *flags, "--set", *given])))
         assert status == 0, capsys.readouterr().err
         return StoredModel(tmp_path / "m.zarr")
 
@@ -121,6 +123,15 @@ def test_a_dask_frame_gives_the_same_forecast(tmp_path, monkeypatch):
         np.testing.assert_allclose(
             found, ELMRegressor(**settings).fit(x, table.sold).predict(x), 1e-4
         )
+
+
+@pytest.mark.slow
+def test_a_column_that_is_said_to_be_text(commanded):
+    x, y = sales().drop(columns="sold"), sales().sold
+    estimator = ELMRegressor(effort="quick", text="kind").fit(x, y)
+    assert [column.name for column in estimator._state.columns if column.worded] == ["kind"]
+    stored = commanded(sales(), "--read", "text=kind", effort="quick")
+    assert_same(pickle.loads(pickle.dumps(estimator)), stored, x[:40])
 
 
 def test_a_column_goes_by_its_position_among_the_inputs():

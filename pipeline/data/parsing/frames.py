@@ -69,9 +69,14 @@ def as_pandas(given: Any) -> Any:
     """
     if isinstance(given, Mapping) and not hasattr(given, "shape"):  # as a sparse matrix has
         return pd.DataFrame([list(given.values())], columns=list(given), dtype=object)
+    if hasattr(type(given), "collect") and not is_arrow(given):
+        raise InputError("The frame is lazy, and has no rows yet. Call collect() on it first.")
     if isinstance(given, pd.DataFrame) or not is_arrow(given) or is_column(given):
         return given
-    source = pa.table(given)
+    try:
+        source = pa.table(given)
+    except pa.ArrowInvalid as error:  # as for Polars' whole numbers of 128 bits
+        raise InputError(f"Arrow cannot take the frame: {error}. Cast that column.") from None
     columns = (
         pa.chunked_array(ordinary(chunk, field) for chunk in column.chunks or [pa.nulls(0)])
         for column, field in zip(source.columns, source.schema, strict=True)

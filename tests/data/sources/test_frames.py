@@ -67,6 +67,7 @@ def test_each_type_is_read_as_an_estimator_reads_it(tmp_path):
     assert kinds.items() >= (expected | {"list": "ignored", "size": "number"}).items()
 
 
+@pytest.mark.slow
 def test_a_workflow_on_frames_is_finished_until_their_rows_change(client, tmp_path):
     def ran(frame):
         data = Data(dd.from_pandas(frame[:50], 2), test_data=pl.from_pandas(frame[50:]))
@@ -87,3 +88,7 @@ def test_what_is_no_frame_is_refused(tmp_path):
     for given, cause in (ORDERS.price, "not rows × columns"), (ORDERS[:0], "has no rows"):
         with pytest.raises(InputError, match=cause):
             rows_of(given, tmp_path)
+    wide = pl.DataFrame({"a": pl.Series([1, 2], dtype=pl.Int128)})
+    for given, cure in (wide, "Cast that column"), (wide.lazy(), "Call collect"):
+        with pytest.raises(InputError, match=cure):
+            frames.table(given, Reading())
