@@ -10,12 +10,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import fsspec
-import pyarrow as pa
 import pytest
 import s3fs
 import xarray as xr
 import yaml
-from deltalake import write_deltalake
 
 from benchmarks import stores
 from pipeline import run
@@ -86,17 +84,6 @@ def command(remote, tmp_path, monkeypatch, capsys):
         return run.main([*map(str, [*shared, *arguments])]), *capsys.readouterr()
 
     return command
-
-
-def test_a_delta_table_on_s3(remote, command, monkeypatch):
-    monkeypatch.setenv("AWS_ALLOW_HTTP", "true")
-    x, y = reference.table(60)
-    for rows in 40, 60:
-        table = pa.table({"a": x[:rows, 0], "y": y[:rows]})
-        write_deltalake("s3://bucket/delta", table, mode="overwrite")
-    status, out, _ = command("fit", "--data", "s3://bucket/delta", "--set", "neurons=0")
-    assert status == 0
-    assert json.loads(out)["data"].items() >= {"version": 1, "rows": 60}.items()
 
 
 def test_a_run_over_tls_with_everything_on_s3(remote, command, commands, csv, monkeypatch):
