@@ -307,10 +307,14 @@ def test_partial_fit_and_an_estimators_store_go_on_as_the_command_does(fit, seco
 
 
 @pytest.mark.slow
-def test_the_words_of_new_rows_are_read(fit):
+def test_the_words_of_new_rows_are_learned(fit):
     rows = reviews(900)[0].rename(columns={"rating": "y"})
     start, night, new = fit(rows[:500], effort="quick"), rows[500:700], rows[700:]
     model, before = StoredModel(fit(night, start)), StoredModel(start)
     assert fit.figures["rmse"] == pytest.approx(rmse(before.predict(night), night.y), rel=1e-5)
     assert rmse(model.predict(new), new.y) < 1.02 * rmse(before.predict(new), new.y)
     assert not model.evaluate(new)["drift"]["review"]["flagged"]
+    praised = night.assign(review=night.review + " superb", y=night.y + 3)
+    model = StoredModel(fit(pd.concat([night, praised]), start))
+    gains = model.predict(new.assign(review=new.review + " superb")) - model.predict(new)
+    assert 1.5 < gains.mean() < 3.5

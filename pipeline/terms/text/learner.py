@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from pipeline.data import words
 from pipeline.data.blocks import Blocks
 from pipeline.data.needs import Need
 from pipeline.data.splitting.held_back import HeldBack
@@ -23,14 +22,14 @@ from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.term import Term
 from pipeline.terms.text import design, solving
 from pipeline.terms.text.descent import Patience
-from pipeline.terms.text.lessons import HeldLesson, StreamedLesson
+from pipeline.terms.text.lessons import HELD_BYTES, HeldLesson, StreamedLesson
 from pipeline.terms.text.solving import TextSolution
 from pipeline.terms.text.term import BYTE_WORK, Text
 from pipeline.terms.text.vocabulary import BucketCounts
 from pipeline.terms.trend.curves import TrendCurve
 
-# The most rows, bytes of text and scores that one task learns from memory.
-_HELD_ROWS, _HELD_BYTES, _HELD_SCORES = 2**16, 2**22, 2**21
+# The most rows and scores that one task learns from memory.
+_HELD_ROWS, _HELD_SCORES = 2**16, 2**21
 # For each effort: the passes over rows in memory, and over a larger table, and the least gain.
 _EFFORTS = {"quick": (15, 8, 3e-3), "normal": (60, 20, 3e-4), "best": (300, 60, 2e-5)}
 # Of the time that is left: for the first solve, and for each that takes in a few more rows.
@@ -81,20 +80,18 @@ class TrainedText(Trained):
         for plain in others:
             weights[-len(plain.weights) :] -= shares[1] * plain.weights
         weights[-worded.design.sizes[-1]] += shares.sum(axis=0) * targets.start
-        given = worded.design, weights * targets.unit, targets.raw.columns, fit.survey.table_rows
+        solved = worded.design, weights * targets.unit, worded.penalty
+        given = *solved, targets.raw.columns, fit.survey.table_rows
         found: Text = fit.passes.call("text", Text.of, *given).result()
         return found
 
     def report(self, term: Term | None, share: float, brief: bool) -> Report:
         if not isinstance(term, Text):
             return Report("", reasons=["Chose no words: on the held-back rows they added nothing."])
-        names = words.listed([column.name for column in term.columns])
-        count = sum(len(column.vocabulary) for column in term.columns)
-        summary = f"{count:,} hashed words and n-grams of {names}"
         return Report(
-            summary,
-            {"kept_buckets": count},
-            reasons=[f"Chose {summary}."],
+            term.summary,
+            term.figures,
+            reasons=[f"Chose {term.summary}."],
             relevance=self.gains,
             work=_PASSES * self.fit.raw.split.train_rows * term.row_work,
         )
@@ -177,7 +174,7 @@ def _work(raw: Blocks) -> float:
 
 
 def _held_rows(targets: ScaledTargets) -> int:
-    by_text = hashing.rows_within(_HELD_BYTES, _lexicons(targets.raw))
+    by_text = hashing.rows_within(HELD_BYTES, _lexicons(targets.raw))
     return min(_HELD_ROWS, _HELD_SCORES // targets.objective.width, max(by_text, 64))
 
 
@@ -193,11 +190,11 @@ def _chosen(
     held_back: HostArray | None,
     patience: Patience,
 ) -> tuple[list[TextSolution], dict[int, float]]:
-    lesson, patience = HeldLesson(targets, sample), patience.from_now()
+    lesson, patience = HeldLesson.of(targets, sample), patience.from_now()
     blank = TextSolution.blank(lesson, curves)
     if held_back is None:
         return [blank.solved(lesson, patience)], {}
-    judges = HeldLesson(targets, thinned(held_back, _held_rows(targets)))
+    judges = HeldLesson.of(targets, thinned(held_back, _held_rows(targets)))
     *solutions, gains = solving.chosen(blank, lesson, judges, patience)
     return list(solutions), gains
 
@@ -223,7 +220,7 @@ def _relearned(
 def _relearned_here(
     targets: ScaledTargets, rows: HostArray, solutions: Sequence[TextSolution], patience: Patience
 ) -> list[TextSolution]:
-    lesson, patience = HeldLesson(targets, rows), patience.from_now()
+    lesson, patience = HeldLesson.of(targets, rows), patience.from_now()
     return [solution.relearned(lesson, patience) for solution in solutions]
 
 
@@ -235,7 +232,7 @@ def _offered(
         return np.stack([worded, *(judges.goals.starts + worded - plain for plain in others)])
 
     batches = hashing.batches(rows, _lexicons(targets.raw))
-    return np.concatenate([offered(HeldLesson(targets, some)) for some in batches], axis=1)
+    return np.concatenate([offered(HeldLesson.of(targets, some)) for some in batches], axis=1)
 
 
 LEARNER = TextLearner

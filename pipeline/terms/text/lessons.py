@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,15 @@ from pipeline.data.blocks import Blocks
 from pipeline.data.splitting.held_back import HeldBack
 from pipeline.data.text import hashing
 from pipeline.data.text.hashing import HashedTexts
+from pipeline.data.text.lexicon import Lexicon
 from pipeline.numerics.arrays import HostArray, add_each, to_host
+from pipeline.objectives.objective import Objective
 from pipeline.system.passes import Passes
 from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.text.design import DesignMatrix, TextDesign
 from pipeline.terms.text.vocabulary import BucketCounts
+
+HELD_BYTES = 2**22  # the most text that one task learns from memory
 
 
 class Lesson(ABC):
@@ -36,7 +40,7 @@ class Lesson(ABC):
         """Give the diagonal of the loss's Hessian."""
 
 
-class _Goals(NamedTuple):
+class Goals(NamedTuple):
     """These are some rows' targets and weights, and their scores before any term has learned."""
 
     y: HostArray
@@ -48,23 +52,31 @@ class _Goals(NamedTuple):
 class HeldLesson(Lesson):
     """These rows are in memory, and keep the features that were last made of them."""
 
-    targets: ScaledTargets
+    objective: Objective
+    lexicons: Mapping[int, Lexicon]  # of the columns whose words may be learned
     rows: HostArray
+    goals: Goals
     _hashed: dict[int, HashedTexts] = field(default_factory=dict)
     _matrices: dict[TextDesign, DesignMatrix] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, targets: ScaledTargets, rows: HostArray) -> "HeldLesson":
+        lexicons = {position: targets.raw.columns[position].texts for position in targets.raw.texts}
+        goals = Goals(*targets.goals(rows), targets.starts(rows))
+        return cls(targets.objective, lexicons, rows, goals)
 
     def counts(self, positions: Sequence[int]) -> Sequence[BucketCounts]:
         return [BucketCounts.of(each) for each in self._texts(positions).values()]
 
     def sloped(self, design: TextDesign, weights: HostArray) -> Sequence[Any]:
         (y, weight, _), scores = self.goals, self.scores(design, weights)
-        objective = self.targets.objective
+        objective = self.objective
         gradient = self.matrix(design).summed(-objective.slopes(y, scores, weight).descent)
         return [float((weight * objective.loss(y, scores)).sum()), gradient]
 
     def curved(self, design: TextDesign, weights: HostArray) -> Sequence[HostArray]:
         (y, weight, _), scores = self.goals, self.scores(design, weights)
-        curvature = self.targets.objective.slopes(y, scores, weight).curvature
+        curvature = self.objective.slopes(y, scores, weight).curvature
         return [self.matrix(design).squared().summed(curvature)]
 
     def scores(self, design: TextDesign, weights: HostArray) -> HostArray:
@@ -77,33 +89,36 @@ class HeldLesson(Lesson):
             self._matrices[design] = design.matrix(self.rows, self._texts([*design.vocabularies]))
         return self._matrices[design]
 
-    @cached_property
-    def goals(self) -> _Goals:
-        return _Goals(*self.targets.goals(self.rows), self.targets.starts(self.rows))
-
     def _texts(self, positions: Sequence[int]) -> Mapping[int, HashedTexts]:
         for position in set(positions) - set(self._hashed):
-            lexicon = self.targets.raw.columns[position].texts
-            self._hashed[position] = HashedTexts.of(lexicon, self.rows[:, position])
+            self._hashed[position] = HashedTexts.of(self.lexicons[position], self.rows[:, position])
         return {position: self._hashed[position] for position in positions}
 
 
+class SummedLesson(Lesson):
+    """These rows are hashed again in each pass, a batch at a time."""
+
+    @abstractmethod
+    def summed(self, name: str, method: Callable[..., Any], *arguments: Any) -> Sequence[Any]:
+        """Add up a method of `HeldLesson` over all batches, in a pass of this name."""
+
+    def counts(self, positions: Sequence[int]) -> Sequence[BucketCounts]:
+        return self.summed("count words", HeldLesson.counts, positions)
+
+    def sloped(self, design: TextDesign, weights: HostArray) -> Sequence[Any]:
+        return self.summed("text", HeldLesson.sloped, design, weights)
+
+    def curved(self, design: TextDesign, weights: HostArray) -> Sequence[HostArray]:
+        return self.summed("text", HeldLesson.curved, design, weights)
+
+
 @dataclass(frozen=True)
-class StreamedLesson(Lesson):
-    """These are a table's training rows, less those held back. Each pass hashes them again."""
+class StreamedLesson(SummedLesson):
+    """These are a table's training rows, less those held back."""
 
     passes: Passes
     targets: ScaledTargets
     without: HeldBack
-
-    def counts(self, positions: Sequence[int]) -> Sequence[BucketCounts]:
-        return self._summed("count words", HeldLesson.counts, positions)
-
-    def sloped(self, design: TextDesign, weights: HostArray) -> Sequence[Any]:
-        return self._summed("text", HeldLesson.sloped, design, weights)
-
-    def curved(self, design: TextDesign, weights: HostArray) -> Sequence[HostArray]:
-        return self._summed("text", HeldLesson.curved, design, weights)
 
     def sample(self, size: int) -> HostArray:
         """Draw about so many of the rows, or all."""
@@ -111,7 +126,7 @@ class StreamedLesson(Lesson):
         given = _drawn, operator.add, raw, self.targets, self.without, size
         return np.concatenate(self.passes.reduce("text", raw.holding(test=False), *given).result())
 
-    def _summed(self, name: str, method: Callable[..., Any], *arguments: Any) -> Sequence[Any]:
+    def summed(self, name: str, method: Callable[..., Any], *arguments: Any) -> Sequence[Any]:
         raw = self.targets.raw
         given = partial(_of_block, method), add_each, raw, self.targets, self.without, arguments
         found: Sequence[Any] = self.passes.reduce(name, raw.holding(test=False), *given).result()
@@ -135,4 +150,4 @@ def _of_block(
 ) -> Any:
     [rows] = _drawn(raw, targets, without, raw.split.train_rows, block)
     batches = hashing.batches(rows, [raw.columns[position].texts for position in raw.texts])
-    return reduce(add_each, (method(HeldLesson(targets, some), *arguments) for some in batches))
+    return reduce(add_each, (method(HeldLesson.of(targets, some), *arguments) for some in batches))

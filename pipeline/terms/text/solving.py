@@ -30,15 +30,12 @@ class TextSolution:
     weights: HostArray  # features × scores, in float32
     penalty: float
     row: float  # the curvature of an average row
-    curvature: HostArray | None = None  # of the penalised loss, for each weight
 
     @classmethod
     def blank(cls, lesson: HeldLesson, curves: Sequence[TrendCurve]) -> Self:
-        objective, (y, weight, starts) = lesson.targets.objective, lesson.goals
+        objective, (y, weight, starts) = lesson.objective, lesson.goals
         row = float(objective.slopes(y, starts, weight).curvature.mean())
-        design = TextDesign(
-            _vocabularies(lesson, lesson.targets.raw.texts, objective.width), curves
-        )
+        design = TextDesign(_vocabularies(lesson, [*lesson.lexicons], objective.width), curves)
         weights = np.zeros((sum(design.sizes), objective.width), np.float32)
         return cls(design, weights, _UNJUDGED_PENALTY, max(row, 1e-9))
 
@@ -52,26 +49,42 @@ class TextSolution:
 
     def solved(self, lesson: Lesson, patience: Patience) -> Self:
         """Descend from these weights. However much the words are penalised, the curves are not."""
-        design, of_curves = self.design, self.design.sizes[-1]
         penalties = np.full((len(self.weights), 1), self.penalty * self.row, np.float32)
-        penalties[-of_curves:] = min(self.penalty, 1) * self.row
-
-        def sloped(weights: HostArray) -> tuple[float, HostArray]:
-            (loss, gradient), pull = lesson.sloped(design, weights), penalties * weights
-            return loss + float((pull * weights).sum(dtype=float)) / 2, gradient + pull
-
-        curvature = lesson.curved(design, self.weights)[0] + penalties
-        weights = descent.minimised(sloped, self.weights, curvature, patience)
-        return replace(self, weights=weights, curvature=curvature)
+        penalties[-self.design.sizes[-1] :] = min(self.penalty, 1) * self.row
+        found = penalised(lesson, self.design, self.weights, 0, penalties, patience)
+        return replace(self, weights=found)
 
     def scores(self, rows: HeldLesson) -> HostArray:
         return rows.scores(self.design, self.weights)
 
 
+def penalised(
+    lesson: Lesson,
+    design: TextDesign,
+    start: HostArray,
+    centre: HostArray | float,
+    penalties: HostArray,
+    patience: Patience,
+) -> HostArray:
+    """Minimise the lesson's loss, plus half of each weight's penalty times (weight - centre)²."""
+
+    def sloped(weights: HostArray) -> tuple[float, HostArray]:
+        (loss, gradient), gaps = lesson.sloped(design, weights), weights - centre
+        pull = penalties * gaps
+        return loss + float((pull * gaps).sum(dtype=float)) / 2, gradient + pull
+
+    return descent.minimised(sloped, start, lesson.curved(design, start)[0] + penalties, patience)
+
+
+def most_buckets(width: int, columns: int) -> int:
+    """Bound a column's vocabulary, in a term of so many scores and columns."""
+    return _MOST_WEIGHTS // (width * columns)
+
+
 def _vocabularies(lesson: Lesson, positions: Sequence[int], width: int) -> dict[int, Vocabulary]:
     """Find the vocabulary of each of these columns that has any."""
     counts = zip(positions, lesson.counts(positions) if positions else (), strict=True)
-    found = {p: each.vocabulary(_MOST_WEIGHTS // (width * len(positions))) for p, each in counts}
+    found = {p: each.vocabulary(most_buckets(width, len(positions))) for p, each in counts}
     return {position: vocabulary for position, vocabulary in found.items() if len(vocabulary)}
 
 
@@ -120,7 +133,7 @@ def _averaged(solution: TextSolution, position: int, judges: HeldLesson) -> Host
 
 
 def _losses(judges: HeldLesson, scores: HostArray) -> HostArray:
-    return np.asarray(judges.goals.weight * judges.targets.objective.loss(judges.goals.y, scores))
+    return np.asarray(judges.goals.weight * judges.objective.loss(judges.goals.y, scores))
 
 
 def _gain(judges: HeldLesson, scores: HostArray, solution: TextSolution) -> float:

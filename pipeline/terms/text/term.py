@@ -1,80 +1,28 @@
 """The text term of a model, and its variables in the store (see docs/store.md)."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import xarray as xr
 
+from pipeline.data import words
 from pipeline.data.column import Column, Form
-from pipeline.data.text import hashing
-from pipeline.data.text.hashing import HashedTexts
-from pipeline.data.text.lexicon import Lexicon
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
+from pipeline.terms.further_rows import FurtherRows
 from pipeline.terms.term import Term, values
+from pipeline.terms.text import continuing
 from pipeline.terms.text.design import TextDesign
 from pipeline.terms.text.vocabulary import Vocabulary
+from pipeline.terms.text.words import WordWeights
 from pipeline.terms.trend.term import Trend
 
 if TYPE_CHECKING:
     from pipeline.numerics.onnx_graph import Graph, Tensor
 
 BYTE_WORK = 2500.0  # the operations of scoring one byte of text
-_NAMED_WORDS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class WordWeights:
-    """These score the texts of one column."""
-
-    name: str
-    position: int
-    vocabulary: Vocabulary
-    weights: HostArray  # buckets × scores, in float64
-    lexicon: Lexicon = field(default_factory=Lexicon)  # of the rows that are to be scored
-
-    def scores(self, block: HostArray) -> HostArray:
-        parts = self._hashed(block, with_spans=False)
-        return np.concatenate(
-            [(self.vocabulary.features(own) @ self.weights)[own.of_row] for own in parts]
-        )
-
-    def telling(self, block: HostArray) -> HostArray:
-        """Name each row's words that move each score most, with their sums, as rows × scores.
-
-        A pair or an n-gram counts half for the word in which it begins, and half for the last.
-        """
-        found = []
-        for own in self._hashed(block, with_spans=True):
-            features = self.vocabulary.features(own)
-            texts = [text.split(" ") for text in own.texts.to_pylist()]
-            ends = np.cumsum([0, *map(len, texts)])
-            places = (ends[own.owners, None] + own.spans).ravel()
-            named = np.empty((len(texts), self.weights.shape[1]), object)
-            for score, weights in enumerate(self.weights.T):
-                halves = (features.data * weights[features.indices] / 2).repeat(2)
-                sums = np.split(np.bincount(places, halves, ends[-1]), ends[1:-1])
-                named[:, score] = [*map(_named, texts, sums)]
-            found.append(named[own.of_row])
-        return np.concatenate(found)
-
-    def _hashed(self, block: HostArray, with_spans: bool) -> Iterator[HashedTexts]:
-        batches = hashing.batches(block[:, self.position], [self.lexicon])
-        return (HashedTexts.of(self.lexicon, codes, with_spans) for codes in batches)
-
-
-def _named(words: Sequence[str], sums: HostArray) -> str:
-    totals = Counter[str]()
-    for word, own in zip(words, sums.tolist(), strict=True):
-        totals[word] += own  # type: ignore[assignment]
-    telling = sorted(
-        (word for word in totals if word and totals[word]), key=lambda w: -abs(totals[w])
-    )
-    listed = ", ".join(f"{word} {totals[word]:+.3g}" for word in telling[:_NAMED_WORDS])
-    return unicodedata.normalize("NFC", listed)
+_BY_BUCKET = "buckets", "rarity", "weights"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +32,18 @@ class Text(Term):
     columns: Sequence[WordWeights]
     curves: Trend
     means: HostArray  # of each column's scores in training, and then of each curve's
+    penalty: float  # on the words' weights, in rows
 
     knows_new_categories = True
 
     @classmethod
     def of(
-        cls, design: TextDesign, weights: HostArray, columns: Sequence[Column], sample: HostArray
+        cls,
+        design: TextDesign,
+        weights: HostArray,
+        penalty: float,
+        columns: Sequence[Column],
+        sample: HostArray,
     ) -> Self:
         """Make it from a design's weights, in the model's units, and some training rows."""
         *own, heights = design.split(weights.astype(float))
@@ -106,7 +60,7 @@ class Text(Term):
         ]
         curves[0] = replace(curves[0], position=texts[0].position)  # its column may be left out
         means = [part.scores(sample).mean(axis=0) for part in (*texts, *curves)]
-        return cls(texts, Trend.naming(curves, columns), np.array(means))
+        return cls(texts, Trend.naming(curves, columns), np.array(means), penalty)
 
     @property
     def positions(self) -> Sequence[int]:
@@ -136,6 +90,19 @@ class Text(Term):
     def telling_words(self, block: HostArray) -> Mapping[int, HostArray]:
         return {column.position: column.telling(block) for column in self.columns}
 
+    def continued(self, rows: FurtherRows) -> Self:
+        """Move the words' weights. The curves stay, as other terms learn their columns."""
+        return replace(self, columns=continuing.continued(self.columns, self.penalty, rows))
+
+    @property
+    def summary(self) -> str:
+        names = words.listed([column.name for column in self.columns])
+        return f"{self.figures['kept_buckets']:,} hashed words and n-grams of {names}"
+
+    @property
+    def figures(self) -> Mapping[str, float]:
+        return {"kept_buckets": sum(len(column.vocabulary) for column in self.columns)}
+
     def variables(self, forms: Sequence[Form]) -> xr.Dataset:
         own = self.columns
         return self.curves.variables(forms).assign(
@@ -144,6 +111,7 @@ class Text(Term):
             buckets=("bucket", np.concatenate([each.vocabulary.buckets for each in own])),
             rarity=("bucket", np.concatenate([each.vocabulary.rarity for each in own])),
             weights=(("bucket", "score"), np.concatenate([each.weights for each in own])),
+            penalty=self.penalty,
             part_mean=(("part", "score"), self.means),
         )
 
@@ -157,7 +125,7 @@ class Text(Term):
                 v["text_column"].tolist(), *split, strict=True
             )
         ]
-        return cls(columns, Trend.stored(group, forms), v["part_mean"])
+        return cls(columns, Trend.stored(group, forms), v["part_mean"], float(v["penalty"]))
 
     def onnx(self, g: "Graph", block: "Tensor") -> "Tensor":
         from pipeline.terms.text import onnx_form  # onnx is an extra
@@ -182,5 +150,4 @@ class Text(Term):
         return 1024 * self.means.shape[1]
 
 
-_BY_BUCKET = "buckets", "rarity", "weights"
 TERM = Text

@@ -55,6 +55,23 @@ class Vocabulary:
         (places, values), starts = loops.weighed(*given), hashed.starts.astype(np.int32)
         return scipy.sparse.csr_array((values, places, starts), (len(hashed.texts), len(self)))
 
+    def mean_squares(self) -> HostArray:
+        """Estimate each feature's mean square over the rows, from the share that have it."""
+        from pipeline.data.text.algebra.loops import HALF
+
+        squares, halves = np.exp(1 - self.rarity) * self.rarity**2, self.buckets // HALF
+        return np.asarray(squares / np.bincount(halves, squares)[halves])
+
+    def grown(self, further: BucketCounts, earlier: float, most: int) -> "Vocabulary":
+        """Add, up to `most`, the buckets of further rows that the `earlier` ones lacked."""
+        holding = further.holding.copy()
+        holding[self.buckets] = 0
+        new = BucketCounts(further.rows + round(earlier), holding).vocabulary(
+            max(most - len(self), 0)
+        )
+        buckets, rarity = np.r_[self.buckets, new.buckets], np.r_[self.rarity, new.rarity]
+        return Vocabulary(np.sort(buckets), rarity[buckets.argsort()])
+
     def moved(self, values: HostArray, other: "Vocabulary") -> HostArray:
         """Give the `values` of these buckets for those of another vocabulary, or else zeros."""
         _, own, others = np.intersect1d(self.buckets, other.buckets, True, return_indices=True)

@@ -132,7 +132,7 @@ def test_the_solution_is_that_of_ridge_regression_from_memory_and_by_passes(monk
     targets, start = trained.fit.targets, trained.learners["text"].solutions[0]
     start = type(start)(start.design, 0 * start.weights, 0.5, 1.0)
     streamed = StreamedLesson(InProcess(), targets, HeldBack(0))
-    held = HeldLesson(targets, streamed.sample(600))
+    held = HeldLesson.of(targets, streamed.sample(600))
     x = held.matrix(start.design) @ np.eye(len(start.weights), dtype=np.float32)
     y, weight, starts = held.goals
     expected = (
