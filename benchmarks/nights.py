@@ -38,8 +38,7 @@ class Job:
     def fitted(self, start: int, stop: int) -> float:
         """Learn these rows, after those before them, and give the step's seconds."""
         rows, store = self.training.part(slice(start, stop)), self.folder / "fit.zarr"
-        y = rows.y.map("c{}".format) if rows.classes else rows.y
-        rows.x.assign(target=y).to_parquet(file := self.folder / "rows.parquet", index=False)
+        rows.x.assign(target=rows.y).to_parquet(file := self.folder / "rows.parquet", index=False)
         task = "classification" if rows.classes else "regression"
         step = Fit(start_from=store if start else None)
         workflow = Workflow(Data(file, target="target", task=task), {"fit": step})

@@ -21,11 +21,17 @@ from tests import skips
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+LONGEST = "tests/cluster/test_slurm", "tests/gpu/", "tests/hosts/", "tests/test_", "tests/faults/"
 
 
 def pytest_configure(config):
     if os.environ.get("FAIL_ON_SKIP"):
         config.pluginmanager.register(skips)
+
+
+def pytest_collection_modifyitems(items):
+    """Begin with the files that take longest, or one of them would end the run alone."""
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
 def pytest_collection_finish():

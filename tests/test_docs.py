@@ -14,6 +14,7 @@ from tests import reference, shop
 from tests.manual import ROOT, example
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ["sigmoid", "relu", "rbf", "tanh", "cos"])
 def test_the_recipe_for_predicting_gives_the_stored_score(run, csv, activation):
     x, y = reference.table(500)

@@ -51,6 +51,7 @@ def current(client):
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("current")
 def test_dask_inputs_give_the_same_model(tmp_path, monkeypatch):
     monkeypatch.setenv("PIPELINE_CACHE_DIR", str(tmp_path))

@@ -79,6 +79,7 @@ def test_rivers_progressive_validation_gives_a_replays_score(replay, kind, metri
     assert score.get() == pytest.approx(float(replay(table)[name]))
 
 
+@pytest.mark.slow
 def test_rivers_tools_clone_it_and_measure_its_memory(tmp_path):
     table = stream("values", 60)
     learner = OnlineRegressor(like=table, target="y", time="when", delay="2h", neurons=8)

@@ -23,6 +23,7 @@ def command(commands):
     return lambda workflow, *arguments: commands("run", WORKFLOWS / workflow, *arguments)
 
 
+@pytest.mark.slow
 def test_susy_runs_in_a_process_of_its_own_and_prints_one_object(tmp_path):
     arguments = "--data susy-synthetic --set rows=5e3 neurons=50 --set rank=20 --cache-dir c --json"
     arguments += " --cluster auto"
@@ -147,6 +148,7 @@ def test_a_dry_run_foretells_the_passes_and_the_cache(command, csv):
     assert told["steps"]["fit"]["passes"] == passes
 
 
+@pytest.mark.slow
 def test_a_fit_says_little_unless_it_is_verbose(command, csv, monkeypatch):
     monkeypatch.setattr(console, "LOG_SECONDS", 1e9)
     given = "fit.py", "--data", csv(*reference.table(400, classes=2)), "--set", "effort=quick"

@@ -10,6 +10,7 @@ print(gc.isenabled(), gc.get_freeze_count() > 0, "pipeline.terms.grids.learner" 
 """
 
 
+@pytest.mark.slow
 def test_the_preload_loads_the_learners_and_leaves_the_collector_on():
     printed = subprocess.check_output([sys.executable, "-c", CHECK], text=True)
     assert printed.split() == ["True", "True", "True"]

@@ -74,6 +74,7 @@ def _several_blocks(monkeypatch):
     monkeypatch.setattr(score_pass, "_SHORT_BLOCK", 300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("labels", "step"),
     [
@@ -97,6 +98,7 @@ def test_a_classifier_has_scikit_learns_figures_in_all_and_by_a_column(
         agree(part, of_classes(model, rows, labels[0]) | {"rows": len(rows)})
 
 
+@pytest.mark.slow
 def test_weights_and_the_positive_class_are_those_of_the_fit(trained, evaluate):
     train, new = (noisy(800, seed).assign(w=lambda t: t["units"] % 7) for seed in (0, 1))
     model = trained(train, CALIBRATED, target="grade", weight="w", positive="cheap")
@@ -114,6 +116,7 @@ def test_weights_and_the_positive_class_are_those_of_the_fit(trained, evaluate):
     assert "holds -1" in evaluate.messages
 
 
+@pytest.mark.slow
 def test_models_of_different_positive_classes_get_a_note(trained, evaluate):
     trained(noisy(300, 0), target="grade")
     trained(noisy(300, 0), out="n.zarr", target="grade", positive="cheap")
@@ -255,6 +258,7 @@ def test_bad_input_gets_status_2_and_its_cause(trained, evaluate):
     assert "is a regression of 'price'" in evaluate.messages
 
 
+@pytest.mark.slow
 def test_the_training_file_itself_gets_a_warning(trained, commands):
     trained(shop.orders())
     shop.orders(seed=1).to_parquet("fresh.parquet")

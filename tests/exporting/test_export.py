@@ -100,6 +100,7 @@ def test_a_blend_of_both_terms_with_very_many_categories(stored, classes):
     assert_alike(exported(store), StoredModel(store), with_surprises(table[:300].drop(columns="y")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "layer",
     [
@@ -119,6 +120,7 @@ def test_each_kind_of_layer(stored, layer):
         np.testing.assert_allclose(found, model.predict(new)[:rows])
 
 
+@pytest.mark.slow
 def test_several_unseen_categories_in_a_row_and_several_targets(stored):
     rng = np.random.default_rng(0)
     codes = (rng.random((900, 4)) ** 2 * [3, 5, 20, 30]).astype(int)
@@ -167,6 +169,7 @@ def test_a_replay_gives_its_last_layer_only_when_asked(stored, capsys, settings)
     assert np.mean(found["prediction"] == table["grade"]) > 0.65
 
 
+@pytest.mark.slow
 def test_what_cannot_be_exported_is_named_and_nothing_is_lost(stored, capsys, monkeypatch):
     def refusal(store, out="m.onnx"):
         assert export.main([str(store), "--out", str(store.parent / out)]) == 2

@@ -106,6 +106,7 @@ def failing(monkeypatch, owner, method, code, times, where=""):
     return failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "method", "where"),
     [(LocalFileSystem, "_open", ".csv"), (Path, "open", "c.0.0"), (Path, "replace", "steps")],
@@ -121,6 +122,7 @@ def test_passing_faults_are_retried_a_few_times(commands, csv, monkeypatch, owne
     assert (commands("run", *arguments, "--cache-dir", "other")[0], len(failed)) == (0, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "where"), [("open", "c.0.0"), ("replace", "steps"), ("write_bytes", "/store/")]
 )

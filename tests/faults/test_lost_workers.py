@@ -66,6 +66,7 @@ def compare(attempt, client, tmp_path):
     return compare
 
 
+@pytest.mark.slow
 def test_during_ingest(compare, csv, tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "PIECE_BYTES", 15_000)
     workflow = Workflow(Data(csv(*reference.table(3000))), {"fit": plain_fit(neurons=20)})
@@ -76,6 +77,7 @@ def test_during_ingest(compare, csv, tmp_path, monkeypatch):
     assert needed < started <= needed + 5  # so few wait on the workers at any time
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "name", "rows"),
     [

@@ -21,6 +21,7 @@ def targets(y, classes):
     return np.eye(classes)[y] if classes else y[:, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [None, 2, 5])
 @pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-8), ("float32", 2e-3)])
 def test_exact_is_ridge_regression(run, csv, classes, precision, tolerance):
@@ -77,6 +78,7 @@ def test_leave_one_out_on_a_sample_is_close_to_that_on_all_rows(run, csv):
     assert "all 13000" in tree["whole"].attrs["leave_one_out"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [None, 2, 4])
 def test_scores_are_those_of_the_stored_model(run, csv, classes):
     x, y = reference.table(ROWS, classes=classes)
@@ -92,6 +94,7 @@ def test_scores_are_those_of_the_stored_model(run, csv, classes):
         assert float(fit["auc"]) == pytest.approx(metrics.roc_auc_score(y, outputs[:, 1]), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_test_rows_inform_nothing(run, csv):
     x, y = reference.table(ROWS)
     first = run(csv(x, y), fit=Fit(**SMALL))["fit"]
@@ -131,6 +134,7 @@ def test_the_layer_beats_a_linear_model_on_the_synthetic_set(run):
     assert tree.attrs["data"]["synthetic"]
 
 
+@pytest.mark.slow
 def test_float32_says_when_it_limits_the_model(run, csv):
     x = np.random.default_rng(0).standard_normal((3000, 2))
     smooth = run(csv(x, np.sin(x[:, 0]) * x[:, 1]), fit=plain_fit(neurons=200))["fit"]

@@ -52,6 +52,7 @@ def test_the_lags_lower_the_error_and_show_in_the_importance(store):
     assert tree["sweep/rmse"].sel(lags="1d") < 0.7 * tree["sweep/rmse"].sel(lags="9d")
 
 
+@pytest.mark.slow
 def test_several_quantiles_share_the_history_of_their_one_target(run, tmp_path):
     PAST.to_parquet(tmp_path / "t.parquet")
     step = Fit(loss="quantile", quantile=[0.1, 0.9], lags="1d", neurons=0, solver="exact")

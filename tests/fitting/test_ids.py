@@ -41,6 +41,7 @@ def test_only_ids_that_carry_the_target_are_found(posed, frame, found):
     assert bool(ids.carrying(InProcess(), raw, raw.problem.inputs())) == found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spell", "grids"), [("m{}".format, 0), (int, 30)])
 def test_new_ids_get_the_score_that_was_reported_for_them(run, tmp_path, spell, grids):
     old, new = readings(spell=spell), readings(1000, spell=spell)

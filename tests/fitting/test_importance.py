@@ -129,6 +129,7 @@ def test_an_identifier_that_only_grids_use_is_listed(run, tmp_path):
     assert user["importance"] > 3 * user["importance_error"] > user["relevance"] == 0
 
 
+@pytest.mark.slow
 def test_categories_and_weekdays_and_nothing_for_sweeps(run, tmp_path):
     shop.orders(1500).to_csv(path := tmp_path / "t.csv", index=False)
     swept = Sweep(plain_fit(), {"neurons": [5]}, repetitions=1)

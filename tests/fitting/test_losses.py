@@ -89,6 +89,7 @@ def test_quantiles_follow_a_spread_that_varies_and_never_cross(terms):
     np.testing.assert_allclose((y[:, None] <= predicted).mean(axis=0), levels, atol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("loss", "power"), [("auto", 1), ("tweedie", 1.3)])
 def test_exposure_and_offset_reach_every_answer_and_metric(fitted, loss, power):
     (table, mean), chosen = policies(), {"tweedie_power": power} if power > 1 else {}
@@ -137,6 +138,7 @@ def test_an_offset_adds_to_the_log_odds_of_the_positive_class(fitted, positive):
     np.testing.assert_allclose(high / (1 - high), np.e * low / (1 - low))
 
 
+@pytest.mark.slow
 def test_several_quantiles_reach_every_command(fitted, commands, tmp_path):
     table, step = policies(1000)[0], plain_fit(neurons=10, loss="quantile", quantile=[0.9, 0.1])
     fit, model, exported = fitted(table, step)
@@ -156,6 +158,7 @@ def test_several_quantiles_reach_every_command(fitted, commands, tmp_path):
         model.predict_interval(table)
 
 
+@pytest.mark.slow
 def test_auto_predicts_nothing_below_0_for_a_target_that_never_is(fitted):
     table = policies(600)[0]
     plain = fitted(table, plain_fit(neurons=0, loss="squared"))[1].predict(table)
@@ -173,6 +176,7 @@ def test_a_negative_batch_takes_the_floor_away():
     assert model.partial_fit(x, x[:, 0]).predict(x).min() < 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("combine", "objective"), [(np.prod, "log_mean"), (np.sum, "squared")])
 def test_auto_takes_the_log_link_where_effects_multiply(fitted, combine, objective):
     rng = np.random.default_rng(0)
@@ -184,6 +188,7 @@ def test_auto_takes_the_log_link_where_effects_multiply(fitted, combine, objecti
     np.testing.assert_allclose(exported(table), model.predict(table), 1e-4)
 
 
+@pytest.mark.slow
 def test_one_large_claim_belongs_in_the_total(fitted):
     table = policies(600)[0]
     table.loc[7, "claims"] = 8000

@@ -44,6 +44,7 @@ def test_a_gap_is_the_mean_of_the_training_rows_with_a_flag(run, save):
     )
 
 
+@pytest.mark.slow
 def test_rows_without_a_target_count_as_deleted(run, save, monkeypatch):
     monkeypatch.setattr(shards, "_CHUNK_ROWS", 256)
     frame, step = shop.orders(1500), plain_fit(neurons=20, test_rows=200)
@@ -62,6 +63,7 @@ def test_effects_tell_a_useful_column_from_a_useless_one(run, save):
     assert effect["size"] > 5 * effect["luck"] > 0 == effect["shop"]
 
 
+@pytest.mark.slow
 def test_a_test_file_counts_as_the_last_rows(run, save):
     frame = shop.graded()
     apart = Data(save(frame[:300], "a"), test_data=save(frame[300:].iloc[:, ::-1], "b"))
@@ -108,6 +110,7 @@ def test_average_precision_is_scikit_learns(run, save, tmp_path):
     assert fit["majority_accuracy"] == (frame["grade"][300:] == "cheap").mean()
 
 
+@pytest.mark.slow
 def test_a_replay_of_a_mixed_table_goes_on_as_one_long_run(run, save, tmp_path):
     frame = shop.graded(900)
     whole = run(save(frame), replay=Replay(neurons=20))["replay"]

@@ -112,6 +112,7 @@ def test_the_ids_of_test_rows_become_known_and_the_fallback_learns_those_rows(po
     assert with_ < 0.4 * without
 
 
+@pytest.mark.slow
 def test_the_store_describes_the_rows_that_its_model_has_learned(run, tmp_path):
     (frame := sales()).to_parquet(file := tmp_path / "sales.parquet")
     quick = Fit(effort="quick", inputs=["size", "shop"])

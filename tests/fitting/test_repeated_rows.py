@@ -85,6 +85,7 @@ def test_a_file_of_test_rows_takes_its_copies_out_of_training(posed):
     assert not side(raw, False) & side(raw, True)
 
 
+@pytest.mark.slow
 def test_repeated_noise_scores_no_better_than_chance(run, tmp_path):
     repeated(noise(400), 3).to_csv(file := tmp_path / "rows.csv", index=False)
     fit = run(Data(file), fit=Fit(**RECALLING, folds=3))["fit"]

@@ -103,12 +103,14 @@ def test_classes_with_weights_and_probabilities(run, csv, gpus, classes):
         assert_same(found[name], expected[name], 1e-4)
 
 
+@pytest.mark.slow
 def test_mixed_columns_and_blocks_too_short_for_cholesky(run, tmp_path, gpus):
     shop.orders(4100).to_parquet(data := tmp_path / "t.parquet")
     found, expected = (run(data, fit=SKETCHED, **on)["fit"] for on in ({"on": gpus}, {}))
     assert_same(found, expected, 1e-5)
 
 
+@pytest.mark.slow
 def test_predictions(run, tmp_path, gpus, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (frame := shop.graded()).to_csv("t.csv")

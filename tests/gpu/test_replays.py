@@ -94,6 +94,7 @@ def test_every_learner_and_activation_follows_the_cpu(run, csv, gpus, classes):
     assert_same(run(data, on=gpus, **REPLAYS), run(data, **REPLAYS))
 
 
+@pytest.mark.slow
 def test_a_layer_too_wide_for_the_ridge_head_or_for_one_batch(run, csv, gpus):
     data = stream(csv, 3, 300)
     steps = {"auto": replace(AUTO, neurons=1200), "poster": replace(POSTER, neurons=600)}
@@ -191,6 +192,7 @@ def test_the_answers_of_a_sweep_stay_on_the_device(run, simulated):
     assert (traffic[1] - traffic[0]) / (4 * 6000) < 0.5, "bytes for each row of each learner"
 
 
+@pytest.mark.slow
 def test_a_worker_takes_all_its_configurations_in_one_launch(run, csv, simulated):
     sweep = Sweep(
         replace(POSTER, predictions=False), {"rate": [0.001, 0.002, 0.003]}, repetitions=2

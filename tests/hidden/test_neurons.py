@@ -25,6 +25,7 @@ def test_fewer_fourier_features_are_the_start_of_more():
     np.testing.assert_array_equal(few.bias, many.bias[:5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ["tanh", "cos"])
 def test_a_stored_fit_is_the_naive_ridge_model(run, csv, activation):
     x, y = reference.table(500)

@@ -48,6 +48,7 @@ def predict(commands):
     return predict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "layer",
     [{}, {"activation": "rbf", "scaling": "robust"}, {"solver": "pruned", "rank": 15}],
@@ -102,6 +103,7 @@ def test_a_stream_learner_predicts_by_the_stored_formula(trained, predict, monke
     assert np.mean(rows["prediction"] == frame["grade"]) > 0.7
 
 
+@pytest.mark.slow
 def test_an_unseen_category_is_the_average_of_the_known_ones(trained, predict):
     frame = shop.orders().dropna()
     trained(frame)
@@ -137,6 +139,7 @@ def test_columns_without_a_header_go_by_their_order(trained, predict):
         np.testing.assert_allclose(predict(new, header=False)["prediction"], expected)
 
 
+@pytest.mark.slow
 def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(trained, predict):
     frame = shop.graded(labels=("=1+1", "fine"))
     trained(frame)
@@ -149,6 +152,7 @@ def test_text_stays_text_in_a_spreadsheet_and_numbers_stay_numbers(trained, pred
     assert list(predict(new, "--keep", "=note", out="parquet")["=note"]) == notes
 
 
+@pytest.mark.slow
 def test_bad_use_is_refused_and_nothing_is_lost(trained, commands):
     frame = shop.orders()
     trained(frame)
@@ -174,6 +178,7 @@ def test_bad_use_is_refused_and_nothing_is_lost(trained, commands):
     assert not Path("p.csv").exists()
 
 
+@pytest.mark.slow
 def test_json_may_wholly_lack_only_a_key_that_had_gaps(trained, commands):
     orders = shop.orders()[["size", "units", "price"]].dropna()
     trained(orders.assign(units=orders["units"].where(orders.index % 5 > 0)))

@@ -98,6 +98,7 @@ def test_a_wide_replay_is_saved_within_fewer_rows(attempt, capsys):
     xr.testing.assert_equal(result["step"], attempt(whole, "calm")["step"])
 
 
+@pytest.mark.slow
 def test_a_state_saved_with_as_many_partitions_of_another_size_is_not_used(attempt, monkeypatch):
     """As when a run moves between CPUs and GPUs."""
     step = Replay(neurons=1000, learner="poster")
@@ -108,6 +109,7 @@ def test_a_state_saved_with_as_many_partitions_of_another_size_is_not_used(attem
     xr.testing.assert_identical(attempt(workflow, "out"), attempt(workflow, "calm"))
 
 
+@pytest.mark.slow
 def test_finished_steps_are_kept_and_the_store_waits_for_the_last(attempt, half_done, tmp_path):
     assert not (tmp_path / "out.zarr").exists()
     with pytest.raises(InputError, match="is unfinished"):
@@ -118,12 +120,14 @@ def test_finished_steps_are_kept_and_the_store_waits_for_the_last(attempt, half_
     assert not list(tmp_path.glob("*.progress"))
 
 
+@pytest.mark.slow
 def test_a_damaged_save_is_made_again(attempt, half_done, tmp_path):
     kept = tmp_path / "out.zarr.progress/steps/first"
     kept.write_bytes(kept.read_bytes().replace(b"float", b"flaot", 1))
     xr.testing.assert_identical(attempt(half_done, "out"), attempt(half_done, "calm"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["an interrupted", "a finished"])
 def test_other_settings_or_data_are_refused_with_what_differs(attempt, half_done, state):
     if state == "a finished":
@@ -144,6 +148,7 @@ def test_progress_from_other_code_is_refused(attempt, half_done, monkeypatch):
         attempt(half_done, "out")
 
 
+@pytest.mark.slow
 def test_a_finished_run_returns_its_results_without_workers(commands, csv, tmp_path):
     file = Path(csv(*reference.table(200)))
     arguments = "--set", "neurons=5", "--out", "out.zarr", "--json"

@@ -169,6 +169,7 @@ def test_several_targets_and_dask_arrays():
     )
 
 
+@pytest.mark.slow
 def test_the_command_gives_what_the_stored_model_does(run, commands, monkeypatch):
     monkeypatch.setattr(shards, "_CHUNK_ROWS", 256)
     table = tables.mixed(600).rename(columns={"d": "base"}).assign(flat=1)

@@ -34,6 +34,7 @@ def coverage(model, table, level=0.9):
     return np.mean((lower <= table.y) & (table.y <= upper))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -67,6 +68,7 @@ def test_a_model_that_overfits_is_judged_on_rows_that_it_did_not_learn(fitted):
     assert coverage(model, table[800:]) == pytest.approx(0.9, abs=0.04)
 
 
+@pytest.mark.slow
 def test_new_groups_are_covered(fitted):
     """The inputs give a row's group away, and with it most of the noise."""
     rng = np.random.default_rng(0)
@@ -137,6 +139,7 @@ def test_a_time_that_is_no_input_is_not_needed(fitted):
     assert coverage(model, noisy(2000, seed=1)) > 0.85
 
 
+@pytest.mark.slow
 def test_a_shortfall_on_the_test_rows_is_told(fitted):
     table = noisy(2000)
     fitted(table, plain_fit(neurons=20, test_rows=500))
@@ -164,6 +167,7 @@ def test_the_command_writes_both_ends(fitted, commands, targets):
     assert model.predict_interval(table[:0])[0].shape == model.predict(table[:0]).shape
 
 
+@pytest.mark.slow
 def test_what_cannot_be_given_is_refused(fitted, commands):
     def refusal(level):
         arguments = "--data", "t.parquet", "--out", "p.csv", "--interval", level
@@ -201,6 +205,7 @@ def test_on_diamonds_they_cover_cheap_and_dear_stones_alike_and_beat_one_width(f
     assert np.mean(upper - lower) <= one_width
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "warned"), [(100, True), (400, False)])
 def test_intervals_that_rest_on_few_rows_say_so(fitted, commands, tmp_path, rows, warned):
     fitted(noisy(rows), plain_fit(neurons=5))

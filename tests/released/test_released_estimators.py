@@ -118,6 +118,7 @@ def test_an_estimator_becomes_a_store(name, model, rows, tmp_path):
     assert "inputs: " in repr(stored)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), cases(GRIDDED))
 def test_an_estimator_with_grids_goes_on_with_them(name, model, rows):
     def error():

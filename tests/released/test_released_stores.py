@@ -93,6 +93,7 @@ def pickled(release):
     return joblib.load(STORED / release / "models.joblib.xz")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("from_pickle", [False, True])
 @pytest.mark.parametrize(("release", "name"), cases(MODELS))
 def test_a_stored_model_predicts_the_same(release, name, expected, from_pickle):
@@ -113,6 +114,7 @@ def test_a_stored_model_predicts_the_same(release, name, expected, from_pickle):
             assert model.predict(rows).tolist() == then["prediction"], step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), cases(MODELS))
 def test_the_command_predicts_the_same(release, name, expected, commands):
     data = expected["new_rows"]
@@ -124,6 +126,7 @@ def test_the_command_predicts_the_same(release, name, expected, commands):
     pd.testing.assert_frame_equal(now[then.columns], then, rtol=0, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), cases(REPLAYS))
 def test_a_replay_continues_as_it_did(name, expected, commands):
     then = expected["continued"]

@@ -70,6 +70,7 @@ def test_stopping_and_continuing_changes_nothing(run, table, tmp_path, classify,
     assert nights[-1]["row"].values.tolist() == list(range(771, 3000))
 
 
+@pytest.mark.slow
 def test_a_file_that_has_grown_goes_on_where_it_ended(run, table, first):
     grown = run(table(range(2000)), replay=Replay(neurons=8, start_from=first))["replay"]
     whole = run(table(range(2000)), replay=Replay(neurons=8))["replay"]
@@ -82,6 +83,7 @@ def test_a_file_that_has_grown_goes_on_where_it_ended(run, table, first):
     assert float(grown["new_accuracy"]) == pytest.approx(float(hits / rows))
 
 
+@pytest.mark.slow
 def test_columns_are_matched_by_name_and_a_new_category_is_pointed_out(run, tmp_path, first):
     def night(text):
         (tmp_path / "night.csv").write_text(text)
@@ -94,6 +96,7 @@ def test_columns_are_matched_by_name_and_a_new_category_is_pointed_out(run, tmp_
     assert "new categories kind=s" in usual.attrs["notes"][0]
 
 
+@pytest.mark.slow
 def test_what_cannot_go_on_is_refused(run, table, tmp_path, first):
     def refused(message, data=None, start_from=first, **settings):
         step = Replay(**{"neurons": 8, **settings}, start_from=start_from)

@@ -32,6 +32,7 @@ def awkward(rows, classes):
     return x, y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [None, 2, 4])
 @pytest.mark.parametrize(
     ("activation", "delay", "settings"),

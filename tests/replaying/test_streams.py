@@ -94,6 +94,7 @@ def test_neurons_that_do_not_help_are_pruned(run, csv):
     assert run(csv(x, x[:, 0] + rng.normal(size=9000)), replay=step)["replay/kept_neurons"] < 100
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_what_its_replays_give_on_any_cluster(run, csv):
     path = csv(*reference.table(1500, classes=3))
     learners = {"auto": {}, "poster": {"learner": "poster", "inputs": [0, 3]}}

@@ -46,6 +46,7 @@ def report(commands, client):
     return report
 
 
+@pytest.mark.slow
 def test_two_classes_with_every_kind_of_step(report):
     small = plain_fit(neurons=10)
     sweep = Sweep(small, {"neurons": [5, 20]}, plots=[("neurons", "auc")])
@@ -106,6 +107,7 @@ def test_a_fit_with_both_terms_has_the_dense_charts(report):
     assert set(page.charts) >= DENSE_CHARTS
 
 
+@pytest.mark.slow
 def test_regression_and_what_a_report_may_replace(report, commands):
     steps = {"a": plain_fit(neurons=10), "b": plain_fit(neurons=5, solver="pinv")}
     figures, page = report(shop.orders(), **steps, c=Replay(neurons=10))
@@ -117,6 +119,7 @@ def test_regression_and_what_a_report_may_replace(report, commands):
     assert "not a result store" in commands("report", "t.csv", "--out", "s.html")[2]
 
 
+@pytest.mark.slow
 def test_the_charts_follow_the_positive_class_and_mark_its_threshold(commands, client):
     shop.graded().to_csv("t.csv", index=False)
     steps = {"a": plain_fit(neurons=10, threshold=0.3)}

@@ -41,6 +41,7 @@ def toy(client):
     client.run(install, shipped)
 
 
+@pytest.mark.slow
 def test_one_entry_reaches_the_store_the_summary_a_sweep_and_the_report(
     toy, client, tmp_path, capsys
 ):

@@ -47,6 +47,7 @@ def test_a_named_solver_takes_the_defaults_as_if_they_were_given():
     assert described(sketched) == described(replace(sketched, neurons=1000, rank=200, refine=0))
 
 
+@pytest.mark.slow
 def test_a_default_that_is_given_and_ignored_is_noted(run, csv):
     x = np.random.default_rng(0).normal(size=(40, 2))
     plain = Fit(neurons=3, weights="gaussian", solver="exact")

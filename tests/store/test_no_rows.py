@@ -23,6 +23,7 @@ def values_in(content):
     return sum(v.tobytes() in content or v.tobytes()[::-1] in content for v in VALUES)
 
 
+@pytest.mark.slow
 def test_a_fit_and_its_export_hold_no_row_and_no_value(run, tmp_path):
     TABLE.to_parquet(tmp_path / "t.parquet")
     step = Fit(neurons=60, activation="rbf", weights="gaussian", scaling="robust", grids=4)

@@ -49,6 +49,7 @@ def pickled_array(folder, content):
     return array
 
 
+@pytest.mark.slow
 def test_the_example_opens_predicts_reports_and_goes_on(example, commands, run):
     tree = xr.open_datatree(example, engine="zarr").load()
     assert set(zarr_tree.read(example, "--out").children) == {"fit", "replay", "sweep"}

@@ -31,6 +31,7 @@ def replayed(step, classes, x, y, cuts=()):
     return np.concatenate(made)
 
 
+@pytest.mark.slow
 @given(steps, tasks, st.sets(st.integers(1, ROWS - 1) | st.just(512), min_size=1, max_size=8))
 def test_cuts_change_no_bit(step, classes, cuts):
     x, y = reference.table(ROWS, classes=classes)

@@ -29,6 +29,7 @@ def test_each_cell_is_the_fit_that_it_names(run, csv):
     assert (swept["test_seconds"] > 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "size"),
     [

@@ -21,6 +21,7 @@ def assert_escaped(text):
     assert not set(text) & set(CONTROLS)
 
 
+@pytest.mark.slow
 def test_every_command(commands, capsys):
     frame = pd.DataFrame({"x": range(60), "kind": ["a", "b"] * 30, NAME: [0.5, 1.7, 2.1] * 20})
     frame.to_parquet(f"{NAME}.parquet")

@@ -63,6 +63,7 @@ def test_a_source_is_known_again_unread_until_it_changes(rows, tmp_path):
         assert rows(file)[0, 0] == 20_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["a digit", b"[1]", b'{"t.csv": 3}', b""])
 def test_a_damaged_record_of_fingerprints_is_not_believed(tmp_path, damage):
     file = write(tmp_path / "t.csv", 10_000)

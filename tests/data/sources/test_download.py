@@ -213,6 +213,7 @@ def test_files_and_drafts_follow_the_umask(server, tmp_path, mask):
     assert modes == {(True, 0o777 & ~mask), (False, 0o666 & ~mask)}
 
 
+@pytest.mark.slow
 def test_a_fragment_is_in_no_output_store_or_cache(server, commands, tmp_path):
     data = f"--data=http://127.0.0.1:{server.server_port}/t.csv#key=hush"
     server.load("t.csv#key=hush")  # into the cache, as the commands are offline

@@ -112,6 +112,7 @@ def test_an_automatic_rank_meets_its_tolerance_and_says_what_it_missed(run, csv,
     assert np.sqrt(fit["missed"] ** 2 + last) > 0.999 * tolerance  # one fewer would not do
 
 
+@pytest.mark.slow
 def test_cross_validated_plasticity_scores_each_mean_as_its_own_fit_does(run, csv):
     means = [0.05, 0.1, 0.5, 1.0]
     small = {"neurons": 60, "precision": "float64"}

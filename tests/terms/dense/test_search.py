@@ -14,6 +14,7 @@ AUTO = Fit(neurons=100, grids=0, test_rows=1000)
 PLAIN = replace(AUTO, weights="gaussian")
 
 
+@pytest.mark.slow
 def test_the_choice_is_stored_and_is_the_least_error(run, csv):
     x, y = reference.table(3000)
     fit = run(csv(x, y), fit=AUTO)["fit"]

@@ -63,6 +63,7 @@ def test_weights_and_several_targets_each_with_its_penalty(run, csv):
         np.testing.assert_allclose(found, (h @ beta + intercept)[:, 0], atol=1e-3 * goal.std())
 
 
+@pytest.mark.slow
 def test_its_penalty_and_probabilities_serve_as_well_as_the_exact_solvers(run, csv):
     step = replace(ITERATED, neurons=100, probabilities=True)
     x, y = reference.table(ROWS, classes=3)
@@ -78,6 +79,7 @@ def test_its_penalty_and_probabilities_serve_as_well_as_the_exact_solvers(run, c
     assert float(tree["it/log_loss"]) == pytest.approx(float(tree["exact/log_loss"]), rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_solver_that_does_not_converge_hands_over_and_says_so(run, csv):
     step = replace(ITERATED, convergence=1e-300)
     tree = run(csv(*reference.table(ROWS)), fit=step, exact=replace(step, solver="exact"))
@@ -86,6 +88,7 @@ def test_a_solver_that_does_not_converge_hands_over_and_says_so(run, csv):
     assert "had not converged" in tree["fit"].attrs["notes"][0]
 
 
+@pytest.mark.slow
 def test_rare_columns_that_the_sample_misses_are_still_fitted(run, csv):
     x, y = reference.table(ROWS)
     rare = np.arange(ROWS)[:, None] % 4000 == np.arange(30)
@@ -95,6 +98,7 @@ def test_rare_columns_that_the_sample_misses_are_still_fitted(run, csv):
     assert float(tree["fit/rmse"]) == pytest.approx(float(tree["exact/rmse"]), rel=0.003)
 
 
+@pytest.mark.slow
 def test_pruning_a_small_noisy_table_does_not_overfit_it(run, csv):
     x = np.random.default_rng(0).standard_normal((1300, 11))
     step = Fit(weights="gaussian", solver="pruned", test_rows=1000)
@@ -112,6 +116,7 @@ def test_fewer_rows_than_neurons(run, csv, solver, rows):
     assert float(tree["fit/rmse"]) == pytest.approx(float(tree["exact/rmse"]), rel=0.02)
 
 
+@pytest.mark.slow
 def test_pruned_is_ridge_regression_on_neurons_better_than_as_many_plain_ones(run, csv):
     x, y = reference.table(ROWS)
     step = replace(PLAIN, neurons=300, solver="pruned", rank=30, linear=False, precision="float64")
@@ -151,6 +156,7 @@ def test_auto_says_what_it_chose_and_gives_that_solvers_result(run):
     np.testing.assert_array_equal(tree["small/model/dense/beta"], tree["exact/model/dense/beta"])
 
 
+@pytest.mark.slow
 def test_auto_takes_float64_only_where_float32_limits_the_model(run, csv):
     x = np.random.default_rng(0).standard_normal((3000, 2))
     step = Fit(neurons=200, weights="gaussian")
@@ -177,6 +183,7 @@ def test_a_float64_preconditioner_lets_float32_passes_reach_the_float64_model(ru
     assert tree["auto/rmse"] < 1.01 * tree["float64/rmse"] < 0.95 * tree["float32/rmse"]
 
 
+@pytest.mark.slow
 def test_a_time_budget_sets_the_size(run, csv):
     brief, long = (Fit(time_budget=seconds, grids=0) for seconds in (1e-3, 1e4))
     tree = run(csv(*reference.table(400)), brief=brief, long=long)

@@ -37,6 +37,7 @@ def test_the_default_fit_survives_a_few_wild_rows_and_names_them(run, csv):
     assert fit["r2"] > 0.95
 
 
+@pytest.mark.slow
 def test_wild_targets_are_named_and_neither_learned_nor_scored(run, csv):
     x, y = table()
     y[[100, 900]], y[3:400:50] = (1e9, 4000), -999

@@ -23,6 +23,7 @@ from pipeline import (
 from tests.manual import example
 from tests.reviews import CHINESE, reviews, vocabulary
 
+pytestmark = pytest.mark.slow
 GOOD, BAD = vocabulary()[:2]
 ODD = [
     "",

@@ -126,6 +126,7 @@ def test_no_bucket_of_a_rare_word_is_kept():
         ).all()
 
 
+@pytest.mark.slow
 def test_the_solution_is_that_of_ridge_regression_from_memory_and_by_passes(monkeypatch):
     frame, _ = reviews(600)
     trained, _ = fit(frame.assign(w=np.resize([1.0, 2, 0], 600)), {"weight": "w"})
@@ -146,6 +147,7 @@ def test_the_solution_is_that_of_ridge_regression_from_memory_and_by_passes(monk
         np.testing.assert_allclose(x @ found, x @ expected, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_table_too_large_for_one_task_is_learned_as_well(monkeypatch):
     frame, truth = reviews(2000)
     whole = missed(fit(frame, effort="normal")[1], truth)
