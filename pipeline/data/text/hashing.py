@@ -29,8 +29,12 @@ class HashedTexts:
 
         distinct, of_row = np.unique(codes, return_inverse=True)
         _, offsets, utf8 = (texts := lexicon.texts(distinct)).buffers()
-        arrays = np.frombuffer(utf8, np.uint8), np.frombuffer(offsets, np.int64, len(texts) + 1)
-        return cls(texts, of_row, *loops.hashed(*map(np.array, arrays), with_spans))
+        offsets = np.frombuffer(offsets, np.int64, len(texts) + 1)
+        return cls(
+            texts,
+            of_row,
+            *loops.hashed(np.frombuffer(utf8, np.uint8).copy(), offsets.copy(), with_spans),
+        )
 
     @property
     def owners(self) -> HostArray:

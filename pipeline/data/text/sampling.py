@@ -27,4 +27,6 @@ def stand_ins(column: Column, codes: HostArray) -> list[tuple[Column, HostArray]
     word = Column(column.name, "cased", levels=Counter(drawn))
     by_word = {each: word.code(each) for each in word.levels or ()}
     pairs = (word, [*map(by_word.get, drawn)]), (Column(length_name(column.name)), lengths)
-    return [(own, np.where(np.isnan(codes), np.nan, values)) for own, values in pairs]
+    return [
+        (own, np.where(np.isnan(codes), np.nan, np.array(values, float))) for own, values in pairs
+    ]

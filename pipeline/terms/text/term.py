@@ -16,12 +16,14 @@ from pipeline.terms.text import continuing
 from pipeline.terms.text.design import TextDesign
 from pipeline.terms.text.vocabulary import Vocabulary
 from pipeline.terms.text.words import WordWeights
+from pipeline.terms.trend.curves import TrendCurve
 from pipeline.terms.trend.term import Trend
 
 if TYPE_CHECKING:
     from pipeline.numerics.onnx_graph import Graph, Tensor
 
 BYTE_WORK = 2500.0  # the operations of scoring one byte of text
+_Part = WordWeights | TrendCurve
 _BY_BUCKET = "buckets", "rarity", "weights"
 
 
@@ -59,7 +61,8 @@ class Text(Term):
             for curve, each in zip(design.curves, parts, strict=True)
         ]
         curves[0] = replace(curves[0], position=texts[0].position)  # its column may be left out
-        means = [part.scores(sample).mean(axis=0) for part in (*texts, *curves)]
+        scoring: list[_Part] = [*texts, *curves]
+        means = [part.scores(sample).mean(axis=0) for part in scoring]
         return cls(texts, Trend.naming(curves, columns), np.array(means), penalty)
 
     @property
@@ -83,7 +86,8 @@ class Text(Term):
         """The term is a sum over columns, so each one's is its part less that part's mean."""
         found = np.zeros((len(block), len(typical) + 1, self.means.shape[1]))
         found[:, -1] = self.means.sum(axis=0)
-        for part, mean in zip((*self.columns, *self.curves.curves), self.means, strict=True):
+        parts: list[_Part] = [*self.columns, *self.curves.curves]
+        for part, mean in zip(parts, self.means, strict=True):
             found[:, part.position] += part.scores(block) - mean
         return found
 
@@ -147,7 +151,7 @@ class Text(Term):
 
     @property
     def row_values(self) -> int:
-        return 1024 * self.means.shape[1]
+        return 1024 * len(self.means[0])
 
 
 TERM = Text
