@@ -60,3 +60,14 @@ def test_the_history_of_lags_moves_on_with_weighted_batches():
     model.partial_fit(x[400:499], y[400:499], np.full(99, 2))
     assert model._state.predictor.model.history.values[-1] == y[498]
     assert model.predict(x[499:]) == pytest.approx(y[498], abs=3)
+
+
+def test_batches_of_four_rows_add_up_to_most_of_what_one_batch_teaches():
+    x, y, _ = table(700, 0)
+    whole, small = (ELMRegressor(**SMALL).fit(x[:400], y[:400]) for _ in range(2))
+    before = abs(whole.predict(NEW) - SIGNAL).mean()
+    whole.partial_fit(x[400:], y[400:])
+    for first in range(400, 700, 4):
+        small.partial_fit(x[first:][:4], y[first:][:4])
+    batch, rows = (abs(each.predict(NEW) - SIGNAL).mean() for each in (whole, small))
+    assert before - rows > 0.5 * (before - batch) > 0

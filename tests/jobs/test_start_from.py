@@ -100,11 +100,13 @@ def step_of(store):
     return xr.open_dataset(store, group="fit", engine="zarr", consolidated=False)
 
 
-def test_a_night_is_scored_before_it_is_learned_and_lowers_the_error(first, second):
+def test_a_night_is_scored_before_it_is_learned_and_lowers_the_error(fit, first, second):
     step, before, after = step_of(second), StoredModel(first), StoredModel(second)
     assert float(step["rmse"]) == pytest.approx(rmse(before.predict(NIGHT), NIGHT.y), rel=1e-6)
     assert [int(step[f"{n}_rows"]) for n in ("earlier", "test", "learned")] == [600, 300, 900]
-    assert rmse(after.predict(NEW), signal(NEW)) < 0.95 * rmse(before.predict(NEW), signal(NEW))
+    third = StoredModel(fit(table(900, 5), second))
+    errors = [rmse(each.predict(NEW), signal(NEW)) for each in (before, after, third)]
+    assert errors[0] > errors[1] > errors[2] < 0.95 * errors[0]
     assert NEW.y.between(*after.predict_interval(NEW)).mean() == pytest.approx(0.9, abs=0.06)
     assert not any(column["flagged"] for column in after.evaluate(NEW)["drift"].values())
 
