@@ -102,6 +102,7 @@ def test_grids_are_renewed_as_on_the_cpu(run, csv, client, gpus):
         assert_same(run(data, on=gpus, replay=step), run(data, replay=step))
 
 
+@pytest.mark.slow
 def test_a_layer_too_wide_for_the_ridge_head_or_for_one_batch(run, csv, gpus):
     data = stream(csv, 3, 300)
     steps = {"auto": replace(AUTO, neurons=1200), "poster": replace(POSTER, neurons=600)}
