@@ -134,6 +134,12 @@ class Table:
         columns = tuple(a + b for a, b in zip(self.columns, below.columns, strict=True))
         return Table(columns, self.segments + below.segments)
 
+    def with_texts_of(self, other: "Table") -> "Table":
+        """Give the table whose columns also know the words of another's rows."""
+        pairs = zip(self.columns, other.columns, strict=True)
+        own = (replace(a, lexicon=a.texts + b.texts) if a.worded else a for a, b in pairs)
+        return replace(self, columns=tuple(own))
+
     def judged(self) -> "Table":
         return replace(self, columns=tuple(column.judged(self.rows) for column in self.columns))
 

@@ -136,7 +136,8 @@ def _by_groups_or_time(step: Fit, problem: Problem, by: str) -> tuple[Table, Spl
 def _by_test_data(step: Fit, problem: Problem, test: Table) -> tuple[Table, Split]:
     """Test the rows of a table of their own. They need no time."""
     usable, labelled = _usable(problem), _usable(replace(problem, time=None))
-    kept, split = _joined(step, _kept(problem.table, usable), _kept(test, labelled), "test_data")
+    training = _kept(problem.table, usable).with_texts_of(test)
+    kept, split = _joined(step, training, _kept(test, labelled), "test_data")
     if problem.time is None:
         return kept, split
     times, tested = (Timeline.of(each, problem.time, usable) for each in (problem.table, test))

@@ -104,7 +104,7 @@ def _slopes(random: np.random.Generator, shape: tuple[int, ...]) -> HostArray:
 
 def _offsets(random: np.random.Generator, slopes: HostArray) -> HostArray:
     """Shift the cuts at random, and so far that no interval has a negative number."""
-    return CLIP * slopes + random.random(slopes.shape).astype(slopes.dtype)
+    return np.asarray(CLIP * slopes + random.random(slopes.shape).astype(slopes.dtype))
 
 
 @loop

@@ -31,7 +31,7 @@ from pipeline.terms.trend.curves import TrendCurve
 # The most rows and scores that one task learns from memory.
 _HELD_ROWS, _HELD_SCORES = 2**16, 2**21
 # For each effort: the passes over rows in memory, and over a larger table, and the least gain.
-_EFFORTS = {"quick": (15, 8, 3e-3), "normal": (60, 20, 3e-4), "best": (300, 60, 2e-5)}
+_EFFORTS = {"quick": (15, 8, 3e-3), "normal": (60, 12, 3e-4), "best": (300, 60, 2e-5)}
 # Of the time that is left: for the first solve, and for each that takes in a few more rows.
 _FIRST_TIME, _LATER_TIME = 0.4, 0.2
 _PASSES = 30  # training costs about as much as predicting every row so many times

@@ -119,3 +119,10 @@ def test_a_replay_learns_text_and_goes_on(run, commands, tmp_path):
     assert np.corrcoef(singly, new.rating[:50])[0, 1] > 0.7
     assert np.corrcoef(StoredModel(store).predict(new), new.rating)[0, 1] > 0.8
     assert export.main([str(store), "--out", "m.onnx", "--last-layer"]) == 2
+
+
+def test_the_words_of_test_data_are_read(run, tmp_path):
+    for seed in range(2):
+        reviews(800, seed)[0].to_parquet(tmp_path / f"{seed}.parquet")
+    data = Data(tmp_path / "0.parquet", test_data=tmp_path / "1.parquet")
+    assert run(data, fit=Fit(effort="quick"))["fit/r2"] > 0.6

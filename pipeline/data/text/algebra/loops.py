@@ -108,11 +108,12 @@ def weighed(
             run, bit = buckets[at] >> 5, buckets[at] & 31
             is_known = table[run, 0] >> bit & 1
             places[at] = is_known * (table[run, 1] + _ones(table[run, 0] & ((1 << bit) - 1)))
-            values[at] = is_known * rarity[places[at]]
-            if buckets[at] < HALF:
-                of_words += values[at] ** 2
-            else:
-                of_grams += values[at] ** 2
+            values[at] = is_known
+        # In a loop of their own, the reads of `rarity` need not wait for those of the table.
+        for at in range(starts[text], starts[text + 1]):
+            values[at] = value = values[at] * rarity[places[at]]
+            of_words += value * value * (buckets[at] < HALF)
+            of_grams += value * value * (buckets[at] >= HALF)
         of_words, of_grams = of_words**-0.5, of_grams**-0.5
         for at in range(starts[text], starts[text + 1]):
             values[at] *= of_words if buckets[at] < HALF else of_grams
