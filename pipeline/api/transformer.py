@@ -104,7 +104,7 @@ def _drawn(task: EstimatorTask, table: Table) -> ModelRecord:
     if table.rows < 2:
         raise InputError("X has 1 sample. Give it at least two.")
     step, problem = task.step, task.problem(table.judged())
-    raw = Blocks(problem, problem.features(), all_training(table, step.seed))
+    raw = Blocks(problem, problem.features(project=True), all_training(table, step.seed))
     survey, _ = surveyed(InProcess(), raw, withheld=False, judges=False)
     blocks, pilot = ScaledBlocks.of(ScaledTargets.surveyed(raw, survey, step), survey, step)
     if step.scaling == "robust":

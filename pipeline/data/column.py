@@ -73,10 +73,10 @@ class Form:
         """The words of its name in lower case, as `order` and `id` are those of `orderID`."""
         return re.findall(r"[^\W\d_]+", _WORD_START.sub(" ", self.name).lower()) or [""]
 
-    def has_words(self, texts: Collection[str]) -> bool:
+    def has_words(self, texts: Collection[str], are_unrepeated: bool = False) -> bool:
         """Tell whether it is worded, as was known before or as its different texts show."""
         is_open = self.text and not (self.stated or self.named_as_id)
-        return self.worded or (is_open and are_worded(texts))
+        return self.worded or (is_open and are_worded(texts, are_unrepeated))
 
     def key(self, word: str) -> str:
         # No tidy word begins with a space.
@@ -91,6 +91,10 @@ class Form:
 
 
 _FORM_FIELDS = [each.name for each in fields(Form)]
+
+
+def _are_unrepeated(levels: Mapping[Any, int] | None) -> bool:
+    return all(rows == 1 for rows in (levels or {}).values())
 
 
 def declaration(lists: Iterable[Iterable[str] | None]) -> tuple[str, ...] | None:
@@ -139,9 +143,10 @@ class Column(Form):
 
     def __add__(self, later: "Column") -> "Column":
         if "empty" not in (self.kind, later.kind) and self.kind != later.kind:
+            setting = "text" if self.worded or later.worded else "categories"
             raise InputError(
                 f"The column {self.name!r} is of the kind {self.kind} in one file, and "
-                f"{later.kind} in another. Add --read categories={self.name}, or ignore it."
+                f"{later.kind} in another. Add --read {setting}={self.name}, or ignore it."
             )
         if self.kind == "date" and dates.opposed(self.pattern, later.pattern):
             raise InputError(
@@ -201,7 +206,7 @@ class Column(Form):
 
     def discreet(self, rows: int) -> "Column":
         """Give the column that names no rare text, unless its table has too few rows for any."""
-        if not self.text or rows <= FEW:
+        if not self.text or (rows <= FEW and not self.worded):
             return self
         column = replace(self, fewest=FEWEST_NAMED)
         if self.declared is None:
@@ -223,9 +228,9 @@ class Column(Form):
         count = MAX_CATEGORIES if self.levels is None else len(self.levels)
         varied = self.levels is None or count > max(FEW, (rows - self.gaps) / 2)
         named = self.kind == "number" and self.whole and self.named_as_id
-        column = self.discreet(rows)
-        if worded := self.has_words(self.levels or ()):
-            column = replace(column, worded=True, lexicon=self.texts)
+        worded = self.text and self.has_words(self.levels or (), _are_unrepeated(self.levels))
+        column = replace(self, worded=True, lexicon=self.texts) if worded else self
+        column = column.discreet(rows)
         all_rare = self.text and self.levels and not column.named()
         if (self.stated and not worded) or not (all_rare or (varied and (self.text or named))):
             return column

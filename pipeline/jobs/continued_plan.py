@@ -109,12 +109,9 @@ class ContinuedPlan:
 
 
 def _as_judged(loaded: LoadedSource, start: StoredFit) -> Table:
-    """Mark the columns that the first fit took for free text, and add any test rows' words."""
+    """Mark the columns that the first fit took for free text."""
     prose = {column["name"] for column in start.root["columns"] if column["use"] == "text"}
     columns = [replace(c, identifier=c.worded and c.name in prose) for c in loaded.table.columns]
-    for place, tested in enumerate(loaded.test.columns if loaded.test else ()):
-        if tested.worded:
-            columns[place] = replace(columns[place], lexicon=columns[place].texts + tested.texts)
     return replace(loaded.table, columns=tuple(columns))
 
 

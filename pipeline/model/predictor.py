@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import unseen, words
+from pipeline.data import profile, unseen, words
 from pipeline.data.column import Column
 from pipeline.data.features import MOST_CATEGORIES
 from pipeline.data.history.lags import ROLE
@@ -16,6 +16,7 @@ from pipeline.data.parsing import frames
 from pipeline.data.parsing.few_rows import FewRows
 from pipeline.data.parsing.matching import Expected
 from pipeline.data.table import Table
+from pipeline.data.text.sampling import length_name
 from pipeline.errors import InputError
 from pipeline.model import groups
 from pipeline.model.intervals import Intervals
@@ -43,11 +44,12 @@ class Predictor:
         used, with_gaps = set(root.attrs["inputs"]), tuple(root.attrs["inputs_with_gaps"])
         optional = targets if HISTORY in record.model else ()
         read = used.union(optional) - {form.name for form in record.forms if form.role == ROLE}
-        model = groups.read(record.model, record.forms)
+        model, profiled = groups.read(record.model, record.forms), profile.stored(record.dataset)
+        # Drift compares the words of free text, even if only its repeats were learned.
+        worded = {p for p, f in enumerate(record.forms) if length_name(f.name) in profiled}
+        worded |= set(model.texts)
         forms = tuple(
-            replace(
-                form, kind=form.kind if form.name in read else "ignored", worded=p in model.texts
-            )
+            replace(form, kind=form.kind if form.name in read else "ignored", worded=p in worded)
             for p, form in enumerate(record.forms)
         )
         expected = Expected(forms, "the model", targets, True, with_gaps, optional)

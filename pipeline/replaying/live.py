@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.data import unseen
 from pipeline.data.column import Column
-from pipeline.data.features import MOST_CATEGORIES, Feature, Features, offered
+from pipeline.data.features import MOST_CATEGORIES, Feature, Features, offered, words
 from pipeline.data.parsing import frames
 from pipeline.data.problem import Problem
 from pipeline.data.table import Table, cut
@@ -58,6 +58,8 @@ class LiveReplay:
         if at is not None and (at == place or columns[at].kind not in kinds):
             raise InputError(f"{time!r} cannot be the time. Choose a column of dates.")
         features = Problem(table, 0, (place,), None, None).features(step.inputs, project=True)
+        table = Table(tuple(map(_without_texts, columns)))
+        features = features.reading(table.columns)
         setup, edge = ReplaySetup(step, features, step.warm_up or 0), np.zeros(len(features))
         # A classifier starts with two outputs, before it knows their classes.
         run = ReplayRun.start(setup, (0, 1) if classify else None, at is not None, edge, edge)
@@ -191,8 +193,14 @@ def schema_of(given: Any) -> Table:
 
 def _with_new_columns(reader: RowReader, row: Row) -> RowReader:
     others = {name: value for name, value in reader.others(row).items() if value is not None}
-    new = [column for column in schema_of(others).columns if column.kind != "ignored"]
-    return _with_features(reader, [f for column in new for f in offered(column)], new)
+    new = [column for column in schema_of(others).judged().columns if column.kind != "ignored"]
+    listed = [feature for column in new for feature in (*offered(column), *words(column))]
+    return _with_features(reader, listed, [*map(_without_texts, new)])
+
+
+def _without_texts(column: Column) -> Column:
+    """Forget the first rows' sentences, which a pickle would give away."""
+    return replace(column, levels=None, lexicon=None) if column.worded else column
 
 
 def _with_new_features(reader: RowReader, table: Table) -> RowReader:

@@ -170,7 +170,8 @@ def test_a_dense_fit_waits_for_few_graphs(tmp_path):
     table = Source.of(Data("susy-synthetic", rows=2000), Places(tmp_path)).loaded().table
     [script] = scale.scripts("exact", table, [2000], ["neurons=10"])
     waits = [request for request in script if request.method != "begin" or request.fetched]
-    assert (len(script), len(waits)) == (15, 11)
+    # Five of them hold rows back and calibrate, as the SUSY workflow asks.
+    assert (len(script), len(waits)) == (20, 15)
 
 
 @pytest.mark.slow

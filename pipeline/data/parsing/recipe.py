@@ -14,7 +14,7 @@ from pipeline.data.column import Column, Form
 from pipeline.data.parsing import dates, guess, integers, matching, numerals, values
 from pipeline.data.parsing.formats.reader import Batch, Header, Reader
 from pipeline.data.parsing.matching import Expected
-from pipeline.data.text.letters import LONGEST_TEXT
+from pipeline.data.text import letters
 from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Reading
@@ -198,8 +198,8 @@ class Recipe:
             form, given = self.forms[column], batch.columns[position]
             if form.kind != "ignored" and (row := values.overlong(given)) is not None:
                 raise InputError(
-                    f"{batch.place(row)} has more than {LONGEST_TEXT:,} characters in column "
-                    f"{form.name!r}. Shorten that text, or add --read ignore={form.name}"
+                    f"{batch.place(row)} has more than {letters.LONGEST_TEXT:,} characters in "
+                    f"column {form.name!r}. Shorten that text, or add --read ignore={form.name}"
                 )
             return given
         sparse = self.reader.header.sparse
@@ -249,7 +249,8 @@ def _complaint(unexpected: UnexpectedValue, form: Form) -> str:
         "date": f"dates in the format {form.pattern}",
         "boolean": "true and false",
     }.get(form.kind, "nothing else")
-    other = "date_format=FORMAT" if form.kind == "date" else f"categories={form.name}"
+    kind = "text" if letters.are_worded([str(value)], are_unrepeated=True) else "categories"
+    other = "date_format=FORMAT" if form.kind == "date" else f"{kind}={form.name}"
     options = [f"missing={value}", other, f"ignore={form.name}"]
     if unexpected.place in (f"line {number}" for number in range(1, 6)):
         options = ["header=true", "skip_lines=N", *options]

@@ -10,6 +10,7 @@ LONGEST_FOLDING = 3  # characters that one may become
 # These are words by themselves, as are symbols and Chinese characters.
 _TELLING_MARKS = "!?#@%:()"
 _FEW_NAMES, _FEW_LONE_WORDS, _SHORTEST_LONE_WORD = 20, 200, 5
+_SHORTEST_SENTENCE = 6  # words
 _JUDGED, _JUDGED_CHARACTERS = 200, 200
 # Thai, Lao, Tibetan, Myanmar, Khmer, Japanese and Chinese, which put no spaces between words.
 _UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{3}")
@@ -47,16 +48,23 @@ def folded(text: str) -> str:
     return " ".join(text.translate(_FOLDINGS).split())
 
 
-def are_worded(texts: Collection[str]) -> bool:
+def are_worded(texts: Collection[str], are_unrepeated: bool = False) -> bool:
     """Tell whether these different texts are sentences, names or titles, and not codes.
 
     A few categories are better learned whole, and so are several dozen that have one word each.
+    But a few sentences of which no row repeats any are the start of free text.
     """
     if len(texts) <= _FEW_NAMES:
-        return False
+        return are_unrepeated and bool(texts) and 2 * sum(map(_is_sentence, texts)) > len(texts)
     some = [text[:_JUDGED_CHARACTERS] for text in islice(texts, 0, None, len(texts) // _JUDGED + 1)]
     lone_words_count = len(texts) > _FEW_LONE_WORDS
     return 2 * sum(_has_words(text, lone_words_count) for text in some) >= len(some)
+
+
+def _is_sentence(text: str) -> bool:
+    text = text[:_JUDGED_CHARACTERS]
+    count = len(text.split()) + len(_UNSPACED.findall(text))
+    return count >= _SHORTEST_SENTENCE and _has_words(text, lone_words_count=False)
 
 
 def _has_words(text: str, lone_words_count: bool) -> bool:

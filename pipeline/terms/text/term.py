@@ -63,6 +63,7 @@ class Text(Term):
         curves[0] = replace(curves[0], position=texts[0].position)  # its column may be left out
         scoring: list[_Part] = [*texts, *curves]
         means = [part.scores(sample).mean(axis=0) for part in scoring]
+        texts = [own.knowing_gaps(mean) for own, mean in zip(texts, means, strict=False)]
         return cls(texts, Trend.naming(curves, columns), np.array(means), penalty)
 
     @property

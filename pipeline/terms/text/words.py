@@ -3,7 +3,8 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -31,6 +32,14 @@ class WordWeights:
         return np.concatenate(
             [(self.vocabulary.features(own) @ self.weights)[own.of_row] for own in parts]
         )
+
+    def knowing_gaps(self, usual: HostArray) -> Self:
+        """Give a text without words these scores, unless it has learned some for it."""
+        buckets, rarity = self.vocabulary.buckets, self.vocabulary.rarity
+        if not buckets[0]:
+            return self
+        vocabulary = Vocabulary(np.insert(buckets, 0, 0), np.insert(rarity, 0, rarity.max()))
+        return replace(self, vocabulary=vocabulary, weights=np.vstack([usual, self.weights]))
 
     def telling(self, block: HostArray) -> HostArray:
         """Name each row's words that move each score most, with their sums, as rows × scores.

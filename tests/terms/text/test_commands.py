@@ -14,12 +14,15 @@ from pipeline import (
     ELMRegressor,
     Fit,
     OnlineRegressor,
+    RandomFeatures,
     Replay,
     StoredModel,
     Workflow,
     export,
     run_workflow,
 )
+from pipeline.data import column
+from pipeline.terms.text.learner import TextLearner
 from tests.manual import example
 from tests.reviews import CHINESE, reviews, vocabulary
 
@@ -126,3 +129,31 @@ def test_the_words_of_test_data_are_read(run, tmp_path):
         reviews(800, seed)[0].to_parquet(tmp_path / f"{seed}.parquet")
     data = Data(tmp_path / "0.parquet", test_data=tmp_path / "1.parquet")
     assert run(data, fit=Fit(effort="quick"))["fit/r2"] > 0.6
+
+
+def test_an_online_learner_takes_its_first_sentence_for_text_and_keeps_none():
+    frame, model = reviews(60)[0], OnlineRegressor(neurons=4)
+    for row in frame.to_dict("records"):
+        model.learn_one({"review": row["review"]}, row["rating"])
+    assert model.predict_one({"review": GOOD}) != model.predict_one({"review": BAD})
+    tiny = ELMRegressor().fit(frame[:15].drop(columns="rating"), frame.rating[:15])
+    for each in model, OnlineRegressor(like=frame, target="rating"), tiny:
+        saved = pickle.dumps(each)
+        assert not any(text.encode() in saved for text in frame.review)
+
+
+def test_random_features_follow_the_words():
+    features = RandomFeatures(neurons=8).fit(reviews(100)[0][["review"]])
+    good, bad, again = np.asarray(features.transform(pd.DataFrame({"review": [GOOD, BAD, GOOD]})))
+    np.testing.assert_allclose(good, again)
+    assert not np.allclose(good, bad)
+
+
+def test_drift_reads_the_words_of_text_that_only_grids_use(tmp_path, monkeypatch):
+    frame, phrase = reviews(1200)[0], np.resize([0, 1, 2, 2, 2, 2], 1200)
+    frame["review"] = np.choose(phrase, ["all was fine", "never again", frame.review.to_numpy()])
+    frame["rating"] = frame.price * np.array([1, -1, 0])[phrase]
+    monkeypatch.setattr(TextLearner, "start", lambda fit: None)
+    model = ELMRegressor(effort="quick").fit(frame.drop(columns="rating"), frame.rating)
+    monkeypatch.setattr(column, "MAX_CATEGORIES", 500)
+    assert not model.save(tmp_path / "m.zarr").evaluate(frame)["drift"]["review"]["flagged"]

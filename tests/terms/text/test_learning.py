@@ -65,6 +65,14 @@ def test_text_that_tells_nothing_is_left_out():
     assert 0 not in trained.model.positions
 
 
+def test_a_gap_is_scored_as_the_average_text():
+    frame, _ = reviews(700)
+    term = fit(frame)[0].model.terms["text"]
+    np.testing.assert_allclose(
+        term.columns[0].scores(np.full((1, 4), np.nan)), term.means[:1], 1e-5
+    )
+
+
 def test_texts_that_share_nothing_are_refused():
     texts = [f"{chr(0x4E00 + 3 * n)}{chr(0x4E01 + 3 * n)}{chr(0x4E02 + 3 * n)}" for n in range(40)]
     with pytest.raises(InputError, match="No word"):
