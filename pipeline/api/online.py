@@ -192,7 +192,7 @@ class OnlineClassifier(_OnlineLearner):
 
 def _schema(given: Any) -> tuple[Table, bool]:
     """Give a table's columns and its length without its values, and whether it is a single row."""
-    table = live.schema_of(given).judged()
+    table = live.schema_of(given)
     return replace(table, held=np.empty((table.rows, 0))), isinstance(given, dict)
 
 

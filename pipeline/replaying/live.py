@@ -44,12 +44,12 @@ class LiveReplay:
     def fresh(
         cls, step: Replay, classify: bool, table: Table, target: str | None, time: str | None
     ) -> "LiveReplay":
-        """Start a learner for rows like a table's. Nothing is taken from it but its schema."""
+        """Start a learner for rows like those of a table that `schema_of` gave."""
         if target is None:
             target = next(
                 name for name in accumulate(repeat("_"), initial="y") if name not in table.names
             )
-        columns = [*table.judged().columns, *[Column(target)] * (target not in table.names)]
+        columns = [*table.columns, *[Column(target)] * (target not in table.names)]
         place = [column.name for column in columns].index(target)
         columns[place] = Column(target)
         table = Table(tuple(columns))
@@ -58,8 +58,6 @@ class LiveReplay:
         if at is not None and (at == place or columns[at].kind not in kinds):
             raise InputError(f"{time!r} cannot be the time. Choose a column of dates.")
         features = Problem(table, 0, (place,), None, None).features(step.inputs, project=True)
-        table = Table(tuple(map(_without_texts, columns)))
-        features = features.reading(table.columns)
         setup, edge = ReplaySetup(step, features, step.warm_up or 0), np.zeros(len(features))
         # A classifier starts with two outputs, before it knows their classes.
         run = ReplayRun.start(setup, (0, 1) if classify else None, at is not None, edge, edge)
@@ -186,21 +184,23 @@ class LiveReplay:
 def schema_of(given: Any) -> Table:
     """Read a table, or a dictionary's values that are not gaps, to see what columns there are."""
     if not isinstance(given, dict):
-        return frames.table(given, Reading())
+        return _judged(frames.table(given, Reading()))
     table = frames.table(live_rows.frame(given), Reading()) if given else Table(())
-    return Table(tuple(column for column in table.columns if not column.gaps))
+    return _judged(Table(tuple(column for column in table.columns if not column.gaps)))
 
 
 def _with_new_columns(reader: RowReader, row: Row) -> RowReader:
     others = {name: value for name, value in reader.others(row).items() if value is not None}
-    new = [column for column in schema_of(others).judged().columns if column.kind != "ignored"]
+    new = [column for column in schema_of(others).columns if column.kind != "ignored"]
     listed = [feature for column in new for feature in (*offered(column), *words(column))]
-    return _with_features(reader, listed, [*map(_without_texts, new)])
+    return _with_features(reader, listed, new)
 
 
-def _without_texts(column: Column) -> Column:
-    """Forget the first rows' sentences, which a pickle would give away."""
-    return replace(column, levels=None, lexicon=None) if column.worded else column
+def _judged(table: Table) -> Table:
+    """Judge the columns, and then forget their sentences, which a pickle would give away."""
+    own = table.judged().columns
+    kept = (replace(c, levels=None, lexicon=None) if c.is_prose else c for c in own)
+    return replace(table, columns=tuple(kept))
 
 
 def _with_new_features(reader: RowReader, table: Table) -> RowReader:

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from pipeline.api.estimator_task import EstimatorTask, all_training
-from pipeline.data.blocks import Blocks
 from pipeline.fitting.trainer import train
 from pipeline.settings import Fit
 from pipeline.system.in_process import InProcess
 from pipeline.terms.targets import ScaledTargets
+from tests.terms.in_process import blocks
 
 
 @dataclass(frozen=True)
 class Wave:
     """No learner could find this in so few rows."""
 
-    levels = ()
+    levels, knows_new_categories = (), False
 
     def scores(self, block):
         return 3 * np.sin(900 * block[:, :1]) + 2
@@ -35,14 +34,12 @@ def test_a_fit_learns_only_what_its_offset_leaves(monkeypatch, settings, classes
         return plain(raw, survey, step).on_top_of({"wave": Wave()}, survey.table_rows)
 
     monkeypatch.setattr(ScaledTargets, "surveyed", with_wave)
-    rng, task = np.random.default_rng(0), EstimatorTask(Fit(**settings), 1, classes)
+    rng, step = np.random.default_rng(0), Fit(test_fraction=0, **settings)
     x = rng.uniform(-1, 1, (4000, 2))
     truth = Wave().scores(x)[:, 0] + 2 * x[:, 1] - 1
     y = (truth + rng.logistic(size=4000) > 0) * 1 if classes else truth + rng.normal(0, 0.2, 4000)
-    problem = task.problem(table := task.read(x, y, None, None))
-    raw = Blocks(problem, problem.features(), all_training(table))
-    trained = next(train(InProcess(), [task.step], raw))
-    assert np.mean(abs(trained.model.scores(table.held)[:, 0] - truth)) < (0.4 if classes else 0.1)
+    trained = next(train(InProcess(), [step], raw := blocks(step, x, y, classes)))
+    assert np.mean(abs(trained.model.scores(x)[:, 0] - truth)) < (0.4 if classes else 0.1)
     if not classes:
         held = trained.fit.held_back.rows.result()
         assert np.std(trained.held_back_predictions().result() - raw.targets(held)) < 0.25
