@@ -10,7 +10,8 @@ set -euo pipefail
 role=${1:?give scheduler or workers} address=${2:?give HOST:PORT of the scheduler}
 shift 2
 keys=${PIPELINE_TLS_DIR:-~/pipeline-tls}
-tls=(--tls-ca-file "$keys/ca.pem" --tls-cert "$keys/cert.pem" --tls-key "$keys/key.pem")
+tls=(--tls-ca-file "$keys/ca.pem" --tls-cert "$keys/cert.pem" --tls-key "$keys/key.pem"
+    --preload pipeline.cluster.tls)
 
 case $role in
 scheduler)
@@ -21,7 +22,7 @@ workers)
     export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=134217728
     cores=$(env -u OMP_NUM_THREADS nproc)  # nproc would obey that variable
     start=(dask worker "tls://$address" "${tls[@]}" --nworkers "$cores" --nthreads 1
-        --no-dashboard --dashboard-address 127.0.0.1:0)
+        --preload-nanny pipeline.cluster.tls --no-dashboard --dashboard-address 127.0.0.1:0)
     [ "${1:-}" = --rejoin ] || exec "${start[@]}" "$@"
     trap 'kill $! 2>/dev/null; wait; exit' INT TERM
     "${start[@]}" "${@:2}" &

@@ -22,6 +22,7 @@ from distributed import Client, Security
 from distributed.comm.addressing import get_address_host
 
 from benchmarks.hosts.network import Network
+from pipeline.cluster import tls
 
 _T = TypeVar("_T")
 ROOT = Path(__file__).parents[2]
@@ -204,6 +205,7 @@ def _sockets(ports: Mapping[str, int]) -> list[Path]:
 @cache
 def _client(address: str) -> Client:
     ca, cert, key = (str(Path.home() / f"pipeline-tls/{n}.pem") for n in ("ca", "cert", "key"))
+    tls.dask_setup()
     security = Security(True, tls_ca_file=ca, tls_client_cert=cert, tls_client_key=key)
     return Client(address, security=security, timeout=_START_SECONDS)
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from distributed import Client, Security
 
+from pipeline.cluster.tls import dask_setup
 from pipeline.errors import InputError, JobError
 
 _CONNECT_SECONDS = 10
@@ -40,6 +41,7 @@ def _security(address: str, tls: Mapping[str, str] | None) -> Security | None:
     """Load TLS certificates, from the cluster file or else from Dask's own configuration."""
     if not address.startswith("tls://"):
         return None
+    dask_setup()
     try:
         ca_file, cert, key = ((tls or {}).get(name) for name in TLS_KEYS)
         given = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}

@@ -13,7 +13,7 @@ from typing import Any
 
 from dask.utils import parse_bytes
 
-from pipeline.cluster import forks
+from pipeline.cluster import forks, tls
 from pipeline.cluster.slurm_supervisor import JobSupervisor
 from pipeline.errors import InputError
 
@@ -69,6 +69,7 @@ class SlurmJobs:
             raise InputError("dask-jobqueue is missing. Install the slurm extra.") from None
         if not shutil.which("sbatch"):
             raise InputError("This machine has no sbatch. Run the command on a Slurm login node.")
+        tls.dask_setup()
         options = self._options(dashboard)
         # dask-jobqueue deletes its files of keys only as garbage, which an exit need not collect.
         with TemporaryDirectory(prefix=".keys-", dir=options["log_directory"]) as folder:
@@ -99,6 +100,7 @@ class SlurmJobs:
             f"{margin // 4}s",
         ]
         quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        preloads = ["--preload", tls.__name__, "--preload-nanny", tls.__name__]
         exports = [f"export {name}={value}" for name, value in forks.WORKER_ENVIRONMENT.items()]
         return keys | {
             "processes": self.cores,
@@ -110,6 +112,6 @@ class SlurmJobs:
                 **keys.get("scheduler_options", {}),
                 "dashboard_address": dashboard,
             },
-            "worker_extra_args": [*lifetime, *quiet, *keys.get("worker_extra_args", ())],
+            "worker_extra_args": [*lifetime, *quiet, *preloads, *keys.get("worker_extra_args", ())],
             "job_script_prologue": [*exports, *keys.get("job_script_prologue", ())],
         }

@@ -184,4 +184,4 @@ def test_the_simulation_runs_every_kind_of_step(capsys):
     assert [cells[0] for cells in lines] == ["| exact", "| auto", "| replay"]
     tasks_run = [int(cells[3]) for cells in lines]
     assert tasks_run[1] > tasks_run[0] > 3 * 9  # three passes over five blocks
-    assert tasks_run[2] == 4 + 1  # its inputs, and one partition
+    assert tasks_run[2] == 3 + 1  # its different inputs, and one partition
