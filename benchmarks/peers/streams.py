@@ -3,9 +3,8 @@
 No constant of the learner was chosen on Electricity or Covertype. The grid head's come from 19
 other streams: flights, houses and diamonds in their own order; the SUSY sample, Adult, Census
 House, Pol, the digits and River's segments and bananas, which do not drift; and six synthetic ones.
-Its renewal was chosen with late labels, on the bike, traffic and appliances series, Adult, Pol, and
-four synthetic streams. The other heads' come from River's sets and generators, the digits, and the
-catalog's regression sets and drifting generators.
+The other heads' come from River's sets and generators, the digits, and the catalog's regression
+sets and drifting generators.
 """
 
 from collections.abc import Iterator

@@ -15,7 +15,6 @@ from pipeline.numerics.seeds import generator
 from pipeline.settings import Replay
 from pipeline.stream import growth
 from pipeline.stream.codes import ClassCodes, TargetCodes
-from pipeline.stream.heads import online_grids
 from pipeline.stream.heads.bank import HeadBank
 from pipeline.stream.heads.poster import PosterHead
 from pipeline.stream.scaling import Scaling
@@ -197,24 +196,13 @@ class StreamLearner:
         feed = self._laid_out(state, len(state.past), state.rows, *rows)
         return replace(feed, scaling=scaling, codes=codes)
 
-    def pause_after(self, state: LearnerState, row: int) -> float:
-        """Give the next row at which `reach` may change the layer or the grids."""
-        every = online_grids.RENEWAL_ROWS
-        renewal = row - row % every + every if _grids(state) else np.inf
-        return min(renewal, growth.review_after(row) if self.step.max_neurons else np.inf)
-
     def reach(self, state: LearnerState, feed: ScaledRows, row: int) -> None:
-        """Record that the heads have got to this row, and make any changes that are due."""
+        """Record that the heads have got to this row, and review the layer if that is due."""
         arrived = feed.origin + row - self.step.lag
         state.seen = int(feed.seen[arrived])
         if self.step.max_neurons and growth.review_after(row - 1) == row:
             window = slice(arrived - growth.WINDOW, arrived)
             self._review(state, row, feed.z[window], feed.labels[window])
-        if row % online_grids.RENEWAL_ROWS == 0 and (grids := _grids(state)):
-            window = slice(arrived - LONGEST, arrived)
-            z = feed.z[window, : len(state.low)][~np.isnan(feed.labels[window])]
-            if 4 * len(z) > LONGEST:  # with fewer labels, new grids could not make up for the old
-                grids.renew(z, generator(self.step.seed, "online grids", row))
 
     def close(
         self, state: LearnerState, feed: ScaledRows, guesses: HostArray, outputs: HostArray
@@ -276,10 +264,6 @@ class StreamLearner:
             state.layer = change.layer
             state.heads.follow(change)
             state.changes = np.vstack([state.changes, [row, change.added, change.pruned]])
-
-
-def _grids(state: LearnerState) -> online_grids.GridHead | None:
-    return state.heads.grids if isinstance(state.heads, HeadBank) else None
 
 
 def _draw(step: Replay, scaling: Scaling, low: HostArray, high: HostArray) -> Layer:

@@ -95,14 +95,6 @@ def test_every_learner_and_activation_follows_the_cpu(run, csv, gpus, classes):
 
 
 @pytest.mark.slow
-def test_grids_are_renewed_as_on_the_cpu(run, csv, client, gpus):
-    data, step = stream(csv, 3, 600), replace(AUTO, neurons=4, delay=3)
-    often = "pipeline.stream.heads.online_grids", "RENEWAL_ROWS", 256
-    with card.patched(gpus, *often), card.patched(client, *often):
-        assert_same(run(data, on=gpus, replay=step), run(data, replay=step))
-
-
-@pytest.mark.slow
 def test_a_layer_too_wide_for_the_ridge_head_or_for_one_batch(run, csv, gpus):
     data = stream(csv, 3, 300)
     steps = {"auto": replace(AUTO, neurons=1200), "poster": replace(POSTER, neurons=600)}

@@ -2,7 +2,7 @@
 
 A grid cuts a few inputs into even intervals, and hashes the cell that a row falls in to one of its
 slots. A label moves only the cells of its row, so the head follows a drift in one place without
-forgetting the others. Now and then the grids that have helped least give way to new ones.
+forgetting the others.
 """
 
 from dataclasses import dataclass
@@ -31,8 +31,6 @@ SETTLED_ROW = 1e-3
 SLOWING, LEAST_PACE = 0.2, 0.05
 GAIN_RATE, GAIN_FADING, LEAST_GAIN, MOST_GAIN = 0.3, 0.999, 0.1, 4.0
 LEAST_POWER = 1e-30
-# After every so many rows, so many grids are replaced by changed copies of some of the best.
-RENEWAL_ROWS, _RENEWED, _PARENTS = 8192, 48, 64
 
 
 def size(step: Replay, outputs: int) -> int:
@@ -60,8 +58,9 @@ class GridHead:
         cuts = min(inputs, MOST_CUT)
         sources[:, :cuts] = random.random((GRIDS, inputs)).argsort()[:, :cuts]
         used = np.arange(cuts) <= random.integers(MOST_CUT, size=(GRIDS, 1))
-        slopes[:, :cuts] = used * _slopes(random, used.shape)
-        offsets = _offsets(random, slopes)
+        narrowest, widest = np.log(_WIDTHS)
+        slopes[:, :cuts] = used * np.exp(-random.uniform(narrowest, widest, used.shape))
+        offsets = CLIP * slopes + random.random(shape).astype(step.precision)  # none is negative
         cells = np.zeros((GRIDS, 2**SLOT_BITS, 1 + outputs), step.precision)
         return cls(sources, slopes, offsets, cells, np.ones(GRIDS), np.zeros(GRIDS))
 
@@ -73,38 +72,8 @@ class GridHead:
         state = self.cells.reshape(-1), self.gains, self.powers
         _look_up(asked, taught, labels, seen, delayed, *state, opinions, head)
 
-    def renew(self, z: HostArray, random: np.random.Generator) -> None:
-        """Replace the grids of least gain by empty copies of good ones, with one cut changed.
-
-        A new cut takes an input by how much it varies in the latest rows, z (rows, inputs).
-        """
-        spread = abs(z - z.mean(axis=0, dtype=float)).mean(axis=0) + 1e-6
-        ranked, most = self.gains.argsort(kind="stable"), min(z.shape[1], MOST_CUT)
-        for grid in ranked[:_RENEWED]:
-            parent = random.choice(ranked[-_PARENTS:])
-            sources, slopes = self.sources[grid], self.slopes[grid]
-            sources[:], slopes[:] = self.sources[parent], self.slopes[parent]
-            cuts = int(np.count_nonzero(slopes))
-            # Dropping the last cut is as likely as adding one, so that the grids do not deepen.
-            if (cut := random.integers(-(cuts > 1), min(cuts + 1, most))) < 0:
-                slopes[cuts - 1] = 0
-            else:
-                sources[cut] = random.choice(len(spread), p=spread / spread.sum())
-                slopes[cut] = _slopes(random, ())
-            self.offsets[grid], self.cells[grid], self.gains[grid] = _offsets(random, slopes), 0, 1
-
     def _places(self, z: HostArray) -> HostArray:
         return _locate(z.T.copy(), self.sources, self.slopes, self.offsets, self.cells.shape[2])
-
-
-def _slopes(random: np.random.Generator, shape: tuple[int, ...]) -> HostArray:
-    narrowest, widest = np.log(_WIDTHS)
-    return np.exp(-random.uniform(narrowest, widest, shape))
-
-
-def _offsets(random: np.random.Generator, slopes: HostArray) -> HostArray:
-    """Shift the cuts at random, and so far that no interval has a negative number."""
-    return np.asarray(CLIP * slopes + random.random(slopes.shape).astype(slopes.dtype))
 
 
 @loop
