@@ -16,12 +16,11 @@ from distributed import Client, Scheduler
 from benchmarks.scale import mock_workers
 from benchmarks.scale.mock_workers import Cost, Totals
 from benchmarks.scale.recording import Earlier, Request, paid
-from pipeline.cluster import memory
+from pipeline.cluster import forks, memory
 from pipeline.cluster.link import Link
 from pipeline.cluster.runner import Runner
 from pipeline.system.passes import tree
 
-_PROCESSES = multiprocessing.get_context("spawn")
 _ADDING = Cost(0.001, 2**20, merges=True)  # two shards' sums, by cell
 
 
@@ -109,15 +108,16 @@ def _alone(request: Request) -> float:
 @contextmanager
 def _cluster(workers: int) -> Iterator[Client]:
     """Start the scheduler in a process of its own, and all the workers in another, on loopback."""
+    processes: Any = multiprocessing.get_context(forks.start_server())
 
     def start(target: Callable[..., None], *arguments: Any) -> None:
-        process = _PROCESSES.Process(target=target, args=arguments, daemon=True)
+        process = processes.Process(target=target, args=arguments, daemon=True)
         process.start()
         stack.callback(process.join)
         stack.callback(process.kill)
 
     with ExitStack() as stack:
-        start(_schedule, addresses := _PROCESSES.SimpleQueue())
+        start(_schedule, addresses := processes.SimpleQueue())
         start(mock_workers.serve, address := addresses.get(), workers)
         client = stack.enter_context(Client(address, set_as_default=False))
         client.wait_for_workers(workers, timeout=120)
