@@ -3,6 +3,7 @@
 import pickle
 import uuid
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,8 @@ from pipeline.store.progress import Span
 from pipeline.system.files import release
 
 _Key = tuple[str, int]
+# So many tasks may each carry their own copy of an input of so many bytes.
+_FEW_TASKS, _SMALL_BYTES = 4, 2**18
 RELEASE = release()  # now, since the files may be replaced under a worker that stays up
 
 
@@ -100,7 +103,7 @@ class PassGraph:
         return self.add("-restore", _unpacker(content), *self.shared([bytes(content)]))
 
     def shared(self, values: Sequence[Any]) -> list[TaskRef]:
-        """Refer to values so that each travels to a worker once, however many tasks use it."""
+        """Refer to values so that each travels to a worker once, if many tasks use it."""
         references = []
         for value in values:
             if isinstance(value, RemoteValue):
@@ -118,10 +121,40 @@ class PassGraph:
         with annotate(**placing), warnings.catch_warnings():
             # Saved parts go through the scheduler, so that it can hand them out again.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return link.submit(self._tasks, [task.key for task in wanted]) if wanted else []
+            keys = [task.key for task in wanted]
+            return link.submit(self._compact(keys), keys) if keys else []
+
+    def _compact(self, wanted: Sequence[Any]) -> _Tasks:
+        """Put small inputs inside their few tasks, as each node costs Dask several milliseconds."""
+        nodes = self._tasks
+        uses = Counter(key for node in nodes.values() for key in node.dependencies)
+        inputs = {*self._inputs.values()} - {*wanted}
+        inside: dict[Any, Any] = {
+            key: nodes[key] for key in inputs if uses[key] <= _FEW_TASKS and _is_small(nodes[key])
+        }
+        return _Tasks({k: node.substitute(inside) for k, node in nodes.items() if k not in inside})
 
     def _key(self, suffix: str) -> _Key:
         return f"{self._prefix}{suffix}-{self.token}", len(self._tasks)
+
+
+class _Room:
+    """This file keeps nothing, and is full after `_SMALL_BYTES`."""
+
+    left = _SMALL_BYTES
+
+    def write(self, content: Any) -> None:
+        self.left -= memoryview(content).nbytes
+        if self.left < 0:
+            raise OverflowError
+
+
+def _is_small(value: Any) -> bool:
+    try:
+        pickle.dump(value, _Room(), pickle.HIGHEST_PROTOCOL)
+    except Exception:  # it is large, or left to Dask's other ways of pickling
+        return False
+    return True
 
 
 def unpacked(content: bytes) -> Any:

@@ -60,7 +60,18 @@ def test_a_quick_pass_is_repeated_in_fewer_tasks_and_the_same_tree(passes, monke
     monkeypatch.setattr(Link, "submit", lambda *a: sizes.append(len(a[1])) or submit(*a))
     found = {passes.reduce("sum", blocks(11), named, bracketed, SOURCE).result() for _ in "12"}
     assert found == {tree(list(blocks(11)), lambda branch: named(None, branch[0]), bracketed)}
-    assert sizes == [1 + 11 + 10, 1 + 2 + 1]  # the input, the leaves and the merges
+    assert sizes == [1 + 11 + 10, 2 + 1]  # an input that many share, the leaves and the merges
+
+
+def test_only_a_small_input_of_few_tasks_travels_inside_them(passes, monkeypatch):
+    sizes, submit = [], Link.submit
+    monkeypatch.setattr(Link, "submit", lambda *a: sizes.append(len(a[1])) or submit(*a))
+    for count, length in (4, 10), (5, 10), (4, 100_000):
+        assert passes.map("take", operator.getitem, range(count), np.arange(length)) == [
+            *range(count)
+        ]
+    assert passes.map("call", operator.call, [lambda: 7]) == [7]
+    assert sizes == [4, 1 + 5, 1 + 4, 1 + 1]
 
 
 @pytest.mark.parametrize(

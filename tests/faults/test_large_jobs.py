@@ -55,7 +55,7 @@ def test_two_workers_take_a_long_light_pass_in_branches_the_first_time(passes, g
     monkeypatch.setattr(passes, "lanes", lambda: 2)
     monkeypatch.setattr(runner, "_LONGEST_TASK_SECONDS", 60)
     assert passes.reduce("sum", blocks(200), named, bracketed, SOURCE).result() == expected(200)
-    assert graphs[1] == 1 + 2 + 1
+    assert graphs[1] == 2 + 1
 
 
 def test_a_trial_that_does_not_end_leaves_a_task_for_each_block(passes, graphs, monkeypatch):
@@ -82,7 +82,7 @@ def test_a_resumed_pass_takes_branches_and_repeats_no_saved_block(passes, graphs
     monkeypatch.setattr(passes, "_foreseen", lambda *_: 0.01)
     found = passes.reduce("sum", blocks(64), named, bracketed, SOURCE).result()
     assert found == expected(64).replace("((4 5) (6 7))", "saved") != expected(64)
-    assert graphs[0] == 3 + 4 + 4  # the input and the copy, the leaves and the merges
+    assert graphs[0] == 1 + 4 + 4  # the copy, the leaves and the merges
 
 
 def test_results_in_order_do_not_ask_for_the_workers_at_every_item(passes, monkeypatch):
@@ -184,4 +184,4 @@ def test_the_simulation_runs_every_kind_of_step(capsys):
     assert [cells[0] for cells in lines] == ["| exact", "| auto", "| replay"]
     tasks_run = [int(cells[3]) for cells in lines]
     assert tasks_run[1] > tasks_run[0] > 3 * 9  # three passes over five blocks
-    assert tasks_run[2] == 3 + 1  # its different inputs, and one partition
+    assert tasks_run[2] == 1  # one partition
