@@ -28,7 +28,7 @@ _LONGEST_TASK_SECONDS = 1.0  # for a branch on a CPU, unless the scheduler could
 # Of a pass's time, for each of its branches. The scheduler needs about a fifth of it.
 _SCHEDULING_SECONDS = 0.01
 _MANY_LANES = 16  # fewer cannot outrun the scheduler by much
-_MANY_BLOCKS = 64  # for each lane. With a task for each, quick ones' summaries would pile up
+_MANY_BLOCKS = 16  # for each lane. A trial of one then costs less than quick ones' own tasks would
 # Of a tree. Lower nodes are too small a share of the pass to be worth saving.
 _SAVED_LEVELS = 9
 _SAVED_AT_ONCE = 16  # of a tree's nodes: many workers leave a ragged edge of small ones
@@ -55,21 +55,15 @@ class Runner:
         return value
 
     def begin(self, name: str, function: Callable[..., Any], *arguments: Any) -> RemoteValue:
-        graph = PassGraph(self._step, name, self.gpu)
-        task = graph.add("", function, *graph.shared(arguments))
-        return RemoteValue(graph.submitted(self._link, [task])[0], self._link)
+        return RemoteValue(self._begun(name, function, [arguments], False)[0], self._link)
 
     def map(
         self, name: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any
     ) -> list[Any]:
         """Return function(*shared, item) for each item, computed side by side."""
-        graph = PassGraph(self._step, name, self.gpu)
-        arguments = graph.shared(shared)
-        wanted = [
-            graph.add("", function, *arguments, item, spread=True) for item in graph.shared(items)
-        ]
+        calls = [(*shared, item) for item in items]
         with timed(self.seconds, name):
-            return self._link.gather(graph.submitted(self._link, wanted))
+            return self._link.gather(self._begun(name, function, calls, True))
 
     def spread(
         self, name: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]]
@@ -78,11 +72,9 @@ class Runner:
 
         Where each task has a first handle of its own, it goes there, and else to any free worker.
         """
-        graph = PassGraph(self._step, name, self.gpu)
         firsts = {next((id(v) for v in call if isinstance(v, RemoteValue)), 0) for call in calls}
-        anywhere = len(firsts) < len(calls)
-        wanted = [graph.add("", function, *graph.shared(call), spread=anywhere) for call in calls]
-        return [RemoteValue(future, self._link) for future in graph.submitted(self._link, wanted)]
+        begun = self._begun(name, function, calls, len(firsts) < len(calls))
+        return [RemoteValue(future, self._link) for future in begun]
 
     def reduce(
         self,
@@ -229,9 +221,7 @@ class Runner:
             for number, item in enumerate(items):
                 if number % lanes == 0:  # the answer is as long as the list of workers
                     lanes = self.lanes()
-                graph = PassGraph(self._step, name, self.gpu)
-                task = graph.add("", function, *graph.shared([*held, item]), spread=True)
-                waiting += graph.submitted(self._link, [task])
+                waiting += self._begun(name, function, [(*held, item)], True)
                 if len(waiting) > 2 * lanes:
                     yield self._link.gather([waiting.popleft()])[0]
             while waiting:
@@ -252,6 +242,13 @@ class Runner:
     def worker_memory(self) -> float:
         """Give the bytes that the smallest worker may use."""
         return float(min(self._link.everywhere(memory.limit).values(), default=math.inf))
+
+    def _begun(
+        self, name: str, function: Callable[..., Any], calls: Sequence[Sequence[Any]], spread: bool
+    ) -> list[Future[Any]]:
+        graph = PassGraph(self._step, name, self.gpu)
+        wanted = [graph.add("", function, *graph.shared(call), spread=spread) for call in calls]
+        return graph.submitted(self._link, wanted)
 
     def _foreseen(self, name: str, blocks: Sequence[range], *folding: Any) -> float:
         """Estimate the seconds of a long pass, or one on a large cluster, from its first block.

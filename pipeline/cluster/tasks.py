@@ -24,7 +24,7 @@ from pipeline.system.files import release
 
 _Key = tuple[str, int]
 # So many tasks may each carry their own copy of an input of so many bytes.
-_FEW_TASKS, _SMALL_BYTES = 4, 2**18
+_FEW_TASKS, _SMALL_BYTES = 8, 2**18
 RELEASE = release()  # now, since the files may be replaced under a worker that stays up
 
 

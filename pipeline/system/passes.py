@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 _T = TypeVar("_T")
 _Block = TypeVar("_Block")
+_ADDED_AT_ONCE = 8  # by one task
 
 
 class Handle(Protocol):
@@ -84,8 +85,12 @@ def tree(
 
 def added(passes: Passes, name: str, parts: Sequence[Handle]) -> Handle:
     """Add up values where they lie, in a tree."""
-    total: Handle = tree(parts, operator.itemgetter(0), partial(passes.begin, name, operator.add))
-    return total
+    adding = partial(passes.begin, name, _sum)
+    return tree(parts, lambda branch: adding(*branch), adding, _ADDED_AT_ONCE)
+
+
+def _sum(*parts: Any) -> Any:
+    return tree(parts, operator.itemgetter(0), operator.add)
 
 
 def fold(

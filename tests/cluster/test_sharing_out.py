@@ -66,12 +66,12 @@ def test_a_quick_pass_is_repeated_in_fewer_tasks_and_the_same_tree(passes, monke
 def test_only_a_small_input_of_few_tasks_travels_inside_them(passes, monkeypatch):
     sizes, submit = [], Link.submit
     monkeypatch.setattr(Link, "submit", lambda *a: sizes.append(len(a[1])) or submit(*a))
-    for count, length in (4, 10), (5, 10), (4, 100_000):
+    for count, length in (4, 10), (9, 10), (4, 100_000):
         assert passes.map("take", operator.getitem, range(count), np.arange(length)) == [
             *range(count)
         ]
     assert passes.map("call", operator.call, [lambda: 7]) == [7]
-    assert sizes == [4, 1 + 5, 1 + 4, 1 + 1]
+    assert sizes == [4, 1 + 9, 1 + 4, 1 + 1]
 
 
 @pytest.mark.parametrize(
