@@ -138,6 +138,11 @@ def laid_out(made: Mapping[str, Profile]) -> xr.Dataset:
     )
 
 
+def column_names(step: xr.Dataset) -> set[str]:
+    """Name the columns of which a step has profiles."""
+    return set(step["profile_column"].values.tolist()) if "profile_column" in step else set()
+
+
 def stored(step: xr.Dataset) -> dict[str, Profile]:
     """Read a step's profiles, by their columns' names."""
     if "profile_rows" not in step:

@@ -55,7 +55,7 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
         tested = testing.score(passes, targets, placed, 0 if swept else batch_rows(raw))
         evaluation = Evaluation(tested.score, targets.baseline, targets.target_scale)
         sample = tested.sample
-    evidence = None if swept else _evidence(trained)
+    evidence = None if swept else _held_back_score(trained)
     if raw.split.refit and not swept:
         with timed_as("refit", passes.seconds):
             stored = trained.with_test_rows()
@@ -76,7 +76,7 @@ def _tested(trained: TrainedModel, swept: bool, explained: bool) -> FitResult:
     return FitResult(trained, stored, learned, evaluation, reports, explanation, evidence)
 
 
-def _evidence(trained: TrainedModel) -> xr.DataArray | None:
+def _held_back_score(trained: TrainedModel) -> xr.DataArray | None:
     """Score calibrated probabilities on the held-back rows, by which a store's steps compete."""
     held, classifier = trained.fit.held_back, trained.model.classifier
     if held and classifier and classifier.is_calibrated and (loss := trained.held_back_loss()):

@@ -24,7 +24,7 @@ from pipeline.objectives.squared import Squared
 from pipeline.settings.kinds import TERMS
 from pipeline.system.passes import Passes
 from pipeline.terms import choosing, later_categories
-from pipeline.terms.further_rows import FurtherBlock, FurtherRows
+from pipeline.terms.further_rows import FurtherRows, ScoredBlock
 from pipeline.terms.later_categories import LaterCategories
 from pipeline.terms.recency import reached
 from pipeline.terms.targets import ScaledTargets
@@ -43,7 +43,7 @@ class _ScoringSource:
     def ahead(self, blocks: Sequence[range]) -> Iterator[range]:
         return iter(blocks)
 
-    def read(self, block: range, sampled: int | None = None) -> FurtherBlock:
+    def read(self, block: range, sampled: int | None = None) -> ScoredBlock:
         targets, raw = self.targets, self.targets.raw
         sampled = min(sampled or raw.split.train_rows, raw.split.train_rows)
         rows = raw.table_rows(block, test=False, sample=raw.split.sample(block, sampled, "further"))
@@ -51,7 +51,7 @@ class _ScoringSource:
         y, weight = targets.goals(rows)
         scores = self.model.scores(rows) if len(rows) else np.zeros((0, targets.objective.width))
         weight, scores = weight * (raw.split.train_rows / sampled), scores - targets.origin
-        return FurtherBlock(targets.objective, rows, y, weight, scores / targets.unit)
+        return ScoredBlock(targets.objective, rows, y, weight, scores / targets.unit)
 
 
 def blocks(model: Model, problem: Problem, split: Split, given: Problem | None = None) -> Blocks:
@@ -173,7 +173,7 @@ def _aged(evidence: Evidence, rows: HostArray) -> tuple[Evidence, float]:
     return replace(evidence, recency=recency, weight=evidence.weight * faded), faded
 
 
-def _guessed(block: FurtherBlock, start: HostArray) -> tuple[HostArray, float]:
+def _guessed(block: ScoredBlock, start: HostArray) -> tuple[HostArray, float]:
     """Guess the usual curvature, and the share of the loss that the model leaves."""
     shares, trust = block.weight / block.weight.sum(), len(block.y) / (len(block.y) + _DOUBTED_ROWS)
     both = block.scores, start + 0 * block.scores

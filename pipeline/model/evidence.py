@@ -10,6 +10,7 @@ import xarray as xr
 from pipeline.data.column import Form
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.moments import Moments
+from pipeline.terms.further_rows import noise_ratio
 from pipeline.terms.recency import Recency
 from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.term import values
@@ -17,7 +18,6 @@ from pipeline.terms.term import values
 GROUP = "evidence"
 _STATISTICS = "mean", "squares", "low", "high", "baseline"
 _RECENCY = "end", "span", "fading", "latest"
-_MOST_NOISE, _LEAST_NOISE = 3.0, 1e-3
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ class Evidence:
 
     def judged(self, curvature: HostArray, left: float) -> Self:
         """Note the rows' curvature, and the share of their loss that the model has `left`."""
-        noise = min(max(left / max(1 - left, 1e-9), _LEAST_NOISE), _MOST_NOISE)
-        return replace(self, curvature=np.maximum(curvature, 1e-9), noise=noise)
+        return replace(self, curvature=np.maximum(curvature, 1e-9), noise=noise_ratio(left))
 
     def times(self, more: float, recency: Recency | None) -> Self:
         """Describe so many times as many rows of the same kind, which may reach a later time."""

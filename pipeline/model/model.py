@@ -148,12 +148,16 @@ class Model:
         """Split the scores into rows × the table's columns and then a base × scores."""
 
         def own(model: Model, rows: HostArray) -> HostArray:
-            contributed = partial(model._contributed, model.averaging, model.intercept)
-            averaged = unseen.averaged(contributed, rows, model.averaged)
-            return np.asarray(averaged + model._contributed(model.direct, 0, rows))
+            typical = np.zeros(rows.shape[1])
+            for term in model.terms.values():
+                typical[list(term.typical)] = list(term.typical.values())
+            averaged = unseen.averaged(partial(model._contributed, typical), rows, model.averaged)
+            found = np.asarray(averaged).reshape(len(rows), len(typical) + 1, -1)
+            for term in model.direct:
+                found += term.contributions(rows, typical)
+            return found
 
-        scores = self.scores(block)
-        found = np.asarray(self._routed(own, block)).reshape(len(block), -1, scores.shape[1])
+        scores, found = self.scores(block), np.asarray(self._routed(own, block))
         # The grids' scores are summed in float32. Their rounding is shared by the parts' sizes.
         sizes = abs(found)
         sizes[:, -1] = ~sizes[:, :-1].any(axis=1)
@@ -196,14 +200,11 @@ class Model:
         terms = {name: change(term) for name, term in self.terms.items()}
         return replace(self, terms=terms, fallback=fallback, without_history=plain)
 
-    def _contributed(self, terms: Sequence[Term], base: Any, block: HostArray) -> HostArray:
-        """Sum some terms' contributions, and flatten those of each row."""
-        typical = np.zeros(block.shape[1])
-        for term in self.terms.values():
-            typical[list(term.typical)] = list(term.typical.values())
+    def _contributed(self, typical: HostArray, block: HostArray) -> HostArray:
+        """Split what `_summed` gives, and flatten the parts of each row."""
         found = np.zeros((len(block), len(typical) + 1, self.objective.width))
-        found[:, -1] = base
-        for term in terms:
+        found[:, -1] = self.intercept
+        for term in self.averaging:
             found += term.contributions(block, typical)
         return found.reshape(len(block), -1)
 

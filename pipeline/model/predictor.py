@@ -44,7 +44,8 @@ class Predictor:
         used, with_gaps = set(root.attrs["inputs"]), tuple(root.attrs["inputs_with_gaps"])
         optional = targets if HISTORY in record.model else ()
         read = used.union(optional) - {form.name for form in record.forms if form.role == ROLE}
-        model, profiled = groups.read(record.model, record.forms), profile.stored(record.dataset)
+        model = groups.read(record.model, record.forms)
+        profiled = profile.column_names(record.dataset)
         # Drift compares the words of free text, even if only its repeats were learned.
         worded = {p for p, f in enumerate(record.forms) if length_name(f.name) in profiled}
         worded |= set(model.texts)

@@ -20,11 +20,12 @@ from pipeline.system.passes import BlockSource, Passes
 NAME = "continue"  # of the passes
 _LONGEST_STEP, _NEWTON_STEPS = 2, 8
 _SAMPLED_ROWS, _SAMPLED_VALUES = 2**16, 2**22
+_MOST_NOISE, _LEAST_NOISE = 3.0, 1e-3
 
 
 @dataclass(frozen=True)
-class FurtherBlock:
-    """These are some of the rows, of weight above 0, with the scores of the whole model."""
+class ScoredBlock:
+    """These are rows of weight above 0, with the scores that they have before a term learns."""
 
     objective: Objective
     rows: HostArray  # rows × the table's columns
@@ -70,9 +71,9 @@ class FurtherBlock:
 
 
 class FurtherSource(BlockSource, Protocol):
-    """A source reads and scores the further rows, on any worker."""
+    """A source reads the further rows and scores them by the whole model, on any worker."""
 
-    def read(self, block: range, sampled: int | None = None) -> FurtherBlock:
+    def read(self, block: range, sampled: int | None = None) -> ScoredBlock:
         """Read a block, or only its part of a sample of so many rows, which weighs as all do."""
 
 
@@ -91,17 +92,22 @@ class FurtherRows:
     noise: float  # the loss that the first fit left, over that which it removed
 
     def summed(self, summarise: Callable[..., Any], *shared: Any) -> Any:
-        """Add up summarise(*shared, block) over every `FurtherBlock`."""
+        """Add up summarise(*shared, block) over every `ScoredBlock`."""
         given = self.blocks, _summarised, operator.add, self.source, summarise
         return self.passes.reduce(NAME, *given, *shared).result()
 
     @cached_property
-    def sample(self) -> FurtherBlock:
+    def sample(self) -> ScoredBlock:
         """As many rows as one task can work on, which for a small table are all."""
         size = min(_SAMPLED_ROWS, _SAMPLED_VALUES // (len(self.columns) + len(self.curvature)))
         found = self.passes.reduce(NAME, self.blocks, _sampled, operator.add, self.source, size)
-        sample: FurtherBlock = found.result()
+        sample: ScoredBlock = found.result()
         return sample
+
+
+def noise_ratio(left: float) -> float:
+    """Divide the share of a loss that is `left` by the share that was removed, within bounds."""
+    return min(max(left / max(1 - left, 1e-9), _LEAST_NOISE), _MOST_NOISE)
 
 
 def by_group(groups: HostArray, values: HostArray, count: int) -> HostArray:
@@ -114,5 +120,5 @@ def _summarised(source: FurtherSource, summarise: Callable[..., Any], *given: An
     return summarise(*shared, source.read(block))
 
 
-def _sampled(source: FurtherSource, size: int, block: range) -> FurtherBlock:
+def _sampled(source: FurtherSource, size: int, block: range) -> ScoredBlock:
     return source.read(block, size)

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pipeline.data.column import FEWEST_NAMED, MAX_CATEGORIES, Column, Form
 from pipeline.numerics.arrays import Array, HostArray, namespace, to_host
-from pipeline.terms.further_rows import FurtherBlock, FurtherRows, by_group
+from pipeline.terms.further_rows import FurtherRows, ScoredBlock, by_group
 from pipeline.terms.term import Term, values
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class CategoryEffects:
         weights = np.pad(self.weights, (0, len(names)))
         return type(self)(self.position, *(each[order] for each in (codes, *arrays, weights)))
 
-    def continued(self, rows: FurtherRows, block: FurtherBlock) -> tuple[Self, HostArray]:
+    def continued(self, rows: FurtherRows, block: ScoredBlock) -> tuple[Self, HostArray]:
         """Move each effect by what its rows lack beside the others, and give the rows' moves."""
         places, count, usual = self.places(block.rows), len(self.codes), rows.curvature
         penalties = np.outer([FEWEST_NAMED, np.inf], usual).clip(max=1e300)
@@ -63,7 +63,7 @@ class CategoryEffects:
         effects = self.effects + change[:-1] * rows.unit
         return replace(self, effects=effects, weights=weights), change[places]
 
-    def _penalty(self, block: FurtherBlock, places: HostArray, usual: HostArray) -> float:
+    def _penalty(self, block: ScoredBlock, places: HostArray, usual: HostArray) -> float:
         """Divide the variance of the noise by that of the effects, in usual rows."""
         count, noise = len(self.codes), block.dispersion(places)
         descent, curvature = (by_group(places, own, count + 1)[:-1] for own in block.slopes())

@@ -1,18 +1,20 @@
 """Every term learns the same targets, which are scaled and weighted by the training rows alone."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pipeline.data.blocks import Blocks, Survey
 from pipeline.data.splitting.held_back import HeldBack
 from pipeline.errors import InputError
-from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu
+from pipeline.numerics.arrays import Array, HostArray, namespace, on_gpu, to_host
 from pipeline.numerics.moments import Moments
 from pipeline.objectives.objective import Objective
 from pipeline.settings import Fit
+from pipeline.system.passes import Handle, Passes
 from pipeline.terms import choosing, offset
 from pipeline.terms.recency import Recency
 from pipeline.terms.term import Term
@@ -131,9 +133,23 @@ class ScaledTargets:
         places = namespace(rows).asarray(sample)
         return rows[places[~held_back.of(raw, block, rows)[0][places]]]
 
+    def host_sample(self, held_back: HeldBack, size: int, purpose: str, block: range) -> HostArray:
+        """Bring those rows of `sample_without` to the host whose weight is above 0."""
+        rows = to_host(self.sample_without(held_back, size, purpose, block))
+        return np.asarray(rows[self.raw.problem.weights(rows) > 0])
+
+    def sampled(self, passes: Passes, held_back: HeldBack, size: int, purpose: str) -> Handle:
+        """List every block's `host_sample`, in a pass that is named for its purpose."""
+        given = _listed, operator.add, self.raw, self, held_back, size, purpose
+        return passes.reduce(purpose, self.raw.holding(test=False), *given)
+
     def weighted(self, y: Array, sample_weight: Array) -> Array:
         """Scale the sample weights of rows with these targets."""
         if self.factors is None:
             return sample_weight
         factors = namespace(y).asarray(self.factors)
         return sample_weight * (factors if len(factors) == 1 else y @ factors)
+
+
+def _listed(_: Blocks, targets: ScaledTargets, *arguments: Any) -> list[HostArray]:
+    return [targets.host_sample(*arguments)]

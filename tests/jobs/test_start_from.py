@@ -23,10 +23,12 @@ from pipeline import (
 )
 from pipeline.cluster.workers import Workers
 from pipeline.data.sources.places import Places
+from pipeline.data.text import hashing
 from pipeline.exporting import document
 from pipeline.jobs.attempt import Attempt
 from pipeline.store import models
 from pipeline.terms.grids.sizes import GridSizes
+from pipeline.terms.text import continuing
 from tests.manual import example
 from tests.reviews import reviews
 
@@ -320,3 +322,20 @@ def test_the_words_of_new_rows_are_learned(fit):
     model = StoredModel(fit(pd.concat([night, praised]), start))
     gains = model.predict(new.assign(review=new.review + " superb")) - model.predict(new)
     assert 1.5 < gains.mean() < 3.5
+
+
+def test_words_too_many_for_one_task_are_learned_as_they_are_from_memory(fit, monkeypatch):
+    def text_term(store):
+        return xr.open_dataset(store, group="fit/model/text", engine="zarr", consolidated=False)
+
+    rows = reviews(500)[0].rename(columns={"rating": "y"})
+    start, night = fit(rows[:300], effort="quick"), rows[300:]
+    night = night.assign(review=night.review + np.resize(["", " superb"], 200))
+    night = night.assign(y=night.y + np.resize([0, 3], 200))
+    held = text_term(fit(night, start))
+    monkeypatch.setattr(continuing, "HELD_BYTES", 1000)
+    monkeypatch.setattr(hashing, "_BATCH_BYTES", 3000)
+    monkeypatch.delattr(continuing, "_learned_here")
+    found = text_term(fit(night, start))
+    assert found["buckets"].size > text_term(start)["buckets"].size
+    xr.testing.assert_allclose(found, held, atol=1e-4)

@@ -13,7 +13,7 @@ from pipeline.terms.dense.algebra.design import Design, Rows
 from pipeline.terms.dense.algebra.exact import Exact
 from pipeline.terms.dense.algebra.network import Network
 from pipeline.terms.dense.input_scaling import InputScaling
-from pipeline.terms.further_rows import FurtherBlock, FurtherRows
+from pipeline.terms.further_rows import FurtherRows, ScoredBlock
 
 _MOST_COLUMNS = 512  # of H. A wider layer changes others each time
 _POINTS, _POINTS_WEIGHT = 1024, 0.1  # beside that of the further rows, if those are many
@@ -48,7 +48,7 @@ def _gram(
     design: Design,
     usual: HostArray,
     calibrated: Network | None,
-    block: FurtherBlock,
+    block: ScoredBlock,
 ) -> HostArray:
     x = scaling(block.rows)
     if calibrated:

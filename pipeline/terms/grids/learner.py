@@ -15,6 +15,7 @@ from pipeline.errors import InputError
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
 from pipeline.settings import Fit
+from pipeline.terms.further_rows import noise_ratio
 from pipeline.terms.grids import growth, rows
 from pipeline.terms.grids.algebra import bins, screening, warming
 from pipeline.terms.grids.algebra.bins import Binning
@@ -34,7 +35,7 @@ _LEAST_GAIN, _CROWDED_GAIN = 0.01, 2.0
 # What a second generation promises. Each later one promises less.
 _AVERAGING, _MOST_GENERATIONS = 0.015, 4
 # The joint solve's penalty, in rows, is this times the grids and the ratio of noise to signal.
-_PENALTY, _MOST_NOISE, _LEAST_NOISE = 1.5, 3.0, 1e-3
+_PENALTY = 1.5
 # What its first sweep promises, where the noise is below `_QUIET` and elsewhere.
 _QUIET, _SOLVING_QUIET, _SOLVING_NOISY = 0.3, 0.03, 0.002
 _MOST_SWEEPS, _SOLVED_SHARES = 8, (0.4, 0.7, 1.0)
@@ -253,8 +254,7 @@ class GridLearner(Learner):
 
 def _noise(generation: Generation) -> float:
     """Divide the loss that a generation's steps leave by the loss that they remove."""
-    left = math.exp(min(generation.losses.values()) - generation.losses[0])
-    return min(max(left / max(1 - left, 1e-9), _LEAST_NOISE), _MOST_NOISE)
+    return noise_ratio(math.exp(min(generation.losses.values()) - generation.losses[0]))
 
 
 LEARNER = GridLearner

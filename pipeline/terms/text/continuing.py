@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from pipeline.data.text import hashing
+from pipeline.data.text.hashing import HashedTexts
 from pipeline.numerics.arrays import HostArray, add_each
-from pipeline.terms.further_rows import NAME, FurtherBlock, FurtherRows
+from pipeline.terms.further_rows import NAME, FurtherRows, ScoredBlock
 from pipeline.terms.text import solving
 from pipeline.terms.text.descent import Patience
 from pipeline.terms.text.design import TextDesign
-from pipeline.terms.text.lessons import HELD_BYTES, Goals, HeldLesson, Lesson, SummedLesson
+from pipeline.terms.text.lessons import HELD_BYTES, HeldLesson, Lesson, SummedLesson
 from pipeline.terms.text.words import WordWeights
 
 # A word comes with its n-grams, so moving them all costs about so many times what each would alone.
@@ -33,16 +34,14 @@ class _Words:
     columns: Sequence[WordWeights]
     unit: HostArray
 
-    def lesson(self, block: FurtherBlock) -> HeldLesson:
+    def lesson(self, block: ScoredBlock) -> HeldLesson:
         """Give the rows with the scores that the rest of the model has for them."""
-        own = sum(column.scores(block.rows) for column in self.columns) / self.unit
         lexicons = {column.position: column.lexicon for column in self.columns}
-        goals = Goals(block.y, block.weight, block.scores - own)
-        return HeldLesson(block.objective, lexicons, block.rows, goals)
+        hashed = {p: HashedTexts.of(lexicon, block.rows[:, p]) for p, lexicon in lexicons.items()}
+        own = sum(column.of_hashed(hashed[column.position]) for column in self.columns) / self.unit
+        return HeldLesson(replace(block, scores=block.scores - own), lexicons, hashed)
 
-    def of_block(
-        self, method: Callable[..., Any], given: Sequence[Any], block: FurtherBlock
-    ) -> Any:
+    def of_block(self, method: Callable[..., Any], given: Sequence[Any], block: ScoredBlock) -> Any:
         lexicons = [column.lexicon for column in self.columns]
         batches = hashing.batches(np.arange(len(block.y)), lexicons)
         return reduce(add_each, (method(self.lesson(block[some]), *given) for some in batches))
@@ -69,7 +68,7 @@ def continued(
     return list(rows.passes.call(NAME, _learned_here, rows.sample, words, *known).result())
 
 
-def _learned_here(block: FurtherBlock, words: _Words, *known: float) -> list[WordWeights]:
+def _learned_here(block: ScoredBlock, words: _Words, *known: float) -> list[WordWeights]:
     return _learned(words.lesson(block), words, *known)
 
 

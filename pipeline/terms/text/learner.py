@@ -74,7 +74,7 @@ class TrainedText(Trained):
         fit, targets = self.fit, self.targets
         solutions = self.solutions[: 1 + bool(shares[1:].any())]
         if fit.held_back or targets is not fit.targets:
-            solutions = _relearned(fit, targets, HeldBack(0), solutions, _LATER_TIME)
+            solutions = _relearned(fit, targets, solutions)
         worded, *others = solutions
         weights = worded.weights * shares.sum(axis=0)
         for plain in others:
@@ -143,15 +143,11 @@ class TextLearner(Learner):
 
     def _learn(self) -> None:
         fit, held, self.is_done = self.fit, self.fit.held_back, True
-        targets, rule, most = (
-            fit.targets,
-            held.rule if held else HeldBack(0),
-            _held_rows(fit.targets),
-        )
+        targets, most = fit.targets, _held_rows(fit.targets)
+        lesson = StreamedLesson(fit.passes, targets, held.rule if held else HeldBack(0))
         is_large, is_all = fit.raw.split.train_rows > most, not fit.survey.inputs.varies.any()
         patience = _patience(fit, False, _FIRST_TIME / (1 + is_large))
-        sample = StreamedLesson(fit.passes, targets, rule).sample(most)
-        given = targets, design.curves(fit), sample, held and held.rows, patience
+        given = targets, design.curves(fit), lesson.sample(most), held and held.rows, patience
         solutions, gains = fit.passes.call("text", _chosen, *given).result()
         if is_all and not solutions[0].design.vocabularies:
             raise InputError(
@@ -160,7 +156,8 @@ class TextLearner(Learner):
             )
         if gains or is_all:
             if is_large:
-                solutions = _relearned(fit, targets, rule, solutions, _FIRST_TIME, first=True)
+                patience = _patience(fit, True, _FIRST_TIME).from_now()
+                solutions = [solution.relearned(lesson, patience) for solution in solutions]
             self.learned = TrainedText(fit, targets, solutions, gains)
 
 
@@ -200,20 +197,15 @@ def _chosen(
 
 
 def _relearned(
-    fit: FitContext,
-    targets: ScaledTargets,
-    without: HeldBack,
-    solutions: Sequence[TextSolution],
-    share: float,
-    first: bool = False,
+    fit: FitContext, targets: ScaledTargets, solutions: Sequence[TextSolution]
 ) -> list[TextSolution]:
-    """Go on to the training rows of these targets: in one task if they are few, or by passes."""
-    lesson, rows = StreamedLesson(fit.passes, targets, without), targets.raw.split.train_rows
-    if rows <= _held_rows(targets) * (1 if first else 1.5):
-        given = targets, lesson.sample(rows), solutions, _patience(fit, False, share)
+    """Go on to all training rows of these targets: in one task if they are few, or by passes."""
+    lesson, rows = StreamedLesson(fit.passes, targets, HeldBack(0)), targets.raw.split.train_rows
+    if rows <= 1.5 * _held_rows(targets):
+        given = targets, lesson.sample(rows), solutions, _patience(fit, False, _LATER_TIME)
         return list(fit.passes.call("text", _relearned_here, *given).result())
-    patience = _patience(fit, True, share).from_now()
-    patience = patience if first else patience._replace(passes=patience.passes // 2)
+    patience = _patience(fit, True, _LATER_TIME).from_now()
+    patience = patience._replace(passes=patience.passes // 2)
     return [solution.relearned(lesson, patience) for solution in solutions]
 
 
@@ -229,7 +221,7 @@ def _offered(
 ) -> HostArray:
     def offered(judges: HeldLesson) -> HostArray:
         worded, *others = (solution.scores(judges) for solution in solutions)
-        return np.stack([worded, *(judges.goals.starts + worded - plain for plain in others)])
+        return np.stack([worded, *(judges.block.scores + worded - plain for plain in others)])
 
     batches = hashing.batches(rows, _lexicons(targets.raw))
     return np.concatenate([offered(HeldLesson.of(targets, some)) for some in batches], axis=1)

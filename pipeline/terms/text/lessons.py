@@ -1,11 +1,10 @@
 """Give the sums over some rows that solving the text term needs, from memory or by passes."""
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from pipeline.data.splitting.held_back import HeldBack
 from pipeline.data.text import hashing
 from pipeline.data.text.hashing import HashedTexts
 from pipeline.data.text.lexicon import Lexicon
-from pipeline.numerics.arrays import HostArray, add_each, to_host
-from pipeline.objectives.objective import Objective
+from pipeline.numerics.arrays import HostArray, add_each
 from pipeline.system.passes import Passes
+from pipeline.terms.further_rows import ScoredBlock
 from pipeline.terms.targets import ScaledTargets
 from pipeline.terms.text.design import DesignMatrix, TextDesign
 from pipeline.terms.text.vocabulary import BucketCounts
@@ -40,59 +39,54 @@ class Lesson(ABC):
         """Give the diagonal of the loss's Hessian."""
 
 
-class Goals(NamedTuple):
-    """These are some rows' targets and weights, and their scores before any term has learned."""
-
-    y: HostArray
-    weight: HostArray
-    starts: HostArray
-
-
 @dataclass(frozen=True, eq=False)
 class HeldLesson(Lesson):
     """These rows are in memory, and keep the features that were last made of them."""
 
-    objective: Objective
+    block: ScoredBlock  # by all but the term that learns
     lexicons: Mapping[int, Lexicon]  # of the columns whose words may be learned
-    rows: HostArray
-    goals: Goals
-    _hashed: dict[int, HashedTexts] = field(default_factory=dict)
+    hashed: dict[int, HashedTexts] = field(default_factory=dict)  # those that were needed so far
     _matrices: dict[TextDesign, DesignMatrix] = field(default_factory=dict)
 
     @classmethod
     def of(cls, targets: ScaledTargets, rows: HostArray) -> "HeldLesson":
         lexicons = {position: targets.raw.columns[position].texts for position in targets.raw.texts}
-        goals = Goals(*targets.goals(rows), targets.starts(rows))
-        return cls(targets.objective, lexicons, rows, goals)
+        block = ScoredBlock(targets.objective, rows, *targets.goals(rows), targets.starts(rows))
+        return cls(block, lexicons)
 
     def counts(self, positions: Sequence[int]) -> Sequence[BucketCounts]:
         return [BucketCounts.of(each) for each in self._texts(positions).values()]
 
     def sloped(self, design: TextDesign, weights: HostArray) -> Sequence[Any]:
-        (y, weight, _), scores = self.goals, self.scores(design, weights)
-        objective = self.objective
-        gradient = self.matrix(design).summed(-objective.slopes(y, scores, weight).descent)
-        return [float((weight * objective.loss(y, scores)).sum()), gradient]
+        block, scores = self.block, self.scores(design, weights)
+        descent = block.objective.slopes(block.y, scores, block.weight).descent
+        return [float(self.losses(scores).sum()), self.matrix(design).summed(-descent)]
 
     def curved(self, design: TextDesign, weights: HostArray) -> Sequence[HostArray]:
-        (y, weight, _), scores = self.goals, self.scores(design, weights)
-        curvature = self.objective.slopes(y, scores, weight).curvature
+        block, scores = self.block, self.scores(design, weights)
+        curvature = block.objective.slopes(block.y, scores, block.weight).curvature
         return [self.matrix(design).squared().summed(curvature)]
 
     def scores(self, design: TextDesign, weights: HostArray) -> HostArray:
         """Give the rows' learned scores, with their offsets."""
-        return np.asarray(self.goals.starts + self.matrix(design) @ weights)
+        return np.asarray(self.block.scores + self.matrix(design) @ weights)
+
+    def losses(self, scores: HostArray) -> HostArray:
+        """Give each row's weighted loss."""
+        return np.asarray(self.block.weight * self.block.objective.loss(self.block.y, scores))
 
     def matrix(self, design: TextDesign) -> DesignMatrix:
         if design not in self._matrices:
             self._matrices.clear()
-            self._matrices[design] = design.matrix(self.rows, self._texts([*design.vocabularies]))
+            hashed = self._texts([*design.vocabularies])
+            self._matrices[design] = design.matrix(self.block.rows, hashed)
         return self._matrices[design]
 
     def _texts(self, positions: Sequence[int]) -> Mapping[int, HashedTexts]:
-        for position in set(positions) - set(self._hashed):
-            self._hashed[position] = HashedTexts.of(self.lexicons[position], self.rows[:, position])
-        return {position: self._hashed[position] for position in positions}
+        for position in set(positions) - set(self.hashed):
+            codes = self.block.rows[:, position]
+            self.hashed[position] = HashedTexts.of(self.lexicons[position], codes)
+        return {position: self.hashed[position] for position in positions}
 
 
 class SummedLesson(Lesson):
@@ -122,22 +116,14 @@ class StreamedLesson(SummedLesson):
 
     def sample(self, size: int) -> HostArray:
         """Draw about so many of the rows, or all."""
-        raw = self.targets.raw
-        given = _drawn, operator.add, raw, self.targets, self.without, size
-        return np.concatenate(self.passes.reduce("text", raw.holding(test=False), *given).result())
+        parts = self.targets.sampled(self.passes, self.without, size, "text")
+        return np.concatenate(parts.result())
 
     def summed(self, name: str, method: Callable[..., Any], *arguments: Any) -> Sequence[Any]:
         raw = self.targets.raw
         given = partial(_of_block, method), add_each, raw, self.targets, self.without, arguments
         found: Sequence[Any] = self.passes.reduce(name, raw.holding(test=False), *given).result()
         return found
-
-
-def _drawn(
-    raw: Blocks, targets: ScaledTargets, without: HeldBack, size: int, block: range
-) -> list[HostArray]:
-    rows = to_host(targets.sample_without(without, size, "text", block))
-    return [rows[raw.problem.weights(rows) > 0]]
 
 
 def _of_block(
@@ -148,6 +134,6 @@ def _of_block(
     arguments: Sequence[Any],
     block: range,
 ) -> Any:
-    [rows] = _drawn(raw, targets, without, raw.split.train_rows, block)
+    rows = targets.host_sample(without, raw.split.train_rows, "text", block)
     batches = hashing.batches(rows, [raw.columns[position].texts for position in raw.texts])
     return reduce(add_each, (method(HeldLesson.of(targets, some), *arguments) for some in batches))

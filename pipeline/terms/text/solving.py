@@ -33,8 +33,8 @@ class TextSolution:
 
     @classmethod
     def blank(cls, lesson: HeldLesson, curves: Sequence[TrendCurve]) -> Self:
-        objective, (y, weight, starts) = lesson.objective, lesson.goals
-        row = float(objective.slopes(y, starts, weight).curvature.mean())
+        block, objective = lesson.block, lesson.block.objective
+        row = float(objective.slopes(block.y, block.scores, block.weight).curvature.mean())
         design = TextDesign(_vocabularies(lesson, [*lesson.lexicons], objective.width), curves)
         weights = np.zeros((sum(design.sizes), objective.width), np.float32)
         return cls(design, weights, _UNJUDGED_PENALTY, max(row, 1e-9))
@@ -114,7 +114,7 @@ def _best_penalised(
     for step in range(_MOST_TRIED):
         solution = replace(solution, penalty=_FIRST_PENALTY / _STRIDE**step)
         tried.append(solution := solution.solved(lesson, patience))
-        losses.append(float(_losses(judges, solution.scores(judges)).sum()))
+        losses.append(float(judges.losses(solution.scores(judges)).sum()))
         if (step and losses[-1] > (1 - _LEAST_GAIN) * losses[-2]) or patience.is_over:
             break
     if len(losses) < 3 or losses[-1] < losses[-2]:
@@ -132,13 +132,9 @@ def _averaged(solution: TextSolution, position: int, judges: HeldLesson) -> Host
     return np.asarray(solution.scores(judges) - part + part.mean(axis=0))
 
 
-def _losses(judges: HeldLesson, scores: HostArray) -> HostArray:
-    return np.asarray(judges.goals.weight * judges.objective.loss(judges.goals.y, scores))
-
-
 def _gain(judges: HeldLesson, scores: HostArray, solution: TextSolution) -> float:
     """Give the share by which a solution's loss is below that of some scores, if that is clear."""
-    before = _losses(judges, scores)
-    falls = before - _losses(judges, solution.scores(judges))
+    before = judges.losses(scores)
+    falls = before - judges.losses(solution.scores(judges))
     least = max(_LEAST_GAIN * before.mean(), _ERRORS * falls.std() / math.sqrt(len(falls)))
     return float(falls.mean() / before.mean()) if falls.mean() > least else 0.0

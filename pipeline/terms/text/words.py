@@ -28,10 +28,11 @@ class WordWeights:
     lexicon: Lexicon = field(default_factory=Lexicon)  # of the rows that are to be scored
 
     def scores(self, block: HostArray) -> HostArray:
-        parts = self._hashed(block, with_spans=False)
-        return np.concatenate(
-            [(self.vocabulary.features(own) @ self.weights)[own.of_row] for own in parts]
-        )
+        return np.concatenate([*map(self.of_hashed, self._hashed(block, with_spans=False))])
+
+    def of_hashed(self, hashed: HashedTexts) -> HostArray:
+        """Give the scores of the rows whose texts these are."""
+        return np.asarray((self.vocabulary.features(hashed) @ self.weights)[hashed.of_row])
 
     def knowing_gaps(self, usual: HostArray) -> Self:
         """Give a text without words these scores, unless it has learned some for it."""

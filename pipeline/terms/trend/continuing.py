@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
-from pipeline.terms.further_rows import FurtherBlock, FurtherRows
+from pipeline.terms.further_rows import FurtherRows, ScoredBlock
 from pipeline.terms.recency import reached
 from pipeline.terms.trend import levels, series
 from pipeline.terms.trend.curves import TrendCurve
@@ -25,7 +25,7 @@ def is_level(curve: TrendCurve, time: int) -> bool:
     return curve.position == time and not curve.period and len(curve.knots) > _FUTURE
 
 
-def continued(curve: TrendCurve, rows: FurtherRows, block: FurtherBlock) -> TrendCurve:
+def continued(curve: TrendCurve, rows: FurtherRows, block: ScoredBlock) -> TrendCurve:
     """Give the curve that reaches to the end of these rows. Much earlier rows leave it alone."""
     past, future = np.split(curve.knots, [-_FUTURE])
     span = np.ptp(future) / np.ptp(levels.FUTURE)
@@ -54,7 +54,7 @@ def continued(curve: TrendCurve, rows: FurtherRows, block: FurtherBlock) -> Tren
 def _shifts(
     curve: TrendCurve,
     rows: FurtherRows,
-    block: FurtherBlock,
+    block: ScoredBlock,
     period: HostArray,
     count: int,
     periods: int,

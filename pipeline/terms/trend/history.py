@@ -4,7 +4,6 @@ It is fitted up to three times, each on a sample: without the held-back rows, wh
 a forecast; to the last training row; and with the test rows, if the model is to learn those.
 """
 
-import operator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,7 +12,7 @@ import numpy as np
 from pipeline.data import words
 from pipeline.data.blocks import Blocks
 from pipeline.data.splitting.held_back import HeldBack
-from pipeline.numerics.arrays import HostArray, to_host
+from pipeline.numerics.arrays import HostArray
 from pipeline.objectives.log_mean import LogMean
 from pipeline.settings import Fit
 from pipeline.system.passes import Handle, Passes
@@ -120,21 +119,13 @@ def _sample(passes: Passes, targets: ScaledTargets, rule: HeldBack) -> Handle:
     raw = targets.raw
     values = len(raw.columns) + 8 * targets.objective.width
     size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // values))
-    training = raw.holding(test=False)
-    parts = passes.reduce("trend", training, _drawn, operator.add, raw, targets, rule, size)
+    parts = targets.sampled(passes, rule, size, "trend")
     return passes.begin("trend", _ordered, parts, raw.problem.time)
-
-
-def _drawn(
-    raw: Blocks, targets: ScaledTargets, rule: HeldBack, size: int, block: range
-) -> list[HostArray]:
-    rows = to_host(targets.sample_without(rule, size, "trend", block))
-    # The rows of test_data need no time.
-    return [rows[(raw.problem.weights(rows) > 0) & np.isfinite(rows[:, raw.problem.time])]]
 
 
 def _ordered(parts: list[HostArray], time: int) -> HostArray:
     rows = np.concatenate(parts)
+    rows = rows[np.isfinite(rows[:, time])]  # those of test_data need no time
     return np.asfortranarray(rows[rows[:, time].argsort(kind="stable")])
 
 

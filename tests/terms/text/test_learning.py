@@ -143,7 +143,7 @@ def test_the_solution_is_that_of_ridge_regression_from_memory_and_by_passes(monk
     streamed = StreamedLesson(InProcess(), targets, HeldBack(0))
     held = HeldLesson.of(targets, streamed.sample(600))
     x = held.matrix(start.design) @ np.eye(len(start.weights), dtype=np.float32)
-    y, weight, starts = held.goals
+    y, weight, starts = held.block.y, held.block.weight, held.block.scores
     expected = (
         Ridge(0.5, fit_intercept=False).fit(x.astype(float), (y - starts)[:, 0], weight).coef_
     )
