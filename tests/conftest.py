@@ -1,6 +1,7 @@
 import gc
 import importlib
 import itertools
+import math
 import os
 from pathlib import Path
 
@@ -11,13 +12,14 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from benchmarks import stores
-from pipeline import Data, Workflow, run_workflow
-from pipeline.cluster import saving
+from pipeline import Data, Workflow
+from pipeline.cluster import saving, workers
 from pipeline.cluster.launch import Cluster
 from pipeline.cluster.workers import Workers
 from pipeline.data.sources.places import Places
 from pipeline.jobs.attempt import Attempt
 from tests import skips
+from tests.running import ran
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -45,6 +47,15 @@ def client():
         yield client
 
 
+@pytest.fixture
+def cluster(client, request, monkeypatch):
+    """The shared cluster's client, or None for a test that is marked no_cluster."""
+    if not request.node.get_closest_marker("no_cluster"):
+        return client
+    monkeypatch.setattr(workers, "SMALL_WORK", math.inf)
+    return None
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("PIPELINE_DATA_DIR"):
@@ -69,13 +80,14 @@ def csv(tmp_path):
 
 
 @pytest.fixture
-def commands(tmp_path, monkeypatch, capsys, client):
-    """Run one on the shared cluster, in a scratch folder. Gives the status and both outputs."""
+def commands(tmp_path, monkeypatch, capsys, cluster):
+    """Run a command in a scratch folder, and give its status and both outputs."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PIPELINE_DATA_DIR", raising=False)
 
     def command(name, *arguments):
-        shared = ["--offline", "--cache-dir", "cache", "--scheduler", client.scheduler.address]
+        shared = ["--offline", "--cache-dir", "cache"]
+        shared += ["--scheduler", cluster.scheduler.address] if cluster else []
         main = importlib.import_module(f"pipeline.{name}").main
         return main([*map(str, arguments), *shared * (name != "report")]), *capsys.readouterr()
 
@@ -83,16 +95,14 @@ def commands(tmp_path, monkeypatch, capsys, client):
 
 
 @pytest.fixture
-def run(client, tmp_path):
-    """Run steps on the cluster, and return the store as a user would open it."""
+def run(cluster, tmp_path):
+    """Run steps, and return the store as a user would open it."""
     numbers = itertools.count()
 
-    def run(data, *, on=client, data_dir=None, **steps):
+    def run(data, *, on=cluster, data_dir=None, **steps):
         workflow = Workflow(data if isinstance(data, Data) else Data(data), steps)
         out = tmp_path / f"result{next(numbers)}.zarr"
-        run_workflow(
-            workflow, on, out, cache_dir=tmp_path / "cache", data_dir=data_dir, offline=True
-        )
+        ran(workflow, out, on, tmp_path / "cache", data_dir)
         return xr.open_datatree(out, engine="zarr").load()
 
     return run

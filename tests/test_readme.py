@@ -19,10 +19,20 @@ INLINE = re.findall(r"(?<!`)`([^`\n]+)`", (ROOT / "README.md").read_text("utf-8"
 HOUSES = "longitude latitude age rooms bedrooms people households income target"
 
 
+def lend_compiled_loops(package):
+    """Spare a copy of the package the compiler, which .ci/installed runs on every Python."""
+    for file in (ROOT / "pipeline").rglob("*.nb[ci]"):
+        (copy := package / file.relative_to(ROOT / "pipeline")).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.copy(file, copy)
+
+
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     clone = tmp_path_factory.mktemp("readme") / "clone"
     shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "__pycache__", "results"))
+    lend_compiled_loops(clone / "pipeline")
     return clone
 
 
@@ -68,6 +78,7 @@ def test_the_fit_of_house_prices_prints_what_is_shown(shell, clone, real_data):
 def test_a_table_becomes_a_model_a_report_predictions_and_a_check(shell, clone):
     install, fit, *others = OWN_TABLE.splitlines()
     shell(install)
+    lend_compiled_loops(next(clone.glob(".venv/lib/*/site-packages/pipeline")))
     (folder := clone.parent / "elsewhere").mkdir()
     for seed, name in enumerate(("sales", "new", "later")):
         table = shop.orders(1000, seed).rename(columns={"order": "id"})

@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from pipeline import Data, StoredModel, Workflow, run_workflow
+from pipeline import Data, StoredModel, Workflow
+from tests.running import ran
 from tests.steps import plain_fit
 
 
 @pytest.fixture
-def trained(commands, client):
+def trained(commands):
     """Save a table, run one step on it, and open the model."""
 
     def trained(frame, step=None, out="m.zarr", **data):
@@ -15,7 +16,7 @@ def trained(commands, client):
         workflow = Workflow(
             Data(file, **data), {"it": step or plain_fit(neurons=20, test_rows=100)}
         )
-        trained.figures = run_workflow(workflow, client, out, cache_dir="cache")["steps"]["it"]
+        trained.figures = ran(workflow, out)["steps"]["it"]
         return StoredModel(out)
 
     return trained

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:New to the model")
 def stored(run, tmp_path):
     def stored(table, step, **data):
         table.to_parquet(tmp_path / "t.parquet")
-        stored.step = run(Data(tmp_path / "t.parquet", **data), it=step)["it"]
+        stored.step = run(Data(tmp_path / "t.parquet", **data), on=None, it=step)["it"]
         return max(tmp_path.glob("result*.zarr"))
 
     return stored

@@ -15,6 +15,8 @@ import zarr
 from pipeline import Data, Fit, InputError, Reading, Replay, StoredModel, Workflow, run_workflow
 from pipeline.reporting import page
 
+pytestmark = pytest.mark.no_cluster
+
 WORKFLOW = """
 from pipeline import Data, Fit, Reading, Replay, Workflow
 

@@ -19,6 +19,9 @@ from pipeline.system import lease, retries, storage
 from pipeline.system.lease import Lease
 from tests import reference
 from tests.faults.processes import running
+from tests.steps import PLAIN_SETTINGS
+
+SMALL = "--set", "neurons=5", *PLAIN_SETTINGS
 
 
 @pytest.fixture(autouse=True)
@@ -113,7 +116,7 @@ def failing(monkeypatch, owner, method, code, times, where=""):
     ids=["source", "cache", "progress"],
 )
 def test_passing_faults_are_retried_a_few_times(commands, csv, monkeypatch, owner, method, where):
-    arguments = "fit", "--data", csv(*reference.table(200)), "--set", "neurons=5", "--json"
+    arguments = "fit", "--data", csv(*reference.table(200)), *SMALL, "--json"
     with monkeypatch.context() as patch:
         failed = failing(patch, owner, method, errno.EIO, 99, where)
         status, _, err = commands("run", *arguments)
@@ -127,7 +130,7 @@ def test_passing_faults_are_retried_a_few_times(commands, csv, monkeypatch, owne
     ("method", "where"), [("open", "c.0.0"), ("replace", "steps"), ("write_bytes", "/store/")]
 )
 def test_a_full_disk_ends_the_job_and_the_next_goes_on(commands, csv, monkeypatch, method, where):
-    arguments = "fit", "--data", csv(*reference.table(200)), "--set", "neurons=5", "--out", "m.zarr"
+    arguments = "fit", "--data", csv(*reference.table(200)), *SMALL, "--out", "m.zarr"
     with monkeypatch.context() as patch:
         failed = failing(patch, Path, method, errno.ENOSPC, 99, where)
         status, _, err = commands("run", *arguments)

@@ -26,6 +26,7 @@ from pipeline.system.lease import Lease
 from tests import reference
 from tests.faults.processes import free_port, running, until
 from tests.manual import ROOT
+from tests.steps import PLAIN_SETTINGS
 
 pytestmark = pytest.mark.slow
 
@@ -117,7 +118,8 @@ def test_a_run_over_tls_with_everything_on_s3(remote, command, commands, csv, mo
 
 def test_overwriting_where_deletes_fail_loses_no_model(command, csv, monkeypatch):
     store, call = storage.place("s3://bucket/guarded.zarr"), s3fs.S3FileSystem._call_s3
-    fit = ["fit", "--data", csv(*reference.table(500)), "--out", store, "--overwrite", "--set"]
+    fit = ["fit", "--data", csv(*reference.table(500)), "--out", store, "--overwrite"]
+    fit += ["--set", *PLAIN_SETTINGS]
     assert command(*fit, "neurons=20")[0] == 0
     before = storage.read_all(store)
 

@@ -1,5 +1,6 @@
 """What the real libraries can tell without a GPU."""
 
+import functools
 import inspect
 import operator
 import re
@@ -20,6 +21,7 @@ def real(name):
     return pytest.importorskip(name, reason="install the group gpu-checks, or the gpu extra")
 
 
+@functools.cache  # several kernels have one source
 def cubin(source, architecture):
     core = real("cuda.core")
     assert kernels.OPTIONS == ("--std=c++17",)

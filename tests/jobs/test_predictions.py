@@ -7,12 +7,13 @@ import pytest
 import xarray as xr
 from sklearn import metrics
 
-from pipeline import Data, Reading, Replay, StoredModel, Workflow, run_workflow
+from pipeline import Data, Reading, Replay, StoredModel, Workflow
 from pipeline.data.cache import shards
 from pipeline.model import residuals
 from pipeline.store import models
 from tests import shop
 from tests.manual import example
+from tests.running import ran
 from tests.steps import plain_fit
 
 READERS = {
@@ -24,12 +25,12 @@ READERS = {
 
 
 @pytest.fixture
-def trained(commands, client):
+def trained(commands):
     def trained(frame, step=None, header=True, **data):
         frame.to_csv("train.csv", index=False, header=header)
         step = step or plain_fit(neurons=20, test_rows=100)
         workflow = Workflow(Data("train.csv", **data), {"it": step})
-        return run_workflow(workflow, client, "m.zarr", cache_dir="cache")["steps"]["it"]
+        return ran(workflow, "m.zarr")["steps"]["it"]
 
     return trained
 

@@ -20,9 +20,9 @@ from pipeline.replaying import chains
 from pipeline.store import progress
 from pipeline.store.signature import signature
 from tests import reference
-from tests.steps import plain_fit
+from tests.steps import PLAIN_SETTINGS, plain_fit
 
-DATA = Data("susy-synthetic", rows=40_000)
+DATA = Data("sea", rows=40_000)  # ten blocks, of few columns
 TWO_STEPS = {"first": plain_fit(neurons=10), "second": Replay(neurons=10, partition_rows=100)}
 STEPS = {
     "auto": Fit(neurons=30, probabilities=True, grids=0),
@@ -151,7 +151,7 @@ def test_progress_from_other_code_is_refused(attempt, half_done, monkeypatch):
 @pytest.mark.slow
 def test_a_finished_run_returns_its_results_without_workers(commands, csv, tmp_path):
     file = Path(csv(*reference.table(200)))
-    arguments = "--set", "neurons=5", "--out", "out.zarr", "--json"
+    arguments = "--set", "neurons=5", *PLAIN_SETTINGS, "--out", "out.zarr", "--json"
     first = commands("run", "fit", "--data", file, *arguments)
     shutil.rmtree("cache")
     moved = file.rename(tmp_path / "moved.csv")

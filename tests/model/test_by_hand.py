@@ -24,6 +24,7 @@ def dense_features(step, table):
 
 
 @pytest.mark.slow
+@pytest.mark.no_cluster
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_the_recipe_for_grids_gives_the_stored_models_answers(run, tmp_path, classes):
     tables.mixed(2000, classes=classes).to_parquet(file := tmp_path / "t.parquet")

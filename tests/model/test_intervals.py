@@ -43,6 +43,7 @@ def coverage(model, table, level=0.9):
         pytest.param({"grids": 30}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.no_cluster
 def test_intervals_cover_their_share_and_follow_the_noise(fitted, settings):
     table, new = noisy(16_000), noisy(20_000, seed=1)
     model = fitted(table, plain_fit(neurons=60, test_rows=1000, **settings))
@@ -140,6 +141,7 @@ def test_a_time_that_is_no_input_is_not_needed(fitted):
 
 
 @pytest.mark.slow
+@pytest.mark.no_cluster
 def test_a_shortfall_on_the_test_rows_is_told(fitted):
     table = noisy(2000)
     fitted(table, plain_fit(neurons=20, test_rows=500))
@@ -168,6 +170,7 @@ def test_the_command_writes_both_ends(fitted, commands, targets):
 
 
 @pytest.mark.slow
+@pytest.mark.no_cluster
 def test_what_cannot_be_given_is_refused(fitted, commands):
     def refusal(level):
         arguments = "--data", "t.parquet", "--out", "p.csv", "--interval", level
@@ -189,6 +192,7 @@ def test_what_cannot_be_given_is_refused(fitted, commands):
 
 
 @pytest.mark.slow
+@pytest.mark.no_cluster
 def test_on_diamonds_they_cover_cheap_and_dear_stones_alike_and_beat_one_width(fitted, real_data):
     table = pd.read_parquet(real_data / "tables/diamonds.parquet")
     table = table.rename(columns={"y": "width"}).pipe(
@@ -207,6 +211,7 @@ def test_on_diamonds_they_cover_cheap_and_dear_stones_alike_and_beat_one_width(f
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("rows", "warned"), [(100, True), (400, False)])
+@pytest.mark.no_cluster
 def test_intervals_that_rest_on_few_rows_say_so(fitted, commands, tmp_path, rows, warned):
     fitted(noisy(rows), plain_fit(neurons=5))
     options = "--data", str(tmp_path / "t.parquet"), "--interval", "0.9", "--out", "p.csv"

@@ -20,6 +20,7 @@ FIT = plain_fit(neurons=30, probabilities=True, test_rows=1500, precision="float
 X, Y = reference.table(3000, classes=2)
 
 
+@pytest.mark.no_cluster
 def test_predict_takes_the_least_loss_and_the_report_shows_why(run, csv, tmp_path):
     weak = replace(FIT, inputs=["x1"])
     tree = run(csv(X, Y), weak=weak, good=FIT, same=FIT, raw=replace(FIT, probabilities=False))

@@ -10,10 +10,11 @@ import pytest
 import xarray as xr
 from matplotlib.figure import Figure
 
-from pipeline import Data, Replay, Sweep, Workflow, run_workflow
+from pipeline import Data, Replay, Sweep, Workflow
 from pipeline.reporting import band_charts, charts
 from pipeline.reporting.page import is_report
 from tests import shop
+from tests.running import ran
 from tests.steps import plain_fit
 
 HOSTILE = "<script>$x^$</script>"
@@ -36,10 +37,10 @@ class Page(HTMLParser):
 
 
 @pytest.fixture
-def report(commands, client):
+def report(commands):
     def report(frame, **steps):
         frame.rename(columns={"size": HOSTILE}).to_csv("t.csv", index=False)
-        summary = run_workflow(Workflow(Data("t.csv"), steps), client, "m.zarr", cache_dir="cache")
+        summary = ran(Workflow(Data("t.csv"), steps), "m.zarr")
         assert commands("report", "m.zarr", "--out", "r.html")[0] == 0
         return summary["steps"], Page("r.html")
 
@@ -120,10 +121,10 @@ def test_regression_and_what_a_report_may_replace(report, commands):
 
 
 @pytest.mark.slow
-def test_the_charts_follow_the_positive_class_and_mark_its_threshold(commands, client):
+def test_the_charts_follow_the_positive_class_and_mark_its_threshold(commands):
     shop.graded().to_csv("t.csv", index=False)
     steps = {"a": plain_fit(neurons=10, threshold=0.3)}
-    run_workflow(Workflow(Data("t.csv", positive="cheap"), steps), client, "m.zarr", cache_dir="c")
+    ran(Workflow(Data("t.csv", positive="cheap"), steps), "m.zarr")
     assert commands("report", "m.zarr", "--out", "r.html")[0] == 0
     page = Page("r.html")
     assert "probability of cheap" in page.charts["Effect of size"]

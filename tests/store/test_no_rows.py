@@ -24,6 +24,7 @@ def values_in(content):
 
 
 @pytest.mark.slow
+@pytest.mark.no_cluster
 def test_a_fit_and_its_export_hold_no_row_and_no_value(run, tmp_path):
     TABLE.to_parquet(tmp_path / "t.parquet")
     step = Fit(neurons=60, activation="rbf", weights="gaussian", scaling="robust", grids=4)

@@ -1,4 +1,4 @@
-"""Every solver, sketch and weighting on the cluster, each against an independent reference."""
+"""Every solver, sketch and weighting, each against an independent reference."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,8 @@ from pipeline import Data, InputError, Sweep
 from pipeline.terms.dense.algebra import sketches
 from tests import reference
 from tests.steps import plain_fit
+
+pytestmark = pytest.mark.no_cluster
 
 ROWS, TRAIN = 10_000, 9000  # three blocks
 PRECISE = {"neurons": 40, "precision": "float64", "test_rows": ROWS - TRAIN}
@@ -130,12 +132,12 @@ def test_cross_validated_plasticity_scores_each_mean_as_its_own_fit_does(run, cs
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_sample_weights_give_weighted_ridge(run, csv, solver):
+def test_sample_weights_give_weighted_ridge(run, csv, client, solver):
     x, y = reference.table(140, classes=3)
     given = np.random.default_rng(2).integers(0, 5, 140)
     data = Data(csv(np.column_stack([x, given]), y), weight="x4")
     step = plain_fit(neurons=10, solver=solver, precision="float64", test_rows=40)
-    fit = run(data, fit=step)["fit"]
+    fit = run(data, on=client, fit=step)["fit"]
     weight = given[:100]
     weight, h, goal = weight / weight[weight > 0].mean(), kept_hidden(fit, x), np.eye(3)[y[:100]]
     beta, intercept = reference.ridge(h[:100], goal, float(fit["penalty"]), weight)

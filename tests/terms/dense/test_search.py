@@ -10,6 +10,8 @@ from pipeline.terms.dense import search
 from pipeline.terms.dense.algebra.costs import Shape
 from tests import reference
 
+pytestmark = pytest.mark.no_cluster
+
 AUTO = Fit(neurons=100, grids=0, test_rows=1000)
 PLAIN = replace(AUTO, weights="gaussian")
 
@@ -93,14 +95,14 @@ def test_a_large_fit_learns_sharp_ripples(run, csv):
 
 
 @pytest.mark.slow
-def test_a_costly_fit_has_a_larger_last_round(run, csv, monkeypatch):
+def test_a_costly_fit_has_a_larger_last_round(run, csv, client, monkeypatch):
     shape = Shape(rows=10**6, features=18, outputs=1, width=5018)
     sizes = [search.last_round(shape, 5000, operations) for operations in (1e9, 1e12, 1e14)]
     assert sizes[0] == 384 < sizes[1] < sizes[2] == 2048
     monkeypatch.setattr(search, "_SHARE", np.inf)
     x = np.random.default_rng(0).uniform(-1, 1, (12_000, 2))
     bumps = np.sin(12 * np.hypot(x[:, 0], x[:, 1]))
-    fit = run(csv(x, bumps), fit=Fit(neurons=512, precision="float32"))["fit"]
+    fit = run(csv(x, bumps), on=client, fit=Fit(neurons=512, precision="float32"))["fit"]
     assert fit["model/dense"].attrs["gamma"] == 9 / 2  # the sharpest on offer
     assert float(fit["layer_loo_error"].min()) == pytest.approx(
         float(fit["loo_error"].min()), rel=0.3

@@ -9,6 +9,8 @@ from pipeline import Data, Fit, InputError
 from pipeline.terms.dense.algebra.costs import Shape
 from tests import reference
 
+pytestmark = pytest.mark.no_cluster
+
 ROWS, TRAIN = 14_000, 13_000
 PLAIN = Fit(neurons=40, weights="gaussian", test_rows=ROWS - TRAIN)
 ITERATED = replace(PLAIN, solver="preconditioned")
@@ -80,9 +82,11 @@ def test_its_penalty_and_probabilities_serve_as_well_as_the_exact_solvers(run, c
 
 
 @pytest.mark.slow
-def test_a_solver_that_does_not_converge_hands_over_and_says_so(run, csv):
+def test_a_solver_that_does_not_converge_hands_over_and_says_so(run, csv, client):
     step = replace(ITERATED, convergence=1e-300)
-    tree = run(csv(*reference.table(ROWS)), fit=step, exact=replace(step, solver="exact"))
+    tree = run(
+        csv(*reference.table(ROWS)), on=client, fit=step, exact=replace(step, solver="exact")
+    )
     np.testing.assert_array_equal(tree["fit/model/dense/beta"], tree["exact/model/dense/beta"])
     assert tree["fit"].attrs["chosen"]["solver"] == "exact"
     assert "had not converged" in tree["fit"].attrs["notes"][0]
@@ -157,12 +161,11 @@ def test_auto_says_what_it_chose_and_gives_that_solvers_result(run):
 
 
 @pytest.mark.slow
-def test_auto_takes_float64_only_where_float32_limits_the_model(run, csv):
+def test_auto_takes_float64_only_where_float32_limits_the_model(run, csv, client):
     x = np.random.default_rng(0).standard_normal((3000, 2))
     step = Fit(neurons=200, weights="gaussian")
-    tree = run(
-        csv(x, np.sin(x[:, 0]) * x[:, 1]), free=step, held=replace(step, precision="float32")
-    )
+    file = csv(x, np.sin(x[:, 0]) * x[:, 1])
+    tree = run(file, on=client, free=step, held=replace(step, precision="float32"))
     assert tree["free"].attrs["chosen"]["precision"] == "float64"
     assert "Chose float64" in tree["free"].attrs["reasons"][-1]
     assert tree["free/loo_error"].min() < 0.5 * tree["held/loo_error"].min()
@@ -171,22 +174,22 @@ def test_auto_takes_float64_only_where_float32_limits_the_model(run, csv):
 
 
 @pytest.mark.slow
-def test_a_float64_preconditioner_lets_float32_passes_reach_the_float64_model(run, csv):
+def test_a_float64_preconditioner_lets_float32_passes_reach_the_float64_model(run, csv, client):
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, (60_000, 4))
     y = np.sin(2 * x[:, 0]) * x[:, 1] + 0.3 * rng.standard_normal(len(x))
     step = Fit(neurons=700, weights="gaussian", plasticity="off", test_rows=4000)
     exact = {p: replace(step, solver="exact", precision=p) for p in ("float32", "float64")}
-    tree = run(csv(x, y), auto=step, **exact)
+    tree = run(csv(x, y), on=client, auto=step, **exact)
     assert tree["auto"].attrs["chosen"]["precision"] == "float32"
     assert "float64 for the preconditioner" in tree["auto"].attrs["reasons"][-1]
     assert tree["auto/rmse"] < 1.01 * tree["float64/rmse"] < 0.95 * tree["float32/rmse"]
 
 
 @pytest.mark.slow
-def test_a_time_budget_sets_the_size(run, csv):
+def test_a_time_budget_sets_the_size(run, csv, client):
     brief, long = (Fit(time_budget=seconds, grids=0) for seconds in (1e-3, 1e4))
-    tree = run(csv(*reference.table(400)), brief=brief, long=long)
+    tree = run(csv(*reference.table(400)), on=client, brief=brief, long=long)
     assert tree["brief/kept_neurons"] == 64
     assert tree["brief"].attrs["chosen"]["weights"] == "gaussian"  # no search
     assert "more than time_budget" in tree["brief"].attrs["notes"][-1]
