@@ -85,7 +85,7 @@ def tree(
 
 def added(passes: Passes, name: str, parts: Sequence[Handle]) -> Handle:
     """Add up values where they lie, in a tree."""
-    adding = partial(passes.begin, name, _sum)
+    adding: Callable[..., Handle] = partial(passes.begin, name, _sum)
     return tree(parts, lambda branch: adding(*branch), adding, _ADDED_AT_ONCE)
 
 

@@ -138,7 +138,7 @@ class ScaledTargets:
         rows = to_host(self.sample_without(held_back, size, purpose, block))
         return np.asarray(rows[self.raw.problem.weights(rows) > 0])
 
-    def sampled(self, passes: Passes, held_back: HeldBack, size: int, purpose: str) -> Handle:
+    def host_samples(self, passes: Passes, held_back: HeldBack, size: int, purpose: str) -> Handle:
         """List every block's `host_sample`, in a pass that is named for its purpose."""
         given = _listed, operator.add, self.raw, self, held_back, size, purpose
         return passes.reduce(purpose, self.raw.holding(test=False), *given)

@@ -116,7 +116,7 @@ class StreamedLesson(SummedLesson):
 
     def sample(self, size: int) -> HostArray:
         """Draw about so many of the rows, or all."""
-        parts = self.targets.sampled(self.passes, self.without, size, "text")
+        parts = self.targets.host_samples(self.passes, self.without, size, "text")
         return np.concatenate(parts.result())
 
     def summed(self, name: str, method: Callable[..., Any], *arguments: Any) -> Sequence[Any]:

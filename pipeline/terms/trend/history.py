@@ -119,7 +119,7 @@ def _sample(passes: Passes, targets: ScaledTargets, rule: HeldBack) -> Handle:
     raw = targets.raw
     values = len(raw.columns) + 8 * targets.objective.width
     size = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // values))
-    parts = targets.sampled(passes, rule, size, "trend")
+    parts = targets.host_samples(passes, rule, size, "trend")
     return passes.begin("trend", _ordered, parts, raw.problem.time)
 
 
