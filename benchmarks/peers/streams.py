@@ -1,10 +1,10 @@
 """Set replays against MOA's ensembles. Only `against_bagging_time` needs an idle machine.
 
-No constant of the learner was chosen on Electricity or Covertype. The grid head's come from 19
-other streams: flights, houses and diamonds in their own order; the SUSY sample, Adult, Census
-House, Pol, the digits and River's segments and bananas, which do not drift; and six synthetic ones.
-The other heads' come from River's sets and generators, the digits, and the catalog's regression
-sets and drifting generators.
+The grid head's constants come from 19 other streams: flights, houses and diamonds in their own
+order; the SUSY sample, Adult, Census House, Pol, the digits and River's segments and bananas, which
+do not drift; and six synthetic ones. Its renewal was designed with Electricity and Covertype in
+view, and checked on 15 others. The other heads' constants come from River's sets and generators,
+the digits, and the catalog's regression sets and drifting generators.
 """
 
 from collections.abc import Iterator

@@ -125,10 +125,14 @@ LEAVES: dict[str, Entries] = {
         "learner.codes.early": Added(2),
         "learner.codes.wild": Added(2),
     },
-    "poster": _original("velocity largest_target", "learner.heads."),
+    "poster": {
+        **_original("velocity largest_target", "learner.heads."),
+        "learner.heads.calibration": Added(3),
+    },
     "contest": {
         **_original("blends pending gram cross weights losses led", "learner.heads.contest."),
         "learner.heads.contest.faded_rows": None,
+        "learner.heads.contest.calibration": Added(3),
     },
     "ridge": {
         **_original("gram cross weights solved_outputs new_rows", "learner.heads.ridge."),

@@ -13,7 +13,8 @@ _BLOCK = 50
 _MEMORY = 40
 _SETTLING = 10
 # Page's cumulative sum, in standard deviations. With the cap, an alarm takes three blocks.
-_ALLOWANCE = 1.0
+# The allowance grows by so many standard errors of the usual loss, which few blocks leave in doubt.
+_ALLOWANCE, _DOUBT = 1.0, 2.0
 _CAP = 4.0
 _ALARM = 7.0
 _SMOOTHING = 3
@@ -76,7 +77,7 @@ def _watch(
         if watched[_LEVEL] <= watched[_GOAL]:
             found[count - 1, 1] = stops[i] - found[count - 1, 0]
             blocks, watched[_EXCESS], watched[_GOAL] = 0, 0.0, np.nan
-        if blocks >= _SETTLING and _alarms(watched, starts[i], loss, classify):
+        if blocks >= _SETTLING and _alarms(watched, blocks, starts[i], loss, classify):
             found[count, 0], found[count, 1] = watched[_RISING_SINCE], np.nan
             watched[_LEVEL], watched[_GOAL] = loss, watched[_USUAL] + watched[_DEVIATION] / 2
             count, blocks, watched[_EXCESS] = count + 1, 0, 0.0
@@ -88,7 +89,7 @@ def _watch(
 
 
 @inlined
-def _alarms(watched: HostArray, start: float, loss: float, classify: bool) -> bool:
+def _alarms(watched: HostArray, blocks: int, start: float, loss: float, classify: bool) -> bool:
     if not watched[_EXCESS]:
         # No less than chance gives: binomial counts, or the sizes of normal errors.
         mean = watched[_MEAN]
@@ -97,5 +98,6 @@ def _alarms(watched: HostArray, start: float, loss: float, classify: bool) -> bo
         watched[_DEVIATION] = np.sqrt(max(watched[_VARIANCE], least / _BLOCK))
     rise, deviation = loss - watched[_USUAL], watched[_DEVIATION]
     score = min(rise / deviation, _CAP) if deviation else _CAP * (rise > 0)
-    watched[_EXCESS] = max(0.0, watched[_EXCESS] + score - _ALLOWANCE)
+    allowance = _ALLOWANCE + _DOUBT / np.sqrt(blocks)
+    watched[_EXCESS] = max(0.0, watched[_EXCESS] + score - allowance)
     return bool(watched[_EXCESS] > _ALARM)

@@ -15,6 +15,7 @@ from pipeline.numerics.seeds import generator
 from pipeline.settings import Replay
 from pipeline.stream import growth
 from pipeline.stream.codes import ClassCodes, TargetCodes
+from pipeline.stream.heads import online_grids
 from pipeline.stream.heads.bank import HeadBank
 from pipeline.stream.heads.poster import PosterHead
 from pipeline.stream.scaling import Scaling
@@ -196,13 +197,25 @@ class StreamLearner:
         feed = self._laid_out(state, len(state.past), state.rows, *rows)
         return replace(feed, scaling=scaling, codes=codes)
 
+    def pause_after(self, state: LearnerState, row: int) -> float:
+        """Give the next row at which `reach` may change the layer or the grids."""
+        every = online_grids.RENEWAL_ROWS
+        has_grids = isinstance(state.heads, HeadBank) and state.heads.grids
+        renewal = row - row % every + every if has_grids else np.inf
+        return min(renewal, growth.review_after(row) if self.step.max_neurons else np.inf)
+
     def reach(self, state: LearnerState, feed: ScaledRows, row: int) -> None:
-        """Record that the heads have got to this row, and review the layer if that is due."""
+        """Record that the heads have got to this row, and make any changes that are due."""
         arrived = feed.origin + row - self.step.lag
         state.seen = int(feed.seen[arrived])
         if self.step.max_neurons and growth.review_after(row - 1) == row:
             window = slice(arrived - growth.WINDOW, arrived)
             self._review(state, row, feed.z[window], feed.labels[window])
+        if row % online_grids.RENEWAL_ROWS == 0 and isinstance(state.heads, HeadBank):
+            window = slice(arrived - LONGEST, arrived)
+            z = feed.z[window, : len(state.low)][~np.isnan(feed.labels[window])]
+            if 4 * len(z) > LONGEST:  # with fewer labels, new grids could not make up for the old
+                state.heads.renew_grids(z, generator(self.step.seed, "online grids", row))
 
     def close(
         self, state: LearnerState, feed: ScaledRows, guesses: HostArray, outputs: HostArray

@@ -95,6 +95,16 @@ def test_every_learner_and_activation_follows_the_cpu(run, csv, gpus, classes):
 
 
 @pytest.mark.slow
+def test_grids_are_renewed_as_on_the_cpu(run, csv, client, gpus):
+    data, step = stream(csv, 3, 600), replace(AUTO, neurons=4, delay=3)
+    often = "pipeline.stream.heads.online_grids", "RENEWAL_ROWS", 256
+    with card.patched(gpus, *often), card.patched(client, *often):
+        assert_same(found := run(data, on=gpus, replay=step), run(data, replay=step))
+    unrenewed = run(data, replay=step)["replay/probability"]
+    assert abs(found["replay/probability"] - unrenewed).max() > 0.01
+
+
+@pytest.mark.slow
 def test_a_layer_too_wide_for_the_ridge_head_or_for_one_batch(run, csv, gpus):
     data = stream(csv, 3, 300)
     steps = {"auto": replace(AUTO, neurons=1200), "poster": replace(POSTER, neurons=600)}
@@ -166,7 +176,9 @@ def test_a_sweep_mixes_learners_and_reports_divergence(run, csv, gpus):
 @pytest.mark.parametrize("classes", [None, 3])
 def test_a_sweep_tallied_on_the_device_has_the_cpus_figures_and_curves(run, csv, gpus, classes):
     """The first partition scores no row under the delay, and the third thins the curves out."""
-    x, y = reference.table(2300, classes=classes)
+    x, y = reference.table(2300)
+    if classes:  # which so small a learner can tell apart, so that its loss rises at the change
+        y = x[:, 0].argsort().argsort() * classes // len(x)
     y = np.append(y[:1500], (y[1500:] + 1) % 3 if classes else -y[1500:]).astype(float)
     y[5::7] = np.nan
     y[[20, 2150]] *= 1 if classes else 1e9  # one restarts the learners, and one leaves the window

@@ -6,18 +6,14 @@ __device__ double mean_opinion(const Job& job, const double* given, int output) 
     return total / job.plain_heads;
 }
 
-// The value or the best class, which is infinite if the opinion is not a number.
-__device__ double answer(const Job& job, const double* opinion, int count, double* shares) {
-    const double least = DOUBT / count;
-    double total = 0;
+// The greatest output, or -1 after divergence.
+__device__ int best_output(const double* opinion, int count) {
     int best = 0;
     for (int k = 0; k < count; k++) {
-        if (!isfinite(opinion[k])) return INFINITE;
+        if (!isfinite(opinion[k])) return -1;
         if (opinion[k] > opinion[best]) best = k;
-        total += fmax(opinion[k], least);
     }
-    for (int k = LANE; k < count; k += 32) shares[k] = fmax(opinion[k], least) / total;
-    return job.outputs > 1 ? best : opinion[0];
+    return best;
 }
 
 __device__ double faded(double sum) { return fabs(sum) > TINY * TINY ? FADING * sum : 0; }
@@ -37,7 +33,8 @@ __device__ void relax(
 __device__ void compete(const Job& job, const State& state, Int start, Int stop) {
     double *gram = state[job.blend_gram], *cross = state[job.blend_cross];
     double *weights = state[job.blend_weights], *losses = state[job.losses];
-    double *bases = state[job.scores], rows = *state[job.faded_rows];
+    double *bases = state[job.scores], *sums = state[job.calibration];
+    double rows = *state[job.faded_rows];
     const int heads = job.heads, outputs = job.outputs;
     const int blends = heads > job.plain_heads ? 2 : 1, rivals = heads + blends;
     Int slot = (job.first + start) % (job.lag + 1);
@@ -58,12 +55,16 @@ __device__ void compete(const Job& job, const State& state, Int start, Int stop)
         }
         __syncwarp();
         double guess = NOT_A_NUMBER;
+        int leader = 0;
+        for (int rival = 0; rival < rivals; rival++)
+            if (losses[rival] <= losses[leader]) leader = rival;
         if (before) {
-            int leader = 0;
-            for (int rival = 0; rival < rivals; rival++)
-                if (losses[rival] <= losses[leader]) leader = rival;
             if (LANE == 0) state[job.led][leader]++;
-            guess = answer(job, given + leader * outputs, before, job.shares + i * outputs);
+            const double* leading = given + leader * outputs;
+            const int best = best_output(leading, before);
+            guess = best < 0 ? INFINITE : outputs > 1 ? best : leading[0];
+            if (outputs > 1 && best >= 0)
+                Doubted(leading, DOUBT / before, before, best).calibrate(sums, job.shares + i * outputs);
         }
         if (LANE == 0) job.guesses[i] = guess;
         slot = slot == job.lag ? 0 : slot + 1;
@@ -72,6 +73,10 @@ __device__ void compete(const Job& job, const State& state, Int start, Int stop)
         for (int k = LANE; k < count; k += 32) bases[k] = mean_opinion(job, given, k);
         __syncwarp();
         if (isnan(label)) continue;
+        const double* judged = given + leader * outputs;
+        const int best = best_output(judged, count);
+        if (outputs > 1 && best >= 0 && judged[best] > 0)  // else it came before any label
+            Doubted(judged, DOUBT / count, count, best).record(sums, label);
         rows = FADING * rows + 1;
         const double* own = given + LANE * outputs;
         if (LANE < rivals) {

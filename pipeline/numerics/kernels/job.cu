@@ -28,6 +28,7 @@ struct Job {
     Int outputs;
     At<double> scores;  // scratch: `outputs` for each warp
     At<real> weights;
+    At<double> calibration;
     // The poster's learner
     At<real> velocity;
     At<double> largest_target;

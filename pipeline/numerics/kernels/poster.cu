@@ -3,7 +3,8 @@
 // Softmax gradients sum to zero, so of two classes only the second needs training.
 __device__ bool is_paired(const Job& job, int count) { return count == 2 && !job.squared; }
 
-__device__ void score_outputs(
+// Returns the best output, or one whose score is not finite.
+__device__ int score_outputs(
     const Job& job, const real* weights, int count, const real* h, double* scores
 ) {
     const int skipped = is_paired(job, count);
@@ -13,21 +14,18 @@ __device__ void score_outputs(
     );
     if (skipped && LANE == 0) scores[0] = -scores[1];
     __syncwarp();
+    int best = 0;
+    for (int k = 0; k < count; k++)
+        if (scores[k] > scores[best] || !isfinite(scores[k])) best = k;
+    return best;
 }
 
-// In place: softmax, a sigmoid for each class, or nothing. Returns what makes them sum to 1.
-__device__ double activate(const Job& job, double* scores, int count) {
-    if (job.outputs == 1) return 1;
-    if (!job.squared) {
-        softmax(scores, count);
-        return 1;
-    }
+// In place: a sigmoid for each class, or else softmax.
+__device__ void activate(const Job& job, double* scores, int count) {
+    if (!job.squared) return softmax(scores, count);
     __syncwarp();
     for (int k = LANE; k < count; k += 32) scores[k] = 1 / (1 + exp(-fmax(scores[k], -100.0)));
     __syncwarp();
-    double total = 0;
-    for (int k = 0; k < count; k++) total += scores[k];
-    return total;
 }
 
 // v <- b v + step h, then w <- a w + v. The CPU flushes tiny values, so this does too.
@@ -56,7 +54,8 @@ __device__ void mirror(const Job& job, real* weights, real* velocity) {
 
 template <class Memory> __device__ void replay(const Job& job, const Memory& state) {
     real *weights = state[job.weights], *velocity = state[job.velocity];
-    double *scores = state[job.scores], largest = *state[job.largest_target];
+    double *scores = state[job.scores], *sums = state[job.calibration];
+    double largest = *state[job.largest_target];
     const bool classify = job.outputs > 1;
     for (Int i = 0; i < job.rows; i++) {
         prefetch(job, job.asked, i + 2);
@@ -64,16 +63,15 @@ template <class Memory> __device__ void replay(const Job& job, const Memory& sta
         const int before = job.seen[i], count = job.seen[i + 1];
         const double label = job.labels[i];
         double guess = NOT_A_NUMBER;
+        int best = 0;
         if (before) {
-            score_outputs(job, weights, before, job.asked + i * job.columns, scores);
-            int best = 0;
-            for (int k = 0; k < before; k++)
-                if (scores[k] > scores[best] || !isfinite(scores[k])) best = k;
+            best = score_outputs(job, weights, before, job.asked + i * job.columns, scores);
             guess = classify ? best : scores[0];
             if (!(fabs(scores[best]) < (classify ? INFINITE : ASTRAY * largest))) guess = INFINITE;
-            const double total = activate(job, scores, before);
-            for (int k = LANE; k < before; k += 32)
-                job.shares[i * job.outputs + k] = scores[k] / total;
+            if (classify) {
+                activate(job, scores, before);
+                Doubted(scores, 0, before, best).calibrate(sums, job.shares + i * job.outputs);
+            }
         }
         if (LANE == 0) job.guesses[i] = guess;
         if (guess == INFINITE) break;
@@ -81,9 +79,10 @@ template <class Memory> __device__ void replay(const Job& job, const Memory& sta
         const real* h = job.taught + i * job.columns;
         if (job.lag || count > before) {
             if (is_paired(job, before) && count > 2) mirror(job, weights, velocity);
-            score_outputs(job, weights, count, h, scores);
-            activate(job, scores, count);
+            best = score_outputs(job, weights, count, h, scores);
+            if (classify) activate(job, scores, count);
         }
+        if (classify) Doubted(scores, 0, count, best).record(sums, label);
         largest = fmax(largest, fabs(label));
         const double size = job.normalised ? job.rate / dot(h, h, job.columns) : job.rate;
         for (int k = is_paired(job, count); k < count; k++) {
@@ -100,7 +99,8 @@ template <class Memory> __device__ void replay(const Job& job, const Memory& sta
 extern "C" __global__ void __launch_bounds__(THREADS, 1) poster(const Job* jobs) {
     const Job job = own_job(jobs);
     const State state(job);
-    if (state.are_hot(job.scores, job.weights, job.velocity, job.largest_target)) replay(job, Hot());
+    if (state.are_hot(job.scores, job.weights, job.velocity, job.calibration, job.largest_target))
+        replay(job, Hot());
     else replay(job, state);
     state.save();
 }

@@ -1,7 +1,7 @@
 """Run many learners on one GPU, a launch for each run of rows and a thread block for each learner.
 
-The host scales the rows and reviews growing layers, so launches end at each review. They also end
-where the hidden rows would no longer fit on the device. Neither changes a result.
+The host scales the rows, reviews growing layers and renews grids, so launches end there. They also
+end where the hidden rows would no longer fit on the device. Neither changes a result.
 """
 
 from collections import defaultdict
@@ -13,7 +13,6 @@ import numpy as np
 from pipeline.hidden import fused
 from pipeline.numerics import gpu
 from pipeline.numerics.arrays import Array, HostArray, library, to_host
-from pipeline.stream import growth
 from pipeline.stream.cuda.job_layout import JOB, KERNELS, PackedHeads
 from pipeline.stream.stream_learner import LearnerState, RowAnswers, ScaledRows, StreamLearner
 from pipeline.stream.tile import LONGEST
@@ -75,9 +74,8 @@ def _teach(runs: list[DeviceRun]) -> None:
     whole = runs[0].feed.rows
     row = whole.start
     while row < whole.stop and runs:
-        stop = min(whole.stop, row + _rows_that_fit(runs))
-        if any(run.learner.step.max_neurons for run in runs):
-            stop = min(stop, growth.review_after(row))
+        pauses = (run.learner.pause_after(run.state, row) for run in runs)
+        stop = int(min(whole.stop, row + _rows_that_fit(runs), *pauses))
         _launch(runs, range(row, stop))
         runs = [run for run in runs if not run.diverged]
         for run in runs:

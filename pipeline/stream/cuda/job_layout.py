@@ -11,7 +11,15 @@ from pipeline.numerics import kernels
 from pipeline.numerics.arrays import HostArray
 from pipeline.settings import Replay
 from pipeline.stream import tile
-from pipeline.stream.heads import bank, contest, online_grids, online_ridge, poster, recent
+from pipeline.stream.heads import (
+    bank,
+    calibration,
+    contest,
+    online_grids,
+    online_ridge,
+    poster,
+    recent,
+)
 from pipeline.stream.heads.bank import HeadBank
 from pipeline.stream.heads.poster import PosterHead
 from pipeline.stream.stream_learner import LearnerState
@@ -26,12 +34,14 @@ def _constants(*modules: ModuleType) -> dict[str, float]:
 
 
 KERNELS = {
-    "poster": kernels.Kernel("poster", ["job", "warp", "poster"], 32, _constants(poster)),
+    "poster": kernels.Kernel(
+        "poster", ["job", "warp", "calibration", "poster"], 32, _constants(poster, calibration)
+    ),
     "auto": kernels.Kernel(
         "bank",
-        ["job", "warp", "recent", "online_grids", "contest", "ridge", "bank"],
+        ["job", "warp", "recent", "online_grids", "calibration", "contest", "ridge", "bank"],
         32 * _WARPS,
-        _constants(bank, contest, recent, online_ridge, online_grids, tile),
+        _constants(bank, calibration, contest, recent, online_ridge, online_grids, tile),
     ),
 }
 _STRUCT = kernels.text("job").partition("struct Job {")[2].partition("};")[0]
@@ -112,14 +122,14 @@ def _poster(step: Replay, heads: PosterHead) -> tuple[dict[str, float], _Parts]:
         "squared": step.loss == "squared",
     }
     parts: _Parts = {"scores": np.zeros(len(heads.weights))}
-    return settings, parts | _fields(heads, "weights", "velocity", "largest_target")
+    return settings, parts | _fields(heads, "weights", "velocity", "calibration", "largest_target")
 
 
 def _bank(step: Replay, heads: HeadBank, inputs: int) -> tuple[dict[str, float], _Parts]:
     blends, outputs = heads.contest.blends, heads.weights.shape[1]
     rows = tile.usual_rows(step.budget + inputs)
     parts: _Parts = {"scores": np.zeros((_WARPS, outputs)), "rates": np.array(heads.rates)}
-    parts |= _fields(heads.contest, "losses", "led", "faded_rows")
+    parts |= _fields(heads.contest, "losses", "led", "calibration", "faded_rows")
     parts |= _fields(heads.contest, "gram", "cross", "weights", prefix="blend_")
     parts |= _fields(heads, "weights") | _fields(heads.contest, "pending")
     if heads.recent:

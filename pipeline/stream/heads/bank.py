@@ -116,6 +116,16 @@ class HeadBank:
         if self.ridge:
             self.ridge.follow(change)
 
+    def renew_grids(self, z: HostArray, random: np.random.Generator) -> None:
+        """Renew the grids, given the latest rows, if they lead the heads that see no recent label.
+
+        Their gains judge a row as its label arrives, and the contest as it was answered. Where the
+        grids trail there, the gains favour cuts whose worth is gone by the next answer.
+        """
+        plain = self.contest.losses[: self.contest.blends[0]]
+        if self.grids and plain.argmin() == len(plain) - 1:
+            self.grids.renew(z, random)
+
     def best_weights(self) -> HostArray:
         """Give the weights (outputs, columns) of the best head that is only a last layer."""
         best = self.contest.losses[: GRADIENT + bool(self.ridge)].argmin()

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.numerics.arrays import HostArray
+from pipeline.stream.heads import calibration
+from pipeline.stream.heads.calibration import calibrate, record
 from pipeline.stream.row_loops import TINY, goal, inlined, loop
 from pipeline.stream.tile import Tile
 
@@ -32,6 +34,7 @@ class HeadContest:
     weights: HostArray
     losses: HostArray
     led: HostArray
+    calibration: HostArray
     faded_rows: float = 0.0
 
     @classmethod
@@ -45,6 +48,7 @@ class HeadContest:
             weights=np.zeros((len(blends), heads)),
             losses=np.zeros(rivals),
             led=np.zeros(rivals, np.int64),
+            calibration=calibration.blank(outputs),
         )
 
     def advance(
@@ -53,7 +57,7 @@ class HeadContest:
         """Answer from opinions (rows, heads, outputs), and learn from the tile's labels."""
         rows = opinions, tile.first + tile.fresh.start, *tile.fresh_labels
         blending = self.blends, self.pending, self.gram, self.cross, self.weights
-        standings = self.losses, self.led, self.faded_rows
+        standings = self.losses, self.led, self.calibration, self.faded_rows
         self.faded_rows = _compete(*rows, *blending, *standings, guesses, outputs)
 
     def ask(self, tile: Tile, opinions: HostArray, guesses: HostArray, outputs: HostArray) -> None:
@@ -75,6 +79,7 @@ def _compete(
     weights: HostArray,
     losses: HostArray,
     led: HostArray,
+    sums: HostArray,
     rows: float,
     guesses: HostArray,
     outputs: HostArray,
@@ -90,19 +95,27 @@ def _compete(
                 given[heads + b, k] = base
                 for head in range(blends[b]):
                     given[heads + b, k] += weights[b, head] * gaps[head]
-        if seen[i]:
-            leader = 0
-            for rival in range(len(losses)):
-                leader = rival if losses[rival] <= losses[leader] else leader
+        leader = 0
+        for rival in range(len(losses)):
+            leader = rival if losses[rival] <= losses[leader] else leader
+        count = seen[i]
+        if count:
             led[leader] += 1
-            guesses[i] = _answer(given[leader], seen[i], outputs[i])
+            best = _best(given[leader], count)
+            guesses[i] = np.inf if best < 0 else best if classify else given[leader, 0]
+            if classify and best >= 0:
+                calibrate(sums, given[leader], DOUBT / count, count, best, outputs[i])
         if np.isnan(labels[i]):
             continue
         given, rows = pending[(first + i + 1) % len(pending)], FADING * rows + 1
+        count = seen[i + 1]
+        best = _best(given[leader], count)
+        if classify and best >= 0 and given[leader, best] > 0:  # else it came before any label
+            record(sums, given[leader], DOUBT / count, count, best, labels[i])
         _fade(losses)
         _fade(cross)
         _fade(gram.reshape(-1))
-        for k in range(seen[i + 1]):
+        for k in range(count):
             wanted, base = goal(labels[i], k, classify), _gaps(given, k, blends[0], gaps)
             for rival in range(len(losses)):
                 losses[rival] += (given[rival, k] - wanted) ** 2
@@ -128,18 +141,14 @@ def _gaps(given: HostArray, output: int, plain: int, gaps: HostArray) -> float:
 
 
 @inlined
-def _answer(opinion: HostArray, count: int, probabilities: HostArray) -> float:
-    """Fill the probabilities, and return the value or best class, or inf after divergence."""
-    best, total = 0, 0.0
+def _best(opinion: HostArray, count: int) -> int:
+    """Find the greatest output, or give -1 after divergence."""
+    best = 0
     for k in range(count):
         if not np.isfinite(opinion[k]):
-            return np.inf
+            return -1
         best = k if opinion[k] > opinion[best] else best
-        probabilities[k] = max(opinion[k], DOUBT / count)
-        total += probabilities[k]
-    for k in range(count):
-        probabilities[k] /= total
-    return float(best if len(opinion) > 1 else opinion[0])
+    return best
 
 
 @inlined

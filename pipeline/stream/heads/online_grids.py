@@ -2,12 +2,13 @@
 
 A grid cuts a few inputs into even intervals, and hashes the cell that a row falls in to one of its
 slots. A label moves only the cells of its row, so the head follows a drift in one place without
-forgetting the others.
+forgetting the others. Now and then the grids that have helped least give way to new ones.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.seeds import generator
@@ -31,6 +32,9 @@ SETTLED_ROW = 1e-3
 SLOWING, LEAST_PACE = 0.2, 0.05
 GAIN_RATE, GAIN_FADING, LEAST_GAIN, MOST_GAIN = 0.3, 0.999, 0.1, 4.0
 LEAST_POWER = 1e-30
+# After every so many rows, so many grids are replaced by changed copies of some of the best.
+RENEWAL_ROWS, _COPIED, _PARENTS = 4096, 72, 64
+_BLIND = 24  # more are drawn afresh, for the inputs that will matter after a drift
 
 
 def size(step: Replay, outputs: int) -> int:
@@ -53,14 +57,9 @@ class GridHead:
 
     @classmethod
     def start(cls, step: Replay, inputs: int, outputs: int) -> "GridHead":
-        random, shape = generator(step.seed, "online grids"), (GRIDS, MOST_CUT)
-        sources, slopes = np.zeros(shape, np.int64), np.zeros(shape, step.precision)
-        cuts = min(inputs, MOST_CUT)
-        sources[:, :cuts] = random.random((GRIDS, inputs)).argsort()[:, :cuts]
-        used = np.arange(cuts) <= random.integers(MOST_CUT, size=(GRIDS, 1))
-        narrowest, widest = np.log(_WIDTHS)
-        slopes[:, :cuts] = used * np.exp(-random.uniform(narrowest, widest, used.shape))
-        offsets = CLIP * slopes + random.random(shape).astype(step.precision)  # none is negative
+        random = generator(step.seed, "online grids")
+        sources, slopes = _drawn(random, GRIDS, inputs, step.precision)
+        offsets = _offsets(random, slopes)
         cells = np.zeros((GRIDS, 2**SLOT_BITS, 1 + outputs), step.precision)
         return cls(sources, slopes, offsets, cells, np.ones(GRIDS), np.zeros(GRIDS))
 
@@ -72,8 +71,56 @@ class GridHead:
         state = self.cells.reshape(-1), self.gains, self.powers
         _look_up(asked, taught, labels, seen, delayed, *state, opinions, head)
 
+    def renew(self, z: HostArray, random: np.random.Generator) -> None:
+        """Replace the grids of least gain by empty ones, given the latest rows z (rows, inputs).
+
+        The low gains stay until the new grids earn more, as the first steps of a cell are noisy.
+        """
+        ranked = self.gains.argsort(kind="stable")
+        worst, parents = ranked[: _COPIED + _BLIND], random.choice(ranked[-_PARENTS:], _COPIED)
+        copied = _changed(random, self.sources[parents], self.slopes[parents], z)
+        blind = _drawn(random, _BLIND, z.shape[1], self.slopes.dtype)
+        self.sources[worst], self.slopes[worst] = map(np.vstack, zip(copied, blind, strict=True))
+        self.offsets[worst], self.cells[worst] = _offsets(random, self.slopes[worst]), 0
+
     def _places(self, z: HostArray) -> HostArray:
         return _locate(z.T.copy(), self.sources, self.slopes, self.offsets, self.cells.shape[2])
+
+
+def _drawn(
+    random: np.random.Generator, grids: int, inputs: int, dtype: DTypeLike
+) -> tuple[HostArray, HostArray]:
+    """Draw sources and slopes, each (grids, MOST_CUT), without a look at any row."""
+    sources, slopes = np.zeros((grids, MOST_CUT), np.int64), np.zeros((grids, MOST_CUT), dtype)
+    cuts = min(inputs, MOST_CUT)
+    sources[:, :cuts] = random.random((grids, inputs)).argsort()[:, :cuts]
+    used = np.arange(cuts) <= random.integers(MOST_CUT, size=(grids, 1))
+    slopes[:, :cuts] = used * _slopes(random, used.shape)
+    return sources, slopes
+
+
+def _changed(
+    random: np.random.Generator, sources: HostArray, slopes: HostArray, z: HostArray
+) -> tuple[HostArray, HostArray]:
+    """Add, drop or replace a cut of each grid. A new one takes an input by its spread in z."""
+    spread = abs(z - z.mean(axis=0, dtype=float)).mean(axis=0) + 1e-6
+    cuts = np.count_nonzero(slopes, axis=1)
+    # Place -1 drops the last cut. That is as likely as adding one, so the grids do not deepen.
+    place = random.integers(-1 * (cuts > 1), np.minimum(cuts + 1, min(len(spread), MOST_CUT)))
+    changed = np.arange(len(cuts)), np.where(place < 0, cuts - 1, place)
+    sources[changed] = random.choice(len(spread), len(cuts), p=spread / spread.sum())
+    slopes[changed] = (place >= 0) * _slopes(random, place.shape)
+    return sources, slopes
+
+
+def _slopes(random: np.random.Generator, shape: tuple[int, ...]) -> HostArray:
+    narrowest, widest = np.log(_WIDTHS)
+    return np.exp(-random.uniform(narrowest, widest, shape))
+
+
+def _offsets(random: np.random.Generator, slopes: HostArray) -> HostArray:
+    """Shift the cuts at random, and so far that no interval has a negative number."""
+    return np.asarray(CLIP * slopes + random.random(slopes.shape).astype(slopes.dtype))
 
 
 @loop

@@ -8,6 +8,8 @@ from pipeline.numerics.arrays import HostArray
 from pipeline.numerics.simd import aligned, padded_zeros, prefer_wide_vectors
 from pipeline.settings import Replay
 from pipeline.stream.growth import LayerChange
+from pipeline.stream.heads import calibration
+from pipeline.stream.heads.calibration import calibrate, record
 from pipeline.stream.row_loops import TINY, dot, goal, inlined, loop, softmax, vectorised
 from pipeline.stream.tile import Tile
 
@@ -23,18 +25,19 @@ class PosterHead:
 
     weights: HostArray  # outputs × columns of [H | 1 | 0]
     velocity: HostArray
+    calibration: HostArray
     largest_target: float = 1.0
 
     @classmethod
     def start(cls, step: Replay, width: int, outputs: int) -> "PosterHead":
         weights = padded_zeros(outputs, width + 1, step.precision)
-        return cls(weights, aligned(weights))
+        return cls(weights, aligned(weights), calibration.blank(outputs))
 
     def advance(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
         rows = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels, step.lag > 0
         descent = self.weights, self.velocity, *rule(step), step.loss == "squared"
-        largest = self.largest_target
-        self.largest_target = _test_then_train(*rows, *descent, largest, guesses, outputs)
+        records = self.calibration, self.largest_target
+        self.largest_target = _test_then_train(*rows, *descent, *records, guesses, outputs)
 
     def ask(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
         self.advance(step, tile, guesses, outputs)  # without labels, that changes nothing
@@ -74,6 +77,7 @@ def _test_then_train(
     rate: tuple[float, bool],
     kept: tuple[float, float],
     squared: bool,
+    sums: HostArray,
     largest: float,
     guesses: HostArray,
     outputs: HostArray,
@@ -82,7 +86,7 @@ def _test_then_train(
     prefer_wide_vectors()
     classify, scores = len(weights) > 1, np.zeros(len(weights))
     # Softmax gradients sum to zero, so of two classes only the second needs training.
-    paired = classify and not squared
+    paired, best = classify and not squared, 0
     for i in range(len(asked)):
         count, h = seen[i], asked[i]
         if count:
@@ -91,16 +95,19 @@ def _test_then_train(
                 guesses[i:] = np.inf
                 break
             guesses[i] = best if classify else scores[0]
-            total = _activate(scores, count, classify, squared)
-            for k in range(count):
-                outputs[i, k] = scores[k] / total
+            if classify:
+                _activate(scores, count, squared)
+                calibrate(sums, scores, 0.0, count, best, outputs[i])
         if np.isnan(labels[i]):
             continue
         if delayed or seen[i + 1] > count:
             _mirror(weights, velocity, paired and count == 2 < seen[i + 1])
             count, h = seen[i + 1], taught[i]
-            _score(weights, count, paired, h, scores)
-            _activate(scores, count, classify, squared)
+            best = _score(weights, count, paired, h, scores)
+            if classify:
+                _activate(scores, count, squared)
+        if classify:
+            record(sums, scores, 0.0, count, best, labels[i])
         largest = max(largest, abs(labels[i]))
         size = rate[0] / dot(h, h) if rate[1] else rate[0]
         for k in range(int(paired and count == 2), count):
@@ -127,20 +134,13 @@ def _score(weights: HostArray, count: int, paired: bool, h: HostArray, scores: H
 
 
 @inlined
-def _activate(scores: HostArray, count: int, classify: bool, squared: bool) -> float:
-    """Apply softmax, a sigmoid for each class, or nothing, in place.
-
-    Returns the divisor that makes the classes' scores sum to 1.
-    """
-    total = 1.0
-    if classify and squared:
-        total = 0.0
+def _activate(scores: HostArray, count: int, squared: bool) -> None:
+    """Apply a sigmoid for each class, or else softmax, in place."""
+    if squared:
         for k in range(count):
             scores[k] = 1 / (1 + np.exp(-max(scores[k], -100.0)))
-            total += scores[k]
-    elif classify:
+    else:
         softmax(scores, count)
-    return total
 
 
 @vectorised
