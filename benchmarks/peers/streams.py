@@ -3,7 +3,7 @@
 The grid head's constants come from 19 other streams: flights, houses and diamonds in their own
 order; the SUSY sample, Adult, Census House, Pol, the digits and River's segments and bananas, which
 do not drift; and six synthetic ones. Its renewal was designed with Electricity and Covertype in
-view, and checked on 15 others. The other heads' constants come from River's sets and generators,
+view, and sized on ten others. The other heads' constants come from River's sets and generators,
 the digits, and the catalog's regression sets and drifting generators.
 """
 

@@ -21,16 +21,16 @@ def test_the_worst_grids_give_way_to_changed_copies_of_the_best_and_to_blind_one
     before, z = deepcopy(head), rng.normal(size=(256, inputs)) * (np.arange(inputs) == 0)
     head.renew(z, rng)
     for name, array in vars(head).items():
-        np.testing.assert_array_equal(array[96:], getattr(before, name)[96:])
-    assert not head.cells[:96].any()
+        np.testing.assert_array_equal(array[32:], getattr(before, name)[32:])
+    assert not head.cells[:32].any()
     np.testing.assert_array_equal(head.gains, before.gains)
-    for sources, slopes in zip(head.sources[:72], head.slopes[:72], strict=True):
+    for sources, slopes in zip(head.sources[:16], head.slopes[:16], strict=True):
         near = [changed for changed in slopes != before.slopes[-64:] if changed.sum() == 1]
         # Only the first input varies, so any new cut is of that.
         assert any(not sources[changed & (slopes > 0)].any() for changed in near)
     assert (head.slopes[:, 0] > 0).all()
     assert (np.diff(np.sign(head.slopes)) <= 0).all()
-    assert set(head.sources[72:96][head.slopes[72:96] > 0]) >= set(range(min(inputs, 3)))
+    assert set(head.sources[16:32][head.slopes[16:32] > 0]) >= set(range(min(inputs, 3)))
 
 
 def test_cuts_change_no_bit_of_a_renewal(monkeypatch):

@@ -33,8 +33,8 @@ SLOWING, LEAST_PACE = 0.2, 0.05
 GAIN_RATE, GAIN_FADING, LEAST_GAIN, MOST_GAIN = 0.3, 0.999, 0.1, 4.0
 LEAST_POWER = 1e-30
 # After every so many rows, so many grids are replaced by changed copies of some of the best.
-RENEWAL_ROWS, _COPIED, _PARENTS = 4096, 72, 64
-_BLIND = 24  # more are drawn afresh, for the inputs that will matter after a drift
+RENEWAL_ROWS, _COPIED, _PARENTS = 2048, 16, 64
+_BLIND = 16  # more are drawn afresh. With fewer, a drift to other inputs costs more than it need
 
 
 def size(step: Replay, outputs: int) -> int:
