@@ -90,6 +90,9 @@ def two_workers(bench: Bench) -> Iterator[Goal]:
     one = bench.fit("exact, one worker", bench.rows(_ROWS), _EXACT, workers=1)
     two = bench.fit("exact, two workers", bench.rows(_ROWS), _EXACT)
     yield faster("`exact` on two workers against one", two, one, 1.75)
+    data = Data("susy-synthetic", rows=bench.rows(5_000_000))
+    one, two = (bench.step(f"default fit, workers={count}", data, Fit(), count) for count in (1, 2))
+    yield faster("The default fit on two workers against one", two, one, 1.8)
 
 
 def many_rows(bench: Bench) -> Iterator[Goal]:
