@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from pipeline.errors import InputError
 from pipeline.settings import Replay
 from pipeline.store import leaves, schema
@@ -45,6 +47,9 @@ def restored(
         )
     state = leaves.restored(entries(now), stored, before, now)
     state.heads.align()
+    if isinstance(state, TimedState) and not len(pending := state.heads.judge.pending):
+        # Before format 3, the poster's learner kept no opinions on the waiting rows.
+        state.heads.judge.pending = np.zeros((state.waiting, *pending.shape[1:]))
     return state
 
 

@@ -22,8 +22,8 @@ from pipeline.stream.timed import learner_for
 from pipeline.terms import feature_lists
 from pipeline.terms.term import Term
 
-# Among equal probabilities, this marks the class that the learner chose.
-_CHOSEN = 1 + 1e-12
+# Among equal probabilities, this lowers those of the classes that the learner did not choose.
+_PASSED_OVER = 1 - 1e-12
 
 
 @dataclass(frozen=True)
@@ -105,4 +105,4 @@ class ServedLearner(Term):
         if answers.probabilities is None:
             return answers.predictions[:, None]
         chosen = answers.predictions[:, None] == np.arange(answers.probabilities.shape[1])
-        return np.where(chosen, _CHOSEN * answers.probabilities, answers.probabilities)
+        return np.where(chosen, 1, _PASSED_OVER) * answers.probabilities

@@ -128,6 +128,7 @@ LEAVES: dict[str, Entries] = {
     "poster": {
         **_original("velocity largest_target", "learner.heads."),
         "learner.heads.calibration": Added(3),
+        "learner.heads.pending": Added(3),
     },
     "contest": {
         **_original("blends pending gram cross weights losses led", "learner.heads.contest."),

@@ -175,14 +175,13 @@ class StreamLearner:
         """
         arrived, before = len(state.past) - self.step.lag, state.copy()
         state.past, state.past_labels = before.past[:arrived], before.past_labels[:arrived]
-        if isinstance(state.heads, HeadBank):
-            state.heads.contest.pending = state.heads.contest.pending[:1]
+        state.heads.judge.pending = state.heads.judge.pending[:1]
         StreamLearner(replace(self.step, delay=0), self.classes).advance(state, x, y)
         state.past = np.concatenate([state.past, before.past[arrived:]])
         state.past_labels = np.concatenate([state.past_labels, before.past_labels[arrived:]])
         state.scaling = replace(before.scaling, total=state.scaling.total)
+        state.heads.judge.pending = np.roll(before.heads.judge.pending, len(y), axis=0)
         if isinstance(state.heads, HeadBank) and isinstance(before.heads, HeadBank):
-            state.heads.contest.pending = np.roll(before.heads.contest.pending, len(y), axis=0)
             state.heads.contest.led = before.heads.contest.led
 
     def restarted(self, state: LearnerState, codes: TargetCodes) -> LearnerState:

@@ -26,8 +26,8 @@ _BLANK = -1  # in place of a waiting row's position
 class TimedState(LearnerState):
     """This is the state of a learner whose delay is a duration.
 
-    `past` has what the last turns taught, and then the rows that are `waiting` for their labels. A
-    contest's `pending` has the opinions on those rows, in their order.
+    `past` has what the last turns taught, and then the rows that are `waiting` for their labels.
+    The heads' `pending` has the opinions on those rows, in their order.
     """
 
     turns: int = 0
@@ -145,18 +145,15 @@ class TimedLearner(StreamLearner):
     ) -> None:
         """Take a tile's turns, and record the `opinions` on the rows that are asked.
 
-        A contest writes a turn's opinions into a ring, and judges those in the ring's next place.
+        The heads write a turn's opinions into a ring, and judge those in the ring's next place.
         So each place is first filled with the opinions on the row whose label is to arrive.
         """
-        if not isinstance(state.heads, HeadBank):
-            state.heads.advance(self._delayed, tile, guesses, outputs)
-            return
         for part in _parts(asked, taught):
             fresh = slice(tile.fresh.start + part.start, tile.fresh.start + part.stop)
             turns = tile.first + np.arange(fresh.start, fresh.stop + 1)
             at_once = asked[part.start] == taught[part.start] != _BLANK
             size = 1 if at_once else len(turns)
-            ring = state.heads.contest.pending = np.zeros((size, *opinions.shape[1:]))
+            ring = state.heads.judge.pending = np.zeros((size, *opinions.shape[1:]))
             ring[turns[1:] % size] = opinions[taught[part]]
             some = replace(tile, fresh=fresh)
             state.heads.advance(self._delayed, some, guesses[part], outputs[part])
@@ -208,14 +205,12 @@ def _join(state: TimedState, place: int, z: HostArray, labels: HostArray) -> Non
 
 
 def _opinions(state: TimedState) -> HostArray:
-    """Give the opinions (waiting, rivals, outputs). The poster has no rivals."""
-    heads = state.heads
-    return heads.contest.pending if isinstance(heads, HeadBank) else np.zeros((state.waiting, 0, 0))
+    """Give the opinions (waiting, rivals, outputs)."""
+    return state.heads.judge.pending
 
 
 def _keep_opinions(state: LearnerState, opinions: HostArray) -> None:
-    if isinstance(state.heads, HeadBank):
-        state.heads.contest.pending = opinions
+    state.heads.judge.pending = opinions
 
 
 def _with_blank(rows: HostArray, value: float) -> HostArray:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 _T = TypeVar("_T")
@@ -85,7 +84,10 @@ def tree(
 
 def added(passes: Passes, name: str, parts: Sequence[Handle]) -> Handle:
     """Add up values where they lie, in a tree."""
-    adding: Callable[..., Handle] = partial(passes.begin, name, _sum)
+
+    def adding(*values: Handle) -> Handle:
+        return passes.begin(name, _sum, *values)
+
     return tree(parts, lambda branch: adding(*branch), adding, _ADDED_AT_ONCE)
 
 

@@ -1,5 +1,15 @@
 // Correct the doubt in the best class, as in stream/heads/calibration.py. A warp calls these.
 
+// The greatest output, or -1 after divergence.
+__device__ int best_output(const double* opinion, int count) {
+    int best = 0;
+    for (int k = 0; k < count; k++) {
+        if (!isfinite(opinion[k])) return -1;
+        if (opinion[k] > opinion[best]) best = k;
+    }
+    return best;
+}
+
 // An opinion, with each of its first `count` values raised to `least`.
 struct Doubted {
     const double* opinion;
@@ -24,21 +34,23 @@ struct Doubted {
         const double* own = sums + 2 * (best * KNOTS + knot);
         double ratio = (1 - beyond) * (own[0] + PRIOR_ERRORS) / (own[1] + PRIOR_ERRORS);
         ratio += beyond * (own[2] + PRIOR_ERRORS) / (own[3] + PRIOR_ERRORS);
-        ratio = fmin(ratio, fmax(1.0, (1 - LEAST_LEAD) / (doubt + second + TINY)));
+        ratio = fmin(ratio, (1 - KEPT_LEAD * (1 - doubt - second)) / (doubt + second + TINY));
         for (int k = LANE; k < count; k += 32)
             shares[k] = k == best ? 1 - ratio * doubt : ratio * raised(k) / total;
     }
-
-    // Four lanes take the two sums of the two knots.
-    __device__ void record(double* sums, double label) const {
-        __syncwarp();
-        if (LANE < 4) {
-            double* own = sums + 2 * (best * KNOTS + knot) + LANE;
-            const double weight = LANE < 2 ? 1 - beyond : beyond;
-            const double added = LANE % 2 ? doubt : double(label != best);
-            const double sum = (1 - weight / KNOT_MEMORY) * *own + weight * added;
-            *own = sum > TINY ? sum : 0;
-        }
-        __syncwarp();
-    }
 };
+
+// Four lanes take the two sums of the two knots. An opinion of zeros came before any label.
+__device__ void record(double* sums, const double* opinion, double least, int count, double label) {
+    __syncwarp();
+    const int best = best_output(opinion, count);
+    if (LANE < 4 && best >= 0 && opinion[best] > 0) {
+        const Doubted given(opinion, least, count, best);
+        double* own = sums + 2 * (best * KNOTS + given.knot) + LANE;
+        const double weight = LANE < 2 ? 1 - given.beyond : given.beyond;
+        const double added = LANE % 2 ? given.doubt : double(label != best);
+        const double sum = (1 - weight / KNOT_MEMORY) * *own + weight * added;
+        *own = sum > TINY ? sum : 0;
+    }
+    __syncwarp();
+}

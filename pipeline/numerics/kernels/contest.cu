@@ -6,16 +6,6 @@ __device__ double mean_opinion(const Job& job, const double* given, int output) 
     return total / job.plain_heads;
 }
 
-// The greatest output, or -1 after divergence.
-__device__ int best_output(const double* opinion, int count) {
-    int best = 0;
-    for (int k = 0; k < count; k++) {
-        if (!isfinite(opinion[k])) return -1;
-        if (opinion[k] > opinion[best]) best = k;
-    }
-    return best;
-}
-
 __device__ double faded(double sum) { return fabs(sum) > TINY * TINY ? FADING * sum : 0; }
 
 // One Gauss-Seidel sweep, which keeps up with equations that change by one row.
@@ -73,10 +63,7 @@ __device__ void compete(const Job& job, const State& state, Int start, Int stop)
         for (int k = LANE; k < count; k += 32) bases[k] = mean_opinion(job, given, k);
         __syncwarp();
         if (isnan(label)) continue;
-        const double* judged = given + leader * outputs;
-        const int best = best_output(judged, count);
-        if (outputs > 1 && best >= 0 && judged[best] > 0)  // else it came before any label
-            Doubted(judged, DOUBT / count, count, best).record(sums, label);
+        if (outputs > 1) record(sums, given + leader * outputs, DOUBT / count, count, label);
         rows = FADING * rows + 1;
         const double* own = given + LANE * outputs;
         if (LANE < rivals) {

@@ -29,6 +29,7 @@ struct Job {
     At<double> scores;  // scratch: `outputs` for each warp
     At<real> weights;
     At<double> calibration;
+    At<double> pending;
     // The poster's learner
     At<real> velocity;
     At<double> largest_target;
@@ -45,7 +46,6 @@ struct Job {
     Int has_grids;
     At<double> rates;
     At<double> opinions;  // scratch: tile_rows x heads x outputs
-    At<double> pending;
     At<double> blend_gram;
     At<double> blend_cross;
     At<double> blend_weights;

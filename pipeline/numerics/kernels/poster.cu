@@ -55,7 +55,8 @@ __device__ void mirror(const Job& job, real* weights, real* velocity) {
 template <class Memory> __device__ void replay(const Job& job, const Memory& state) {
     real *weights = state[job.weights], *velocity = state[job.velocity];
     double *scores = state[job.scores], *sums = state[job.calibration];
-    double largest = *state[job.largest_target];
+    double *pending = state[job.pending], largest = *state[job.largest_target];
+    Int slot = job.first % (job.lag + 1);
     const bool classify = job.outputs > 1;
     for (Int i = 0; i < job.rows; i++) {
         prefetch(job, job.asked, i + 2);
@@ -63,26 +64,27 @@ template <class Memory> __device__ void replay(const Job& job, const Memory& sta
         const int before = job.seen[i], count = job.seen[i + 1];
         const double label = job.labels[i];
         double guess = NOT_A_NUMBER;
-        int best = 0;
         if (before) {
-            best = score_outputs(job, weights, before, job.asked + i * job.columns, scores);
+            const int best = score_outputs(job, weights, before, job.asked + i * job.columns, scores);
             guess = classify ? best : scores[0];
             if (!(fabs(scores[best]) < (classify ? INFINITE : ASTRAY * largest))) guess = INFINITE;
             if (classify) {
                 activate(job, scores, before);
                 Doubted(scores, 0, before, best).calibrate(sums, job.shares + i * job.outputs);
+                for (int k = LANE; k < before; k += 32) pending[slot * job.outputs + k] = scores[k];
             }
         }
         if (LANE == 0) job.guesses[i] = guess;
         if (guess == INFINITE) break;
+        slot = slot == job.lag ? 0 : slot + 1;
         if (isnan(label)) continue;
         const real* h = job.taught + i * job.columns;
         if (job.lag || count > before) {
             if (is_paired(job, before) && count > 2) mirror(job, weights, velocity);
-            best = score_outputs(job, weights, count, h, scores);
+            score_outputs(job, weights, count, h, scores);
             if (classify) activate(job, scores, count);
         }
-        if (classify) Doubted(scores, 0, count, best).record(sums, label);
+        if (classify) record(sums, pending + slot * job.outputs, 0, count, label);
         largest = fmax(largest, fabs(label));
         const double size = job.normalised ? job.rate / dot(h, h, job.columns) : job.rate;
         for (int k = is_paired(job, count); k < count; k++) {
@@ -99,7 +101,7 @@ template <class Memory> __device__ void replay(const Job& job, const Memory& sta
 extern "C" __global__ void __launch_bounds__(THREADS, 1) poster(const Job* jobs) {
     const Job job = own_job(jobs);
     const State state(job);
-    if (state.are_hot(job.scores, job.weights, job.velocity, job.calibration, job.largest_target))
+    if (state.are_hot(job.scores, job.weights, job.velocity, job.calibration, job.largest_target, job.pending))
         replay(job, Hot());
     else replay(job, state);
     state.save();

@@ -122,7 +122,9 @@ def _poster(step: Replay, heads: PosterHead) -> tuple[dict[str, float], _Parts]:
         "squared": step.loss == "squared",
     }
     parts: _Parts = {"scores": np.zeros(len(heads.weights))}
-    return settings, parts | _fields(heads, "weights", "velocity", "calibration", "largest_target")
+    return settings, parts | _fields(
+        heads, "weights", "velocity", "calibration", "largest_target", "pending"
+    )
 
 
 def _bank(step: Replay, heads: HeadBank, inputs: int) -> tuple[dict[str, float], _Parts]:

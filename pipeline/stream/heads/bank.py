@@ -73,6 +73,11 @@ class HeadBank:
             weights, ridge, grids, memory, HeadContest.start(blends, weights.shape[1], step.lag)
         )
 
+    @property
+    def judge(self) -> HeadContest:
+        """The part whose `pending` keeps the opinions until their labels arrive."""
+        return self.contest
+
     def names(self) -> list[str]:
         """Name the heads and then the blends, in the order that the contest has them."""
         single = ["linear", *(f"gradient {rate:g}" for rate in self.rates[1:])]

@@ -13,7 +13,7 @@ from pipeline.stream.row_loops import TINY, inlined
 KNOTS, KNOT_SPACING = 24, 0.125
 KNOT_MEMORY = 2000  # in answers near that knot
 PRIOR_ERRORS = 3.0  # added to both sums, so that few labels change little
-LEAST_LEAD = 1e-4  # of the best class over the second, if it had as much before
+KEPT_LEAD = 0.1  # the least share of its lead that the best class keeps, so rows keep their order
 
 
 def blank(outputs: int) -> HostArray:
@@ -31,16 +31,18 @@ def calibrate(
     for side in range(2):
         wrong, expected = sums[best, knot + side, 0], sums[best, knot + side, 1]
         ratio += abs(1 - side - beyond) * (wrong + PRIOR_ERRORS) / (expected + PRIOR_ERRORS)
-    ratio = min(ratio, max(1.0, (1 - LEAST_LEAD) / (doubt + second + TINY)))
+    lead = 1 - doubt - second
+    ratio = min(ratio, (1 - KEPT_LEAD * lead) / (doubt + second + TINY))
     for k in range(count):
         shares[k] = 1 - ratio * doubt if k == best else ratio * max(opinion[k], least) / total
 
 
 @inlined
-def record(
-    sums: HostArray, opinion: HostArray, least: float, count: int, best: int, label: float
-) -> None:
-    """Learn how an opinion fared that was formed without this label."""
+def record(sums: HostArray, opinion: HostArray, least: float, count: int, label: float) -> None:
+    """Learn how an opinion fared, as it was given. One of zeros came before any label."""
+    best = best_output(opinion, count)
+    if best < 0 or opinion[best] <= 0:
+        return
     doubt = _weighed(opinion, least, count, best)[1]
     knot, beyond = _place(doubt)
     for side in range(2):
@@ -49,6 +51,17 @@ def record(
         wrong = kept * sums[best, at, 0] + weight * (label != best)
         expected = kept * sums[best, at, 1] + weight * doubt
         sums[best, at, 0], sums[best, at, 1] = wrong * (wrong > TINY), expected * (expected > TINY)
+
+
+@inlined
+def best_output(opinion: HostArray, count: int) -> int:
+    """Find the greatest of the first `count` outputs, or give -1 after divergence."""
+    best = 0
+    for k in range(count):
+        if not np.isfinite(opinion[k]):
+            return -1
+        best = k if opinion[k] > opinion[best] else best
+    return best
 
 
 @inlined

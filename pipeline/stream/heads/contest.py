@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.numerics.arrays import HostArray
 from pipeline.stream.heads import calibration
-from pipeline.stream.heads.calibration import calibrate, record
+from pipeline.stream.heads.calibration import best_output, calibrate, record
 from pipeline.stream.row_loops import TINY, goal, inlined, loop
 from pipeline.stream.tile import Tile
 
@@ -101,7 +101,7 @@ def _compete(
         count = seen[i]
         if count:
             led[leader] += 1
-            best = _best(given[leader], count)
+            best = best_output(given[leader], count)
             guesses[i] = np.inf if best < 0 else best if classify else given[leader, 0]
             if classify and best >= 0:
                 calibrate(sums, given[leader], DOUBT / count, count, best, outputs[i])
@@ -109,9 +109,8 @@ def _compete(
             continue
         given, rows = pending[(first + i + 1) % len(pending)], FADING * rows + 1
         count = seen[i + 1]
-        best = _best(given[leader], count)
-        if classify and best >= 0 and given[leader, best] > 0:  # else it came before any label
-            record(sums, given[leader], DOUBT / count, count, best, labels[i])
+        if classify:
+            record(sums, given[leader], DOUBT / count, count, labels[i])
         _fade(losses)
         _fade(cross)
         _fade(gram.reshape(-1))
@@ -138,17 +137,6 @@ def _gaps(given: HostArray, output: int, plain: int, gaps: HostArray) -> float:
     for head in range(len(gaps)):
         gaps[head] = given[head, output] - base
     return base
-
-
-@inlined
-def _best(opinion: HostArray, count: int) -> int:
-    """Find the greatest output, or give -1 after divergence."""
-    best = 0
-    for k in range(count):
-        if not np.isfinite(opinion[k]):
-            return -1
-        best = k if opinion[k] > opinion[best] else best
-    return best
 
 
 @inlined

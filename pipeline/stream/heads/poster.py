@@ -1,6 +1,6 @@
 """With learner="poster", one last layer is trained by gradient descent with momentum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,21 +26,27 @@ class PosterHead:
     weights: HostArray  # outputs × columns of [H | 1 | 0]
     velocity: HostArray
     calibration: HostArray
+    pending: HostArray  # as a contest's, with one rival
     largest_target: float = 1.0
 
     @classmethod
     def start(cls, step: Replay, width: int, outputs: int) -> "PosterHead":
         weights = padded_zeros(outputs, width + 1, step.precision)
-        return cls(weights, aligned(weights), calibration.blank(outputs))
+        pending = np.zeros((step.lag + 1, 1, outputs))
+        return cls(weights, aligned(weights), calibration.blank(outputs), pending)
+
+    @property
+    def judge(self) -> "PosterHead":
+        return self
 
     def advance(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
         rows = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels, step.lag > 0
         descent = self.weights, self.velocity, *rule(step), step.loss == "squared"
-        records = self.calibration, self.largest_target
+        records = tile.first + tile.fresh.start, self.pending, self.calibration, self.largest_target
         self.largest_target = _test_then_train(*rows, *descent, *records, guesses, outputs)
 
     def ask(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
-        self.advance(step, tile, guesses, outputs)  # without labels, that changes nothing
+        replace(self, pending=self.pending[:1].copy()).advance(step, tile, guesses, outputs)
 
     def align(self) -> None:
         self.weights, self.velocity = aligned(self.weights), aligned(self.velocity)
@@ -77,6 +83,8 @@ def _test_then_train(
     rate: tuple[float, bool],
     kept: tuple[float, float],
     squared: bool,
+    first: int,
+    pending: HostArray,
     sums: HostArray,
     largest: float,
     guesses: HostArray,
@@ -86,7 +94,7 @@ def _test_then_train(
     prefer_wide_vectors()
     classify, scores = len(weights) > 1, np.zeros(len(weights))
     # Softmax gradients sum to zero, so of two classes only the second needs training.
-    paired, best = classify and not squared, 0
+    paired = classify and not squared
     for i in range(len(asked)):
         count, h = seen[i], asked[i]
         if count:
@@ -98,16 +106,18 @@ def _test_then_train(
             if classify:
                 _activate(scores, count, squared)
                 calibrate(sums, scores, 0.0, count, best, outputs[i])
+                for k in range(count):
+                    pending[(first + i) % len(pending), 0, k] = scores[k]
         if np.isnan(labels[i]):
             continue
         if delayed or seen[i + 1] > count:
             _mirror(weights, velocity, paired and count == 2 < seen[i + 1])
             count, h = seen[i + 1], taught[i]
-            best = _score(weights, count, paired, h, scores)
+            _score(weights, count, paired, h, scores)
             if classify:
                 _activate(scores, count, squared)
         if classify:
-            record(sums, scores, 0.0, count, best, labels[i])
+            record(sums, pending[(first + i + 1) % len(pending), 0], 0.0, count, labels[i])
         largest = max(largest, abs(labels[i]))
         size = rate[0] / dot(h, h) if rate[1] else rate[0]
         for k in range(int(paired and count == 2), count):
