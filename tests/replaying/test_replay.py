@@ -6,6 +6,7 @@ from river import dummy, evaluate, linear_model, metrics, naive_bayes, preproces
 
 from pipeline import Data, InputError, Replay
 from pipeline.errors import JobError
+from pipeline.numerics.seeds import generator
 from pipeline.store import leaves
 from pipeline.stream.heads.online_grids import GridHead
 from tests import reference
@@ -61,7 +62,13 @@ def test_the_default_learner_is_the_naive_one(run, csv, classes, delay):
     step = Replay(neurons=9, delay=delay, precision="float64", predictions=True)
     stored, z = run(csv(x, y), replay=step)["replay"], naive.standardised(x)
     grids = GridHead.start(step, x.shape[1], 1)
-    drawn = grids.sources, grids.slopes, grids.offsets
+
+    def drawn(row, gains):
+        if row:
+            grids.gains, latest = gains, slice(row - step.lag - 256, row - step.lag)
+            grids.renew(z[latest][~np.isnan(y[latest])], generator(step.seed, "online grids", row))
+        return grids.sources, grids.slopes, grids.offsets
+
     model = naive.Auto(
         naive.hidden(z, *layer_of(stored, "relu")), z, drawn, bool(classes), classes or 1
     )

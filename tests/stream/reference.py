@@ -81,16 +81,24 @@ class Poster(Model):
 
 
 class Grids:
-    """`drawn` has the sources, slopes and offsets, each (grids, cuts)."""
+    """drawn(row, gains) gives the sources, slopes and offsets (grids, cuts) from that row on."""
 
     def __init__(self, z, drawn, classify, size):
+        self.z, self.drawn, self.classify = z, drawn, classify
+        self.w, self.pace = np.zeros((256 * 1024, size)), np.ones(256 * 1024)
+        self.gains, self.powers = np.ones(256), np.zeros(256)
+        self.renew(0)
+
+    def renew(self, row):
+        for grid in self.gains.argsort(kind="stable")[:32]:
+            own = slice(1024 * grid, 1024 * (grid + 1))
+            self.w[own], self.pace[own] = 0, 1
+        z, drawn = self.z, self.drawn(row, self.gains)
         hashes = np.zeros((len(z), 256), np.uint32)
         for source, slope, offset in zip(*(each.T for each in drawn), strict=True):
             interval = np.floor(slope * z[:, source] + offset).astype(np.uint32)
             hashes = np.where(slope > 0, (hashes + interval) * np.uint32(0x9E3779B1), hashes)
-        self.cells, self.classify = 1024 * np.arange(256) + (hashes >> 22), classify
-        self.w, self.pace = np.zeros((256 * 1024, size)), np.ones(256 * 1024)
-        self.gains, self.powers = np.ones(256), np.zeros(256)
+        self.cells = 1024 * np.arange(256) + (hashes >> 22)
 
     def opinion(self, row, count):
         scores = self.gains @ self.w[self.cells[row], :count]
@@ -142,6 +150,8 @@ class Auto(Model):
     def predict(self, row):
         if row % (32 if row <= 1024 else 256) == 0:
             self.refit(row)
+        if row and row % 2048 == 0 and self.losses[:7].argmin() == 6:
+            self.grids.renew(row)
         heads = [*(self.gradient(k, row) for k in range(5)), self.beta @ self.h[row]]
         heads.append(self.padded(self.grids.opinion(row, len(self.classes))))
         base, heads = np.mean(heads, axis=0), np.array(heads + self.recent(row))
