@@ -159,8 +159,8 @@ class Lags:
 def months_before(times: HostArray, count: int) -> HostArray:
     """Go back so many months to the same day and hour. A month's last day leads to another's."""
     days = np.floor(np.nan_to_num(times) / DAY).astype(int).astype("M8[D]")
-    month = days.astype("M8[M]")
-    first, after = ((month - count + more).astype("M8[D]") for more in (0, 1))
-    same = np.minimum(first + (days - month.astype("M8[D]")), after - 1)
-    then = np.where((days + 1).astype("M8[M]") > month, after - 1, same)
+    month, day = days.astype("M8[M]"), np.timedelta64(1, "D")
+    first, after = ((month + np.timedelta64(k - count, "M")).astype("M8[D]") for k in (0, 1))
+    same = np.minimum(first + (days - month.astype("M8[D]")), after - day)
+    then = np.where((days + day).astype("M8[M]") > month, after - day, same)
     return np.asarray(times - DAY * (days - then).astype(float))
