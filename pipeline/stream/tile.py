@@ -40,6 +40,15 @@ class Tile:
     labels: HostArray
     # How many outputs take part before each label, and after the last.
     seen: HostArray
+    # For each fresh row, the place that keeps the opinion given and that of the opinion judged.
+    places: tuple[HostArray, HostArray] | None = None
+
+    def opinion_places(self, room: int) -> tuple[HostArray, HostArray]:
+        """Give the `places`. Unless they are set, they go round a ring with this much room."""
+        if self.places:
+            return self.places
+        ring = (self.first + np.arange(self.fresh.start, self.fresh.stop + 1)) % room
+        return ring[:-1], ring[1:]
 
     def fresh_rows(self, origin: int) -> slice:
         """Give the places of the new rows, counted from this row of the stream."""

@@ -6,7 +6,6 @@ newest row's turn stays open until the next row's time is known. With evenly spa
 are the rows of a replay whose delay is a number.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,7 +16,7 @@ from pipeline.settings import Replay
 from pipeline.stream.codes import TargetCodes
 from pipeline.stream.heads.bank import HeadBank
 from pipeline.stream.stream_learner import Diverged, Due, LearnerState, RowAnswers, StreamLearner
-from pipeline.stream.tile import LONGEST, Tile
+from pipeline.stream.tile import LONGEST
 
 _BLANK = -1  # in place of a waiting row's position
 
@@ -45,7 +44,7 @@ class TimedLearner(StreamLearner):
 
     def start(self, low: HostArray, high: HostArray) -> TimedState:
         state = TimedState(**vars(super().start(low, high)))
-        _keep_opinions(state, _opinions(state)[:0])
+        state.heads.judge.pending = state.heads.judge.pending[:0]
         return state
 
     @np.errstate(over="ignore", invalid="ignore")  # the heads notice, and name the row
@@ -98,7 +97,7 @@ class TimedLearner(StreamLearner):
         assert isinstance(fresh, TimedState)
         fresh.turns, fresh.waiting = state.turns, state.waiting
         fresh.past_labels = np.full(len(state.past), np.nan)
-        _keep_opinions(fresh, np.zeros((state.waiting, *_opinions(fresh).shape[1:])))
+        fresh.heads.judge.pending = np.zeros((state.waiting, *fresh.heads.judge.pending.shape[1:]))
         return fresh
 
     @cached_property
@@ -111,16 +110,18 @@ class TimedLearner(StreamLearner):
     ) -> tuple[HostArray, HostArray]:
         """Take turns, whose rows are positions among the waiting ones, and give their answers."""
         kept, turns, first = len(state.past) - state.waiting, len(asked), state.turns
-        rows, opinions = _with_blank(state.past[kept:], 0), _with_blank(_opinions(state), 0)
+        rows, judge = _with_blank(state.past[kept:], 0), state.heads.judge
+        judge.pending = _with_blank(judge.pending, 0)
         labels = _with_blank(state.past_labels[kept:], np.nan)
         guesses, outputs = self._unanswered(turns)
         questions = self._laid_out(state, kept, first, rows[asked], guesses)
         lessons = self._laid_out(state, kept, first, rows[taught], labels[taught])
         reached = state.rows - state.waiting + 1 + np.maximum.accumulate(asked)
         for ask, tile in zip(*(self._tiles(state, f) for f in (questions, lessons)), strict=True):
-            tile = replace(tile, asked=ask.asked, asked_inputs=ask.asked_inputs)
             now = tile.fresh_rows(first)
-            self._teach(state, tile, asked[now], taught[now], opinions, guesses[now], outputs[now])
+            places = asked[now], taught[now]
+            tile = replace(tile, asked=ask.asked, asked_inputs=ask.asked_inputs, places=places)
+            state.heads.advance(self._delayed, tile, guesses[now], outputs[now])
             if (lost := np.isinf(guesses[now])).any():
                 raise Diverged(int(reached[now][lost.argmax()]))
             reviews = len(state.changes)
@@ -129,45 +130,19 @@ class TimedLearner(StreamLearner):
         arrived, history = np.count_nonzero(taught != _BLANK), slice(turns, turns + kept)
         state.past = np.concatenate([lessons.z[history], rows[arrived:_BLANK]])
         state.past_labels = np.concatenate([lessons.labels[history], labels[arrived:_BLANK]])
-        _keep_opinions(state, opinions[arrived:_BLANK])
+        judge.pending = judge.pending[arrived:_BLANK]
         state.turns, state.waiting = first + turns, state.waiting - int(arrived)
         return guesses, outputs
-
-    def _teach(
-        self,
-        state: LearnerState,
-        tile: Tile,
-        asked: HostArray,
-        taught: HostArray,
-        opinions: HostArray,
-        guesses: HostArray,
-        outputs: HostArray,
-    ) -> None:
-        """Take a tile's turns, and record the `opinions` on the rows that are asked.
-
-        The heads write a turn's opinions into a ring, and judge those in the ring's next place.
-        So each place is first filled with the opinions on the row whose label is to arrive.
-        """
-        for part in _parts(asked, taught):
-            fresh = slice(tile.fresh.start + part.start, tile.fresh.start + part.stop)
-            turns = tile.first + np.arange(fresh.start, fresh.stop + 1)
-            at_once = asked[part.start] == taught[part.start] != _BLANK
-            size = 1 if at_once else len(turns)
-            ring = state.heads.judge.pending = np.zeros((size, *opinions.shape[1:]))
-            ring[turns[1:] % size] = opinions[taught[part]]
-            some = replace(tile, fresh=fresh)
-            state.heads.advance(self._delayed, some, guesses[part], outputs[part])
-            opinions[asked[part]] = ring[turns[:-1] % size]
 
     def _answer(self, state: TimedState, z: HostArray) -> tuple[HostArray, HostArray]:
         """Answer scaled rows as the next turn would, and change nothing."""
         guesses, outputs = self._unanswered(len(z))
-        opinions, kept = _opinions(state), len(state.past) - state.waiting
-        _keep_opinions(state, np.zeros((1, *opinions.shape[1:])))
+        judge, kept = state.heads.judge, len(state.past) - state.waiting
+        opinions, judge.pending = judge.pending, np.zeros((1, *judge.pending.shape[1:]))
         for tile in self._tiles(state, self._laid_out(state, kept, state.turns, z, guesses)):
             rows = tile.fresh_rows(state.turns)
             state.heads.ask(self._delayed, tile, guesses[rows], outputs[rows])
-        _keep_opinions(state, opinions)
+        judge.pending = opinions
         if np.isinf(guesses).any():
             raise Diverged(state.rows)
         return guesses, outputs
@@ -182,35 +157,14 @@ def _turns(rows: HostArray, arriving: HostArray) -> tuple[HostArray, HostArray]:
     return asked, taught
 
 
-def _parts(asked: HostArray, taught: HostArray) -> Iterator[slice]:
-    """Cut turns into runs that teach only rows asked before them, or each only its own row."""
-    at_once = np.append((asked == taught) & (asked != _BLANK), False)
-    # Rows are asked and taught in order. So this is the first turn to need each turn's opinion.
-    needs = np.searchsorted(np.maximum.accumulate(taught), asked)
-    needs[asked == _BLANK] = len(asked)
-    stops, start = np.minimum.accumulate(needs[::-1])[::-1].tolist(), 0
-    while start < len(asked):
-        stop = start + int(at_once[start:].argmin()) if at_once[start] else stops[start]
-        yield slice(start, stop)
-        start = stop
-
-
 def _join(state: TimedState, place: int, z: HostArray, labels: HostArray) -> None:
     """Put scaled rows and their codes among the waiting ones."""
     at = np.full(len(z), len(state.past) - state.waiting + place)
     state.past = np.insert(state.past, at, z, axis=0)
     state.past_labels = np.insert(state.past_labels, at, labels)
-    _keep_opinions(state, np.insert(_opinions(state), np.full(len(z), place), 0, axis=0))
+    judge = state.heads.judge
+    judge.pending = np.insert(judge.pending, np.full(len(z), place), 0, axis=0)
     state.waiting += len(z)
-
-
-def _opinions(state: TimedState) -> HostArray:
-    """Give the opinions (waiting, rivals, outputs)."""
-    return state.heads.judge.pending
-
-
-def _keep_opinions(state: LearnerState, opinions: HostArray) -> None:
-    state.heads.judge.pending = opinions
 
 
 def _with_blank(rows: HostArray, value: float) -> HostArray:

@@ -55,7 +55,7 @@ class HeadContest:
         self, tile: Tile, opinions: HostArray, guesses: HostArray, outputs: HostArray
     ) -> None:
         """Answer from opinions (rows, heads, outputs), and learn from the tile's labels."""
-        rows = opinions, tile.first + tile.fresh.start, *tile.fresh_labels
+        rows = opinions, *tile.opinion_places(len(self.pending)), *tile.fresh_labels
         blending = self.blends, self.pending, self.gram, self.cross, self.weights
         standings = self.losses, self.led, self.calibration, self.faded_rows
         self.faded_rows = _compete(*rows, *blending, *standings, guesses, outputs)
@@ -69,7 +69,8 @@ class HeadContest:
 @loop
 def _compete(
     opinions: HostArray,
-    first: int,
+    kept_at: HostArray,
+    judged_at: HostArray,
     labels: HostArray,
     seen: HostArray,
     blends: HostArray,
@@ -86,7 +87,7 @@ def _compete(
 ) -> float:
     heads, classify, gaps = len(gram), opinions.shape[2] > 1, np.zeros(len(gram))
     for i in range(len(opinions)):
-        given = pending[(first + i) % len(pending)]
+        given = pending[kept_at[i]]
         for k in range(seen[i]):
             for head in range(heads):
                 given[head, k] = opinions[i, head, k]
@@ -107,7 +108,7 @@ def _compete(
                 calibrate(sums, given[leader], DOUBT / count, count, best, outputs[i])
         if np.isnan(labels[i]):
             continue
-        given, rows = pending[(first + i + 1) % len(pending)], FADING * rows + 1
+        given, rows = pending[judged_at[i]], FADING * rows + 1
         count = seen[i + 1]
         if classify:
             record(sums, given[leader], DOUBT / count, count, labels[i])

@@ -42,7 +42,8 @@ class PosterHead:
     def advance(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
         rows = tile.asked[tile.fresh], tile.taught[tile.fresh], *tile.fresh_labels, step.lag > 0
         descent = self.weights, self.velocity, *rule(step), step.loss == "squared"
-        records = tile.first + tile.fresh.start, self.pending, self.calibration, self.largest_target
+        places = tile.opinion_places(len(self.pending))
+        records = *places, self.pending, self.calibration, self.largest_target
         self.largest_target = _test_then_train(*rows, *descent, *records, guesses, outputs)
 
     def ask(self, step: Replay, tile: Tile, guesses: HostArray, outputs: HostArray) -> None:
@@ -83,7 +84,8 @@ def _test_then_train(
     rate: tuple[float, bool],
     kept: tuple[float, float],
     squared: bool,
-    first: int,
+    kept_at: HostArray,
+    judged_at: HostArray,
     pending: HostArray,
     sums: HostArray,
     largest: float,
@@ -107,7 +109,7 @@ def _test_then_train(
                 _activate(scores, count, squared)
                 calibrate(sums, scores, 0.0, count, best, outputs[i])
                 for k in range(count):
-                    pending[(first + i) % len(pending), 0, k] = scores[k]
+                    pending[kept_at[i], 0, k] = scores[k]
         if np.isnan(labels[i]):
             continue
         if delayed or seen[i + 1] > count:
@@ -117,7 +119,7 @@ def _test_then_train(
             if classify:
                 _activate(scores, count, squared)
         if classify:
-            record(sums, pending[(first + i + 1) % len(pending), 0], 0.0, count, labels[i])
+            record(sums, pending[judged_at[i], 0], 0.0, count, labels[i])
         largest = max(largest, abs(labels[i]))
         size = rate[0] / dot(h, h) if rate[1] else rate[0]
         for k in range(int(paired and count == 2), count):
