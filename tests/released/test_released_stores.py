@@ -1,6 +1,6 @@
 """Stores that a release wrote still open, predict, report, count as finished and continue.
 
-The expected values are that release's own. The product is used by its public names alone.
+The expected values are that release's own.
 """
 
 import functools

@@ -3,8 +3,7 @@
 // Softmax gradients sum to zero, so of two classes only the second needs training.
 __device__ bool is_paired(const Job& job, int count) { return count == 2 && !job.squared; }
 
-// Returns the best output, or one whose score is not finite.
-__device__ int score_outputs(
+__device__ void score_outputs(
     const Job& job, const real* weights, int count, const real* h, double* scores
 ) {
     const int skipped = is_paired(job, count);
@@ -14,10 +13,6 @@ __device__ int score_outputs(
     );
     if (skipped && LANE == 0) scores[0] = -scores[1];
     __syncwarp();
-    int best = 0;
-    for (int k = 0; k < count; k++)
-        if (scores[k] > scores[best] || !isfinite(scores[k])) best = k;
-    return best;
 }
 
 // In place: a sigmoid for each class, or else softmax.
@@ -65,7 +60,10 @@ template <class Memory> __device__ void replay(const Job& job, const Memory& sta
         const double label = job.labels[i];
         double guess = NOT_A_NUMBER;
         if (before) {
-            const int best = score_outputs(job, weights, before, job.asked + i * job.columns, scores);
+            score_outputs(job, weights, before, job.asked + i * job.columns, scores);
+            int best = 0;
+            for (int k = 0; k < before; k++)
+                if (scores[k] > scores[best] || !isfinite(scores[k])) best = k;
             guess = classify ? best : scores[0];
             if (!(fabs(scores[best]) < (classify ? INFINITE : ASTRAY * largest))) guess = INFINITE;
             if (classify) {

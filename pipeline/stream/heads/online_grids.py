@@ -34,7 +34,7 @@ GAIN_RATE, GAIN_FADING, LEAST_GAIN, MOST_GAIN = 0.3, 0.999, 0.1, 4.0
 LEAST_POWER = 1e-30
 # After every so many rows, so many grids are replaced by changed copies of some of the best.
 RENEWAL_ROWS, _COPIED, _PARENTS = 2048, 16, 64
-_BLIND = 16  # more are drawn afresh. With fewer, a drift to other inputs costs more than it need
+_BLIND = 16  # more are drawn afresh. With fewer, the head is slow to follow a drift to other inputs
 
 
 def size(step: Replay, outputs: int) -> int:
